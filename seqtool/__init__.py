@@ -1,0 +1,1 @@
+"""Pad, cut, mask and reshape ragged sequences, on the GPU or the CPU."""

@@ -1,0 +1,1 @@
+"""The data model: column types, columns of values plus offsets, and chunks of rows."""

@@ -1,0 +1,108 @@
+"""What is known about a column before any row is read."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+# Positions inside a row are 32-bit in the kernels. Offsets between rows are 64-bit.
+MAX_ROW_CELLS = 2**31 - 1
+
+DTYPES: dict[pa.DataType, np.dtype[Any]] = {
+    pa.from_numpy_dtype(dtype): dtype
+    for dtype in map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
+}
+
+
+class ColumnType(NamedTuple):
+    """A sequence column has a list of cells in each row; any other column has one element a row.
+
+    A cell is an array of elements, of shape `cell_shape`. A tensor in each row counts as a sequence of fixed
+    length, so a column that is no sequence never has a `cell_shape`.
+    """
+
+    element: pa.DataType
+    is_sequence: bool = False
+    cell_shape: tuple[int, ...] = ()
+    length: int | None = None  # of every row that is not null, where the type fixes it
+    large: bool = False  # written as a large_list
+
+    @classmethod
+    def of_array(cls, dtype: np.dtype[Any], row_shape: tuple[int, ...] = ()) -> "ColumnType":
+        """The type of an array of shape (rows, *row_shape)."""
+        return cls.of_rows(pa.from_numpy_dtype(dtype), row_shape)
+
+    @classmethod
+    def of_rows(cls, element: pa.DataType, row_shape: tuple[int, ...]) -> "ColumnType":
+        return cls(element, True, row_shape[1:], row_shape[0]) if row_shape else cls(element)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the elements are numbers or bools."""
+        return self.element in DTYPES
+
+    @property
+    def is_integer(self) -> bool:
+        return bool(pa.types.is_integer(self.element))
+
+    @property
+    def is_temporal(self) -> bool:
+        kinds = (pa.types.is_timestamp, pa.types.is_duration, pa.types.is_date, pa.types.is_time)
+        return any(is_kind(self.element) for is_kind in kinds)
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the elements (strings, structs, variable lists...) are held as indices into an Arrow array."""
+        return not (self.is_numeric or self.is_temporal)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of a column's `values`: a time is a count of its unit, and a pooled element is an index."""
+        if self.is_numeric:
+            return DTYPES[self.element]
+        return np.dtype(f"i{self.element.byte_width}" if self.is_temporal else "i8")
+
+    @property
+    def cell_elements(self) -> int:
+        return math.prod(self.cell_shape)
+
+    @property
+    def cell_bytes(self) -> int:
+        return self.cell_elements * self.dtype.itemsize
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes, the rows included."""
+        return 1 + self.is_sequence + len(self.cell_shape)
+
+    @property
+    def arrow(self) -> pa.DataType:
+        """The Arrow type that the column is written as."""
+        cell = self.element
+        for size in reversed(self.cell_shape):
+            cell = pa.list_(cell, size)
+        if not self.is_sequence:
+            return cell
+        if self.length is not None:
+            return pa.list_(cell, self.length)
+        return pa.large_list(cell) if self.large else pa.list_(cell)
+
+    def with_length(self, length: int | None) -> "ColumnType":
+        return self._replace(length=length)
+
+    def __str__(self) -> str:
+        element = self.dtype.name if self.is_numeric else str(self.element)
+        if not self.is_sequence:
+            return element
+        sizes = ["*" if self.length is None else self.length, *self.cell_shape]
+        return f"{element}[{', '.join(map(str, sizes))}]"
+
+
+class Schema(NamedTuple):
+    """A table's columns, in order."""
+
+    types: dict[str, ColumnType]
+    metadata: dict[bytes, bytes]  # the input's Arrow schema metadata
+    # The input's Arrow field of each column that no step has changed, with its nullability and metadata.
+    untouched: dict[str, pa.Field]

@@ -1,0 +1,1 @@
+"""Threads and memory, shared by readers, stages and writers."""

@@ -1,0 +1,106 @@
+"""An ordered, bounded, parallel map: the one way in which work overlaps."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor, Future
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def ordered_map(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    executor: Executor,
+    max_items: int,
+    max_weight: int,
+    weigh: Callable[[Item], int],
+) -> Generator[Result, None, None]:
+    """Yields `work(item)` in order, with a bounded number and weight of items begun and not yet consumed.
+
+    A thread of its own pulls the items, so a slow source never holds back a finished result. An error, in `work` or
+    in `items`, is raised at its place in the order, and only if the consumer gets that far. An item heavier than
+    `max_weight` runs alone. `work` must not wait for other work on the same executor.
+    """
+    window: _Window[Result] = _Window(max_items, max_weight)
+
+    def feed() -> None:
+        source = iter(items)
+        try:
+            for item in source:
+                if not window.admit(weigh(item), executor, work, item):
+                    break
+                del item
+            window.finish(None)
+        except BaseException as error:
+            window.finish(error)
+        finally:
+            if isinstance(source, Generator):
+                source.close()
+
+    # A daemon, because it may be waiting on a pipe that never speaks again.
+    threading.Thread(target=feed, name="seqtool-feed", daemon=True).start()
+    try:
+        while (future := window.oldest()) is not None:
+            yield future.result()
+            del future
+            window.release_oldest()
+    finally:
+        window.abandon()
+
+
+class _Window(Generic[Result]):
+    """The items in flight between the feeding thread and the consumer."""
+
+    def __init__(self, max_items: int, max_weight: int) -> None:
+        self._max_items = max_items
+        self._max_weight = max_weight
+        self._flying: deque[tuple[Future[Result], int]] = deque()
+        self._weight = 0
+        self._changed = threading.Condition()
+        self._finished = False
+        self._abandoned = False
+        self._error: BaseException | None = None
+
+    def admit(self, weight: int, executor: Executor, work: Callable[[Item], Result], item: Item) -> bool:
+        """Starts the work once there is room. False if the consumer has gone."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._abandoned or self._has_room(weight))
+            if self._abandoned:
+                return False
+            self._flying.append((executor.submit(work, item), weight))
+            self._weight += weight
+            self._changed.notify_all()
+            return True
+
+    def _has_room(self, weight: int) -> bool:
+        return not self._flying or (len(self._flying) < self._max_items and self._weight + weight <= self._max_weight)
+
+    def finish(self, error: BaseException | None) -> None:
+        with self._changed:
+            self._finished, self._error = True, error
+            self._changed.notify_all()
+
+    def oldest(self) -> Future[Result] | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._flying or self._finished)
+            if self._flying:
+                return self._flying[0][0]
+        if self._error is not None:
+            raise self._error
+        return None
+
+    def release_oldest(self) -> None:
+        with self._changed:
+            self._weight -= self._flying.popleft()[1]
+            self._changed.notify_all()
+
+    def abandon(self) -> None:
+        with self._changed:
+            self._abandoned = True
+            for future, _ in self._flying:
+                future.cancel()
+            self._flying.clear()
+            self._changed.notify_all()

@@ -1,0 +1,39 @@
+"""The threads and the memory that one run may use, and how they are shared out."""
+
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from types import TracebackType
+
+from seqtool.runtime import machine
+from seqtool.runtime.buffers import BufferPool
+from seqtool.runtime.parallel import Item, Result, ordered_map
+
+# Large enough that Python's work for a chunk is small beside its copy.
+CHUNK_BYTES = 16 << 20
+# Reading, computing, writing and idle buffers each get one share of the memory budget.
+SHARES = 4
+
+
+class Resources:
+    def __init__(self, threads: int | None = None, memory: int | None = None, chunk_rows: int | None = None) -> None:
+        self.threads = threads or machine.usable_cores()
+        self.memory = memory or machine.usable_memory() // 2
+        self.chunk_rows = chunk_rows
+        self.share = self.memory // SHARES
+        self.max_in_flight = self.threads + 2
+        self.chunk_bytes = max(1, min(CHUNK_BYTES, self.share // self.max_in_flight))
+        self.buffers = BufferPool(min(self.share, 4 * self.max_in_flight * CHUNK_BYTES))
+        self._executor = ThreadPoolExecutor(self.threads, "seqtool")
+
+    def map(
+        self, work: Callable[[Item], Result], items: Iterable[Item], weigh: Callable[[Item], int]
+    ) -> Generator[Result, None, None]:
+        """An `ordered_map` on the run's threads, within one share of its memory. `weigh` gives an item's bytes."""
+        return ordered_map(work, items, self._executor, self.max_in_flight, self.share, weigh)
+
+    def __enter__(self) -> "Resources":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        # After an interrupt nobody should wait for a long task to end.
+        self._executor.shutdown(wait=error is None or isinstance(error, Exception), cancel_futures=True)
