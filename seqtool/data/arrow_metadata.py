@@ -1,0 +1,74 @@
+"""Other programs describe a table's columns in its metadata. What a run has made untrue of that is taken out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+from seqtool.data.types import Schema
+
+
+def field_metadata(source: pa.Field, written_as: pa.DataType) -> dict[bytes, bytes]:
+    """An extension that pyarrow does not know stays in the metadata, and holds only for the type it came with."""
+    metadata: dict[bytes, bytes] = source.metadata or {}
+    if source.type == written_as:
+        return metadata
+    return {key: value for key, value in metadata.items() if not key.startswith(b"ARROW:extension:")}
+
+
+def schema_metadata(schema: Schema) -> dict[bytes, bytes]:
+    corrected = {key: _corrected(key, value, schema) for key, value in schema.metadata.items()}
+    return {key: value for key, value in corrected.items() if value is not None}
+
+
+def _corrected(key: bytes, value: bytes, schema: Schema) -> bytes | None:
+    if key not in _CORRECTIONS:
+        return value
+    import json
+
+    try:
+        original, corrected = json.loads(value), _CORRECTIONS[key](json.loads(value), schema)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        # In a form that is not known here, it can be neither corrected nor trusted.
+        return value if len(_untouched(schema)) == len(schema.types) else None
+    if corrected is None:
+        return None
+    return value if corrected == original else json.dumps(corrected).encode()
+
+
+def _untouched(schema: Schema) -> list[str]:
+    return [name for name in schema.types if name in schema.untouched]
+
+
+def _huggingface(entry: Any, schema: Schema) -> Any:
+    """`datasets` infers the features that are left out, and a kept fingerprint would bring back cached results."""
+    entry.pop("fingerprint", None)
+    features = entry["info"]["features"]
+    entry["info"]["features"] = {name: features[name] for name in _untouched(schema) if name in features}
+    return entry
+
+
+def _pandas(entry: Any, schema: Schema) -> Any:
+    kept = set(_untouched(schema))
+    entry["columns"] = [column for column in entry["columns"] if column.get("field_name", column["name"]) in kept]
+    # An index that is no column is a range, which pandas ignores once the number of rows differs.
+    entry["index_columns"] = [index for index in entry["index_columns"] if not isinstance(index, str) or index in kept]
+    return entry
+
+
+def _whole_schema(entry: Any, schema: Schema) -> Any:
+    """Spark and Avro readers take this for the file's schema, so it is true as a whole or goes."""
+    return entry if [field["name"] for field in entry["fields"]] == _untouched(schema) == list(schema.types) else None
+
+
+def _awkward(entry: Any, schema: Schema) -> Any:
+    return entry if list(entry) == _untouched(schema) == list(schema.types) else None
+
+
+_CORRECTIONS: dict[bytes, Callable[[Any, Schema], Any]] = {
+    b"huggingface": _huggingface,
+    b"pandas": _pandas,
+    b"org.apache.spark.sql.parquet.row.metadata": _whole_schema,
+    b"parquet.avro.schema": _whole_schema,
+    b"awkward_array_metadata": _awkward,
+}
