@@ -1,0 +1,97 @@
+// Element types, and sums that are exact for integers and float64 for floats.
+#pragma once
+
+#include "common/base.h"
+
+namespace seq {
+
+using f32 = float;
+using f64 = double;
+
+template <class To, class From> SEQ_FN To bit_cast(From value) {
+  To bits;
+#ifdef __CUDACC__
+  memcpy(&bits, &value, sizeof bits);
+#else
+  __builtin_memcpy(&bits, &value, sizeof bits);
+#endif
+  return bits;
+}
+
+// IEEE binary16. It is only stored and converted; arithmetic happens in a wider type.
+struct f16 {
+  u16 bits;
+
+  f16() = default;
+
+#ifdef __CUDACC__
+  SEQ_FN explicit f16(f64 value) { asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value)); }
+  SEQ_FN explicit f16(f32 value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+  SEQ_FN operator f32() const {
+    f32 value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+  }
+#else
+  explicit f16(f64 value) {
+    f64 size = __builtin_fabs(value);
+    int exponent = greater(int(bit_cast<u64>(size) >> 52) - 1023, -14);
+    // A significand that rounds up to 2048 carries into the exponent by itself.
+    bits = size != size    ? 0x7e00
+           : size >= 65520 ? 0x7c00
+                           : ((exponent + 14) << 10) + int(__builtin_rint(__builtin_ldexp(size, 10 - exponent)));
+    bits |= bit_cast<u64>(value) >> 48 & 0x8000;
+  }
+  operator f32() const {
+    u32 size = u32(bits & 0x7fff) << 13;
+    size = size >= 0x7c00u << 13 ? size | 0x7f800000 : bit_cast<u32>(bit_cast<f32>(size) * 0x1p112f);
+    return bit_cast<f32>(size | u32(bits & 0x8000) << 16);
+  }
+#endif
+};
+
+template <class T> constexpr bool IS_FLOAT = false;
+template <> inline constexpr bool IS_FLOAT<f16> = true;
+template <> inline constexpr bool IS_FLOAT<f32> = true;
+template <> inline constexpr bool IS_FLOAT<f64> = true;
+
+// A 128-bit integer, which no sum of 64-bit integers can overflow.
+struct Wide {
+  u64 low;
+  i64 high;
+
+  template <class T> SEQ_FN static Wide of(T value) { return {u64(value), value > 0 || value == 0 ? 0 : -1}; }
+  SEQ_FN Wide operator+(Wide other) const { return {low + other.low, high + other.high + (low + other.low < low)}; }
+  template <class T> SEQ_FN bool fits() const { return of(T(low)).low == low && of(T(low)).high == high; }
+};
+
+template <class T, bool = IS_FLOAT<T>> struct Total {
+  Wide sum;
+
+  SEQ_FN static Total zero() { return {{0, 0}}; }
+  SEQ_FN static Total of(T value) { return {Wide::of(value)}; }
+  SEQ_FN Total operator+(Total other) const { return {sum + other.sum}; }
+  SEQ_FN bool fits() const { return sum.template fits<T>(); }
+  SEQ_FN T value() const { return T(sum.low); }
+};
+
+template <class T> struct Total<T, true> {
+  f64 sum;
+
+  SEQ_FN static Total zero() { return {-0.0}; }
+  SEQ_FN static Total of(T value) { return {f64(value)}; }
+  SEQ_FN Total operator+(Total other) const { return {sum + other.sum}; }
+  SEQ_FN bool fits() const { return true; }
+  // The devices give a computed NaN different bits, so it gets NumPy's.
+  SEQ_FN T value() const {
+    if (sum == sum) return T(sum);
+    if constexpr (sizeof(T) == 2) return bit_cast<T>(u16(0x7e00));
+    else if constexpr (sizeof(T) == 4) return bit_cast<T>(0x7fc00000u);
+    else return bit_cast<T>(0x7ff8ULL << 48);
+  }
+};
+
+#define SEQ_FOR_EACH_NUMBER(X) X(i8) X(i16) X(i32) X(i64) X(u8) X(u16) X(u32) X(u64) X(f16) X(f32) X(f64)
+#define SEQ_FOR_EACH_WIDTH(X) X(u8) X(u16) X(u32) X(u64)
+
+}  // namespace seq

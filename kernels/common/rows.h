@@ -1,0 +1,36 @@
+// Small jobs on a column's offsets. Each functor is called once for each row.
+#pragma once
+
+#include "common/base.h"
+
+namespace seq {
+
+struct RowLengths {
+  const i64* offsets;
+  i32* lengths;
+
+  SEQ_FN void operator()(i64 row) const { lengths[row] = i32(offsets[row + 1] - offsets[row]); }
+};
+
+// Reports the rows whose lengths differ.
+struct CompareLengths {
+  const i64* first;
+  const i64* second;
+  Fault* fault;
+
+  SEQ_FN void operator()(i64 row) const {
+    if (first[row + 1] - first[row] != second[row + 1] - second[row]) fault->report(row);
+  }
+};
+
+// Called once for each flag: reports those that are set.
+struct FindSet {
+  const u8* flags;
+  Fault* fault;
+
+  SEQ_FN void operator()(i64 at) const {
+    if (flags[at]) fault->report(at);
+  }
+};
+
+}  // namespace seq

@@ -1,0 +1,48 @@
+// CPU kernels by name. Each source file registers its own, and module.cpp lets Python call them.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <map>
+#include <string>
+
+#include "common/base.h"
+
+namespace seq {
+
+struct Entry {
+  std::size_t words;
+  void (*run)(const u64* words);
+};
+
+inline std::map<std::string, Entry>& registry() {
+  static std::map<std::string, Entry> entries;
+  return entries;
+}
+
+template <class Kernel> bool register_kernel(const char* name) {
+  static_assert(sizeof(Kernel) % sizeof(u64) == 0);
+  registry()[name] = {sizeof(Kernel) / sizeof(u64), [](const u64* words) {
+                        Kernel kernel;
+                        std::memcpy(static_cast<void*>(&kernel), words, sizeof kernel);
+                        kernel.run();
+                      }};
+  return true;
+}
+
+template <class Functor> struct ForEach {
+  i64 count;
+  Functor functor;
+
+  void run() const {
+    for (i64 item = 0; item < count; ++item) functor(item);
+  }
+};
+
+#define SEQ_JOIN_NOW(a, b) a##b
+#define SEQ_JOIN(a, b) SEQ_JOIN_NOW(a, b)
+// The name is the type as it is spelled here, which is also how the GPU's source spells it.
+#define SEQ_KERNEL(...) \
+  [[maybe_unused]] static const bool SEQ_JOIN(registered_, __COUNTER__) = register_kernel<__VA_ARGS__>(#__VA_ARGS__);
+
+}  // namespace seq

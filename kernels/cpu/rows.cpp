@@ -1,0 +1,11 @@
+#include "common/rows.h"
+
+#include "cpu/registry.h"
+
+namespace seq {
+
+SEQ_KERNEL(ForEach<RowLengths>)
+SEQ_KERNEL(ForEach<CompareLengths>)
+SEQ_KERNEL(ForEach<FindSet>)
+
+}  // namespace seq

@@ -1,0 +1,122 @@
+// What the threads of a block do together: scans, and 16-byte vectors of smaller units.
+//
+// A GPU kernel is a struct with a run() method, launched with THREADS threads a block on a one-dimensional grid.
+#pragma once
+
+#include "common/base.h"
+
+namespace seq {
+
+constexpr int THREADS = 256;
+constexpr int WARPS = THREADS / 32;
+constexpr u32 ALL_LANES = 0xffffffffu;
+
+// A kernel may set MIN_BLOCKS, to cap its registers so that this many blocks fit on a multiprocessor.
+template <class Kernel, class = void> struct MinBlocks { static constexpr int VALUE = 1; };
+template <class Kernel> struct MinBlocks<Kernel, decltype(void(Kernel::MIN_BLOCKS))> {
+  static constexpr int VALUE = Kernel::MIN_BLOCKS;
+};
+
+// The unsigned type of BYTES bytes.
+template <int BYTES> struct UnitOf;
+template <> struct UnitOf<1> { using Type = u8; };
+template <> struct UnitOf<2> { using Type = u16; };
+template <> struct UnitOf<4> { using Type = u32; };
+template <> struct UnitOf<8> { using Type = u64; };
+template <> struct UnitOf<16> { using Type = uint4; };
+
+// Builds a 16-byte vector from `read(i)` for each of its units, in registers.
+template <int BYTES, class Read> SEQ_FN uint4 gather_vector(Read read) {
+  if constexpr (BYTES == 16) {
+    return read(0);
+  } else if constexpr (BYTES == 8) {
+    u64 low = read(0), high = read(1);
+    return {u32(low), u32(low >> 32), u32(high), u32(high >> 32)};
+  } else {
+    u32 words[4] = {};
+#pragma unroll
+    for (int unit = 0; unit < 16 / BYTES; ++unit) words[unit * BYTES / 4] |= u32(read(unit)) << unit * BYTES % 4 * 8;
+    return {words[0], words[1], words[2], words[3]};
+  }
+}
+
+template <class T> SEQ_FN T warp_sum(T value) {
+#pragma unroll
+  for (int distance = 16; distance; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
+  return value;
+}
+
+template <class T> SEQ_FN T warp_inclusive_sum(T value) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    T earlier = __shfl_up_sync(ALL_LANES, value, distance);
+    if (threadIdx.x % 32 >= distance) value += earlier;
+  }
+  return value;
+}
+
+// The sum over the earlier threads. Every thread must call it, and a barrier must lie between two calls.
+template <class T> SEQ_FN T block_exclusive_sum(T value, T& total) {
+  __shared__ T warp_totals[WARPS];
+  T inclusive = warp_inclusive_sum(value);
+  if (threadIdx.x % 32 == 31) warp_totals[threadIdx.x / 32] = inclusive;
+  __syncthreads();
+  T before = inclusive - value;
+  total = 0;
+#pragma unroll
+  for (int warp = 0; warp < WARPS; ++warp) {
+    if (warp < threadIdx.x / 32) before += warp_totals[warp];
+    total += warp_totals[warp];
+  }
+  return before;
+}
+
+// A sum across the blocks of one launch, in a single pass (decoupled look-back).
+// `words` is zeroed: a ticket counter, then one word for each block.
+struct GridSum {
+  u64* words;
+
+  // Tiles are dealt out in the order in which blocks start, so a block only ever waits for blocks that are running.
+  SEQ_FN i64 take_tile() const {
+    __shared__ i64 tile;
+    if (threadIdx.x == 0) tile = atomicAdd(words, 1ULL);
+    __syncthreads();
+    return tile;
+  }
+
+  // The sum of the earlier tiles' totals. Every thread must call it.
+  SEQ_FN i64 before(i64 tile, i64 total) const {
+    constexpr u64 OWN = 1, RUNNING = 2;  // in a word's two low bits: whose total the bits above them hold
+    __shared__ i64 result;
+    volatile u64* published = words + 1;
+    int lane = threadIdx.x;
+    if (lane < 32) {
+      if (lane == 0) published[tile] = u64(total) << 2 | OWN;
+      i64 sum = 0;
+      for (i64 nearest = tile - 1;; nearest -= 32) {
+        u64 word;
+        do word = nearest >= lane ? published[nearest - lane] : RUNNING;
+        while (__any_sync(ALL_LANES, word == 0));
+        u32 running = __ballot_sync(ALL_LANES, word & RUNNING);
+        sum += warp_sum<i64>(running & ((1u << lane) - 1) ? 0 : word >> 2);
+        if (running) break;
+      }
+      if (lane == 0) published[tile] = u64(sum + total) << 2 | RUNNING, result = sum;
+    }
+    __syncthreads();
+    return result;
+  }
+};
+
+// Calls a functor once for each of `count` items, a thread for each.
+template <class Functor> struct ForEach {
+  i64 count;
+  Functor functor;
+
+  SEQ_FN void run() const {
+    i64 item = i64(blockIdx.x) * THREADS + threadIdx.x;
+    if (item < count) functor(item);
+  }
+};
+
+}  // namespace seq

@@ -1,0 +1,8 @@
+// Every operator's kernel. They are templates, so only the one that is launched gets compiled.
+#pragma once
+
+#include "common/rows.h"
+#include "cuda/densify.cuh"
+#include "cuda/measure.cuh"
+#include "cuda/move.cuh"
+#include "cuda/selection.cuh"

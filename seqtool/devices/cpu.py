@@ -1,0 +1,48 @@
+"""The CPU: kernels compiled into seqtool._native, run with the GIL released."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from seqtool import _native  # type: ignore[attr-defined]
+from seqtool.data.column import Array, HostArray
+from seqtool.devices.base import Argument, Device, Shape
+from seqtool.runtime.buffers import BufferPool
+
+
+class Cpu(Device):
+    name = "cpu"
+    description = "the CPU"
+
+    def __init__(self, buffers: BufferPool | None = None) -> None:
+        super().__init__()
+        self._buffers = buffers
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+        return np.empty(shape, dtype) if self._buffers is None else self._buffers.empty(shape, dtype)
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> Array:
+        return np.zeros(shape, dtype)
+
+    def put(self, array: Array) -> Array:
+        return array
+
+    def get(self, array: Array) -> HostArray:
+        on_host: HostArray = array
+        return on_host
+
+    def constant(self, array: HostArray) -> Array:
+        return array
+
+    def address(self, array: Array) -> int:
+        return int(_native.address(array))
+
+    def call(self, kernel: str, *arguments: Argument) -> None:
+        """Runs a kernel of kernels/cpu, named as SEQ_KERNEL spells it."""
+        _native.call(kernel, arguments)
+
+    def for_each(self, functor: str, count: int, *arguments: Argument) -> None:
+        self.call(f"ForEach<{functor}>", count, *arguments)
+
+
+# For small jobs on the host, whichever device the run uses.
+HOST = Cpu()

@@ -1,0 +1,148 @@
+"""An NVIDIA GPU, through CuPy. Each thread works on a stream of its own, so copies and kernels overlap."""
+
+import contextlib
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from seqtool.data.column import Array, HostArray
+from seqtool.devices import nvrtc
+from seqtool.devices.base import Shape
+from seqtool.devices.gpu import THREADS, Gpu, Launcher
+from seqtool.errors import RunError
+from seqtool.runtime.buffers import SMALLEST_POOLED, BufferPool
+
+# Pinning takes about half a second a GiB, which a buffer repays only by being used again.
+LARGEST_PINNED = 256 << 20
+IDLE_PINNED_BYTES = 1 << 30
+
+
+def gpu_count() -> int:
+    runtime = nvrtc.import_cupy().cuda.runtime
+    try:
+        return int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        if runtime.driverGetVersion() == 0:
+            raise RunError("there is no NVIDIA driver on this machine") from error
+        if "NoDevice" in str(error):
+            return 0
+        hint = "An older driver needs seqtool[cuda12]." if "InsufficientDriver" in str(error) else None
+        raise RunError(f"CUDA does not start: {error}", hint=hint) from error
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.own_stream: Any = None
+        self.in_transit: list[HostArray] = []  # host memory that a copy may still be reading
+
+
+class Cuda(Gpu):
+    def __init__(self, index: int = 0) -> None:
+        super().__init__()
+        if index >= (count := gpu_count()):
+            raise RunError(f"there is no GPU {index}: CUDA sees {count}")
+        self.cupy = cupy = nvrtc.import_cupy()
+        self.index = index
+        self.name = f"cuda:{index}"
+        self._runtime = cupy.cuda.runtime
+        self._current_stream = cupy.cuda.get_current_stream
+        self._errors = (self._runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
+        self._thread = _ThreadState()
+        self._pool = cupy.cuda.MemoryPool()
+        self.pinned = BufferPool(IDLE_PINNED_BYTES, self._pin)
+        nvrtc.version()
+        with self.working():
+            properties = self._runtime.getDeviceProperties(index)
+        self.capability = properties["major"] * 10 + properties["minor"]
+        self.memory: int = properties["totalGlobalMem"]
+        self.description = f"{properties['name'].decode()} ({self.name})"
+
+    def limit_memory(self, size: int | None) -> None:
+        with self.cupy.cuda.Device(self.index):
+            self._pool.set_limit(size=size or 0)
+
+    @contextlib.contextmanager
+    def working(self, stream: Any = None) -> Iterator[None]:
+        """With the caller's `stream`, work is queued there, and nothing is waited for without need."""
+        try:
+            with self.cupy.cuda.Device(self.index):
+                if stream is None and self._thread.own_stream is None:
+                    self._thread.own_stream = self.cupy.cuda.Stream(non_blocking=True)
+                with stream or self._thread.own_stream:
+                    try:
+                        yield
+                    finally:
+                        if stream is None or self._thread.in_transit:
+                            self.wait()
+        except self._errors as error:
+            if "MemoryAllocation" in str(error) or "OUT_OF_MEMORY" in str(error):
+                raise MemoryError(str(error)) from error
+            raise RunError(f"{self.name} failed: {error}", hint="--device cpu does without it.") from error
+
+    def wait(self) -> None:
+        self._current_stream().synchronize()
+        self._thread.in_transit.clear()
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+        size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
+        return self.cupy.ndarray(shape, dtype, self._pool.malloc(size))
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> Array:
+        array = self.empty(shape, dtype)
+        if array.size:
+            self._runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self._current_stream().ptr)
+        return array
+
+    def put(self, array: Array) -> Array:
+        if not isinstance(array, np.ndarray):
+            return array
+        if SMALLEST_POOLED <= array.nbytes <= LARGEST_PINNED and not self._is_pinned(array):
+            staged = self.pinned.empty(array.shape, array.dtype)
+            np.copyto(staged, array)
+            array = staged
+        elif not array.flags.c_contiguous:
+            array = array.copy()
+        copy = self.empty(array.shape, array.dtype)
+        self._copy(copy.data.ptr, array.ctypes.data, array.nbytes)
+        self._thread.in_transit.append(array)
+        return copy
+
+    def get(self, array: Array) -> HostArray:
+        if isinstance(array, np.ndarray):
+            return array
+        copy = (self.pinned.empty if array.nbytes <= LARGEST_PINNED else np.empty)(array.shape, array.dtype)
+        self._copy(copy.ctypes.data, array.data.ptr, array.nbytes)
+        self.wait()
+        return copy
+
+    def address(self, array: Array) -> int:
+        pointer: int = array.data.ptr
+        return pointer
+
+    def load(self, source: str) -> Launcher:
+        module = self.cupy.cuda.function.Module()
+        module.load(nvrtc.compiled(source, self.capability))
+        function = module.get_function("entry")
+
+        def launch(blocks: int, fields: bytes) -> None:
+            # CuPy passes an array of one item by value.
+            function((blocks,), (THREADS,), (np.frombuffer(fields, f"V{len(fields)}"),))
+
+        return launch
+
+    def _copy(self, target: int, source: int, size: int) -> None:
+        if size:
+            self._runtime.memcpyAsync(target, source, size, self._runtime.memcpyDefault, self._current_stream().ptr)
+
+    def _pin(self, size: int) -> Any:
+        return self.cupy.cuda.PinnedMemoryPointer(self.cupy.cuda.PinnedMemory(size), 0)
+
+    def _is_pinned(self, array: HostArray) -> bool:
+        owner: Any = array
+        while isinstance(owner, np.ndarray | memoryview):
+            owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+        return array.flags.c_contiguous and isinstance(owner, self.cupy.cuda.PinnedMemoryPointer)

@@ -1,0 +1,61 @@
+"""A device that runs the kernels of kernels/cuda, each specialised and compiled when it is first launched."""
+
+import os
+import struct
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+
+from seqtool.devices.base import Argument, Device
+
+THREADS = 256  # in a block, as in kernels/cuda/block.cuh
+OPERATORS = '#include "cuda/operators.cuh"\n'
+WORD_MASK = 2**64 - 1
+
+# Takes the number of blocks and the kernel's fields as bytes.
+Launcher = Callable[[int, bytes], None]
+
+
+def kernel_folder() -> str:
+    """A wheel has the sources inside the package, and a checkout has them beside it."""
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    inside = os.path.join(package, "kernels")
+    return inside if os.path.isdir(inside) else os.path.join(os.path.dirname(package), "kernels")
+
+
+def entry_source(kernel: str, words: int, source: str) -> str:
+    return f"""{source}
+using namespace seq;
+using Kernel = {kernel};
+static_assert(sizeof(Kernel) == {8 * words}, "the arguments do not match the kernel's fields");
+extern "C" __global__ void __launch_bounds__(THREADS, MinBlocks<Kernel>::VALUE) entry(const Kernel kernel) {{
+  kernel.run();
+}}
+"""
+
+
+class Gpu(Device):
+    def __init__(self) -> None:
+        super().__init__()
+        self._launchers: dict[tuple[str, str], Launcher] = {}
+        self._loading: dict[tuple[str, str], threading.Lock] = {}
+
+    @abstractmethod
+    def load(self, source: str) -> Launcher:
+        """Compiles a source whose kernel is named `entry`."""
+
+    def launch(self, kernel: str, blocks: int, *arguments: Argument, source: str = OPERATORS) -> None:
+        """Starts the struct that `kernel` spells and `source` defines, with `arguments` as its fields."""
+        if blocks == 0:
+            return
+        key = kernel, source
+        if key not in self._launchers:
+            with self._loading.setdefault(key, threading.Lock()):
+                if key not in self._launchers:
+                    self._launchers[key] = self.load(entry_source(kernel, len(arguments), source))
+        address = self.address
+        words = [0 if word is None else word & WORD_MASK if isinstance(word, int) else address(word) for word in arguments]
+        self._launchers[key](blocks, struct.pack(f"{len(words)}Q", *words))
+
+    def for_each(self, functor: str, count: int, *arguments: Argument) -> None:
+        self.launch(f"ForEach<{functor}>", -(-count // THREADS), count, *arguments)
