@@ -1,0 +1,1 @@
+"""The file-to-file benchmark: whole processes, side by side, with their answers compared."""

@@ -1,0 +1,130 @@
+"""Runs the tools on one task, in turns, and compares their answers."""
+
+import importlib.metadata
+import json
+import os
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.files import answers, floor, peers
+from benchmarks.files.jobs import JOBS
+from benchmarks.files.measure import Failed, measure
+
+DEVICES = ["cpu", "cuda", "auto"]
+TOOLS = [*DEVICES, *peers.RECIPES, "floor"]
+
+
+@dataclass(frozen=True)
+class Rules:
+    tools: list[str]
+    runs: int
+    cores: int
+    timeout: float
+    all_recipes: bool
+    seqtool_options: list[str]
+    has_gpu: bool
+
+
+@dataclass
+class Entry:
+    """One tool with one recipe, and how it did."""
+
+    tool: str
+    recipe: str = ""
+    runs: list[dict] = field(default_factory=list)
+    output_bytes: int = 0
+    answer: str = ""
+    # The device that seqtool reports having used.
+    device: str = ""
+    # Why it has no result. An absent tool is no fault; a failure is.
+    absent: str = ""
+    failure: str = ""
+
+
+def version(package):
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def entries_for(tool, job, rules):
+    if tool == "floor":
+        return [Entry(tool, recipe) for recipe in floor.RECIPES]
+    if tool in DEVICES:
+        return [Entry(tool, absent="no GPU" if tool == "cuda" and not rules.has_gpu else "")]
+    if version(tool) is None:
+        return [Entry(tool, absent="not installed")]
+    return [Entry(tool, recipe) for recipe in peers.RECIPES[tool][job][: None if rules.all_recipes else 1]]
+
+
+class Contest:
+    def __init__(self, job, task, rules):
+        self.job, self.task, self.rules = job, task, rules
+        self.output = Path(task.output)
+        self.sample, self.report = self.output.with_name("sample"), self.output.with_name("report.json")
+        # The first tool to finish: the others must give its answer, and the floor writes as many bytes.
+        self.reference = self.reference_answer = None
+
+    def arguments(self, entry):
+        task = self.task
+        if entry.tool in DEVICES:
+            words = [*JOBS[self.job].seqtool_words(task).split(), "-c", task.column, *task.files, "-o", task.output]
+            options = ["--device", entry.tool, "--report", str(self.report), *self.rules.seqtool_options]
+            return ["-m", "seqtool", *words, *options]
+        if entry.tool in peers.RECIPES:
+            return ["-m", peers.__name__, entry.tool, self.job, entry.recipe, json.dumps(task)]
+        return ["-m", floor.__name__, entry.recipe, str(self.sample), str(self.reference.output_bytes), task.output]
+
+    def check(self, entry):
+        entry.output_bytes = self.output.stat().st_size
+        if entry.tool == "floor":
+            return
+        if entry.tool in DEVICES:
+            entry.device = json.loads(self.report.read_text())["device"]
+        try:
+            answer = answers.fingerprint(self.output)
+        except (OSError, ValueError) as error:
+            raise Failed(f"its output cannot be read: {error}") from error
+        if self.reference is None:
+            self.reference, self.reference_answer, entry.answer = entry, answer, "reference"
+            with self.output.open("rb") as file:
+                self.sample.write_bytes(file.read(floor.SAMPLE_BYTES))
+        else:
+            entry.answer = "same" if answer == self.reference_answer else "DIFFERENT"
+
+    def run_once(self, entry):
+        # No run pays for writing back or freeing what an earlier one left.
+        os.sync()
+        try:
+            cost = measure(self.arguments(entry), self.rules.cores, self.rules.timeout)
+            if not entry.runs:
+                self.check(entry)
+            entry.runs.append(cost)
+        except Failed as error:
+            entry.failure = str(error)
+        self.output.unlink(missing_ok=True)
+        outcome = entry.failure or f"{cost['wall_seconds']:.2f} s {entry.answer}"
+        print(f"  {self.job}: {entry.tool} {entry.recipe}".ljust(40), outcome, file=sys.stderr, flush=True)
+
+    def run(self):
+        for path in self.task.files:
+            warm(path)
+        tools = [tool for tool in TOOLS if tool in self.rules.tools]
+        entries = [entry for tool in tools for entry in entries_for(tool, self.job, self.rules)]
+        for _ in range(self.rules.runs):
+            for entry in entries:
+                if entry.tool == "floor" and self.reference is None:
+                    entry.absent = "no output to imitate"
+                if not (entry.absent or entry.failure):
+                    self.run_once(entry)
+        return entries
+
+
+def warm(path):
+    """Brings a file into the page cache."""
+    buffer = bytearray(1 << 20)
+    with open(path, "rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass

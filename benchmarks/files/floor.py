@@ -1,0 +1,40 @@
+"""Only writes and syncs: python -m benchmarks.files.floor RECIPE SAMPLE SIZE OUTPUT
+
+The bytes are SAMPLE, the start of a real output, repeated up to that output's SIZE, so no time goes on reading.
+"""
+
+import ctypes
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.files.task import cores
+
+SAMPLE_BYTES = 8 << 20
+SYNC_FILE_RANGE_WRITE = 2
+# Which is faster depends on the disk and the file system.
+RECIPES = ("plain", "early-write-back")
+
+
+def main(recipe, sample_path, size, output):
+    sample, size = memoryview(Path(sample_path).read_bytes()), int(size)
+    descriptor = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
+    start_write_back = ctypes.CDLL(None).sync_file_range
+    start_write_back.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
+    early = recipe == "early-write-back"
+
+    def write(offset):
+        block = sample[: size - offset]
+        if os.pwrite(descriptor, block, offset) != len(block):
+            raise OSError("the disk took only part of a write")
+        if early:
+            start_write_back(descriptor, offset, len(block), SYNC_FILE_RANGE_WRITE)
+
+    with ThreadPoolExecutor(min(cores(), 4) if early else 1) as pool:
+        list(pool.map(write, range(0, size, len(sample))))
+    os.fsync(descriptor)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

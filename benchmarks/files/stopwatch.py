@@ -1,0 +1,27 @@
+"""Runs a command and prints what it cost, as JSON: python -I -S stopwatch.py CORES TIMEOUT COMMAND...
+
+Linux counts a parent's memory in its child's peak, so commands are started from this small process.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+
+
+def main(cores, timeout, *command):
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
+    signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+    start = time.perf_counter()
+    child = os.posix_spawn(command[0], command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+    signal.setitimer(signal.ITIMER_REAL, float(timeout))
+    _, status, usage = os.wait4(child, 0)
+    wall = time.perf_counter() - start
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    cost = {"wall_seconds": wall, "cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_bytes": usage.ru_maxrss * 1024}
+    print(json.dumps({"status": os.waitstatus_to_exitcode(status), **cost}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
