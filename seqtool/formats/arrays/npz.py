@@ -1,0 +1,94 @@
+"""NumPy's .npz: a zip archive of .npy files."""
+
+import contextlib
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO
+
+import numpy as np
+
+from seqtool.data.column import HostArray
+from seqtool.errors import DataError
+from seqtool.formats.arrays.npy import lengths_in_file, read_header, stored_npy
+from seqtool.formats.arrays.reader import ArrayReader
+from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
+from seqtool.formats.arrays.stored import StoredArray
+from seqtool.formats.descriptors import COPY_BYTES
+from seqtool.formats.source import Source, cut_short, spool
+from seqtool.runtime.buffers import BufferPool
+
+
+def open_npz(source: Source, cuts: RowCuts | None) -> ArrayReader:
+    arrays: dict[str, StoredArray | DataError] = {}
+    with source.open() as file:
+        try:
+            archive = zipfile.ZipFile(file)
+        except zipfile.BadZipFile:
+            raise cut_short("the zip archive's directory is missing") from None
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if not members:
+            is_torch = any(name.endswith("data.pkl") for name in archive.namelist())
+            cause = "this is a PyTorch pickle, which is never loaded" if is_torch else "this zip archive has no arrays"
+            raise DataError(cause, hint="Save the arrays with numpy.savez." if is_torch else "Unpack it first.")
+        for member in members:
+            key = member.filename.removesuffix(".npy")
+            try:
+                arrays[key] = _stored(source, archive, member)
+            except DataError as error:
+                error.path, error.column = source.name, key
+                arrays[key] = error
+    if cuts is None or cuts.where not in arrays:
+        return ArrayReader(".npz", source, arrays, cuts and lengths_in_file(cuts, arrays))
+    if isinstance(stored := arrays.pop(cuts.where), DataError):
+        raise stored
+    return ArrayReader(".npz", source, arrays, Lengths(stored, cuts.are_offsets))
+
+
+def _stored(source: Source, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredArray:
+    with _unzipping(), archive.open(member) as file:
+        header = read_header(file)
+        array = _Member(source, *header)
+        array.member = member.filename
+        array.check_size(member.file_size - header.size)
+        if not header.fortran:
+            return array
+        file.seek(0)
+        return stored_npy(spool(source.name, file))
+
+
+class _Member(StoredArray):
+    """An array that is read from start to end, since it may be compressed and has a checksum."""
+
+    member: str
+    _file: IO[bytes] | None = None
+
+    def defer(self, start: int, stop: int, pool: BufferPool) -> Callable[[], HostArray]:
+        rows = self.read(start, stop, pool)
+        return lambda: rows
+
+    def _fill(self, target: HostArray, position: int) -> None:
+        with _unzipping():
+            # Taken while in use, so that a pass which starts meanwhile opens its own.
+            file = vars(self).pop("_file", None) or zipfile.ZipFile(self._source.open()).open(self.member)
+            if file.tell() > self._offset + position:
+                file.seek(0)
+            # Seeking forward would turn the checksum off.
+            while (gap := self._offset + position - file.tell()) and file.read(min(gap, COPY_BYTES)):
+                pass
+            for start in range(0, len(target), COPY_BYTES):
+                part = target[start : start + COPY_BYTES]
+                if len(block := file.read(len(part))) < len(part):
+                    raise EOFError(f"{self.member} ends early")
+                part[:] = np.frombuffer(block, np.uint8)
+            if position + len(target) < self.rows * self.row_bytes:
+                self._file = file
+
+
+@contextlib.contextmanager
+def _unzipping() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, io.UnsupportedOperation) as error:
+        raise DataError(f"the archive is damaged, or encrypted: {error}") from None

@@ -1,0 +1,73 @@
+"""Writes an .npz file. A zip archive takes its members one after another, so the columns wait on disk."""
+
+import zipfile
+
+import numpy as np
+
+from seqtool.data.chunk import Chunk
+from seqtool.errors import UsageError
+from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, all_of, at_row, check_storable, row_lengths
+from seqtool.formats.commit import Commit
+from seqtool.formats.output_file import OutputFile
+from seqtool.formats.writer import Target, Writer
+from seqtool.runtime.resources import Resources
+
+
+class NpzWriter(Writer[None]):
+    """With --lengths-out the ragged columns are flat and share their lengths: a key, or a file if it ends in .npy."""
+
+    kind = ".npz"
+    compressions = ("gzip", "none")
+    takes_lengths_out = True
+
+    @classmethod
+    def check(cls, target: Target) -> None:
+        if not target.schema.types:
+            raise UsageError(".npz cannot hold rows without a column", path=target.path)
+        for name, kind in target.schema.types.items():
+            check_storable(name, kind, cls.kind)
+            if "\0" in name or name.startswith("/") or ".." in name.split("/")[:-1]:
+                hint = "Copy the column to another name with `set`, and --drop this one."
+                raise UsageError("the name would be unsafe as a path in a zip archive", hint=hint, column=name)
+        if target.lengths_out in target.schema.types:
+            raise UsageError(f"--lengths-out {target.lengths_out!r} is also a column", hint="Give another key.")
+
+    def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
+        types, lengths_out = target.schema.types, target.lengths_out
+        self._file = commit.create(target.path)
+        self._method = zipfile.ZIP_DEFLATED if target.compression == "gzip" else zipfile.ZIP_STORED
+        sequences = [name for name, kind in types.items() if kind.is_sequence and lengths_out is not None]
+        self._flat = [name for name in sequences if types[name].length is None] or sequences
+        self._members: dict[str, OutputFile] = {name: commit.scratch(target.path) for name in types}
+        self._sinks = [NpySink(self._members[name], name, types[name], name in self._flat, self.kind) for name in types]
+        if lengths_out is not None:
+            if lengths_out.endswith(".npy"):
+                file = commit.create(lengths_out, seekable=True)
+            else:
+                file = self._members[lengths_out] = commit.scratch(target.path)
+            self._sinks.append(LengthSink(file, self._flat[0]))
+
+    def encode(self, chunk: Chunk) -> Job:
+        return all_of([*(sink.place(chunk) for sink in self._sinks), lambda: self._check_aligned(chunk)])
+
+    def _check_aligned(self, chunk: Chunk) -> None:
+        for name in self._flat[1:]:
+            first, lengths = row_lengths(chunk, self._flat[0]), row_lengths(chunk, name)
+            if (wrong := np.flatnonzero(lengths != first)).size:
+                row = int(wrong[0])
+                cause = f"the row has {lengths[row]} cells, but {first[row]} in {self._flat[0]!r}"
+                hint = "Flat columns share one array of lengths. Put {col} in -o and in --lengths-out for one each."
+                raise at_row(chunk, row, name, cause, hint)
+
+    def finish(self) -> None:
+        for sink in self._sinks:
+            sink.finish()
+        # Not in a `with`, which after a failure would close the archive so that it looks whole.
+        archive = zipfile.ZipFile(self._file, "w", self._method)
+        for key, scratch in self._members.items():
+            member = archive.open(f"{key}.npy", "w", force_zip64=True)
+            with member:
+                for block in scratch.blocks():
+                    member.write(block)
+            scratch.detach_from_file()
+        archive.close()

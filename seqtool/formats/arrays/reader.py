@@ -1,0 +1,97 @@
+"""Named arrays as a table: each along its first axis, or cut into rows by lengths."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data.column import HostArray, offsets_of
+from seqtool.errors import DataError
+from seqtool.formats.arrays.row_cuts import Lengths
+from seqtool.formats.arrays.stored import StoredArray
+from seqtool.formats.merging import LEAVE_OUT
+from seqtool.formats.reader import Batch, Piece, Reader, Request
+from seqtool.formats.source import Source
+
+ONLY_COLUMN = "values"
+
+
+class ArrayReader(Reader):
+    rows: int
+
+    def __init__(
+        self, kind: str, source: Source, arrays: Mapping[str, StoredArray | DataError], lengths: Lengths | None
+    ) -> None:
+        """An array that cannot be read is given as the reason for that."""
+        super().__init__(source.name, source.size)
+        self.kind = kind
+        self._arrays = {name: array for name, array in arrays.items() if isinstance(array, StoredArray)}
+        self._lengths = lengths
+        self._cut = {name for name, array in self._arrays.items() if lengths and array.rows == lengths.total}
+        faults = {name: error for name, error in arrays.items() if isinstance(error, DataError)}
+        if not self._arrays:
+            raise next(iter(faults.values()), DataError("it holds no array of values"))
+        if lengths and not self._cut:
+            sizes = ", ".join(f"{name!r} has {array.rows}" for name, array in self._arrays.items())
+            raise DataError(f"{lengths.summary}, but no array has that many values: {sizes}")
+        self.rows = lengths.rows if lengths else next(iter(self._arrays.values())).rows
+        self.faults = faults
+        self.schema = pa.schema([(name, self._arrow_type(name)) for name in arrays])
+
+    def _arrow_type(self, name: str) -> pa.DataType:
+        if (array := self._arrays.get(name)) is None:
+            return pa.null()
+        return (array.cut_type if name in self._cut else array.column_type).arrow
+
+    def pieces(self, request: Request) -> Iterator[Piece]:
+        arrays = {name: self._arrays[name] for name in request.types}
+        rows = self._rows_of(arrays)
+        cell_bytes = sum(array.row_bytes for name, array in arrays.items() if name in self._cut)
+        row_bytes = 8 + sum(array.row_bytes for name, array in arrays.items() if name not in self._cut)
+        wanted = rows if request.limit is None else min(rows, request.limit)
+        row = cell = 0
+        for count, offsets in self._runs(wanted, row_bytes, cell_bytes, request.resources.chunk_bytes):
+            cells = 0 if offsets is None else int(offsets[-1])
+            reads = {}
+            for name, array in arrays.items():
+                start, stop = (cell, cell + cells) if name in self._cut else (row, row + count)
+                reads[name] = array.defer(start, stop, request.resources.buffers)
+            yield Piece(count, count * row_bytes + cells * cell_bytes, partial(self._load, reads, count, offsets))
+            row, cell = row + count, cell + cells
+
+    def _load(self, reads: dict[str, Callable[[], HostArray]], rows: int, offsets: HostArray | None) -> list[Batch]:
+        columns = {
+            name: self._arrays[name].as_column(read(), offsets if name in self._cut else None)
+            for name, read in reads.items()
+        }
+        return [Batch(columns, rows)]
+
+    def _rows_of(self, arrays: Mapping[str, StoredArray]) -> int:
+        """Only the arrays that are read have to agree."""
+        plain = {name: array.rows for name, array in arrays.items() if name not in self._cut}
+        rows = self.rows if self._lengths else next(iter(plain.values()), self.rows)
+        for name, count in plain.items():
+            if count != rows and self._lengths:
+                cause = f"it has {count} entries, but there are {rows} rows and {self._lengths.summary}"
+                raise DataError(cause, hint=f"{LEAVE_OUT}.", column=name)
+            if count != rows:
+                hint = f"If these are flat values and their lengths, use --lengths-from or --offsets-from. {LEAVE_OUT}."
+                raise DataError(f"it has {count} rows, but {next(iter(plain))!r} has {rows}", hint=hint, column=name)
+        return rows
+
+    def _runs(self, rows: int, row_bytes: int, cell_bytes: int, nbytes: int) -> Iterator[tuple[int, HostArray | None]]:
+        """Runs of about `nbytes`: how many rows each has, and their offsets where values are cut."""
+        if self._lengths is None:
+            step = max(1, nbytes // row_bytes)
+            yield from ((min(step, rows - start), None) for start in range(0, rows, step))
+            return
+        for block in self._lengths.blocks():
+            block, start = block[:rows], 0
+            ends = offsets_of(block * cell_bytes + row_bytes)
+            while start < len(block):
+                stop = max(start + 1, int(np.searchsorted(ends, ends[start] + nbytes, side="right")) - 1)
+                yield stop - start, offsets_of(block[start:stop])
+                start = stop
+            if (rows := rows - len(block)) == 0:
+                return

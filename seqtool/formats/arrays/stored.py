@@ -1,0 +1,108 @@
+"""An array in a file, read a run of rows at a time into reused buffers."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data import arrow_buffers as buffers
+from seqtool.data.column import Column, HostArray
+from seqtool.data.types import DTYPES, MAX_ROW_CELLS, ColumnType
+from seqtool.errors import DataError
+from seqtool.formats.source import Source, cut_short
+from seqtool.runtime.buffers import BufferPool
+
+# How much of a column-major array one read may span.
+BAND_BYTES = 256 << 10
+RAGGED_ADVICE = "Save flat values and their lengths, and read them with --lengths-from; or save Parquet."
+
+
+class StoredArray:
+    def __init__(
+        self, source: Source, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...], fortran: bool = False
+    ) -> None:
+        self.name = source.name
+        self.dtype = dtype
+        self.shape = shape
+        self.element = _element_type(dtype)
+        if not shape:
+            raise DataError("it holds a single value, not rows")
+        if max(shape[1:], default=0) > MAX_ROW_CELLS:
+            raise DataError(f"its shape is {shape}, and a row may have at most {MAX_ROW_CELLS} cells")
+        self.rows = shape[0]
+        self.row_bytes = math.prod(shape[1:]) * dtype.itemsize
+        self.column_type = ColumnType.of_rows(self.element, shape[1:])
+        self._source = source
+        self._offset = offset
+        self._fortran = fortran and len(shape) > 1
+
+    def check_size(self, available: int) -> None:
+        if available < (declared := self.rows * self.row_bytes):
+            raise cut_short(f"the header declares {declared} bytes of values, and {max(0, available)} follow")
+
+    def defer(self, start: int, stop: int, pool: BufferPool) -> Callable[[], HostArray]:
+        """Called in the order of the rows. Any thread may call the result."""
+        return partial(self.read, start, stop, pool)
+
+    def read(self, start: int, stop: int, pool: BufferPool) -> HostArray:
+        """Rows [start, stop), C-contiguous and in native byte order."""
+        rows = pool.empty((stop - start, *self.shape[1:]), self.dtype)
+        if rows.size and self._fortran:
+            self._fill_column_major(rows, start)
+        elif rows.size:
+            self._fill(rows.reshape(-1).view(np.uint8), start * self.row_bytes)
+        if not self.dtype.isnative:
+            return rows.byteswap(inplace=True).view(self.dtype.newbyteorder("="))
+        # NumPy takes any byte but 0 for true, and kernels only 1.
+        return rows.view(np.uint8) != 0 if self.dtype == np.bool_ else rows
+
+    def as_column(self, rows: HostArray, offsets: HostArray | None = None) -> Column | pa.Array:
+        """What was read, as a column. With `offsets`, the array's rows are the cells of the column's rows."""
+        if self.element in DTYPES:
+            return Column.of_array(rows) if offsets is None else Column(self.cut_type, rows, offsets)
+        array = pa.array(rows.reshape(-1), self.element)
+        for axis in reversed(range(1, rows.ndim)):
+            array = buffers.fixed_list_array(rows.shape[axis], math.prod(rows.shape[:axis]), array)
+        return array if offsets is None else buffers.list_array(pa.list_(array.type), offsets, array)
+
+    @property
+    def cut_type(self) -> ColumnType:
+        return ColumnType(self.element, True, self.shape[1:])
+
+    def _fill(self, target: HostArray, position: int) -> None:
+        with self._source.open() as file:
+            _read_into(file, self._offset + position, target)
+
+    def _fill_column_major(self, rows: HostArray, start: int) -> None:
+        """The file holds a line of all rows for each position in a row. Short lines are read many at once."""
+        count, size = len(rows), self.dtype.itemsize
+        lines = np.empty((math.prod(self.shape[1:]), count), self.dtype)
+        per_band = max(1, BAND_BYTES // (self.rows * size))
+        with self._source.open() as file:
+            for first in range(0, len(lines), per_band):
+                band = lines[first : first + per_band]
+                span = np.empty(((len(band) - 1) * self.rows + count) * size, np.uint8)
+                _read_into(file, self._offset + (first * self.rows + start) * size, span)
+                band[:] = np.ndarray(band.shape, self.dtype, span, strides=(self.rows * size, size))
+        rows[:] = lines.reshape(rows.shape[::-1]).T
+
+
+def _read_into(file: pa.NativeFile, position: int, target: HostArray) -> None:
+    file.seek(position)
+    if file.readinto(target) != len(target):
+        raise cut_short("the file shrank while it was read")
+
+
+def _element_type(dtype: np.dtype[Any]) -> pa.DataType:
+    if dtype.hasobject:
+        raise DataError("it is a pickled object array, which is never loaded as it can run code", hint=RAGGED_ADVICE)
+    if dtype.names:
+        raise DataError(f"it is an array of records, {dtype}", hint="Save each field as an array of an .npz file.")
+    try:
+        return pa.from_numpy_dtype(dtype.newbyteorder("="))
+    except pa.ArrowException:
+        hint = "Save it as integers, bools, floats of up to 64 bits, times or strings."
+        raise DataError(f"its type is {dtype}, which cannot be read", hint=hint) from None

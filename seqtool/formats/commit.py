@@ -1,0 +1,190 @@
+"""The one place where an output path is opened. What is written appears whole, or the old files stay."""
+
+import contextlib
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator
+from types import TracebackType
+from typing import BinaryIO, cast
+
+from seqtool.errors import UsageError
+from seqtool.formats.descriptors import scratch_file, widen_pipe
+from seqtool.formats.output_file import OutputFile, writing
+from seqtool.formats.staging import StagedFile, backup_path
+
+STANDARD_OUTPUT = "standard output"
+OWN_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
+STANDARD_DESCRIPTORS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+
+
+class Commit:
+    """Files that appear together when the `with` block ends without an error.
+
+    One file takes the old one's place in a single rename. Of several, all the old ones are moved aside before the
+    first new one appears, so that old and new are never seen together; the last created goes first and comes last.
+    """
+
+    def __init__(self) -> None:
+        self._files: list[OutputFile] = []
+        self._staged: list[tuple[OutputFile, StagedFile]] = []
+        self._spooled: list[tuple[OutputFile, OutputFile]] = []
+        self._scratch: list[OutputFile] = []
+        self._obsolete: list[str] = []
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self._files)
+
+    def create(self, path: str, seekable: bool = False) -> OutputFile:
+        """A pipe or a device is written through; if the writer must seek, by way of a copy on disk."""
+        name = STANDARD_OUTPUT if path == "-" else path
+        with writing(name):
+            if (descriptor := _open_through(path)) is None:
+                return self._stage(path)
+        widen_pipe(descriptor)
+        is_sink = os.path.samestat(os.fstat(descriptor), os.stat(os.devnull))
+        self._files.append(file := OutputFile(name, descriptor, is_seekable=is_sink))
+        if not seekable or is_sink:
+            return file
+        self._spooled.append((copy := self.scratch(name), file))
+        return copy
+
+    def scratch(self, name: str) -> OutputFile:
+        """Room for what will be copied into the output `name`."""
+        with scratch_file() as unnamed:
+            self._scratch.append(OutputFile(f"a temporary copy of {name}", os.dup(unnamed.fileno()), is_seekable=True))
+        return self._scratch[-1]
+
+    def remove(self, path: str) -> None:
+        """An old file that belongs to the set, and has no successor."""
+        self._obsolete.append(os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
+
+    def _stage(self, path: str) -> OutputFile:
+        real = os.path.realpath(path)
+        if any(staged.path == real for _, staged in self._staged):
+            raise UsageError("two outputs would be written to this one file", path=path)
+        staged = StagedFile(real)
+        self._staged.append((file := OutputFile(path, staged.descriptor, is_seekable=True, is_durable=True), staged))
+        self._files.append(file)
+        return file
+
+    def __enter__(self) -> "Commit":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        try:
+            if error is None:
+                self._publish()
+        finally:
+            for _, staged in self._staged:
+                staged.discard()
+            for file in self._files + self._scratch:
+                file.detach_from_file()
+
+    def _publish(self) -> None:
+        for copy, file in self._spooled:
+            for block in copy.blocks():
+                file.write(block)
+        if not self._staged:
+            return
+        folders: set[str] = set()
+        for file, staged in self._staged:
+            with writing(file.name):
+                _sync(staged.descriptor)
+        for file, staged in self._staged:
+            with writing(file.name):
+                folders.update(_make_folder(os.path.dirname(staged.path)))
+                staged.give_name()
+        new = [staged for _, staged in self._staged]
+        paths = list(dict.fromkeys([*(staged.path for staged in reversed(new)), *self._obsolete]))
+        with writing(self._staged[0][0].name):
+            if len(paths) == 1:
+                os.replace(new[0].give_name(), new[0].path)
+                _sync_folders(folders)
+            else:
+                _replace_set(paths, new, folders)
+        for path in reversed(paths):
+            with contextlib.suppress(OSError):
+                os.unlink(backup_path(path))
+
+
+@contextlib.contextmanager
+def atomic_file(path: str) -> Iterator[BinaryIO]:
+    with Commit() as commit:
+        yield cast(BinaryIO, commit.create(path))
+
+
+def is_written_through(path: str) -> bool:
+    """Whether the path is a pipe, a device or an open descriptor, which cannot be replaced."""
+    if _own_descriptor(path) is not None:
+        return True
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def _own_descriptor(path: str) -> int | None:
+    return int(match[1]) if (match := OWN_DESCRIPTOR.fullmatch(path)) else STANDARD_DESCRIPTORS.get(path)
+
+
+def _open_through(path: str) -> int | None:
+    if (own := _own_descriptor(path)) is not None:
+        return os.dup(own)
+    if os.path.isdir(path):
+        raise UsageError("this is a folder, where a file is to be written", path=path)
+    return os.open(path, os.O_WRONLY) if is_written_through(path) else None
+
+
+def _replace_set(paths: list[str], new: list[StagedFile], folders: set[str]) -> None:
+    old = [path for path in paths if os.path.lexists(path)]
+    try:
+        for path in old:
+            os.replace(path, backup_path(path))
+        if old:
+            _sync_folders(folders)
+        for staged in new:
+            os.replace(staged.give_name(), staged.path)
+        _sync_folders(folders)
+    except BaseException:
+        # Stopping at a second failure leaves files missing, but never a mix.
+        with contextlib.suppress(OSError):
+            for staged in reversed(new):
+                if staged.is_at(staged.path):
+                    os.unlink(staged.path)
+            for path in reversed(old):
+                if not os.path.lexists(path):
+                    os.replace(backup_path(path), path)
+        raise
+
+
+def _make_folder(folder: str) -> list[str]:
+    """The folder, and those above it that gained an entry."""
+    changed = [folder]
+    while not os.path.exists(changed[-1]):
+        changed.append(os.path.dirname(changed[-1]))
+    os.makedirs(folder, exist_ok=True)
+    return changed
+
+
+def _sync_folders(folders: set[str]) -> None:
+    for folder in sorted(folders):
+        # A drop box may be written to, but not opened.
+        with contextlib.suppress(PermissionError):
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                _sync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems have no such call.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise

@@ -1,0 +1,43 @@
+"""What readers and writers ask of the operating system beyond plain reads and writes."""
+
+import contextlib
+import ctypes
+import fcntl
+import functools
+from collections.abc import Callable
+from typing import IO
+
+from seqtool.errors import RunError
+
+COPY_BYTES = 4 << 20
+# The most that Linux gives a process without privileges.
+PIPE_BYTES = 1 << 20
+SYNC_FILE_RANGE_WRITE = 2
+
+
+def widen_pipe(descriptor: int) -> None:
+    """A pipe's usual 64 KiB make both ends wait for each other. Any other file is left alone."""
+    with contextlib.suppress(OSError, AttributeError):
+        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
+def scratch_file() -> IO[bytes]:
+    """A file without a name in TMPDIR, of which nothing is left however the process ends."""
+    import tempfile
+
+    try:
+        return tempfile.TemporaryFile()
+    except OSError as error:
+        hint = "Set TMPDIR to a folder that can be written."
+        raise RunError(f"cannot make a temporary file: {error.strerror}", hint=hint) from None
+
+
+def start_write_back(descriptor: int, offset: int, size: int) -> None:
+    """Sends written bytes on their way to the disk, so that fsync has little left to do. fsync reports any failure."""
+    if (call := _sync_file_range()) is not None:
+        call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
+
+
+@functools.cache
+def _sync_file_range() -> Callable[..., int] | None:
+    return getattr(ctypes.CDLL(None), "sync_file_range", None)

@@ -1,0 +1,59 @@
+"""--with: columns from .npy files, set beside another input's."""
+
+import contextlib
+from collections.abc import Generator, Sequence
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.column import AnyColumn
+from seqtool.data.from_arrow import arrow_column
+from seqtool.errors import DataError, UsageError
+from seqtool.formats.arrays.npy import npy_at
+from seqtool.formats.arrays.stored import StoredArray
+from seqtool.formats.inputs import Input
+from seqtool.formats.source import reading
+from seqtool.runtime.resources import Resources
+
+
+class WithColumns(Input):
+    def __init__(self, base: Input, columns: Sequence[tuple[str, str]]) -> None:
+        self._base = base
+        self._arrays: dict[str, StoredArray] = {}
+        types = dict(base.schema.types)
+        for name, path in columns:
+            if name in types:
+                raise UsageError(f"--with adds a column {name!r}, which exists already", hint="Give it another name.")
+            self._arrays[name] = npy_at(path)
+            types[name] = self._arrays[name].column_type
+        self.schema = base.schema._replace(types=types)
+        self.rows, self.size, self.description = base.rows, base.size, base.description
+        if base.rows is not None:
+            self._check_rows(base.rows, is_all=True)
+
+    def chunks(
+        self, names: Sequence[str], resources: Resources, limit: int | None = None
+    ) -> Generator[Chunk, None, None]:
+        added = [name for name in names if name in self._arrays]
+        step = max(1, resources.chunk_bytes // max(1, sum(self._arrays[name].row_bytes for name in added)))
+        done = 0
+        with contextlib.closing(self._base.chunks([n for n in names if n not in added], resources, limit)) as chunks:
+            for chunk in chunks:
+                self._check_rows(done + chunk.rows, is_all=False)
+                for start in range(0, chunk.rows, step):
+                    part = chunk.slice(start, min(start + step, chunk.rows))
+                    columns = {name: self._read(name, done, done + part.rows, resources) for name in added}
+                    yield part.with_columns(columns).only(list(names))
+                    done += part.rows
+        if done != limit:
+            self._check_rows(done, is_all=True)
+
+    def _read(self, name: str, start: int, stop: int, resources: Resources) -> AnyColumn:
+        array = self._arrays[name]
+        with reading(array.name):
+            column = array.as_column(array.read(start, stop, resources.buffers))
+        return column if isinstance(column, tuple) else arrow_column(column)
+
+    def _check_rows(self, rows: int, is_all: bool) -> None:
+        for name, array in self._arrays.items():
+            if array.rows < rows or (is_all and array.rows > rows):
+                cause = f"it has {array.rows} rows, but the input has {rows if is_all else 'more'}"
+                raise DataError(cause, hint="--with needs one entry for each row.", path=array.name, column=name)

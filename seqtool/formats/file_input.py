@@ -1,0 +1,143 @@
+"""Files as an input. The pieces of all of them go through one parallel map, so small files overlap too."""
+
+import contextlib
+from collections.abc import Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+
+from seqtool.data.chunk import Chunk, Origin
+from seqtool.data.column import AnyColumn, Column
+from seqtool.data.from_arrow import arrow_column
+from seqtool.data.to_arrow import as_arrow
+from seqtool.data.types import ColumnType
+from seqtool.errors import DataError, UsageError, unknown_column
+from seqtool.formats.detect import open_reader
+from seqtool.formats.inputs import Input, InputOptions
+from seqtool.formats.listing import data_files
+from seqtool.formats.merging import merged_schema
+from seqtool.formats.partitions import Partition, partition_of, partition_types, repeated
+from seqtool.formats.reader import Batch, Piece, Reader, Request
+from seqtool.formats.source import STANDARD_INPUT, reading
+from seqtool.formats.splitting import split
+from seqtool.runtime.resources import Resources
+
+if TYPE_CHECKING:
+    from seqtool.formats.arrays.row_cuts import RowCuts
+
+
+class _Task(NamedTuple):
+    piece: Piece
+    origin: Origin
+    wanted: int  # of the piece's rows
+    partition: Partition
+
+
+class FileInput(Input):
+    def __init__(self, paths: Sequence[str], options: InputOptions, rereadable: bool) -> None:
+        files = data_files(paths)
+        cuts = _row_cuts(options, len(files))
+        self._readers: list[Reader] = []
+        for file in files:
+            reader = open_reader(file.path, cuts, rereadable)
+            # Thousands of shards then share one schema, whose metadata can be large.
+            if self._readers and reader.schema.equals(self._readers[-1].schema):
+                reader.schema = self._readers[-1].schema
+            self._readers.append(reader)
+        self.schema, self._faults = merged_schema(self._readers)
+        self._stored = set(self.schema.types)
+        self._partitions = [partition_of(file.relative) for file in files]
+        for name, kind in partition_types(self._partitions).items():
+            if name not in self._stored:
+                self.schema.types[name], self.schema.untouched[name] = ColumnType(kind), pa.field(name, kind)
+        if self._faults and self._faults.keys() == self._stored:
+            raise next(iter(self._faults.values()))
+        self.rows = _total([reader.rows for reader in self._readers])
+        self.size = _total([reader.size for reader in self._readers])
+        self.description = _describe(self._readers)
+
+    def chunks(
+        self, names: Sequence[str], resources: Resources, limit: int | None = None
+    ) -> Generator[Chunk, None, None]:
+        for name in names:
+            if name not in self.schema.types:
+                raise unknown_column(name, self.schema.types)
+            if name in self._faults:
+                raise self._faults[name]
+
+        def load(task: _Task) -> list[Chunk]:
+            with reading(str(task.origin.path)):
+                return [part for chunk in self._load(task, names) for part in split(chunk, resources.chunk_bytes)]
+
+        loaded = resources.map(load, self._tasks(names, resources, limit), lambda task: task.piece.nbytes)
+        with contextlib.closing(loaded):
+            for chunks in loaded:
+                # Taken out one by one, so that each is freed once it has been used.
+                chunks.reverse()
+                while chunks:
+                    chunk = chunks.pop()
+                    step = resources.chunk_rows or chunk.rows
+                    for start in range(0, chunk.rows, step):
+                        yield chunk.slice(start, min(start + step, chunk.rows))
+
+    def close(self) -> None:
+        """Lets go of pipes and their copies on disk."""
+        self._readers = []
+
+    def _tasks(self, names: Sequence[str], resources: Resources, limit: int | None) -> Iterator[_Task]:
+        for reader, partition in zip(self._readers, self._partitions, strict=True):
+            if limit == 0:
+                return
+            types = {name: self.schema.types[name] for name in names if name in reader.schema.names}
+            first_row = 0
+            with reading(reader.name):
+                for piece in reader.pieces(Request(types, resources, limit)):
+                    wanted = piece.rows if limit is None else min(piece.rows, limit)
+                    if wanted:
+                        yield _Task(piece, Origin(reader.name, first_row), wanted, partition)
+                    first_row += piece.rows
+                    if limit is not None and (limit := limit - wanted) == 0:
+                        return
+
+    def _load(self, task: _Task, names: Sequence[str]) -> Iterator[Chunk]:
+        done = 0
+        for batch in task.piece.load():
+            if (rows := min(batch.rows, task.wanted - done)) > 0:
+                columns = {name: self._column(name, batch, task) for name in names}
+                yield Chunk(columns, batch.rows, task.origin.slice(done, done + batch.rows)).slice(0, rows)
+            done += batch.rows
+        if not task.wanted <= done <= task.piece.rows:
+            raise DataError(f"the data is damaged: {task.piece.rows} rows are declared here, and {done} stored")
+
+    def _column(self, name: str, batch: Batch, task: _Task) -> AnyColumn:
+        kind = self.schema.types[name]
+        found = batch.columns.get(name)
+        if found is None:
+            found = repeated(None if name in self._stored else task.partition.get(name), kind.arrow, batch.rows)
+        elif isinstance(found, Column):
+            if found.type == kind:
+                return found
+            found = as_arrow(found)
+        with reading(str(task.origin.path), name):
+            return arrow_column(found, kind)
+
+
+def _row_cuts(options: InputOptions, files: int) -> "RowCuts | None":
+    if options.lengths_from is not None and options.offsets_from is not None:
+        raise UsageError("--lengths-from and --offsets-from say the same thing", hint="Give one of them.")
+    if (where := options.offsets_from if options.lengths_from is None else options.lengths_from) is None:
+        return None
+    from seqtool.formats.arrays.row_cuts import RowCuts
+
+    return RowCuts(where, are_offsets=options.lengths_from is None, must_be_key=files > 1)
+
+
+def _total(counts: list[int | None]) -> int | None:
+    return None if None in counts else sum(count or 0 for count in counts)
+
+
+def _describe(readers: list[Reader]) -> str:
+    if [reader.name for reader in readers] == [STANDARD_INPUT]:
+        return f"{readers[0].kind} on standard input"
+    kinds = " and ".join(dict.fromkeys(reader.kind for reader in readers))
+    return f"{len(readers)} {kinds} file{'s' * (len(readers) > 1)}"

@@ -1,0 +1,36 @@
+"""The folders of Hugging Face `datasets`: Arrow streams, and JSON files that list and describe them."""
+
+import os
+from collections.abc import Collection
+
+from seqtool.errors import DataError
+from seqtool.formats.staging import backup_path
+
+STATE = "state.json"
+INFO = "dataset_info.json"
+SPLITS = "dataset_dict.json"
+SIDE_FILES = frozenset({STATE, INFO, SPLITS, "dataset_infos.json"})
+
+
+def saved_shards(folder: str, names: Collection[str]) -> list[str] | None:
+    """The data files of a `save_to_disk` folder, without the caches beside them. None for any other folder."""
+    state = os.path.join(folder, STATE)
+    if STATE not in names:
+        if os.path.basename(backup_path(state)) in names:
+            raise DataError("a run was killed while it replaced this dataset", hint="Run it again.", path=folder)
+        return None
+    if (shards := listed_shards(folder)) is None:
+        return None
+    if missing := [shard for shard in shards if shard not in names]:
+        raise DataError(f"it lists {missing[0]!r}, which is not in its folder", path=state)
+    return [os.path.join(folder, shard) for shard in shards]
+
+
+def listed_shards(folder: str) -> list[str] | None:
+    import json
+
+    try:
+        with open(os.path.join(folder, STATE), "rb") as file:
+            return [os.path.basename(entry["filename"]) for entry in json.load(file)["_data_files"]]
+    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+        return None

@@ -1,0 +1,46 @@
+"""Opens a run's input: any number of files, folders, globs and pipes, read as one table."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.types import Schema
+from seqtool.runtime.resources import Resources
+
+
+class InputOptions(NamedTuple):
+    lengths_from: str | None = None
+    offsets_from: str | None = None
+    extra_columns: tuple[tuple[str, str], ...] = ()  # a name and an .npy file for each
+
+
+class Input(ABC):
+    schema: Schema
+    rows: int | None  # where known cheaply
+    size: int | None  # bytes on disk
+    description: str
+
+    @abstractmethod
+    def chunks(
+        self, names: Sequence[str], resources: Resources, limit: int | None = None
+    ) -> Generator[Chunk, None, None]:
+        """The named columns of the first `limit` rows, in order, in chunks of the size that `resources` asks for.
+
+        No chunk is empty.
+        """
+
+
+@contextlib.contextmanager
+def open_input(paths: Sequence[str], options: InputOptions, rereadable: bool = False) -> Iterator[Input]:
+    """With `rereadable`, `chunks` may be called again, for which a pipe is copied to disk."""
+    from seqtool.formats.file_input import FileInput
+
+    with contextlib.closing(FileInput(paths, options, rereadable)) as files:
+        if options.extra_columns:
+            from seqtool.formats.extra_columns import WithColumns
+
+            yield WithColumns(files, options.extra_columns)
+        else:
+            yield files

@@ -1,0 +1,1 @@
+"""Arrow IPC files and streams, in and out."""

@@ -1,0 +1,48 @@
+"""Writes Arrow IPC files and streams. The footer or end marker is written only after the last chunk."""
+
+from collections.abc import Callable
+from functools import partial
+
+import pyarrow as pa
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.to_arrow import arrow_schema, record_batch
+from seqtool.formats.commit import Commit
+from seqtool.formats.ipc.marker import promising_end
+from seqtool.formats.output_file import OutputFile
+from seqtool.formats.writer import Target, Writer
+from seqtool.runtime.resources import Resources
+
+
+class FileWriter(Writer[pa.RecordBatch]):
+    kind = "Arrow IPC"
+    compressions = ("zstd", "lz4", "none")
+
+    @classmethod
+    def check(cls, target: Target) -> None:
+        """Arrow holds every type."""
+
+    def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
+        self._schema = arrow_schema(target.schema)
+        compression = None if target.compression == "none" else target.compression
+        options = pa.ipc.IpcWriteOptions(compression=compression, allow_64bit=True, use_threads=resources.threads > 1)
+        self._encoder = self._open(commit.create(target.path), options)
+
+    def _open(self, file: OutputFile, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchFileWriter:
+        return pa.ipc.new_file(file, self._schema, options=options)
+
+    def encode(self, chunk: Chunk) -> Callable[[], pa.RecordBatch]:
+        return partial(record_batch, chunk, self._schema)
+
+    def append(self, encoded: pa.RecordBatch) -> None:
+        self._encoder.write_batch(encoded)
+
+    def finish(self) -> None:
+        self._encoder.close()
+
+
+class StreamWriter(FileWriter):
+    kind = "Arrow stream"
+
+    def _open(self, file: OutputFile, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchStreamWriter:
+        return pa.ipc.new_stream(file, promising_end(self._schema), options=options)

@@ -1,0 +1,88 @@
+"""From the paths on a command line to the data files that they mean."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from seqtool.errors import DataError, UsageError
+from seqtool.formats import huggingface
+from seqtool.formats.source import reading
+
+GLOB = re.compile(r"[*?[]")
+URI = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+NOTES = re.compile(r"(README|LICENSE)(\.md|\.txt)?")
+
+
+class DataFile(NamedTuple):
+    path: str
+    relative: str  # below the folder, or the fixed start of the glob, that found it; else the file's name
+
+
+def data_files(paths: Sequence[str]) -> list[DataFile]:
+    files: list[DataFile] = []
+    for path in paths or ["-"]:
+        with reading(path):
+            files += _expand(_local(path))
+    if sum(file.path == "-" for file in files) > 1:
+        raise UsageError("standard input is named twice, and can be read only once")
+    # A Megatron index stands for its .bin file too.
+    indexed = {file.path[:-4] + ".bin" for file in files if file.path.endswith(".idx")}
+    return [file for file in files if file.path not in indexed]
+
+
+def _local(path: str) -> str:
+    if (uri := URI.match(path)) is None:
+        return path
+    if uri[1] != "file":
+        raise UsageError(f"{uri[0]} addresses cannot be read", hint="Download the data first, or pipe it in.")
+    from urllib.parse import unquote, urlsplit
+
+    return unquote(urlsplit(path).path)
+
+
+def _expand(path: str) -> list[DataFile]:
+    if path != "-" and os.path.isdir(path):
+        root, found = path, list(_walk(path, frozenset()))
+        if not found:
+            raise DataError("the folder holds no data files", hint="Names that begin with _ or . are passed over.")
+    elif path == "-" or os.path.exists(path):
+        return [DataFile(path, os.path.basename(path))]
+    elif os.path.exists(path + ".idx") and os.path.exists(path + ".bin"):
+        return _expand(path + ".idx")
+    elif wildcard := GLOB.search(path):
+        root, found = os.path.dirname(path[: wildcard.start()]), _matches(path)
+    else:
+        raise UsageError("this file does not exist")
+    return [DataFile(file, os.path.relpath(file, root or ".")) for file in found]
+
+
+def _matches(pattern: str) -> list[str]:
+    import glob
+
+    found: list[str] = []
+    asks_for_hidden = os.path.basename(pattern).startswith(("_", "."))
+    for match in sorted(glob.glob(pattern, recursive=True), key=lambda path: path.split(os.sep)):
+        if asks_for_hidden or not _is_side_file(os.path.basename(match.rstrip(os.sep))):
+            found += _walk(match, frozenset()) if os.path.isdir(match) else [match]
+    if not found:
+        raise UsageError("no data file matches this pattern")
+    # `**` matches a folder and also what is in it.
+    return list(dict.fromkeys(found))
+
+
+def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in ancestors:
+        return
+    with reading(folder), os.scandir(folder) as scan:
+        entries = sorted(scan, key=lambda entry: entry.name)
+    if (shards := huggingface.saved_shards(folder, {entry.name for entry in entries})) is not None:
+        yield from shards
+        return
+    for entry in entries:
+        if not _is_side_file(entry.name):
+            yield from _walk(entry.path, ancestors | {real}) if entry.is_dir() else [entry.path]
+
+
+def _is_side_file(name: str) -> bool:
+    return name.startswith(("_", ".")) or name in huggingface.SIDE_FILES or NOTES.fullmatch(name) is not None

@@ -1,0 +1,105 @@
+"""The file that a writer fills: in order, or at known offsets from several threads."""
+
+import contextlib
+import io
+import os
+import select
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from seqtool.errors import RunError
+from seqtool.formats.descriptors import COPY_BYTES, start_write_back
+
+WRITE_BACK_BYTES = 4 << 20
+
+
+class OutputFile(io.RawIOBase):
+    """Unbuffered, and every write is whole. It owns its descriptor, which closes with the last reference."""
+
+    def __init__(self, name: str, descriptor: int, *, is_seekable: bool, is_durable: bool = False) -> None:
+        self.name = name
+        self.size = 0
+        self._descriptor = descriptor
+        self._is_seekable = is_seekable
+        self._is_durable = is_durable
+        self._position = 0
+        self._written_back = 0
+        self._growing = threading.Lock()
+
+    def write(self, data: Any) -> int:
+        size = self._put(data, self._position)
+        self._position += size
+        if self._is_durable and self._position - self._written_back >= WRITE_BACK_BYTES:
+            start_write_back(self._descriptor, self._written_back, self._position - self._written_back)
+            self._written_back = self._position
+        return size
+
+    def write_at(self, offset: int, data: Any) -> None:
+        size = self._put(data, offset)
+        if self._is_durable and size >= WRITE_BACK_BYTES // 16:
+            start_write_back(self._descriptor, offset, size)
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        with writing(self.name):
+            return os.pread(self._descriptor, size, offset)
+
+    def blocks(self) -> Iterator[bytes]:
+        """All that was written."""
+        return (self.read_at(offset, COPY_BYTES) for offset in range(0, self.size, COPY_BYTES))
+
+    def detach_from_file(self) -> None:
+        """Sends any later write nowhere: a thread's that is still running, or the footer that a destructor adds."""
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nowhere, self._descriptor, inheritable=False)
+        os.close(nowhere)
+
+    def _put(self, data: Any, offset: int) -> int:
+        view = memoryview(data)
+        if not view.nbytes:
+            return 0
+        view, done = view.cast("B"), 0
+        with writing(self.name):
+            while done < len(view):
+                if self._is_seekable:
+                    done += os.pwrite(self._descriptor, view[done:], offset + done)
+                    continue
+                try:
+                    done += os.write(self._descriptor, view[done:])
+                except BlockingIOError:
+                    select.select([], [self._descriptor], [])
+        with self._growing:
+            self.size = max(self.size, offset + done)
+        return done
+
+    def writable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._is_seekable
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if not self._is_seekable:
+            raise io.UnsupportedOperation("seek")
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def close(self) -> None:
+        """Does nothing: a library may close the file that it is given, and the commit still needs it."""
+
+    def __del__(self) -> None:
+        os.close(self._descriptor)
+
+
+@contextlib.contextmanager
+def writing(name: str) -> Iterator[None]:
+    """Names the file in a system's error. A closed pipe is no failure to report, so it stays a BrokenPipeError."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RunError(f"cannot write it: {error.strerror or error}", path=name) from error

@@ -1,0 +1,146 @@
+"""Plans a run's output from its path and schema, and writes it."""
+
+import contextlib
+import importlib
+import os
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.types import Schema
+from seqtool.errors import UsageError
+from seqtool.formats import FORMAT_NAMES
+from seqtool.formats.commit import Commit, is_written_through
+from seqtool.formats.listing import URI
+from seqtool.formats.writer import Target, Writer
+from seqtool.runtime.resources import Resources
+
+COLUMN = "{col}"
+WRITERS = {
+    "parquet": "parquet.writer.ParquetWriter",
+    "arrow": "ipc.writer.FileWriter",
+    "stream": "ipc.writer.StreamWriter",
+    "npy": "arrays.writers.NpyWriter",
+    "npz": "arrays.npz_writer.NpzWriter",
+    "jsonl": "jsonl.writer.JsonLinesWriter",
+    "bin": "arrays.writers.BinWriter",
+    "megatron": "arrays.megatron.MegatronWriter",
+    "llmc": "arrays.llmc.LlmcWriter",
+    "hf": "ipc.dataset_writer.DatasetWriter",
+}
+EXTENSIONS = {
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "arrow"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".jsonl.gz", ".jsonl.zst"], "jsonl"),
+    ".npy": "npy",
+    ".npz": "npz",
+    ".bin": "bin",
+    ".idx": "megatron",
+}
+
+
+class OutputOptions(NamedTuple):
+    format: str | None = None
+    compression: str | None = None
+    row_group_size: int | None = None
+    lengths_out: str | None = None
+
+
+class Output:
+    def __init__(self, writer: type[Writer[Any]], targets: list[Target]) -> None:
+        self._writer = writer
+        self._targets = targets
+        places = ", ".join("standard output" if target.path == "-" else target.path for target in targets)
+        self.description = f"{writer.kind} to {places}"
+
+    def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
+        """Writes and commits, and returns the bytes written. After any exception the old output is as it was."""
+        with Commit() as commit:
+            writers = [self._writer(target, commit, resources) for target in self._targets]
+
+            def jobs() -> Iterator[tuple[Writer[Any], Callable[[], Any], int]]:
+                try:
+                    for chunk in filter(lambda chunk: chunk.rows, chunks):
+                        for writer, target in zip(writers, self._targets, strict=True):
+                            part = chunk.only(list(target.schema.types))
+                            yield writer, writer.encode(part), part.nbytes
+                finally:
+                    if isinstance(chunks, Generator):
+                        chunks.close()
+
+            with contextlib.closing(resources.map(lambda job: (job[0], job[1]()), jobs(), lambda job: job[2])) as done:
+                for writer, encoded in done:
+                    writer.append(encoded)
+            for writer in writers:
+                writer.finish()
+        return commit.size
+
+
+def plan_output(path: str, options: OutputOptions, schema: Schema) -> Output:
+    if uri := URI.match(path):
+        raise UsageError(f"{uri[0]} addresses cannot be written", hint="Write a local file.", path=path)
+    name = options.format or _format_of(path)
+    if name not in FORMAT_NAMES:
+        raise UsageError(f"there is no format {name!r}", hint=f"The formats are: {', '.join(FORMAT_NAMES)}.")
+    if name == "arrow" and (is_written_through(path) or path.lower().endswith(".arrows")):
+        name = "stream"
+    if name != "hf" and (not path or path.endswith(os.sep)):
+        raise UsageError(f"the output {path!r} names no file")
+    module, _, member = WRITERS[name].rpartition(".")
+    writer: type[Writer[Any]] = getattr(importlib.import_module(f"seqtool.formats.{module}"), member)
+    _check_options(writer, options)
+    targets = _targets(Target(path, schema, options.compression, options.row_group_size, options.lengths_out))
+    for target in targets:
+        if writer.holds_one_column and len(target.schema.types) != 1:
+            cause = f"{writer.kind} holds one column, and there are {len(schema.types)}"
+            hint = f"Choose one with --keep, or put {COLUMN} in the name for a file each."
+            raise UsageError(cause, hint=f"{hint} The columns are: {', '.join(map(repr, schema.types))}.", path=path)
+        writer.check(target)
+    return Output(writer, targets)
+
+
+def _format_of(path: str) -> str:
+    for extension, name in EXTENSIONS.items():
+        if path.lower().endswith(extension):
+            return name
+    if is_written_through(path):
+        return "arrow"
+    hint = f"End it in .parquet, .arrow, .npy, .npz, .jsonl or .bin, or give --format: {', '.join(FORMAT_NAMES)}."
+    raise UsageError("the output's name does not tell its format", hint=hint, path=path)
+
+
+def _check_options(writer: type[Writer[Any]], options: OutputOptions) -> None:
+    if options.compression is not None and options.compression not in writer.compressions:
+        hint = f"For this format --compression may be: {', '.join(writer.compressions)}."
+        raise UsageError(f"{writer.kind} cannot be compressed with {options.compression}", hint=hint)
+    if options.row_group_size is not None and not writer.has_row_groups:
+        raise UsageError(f"--row-group-size is for Parquet, and the output is {writer.kind}")
+    if options.lengths_out is not None and not writer.takes_lengths_out:
+        raise UsageError(f"--lengths-out is for .npy, .npz, bin and llmc, and the output is {writer.kind}")
+
+
+def _targets(whole: Target) -> list[Target]:
+    """One target, or one for each column."""
+    schema, lengths_out = whole.schema, whole.lengths_out
+    sequences = [name for name, kind in schema.types.items() if kind.is_sequence]
+    if lengths_out is not None and not sequences:
+        raise UsageError("--lengths-out needs a sequence column, and none is written")
+    if lengths_out is not None and COLUMN not in lengths_out and COLUMN in whole.path and len(sequences) > 1:
+        hint = f"Put {COLUMN} in its name too, or write an .npz file, whose columns share their lengths."
+        raise UsageError(f"--lengths-out names one file for {len(sequences)} sequence columns", hint=hint)
+    if COLUMN not in whole.path:
+        return [whole._replace(lengths_out=lengths_out and lengths_out.replace(COLUMN, _file_name(sequences[0])))]
+    return [
+        whole._replace(
+            path=whole.path.replace(COLUMN, _file_name(name)),
+            schema=schema._replace(types={name: kind}),
+            lengths_out=lengths_out.replace(COLUMN, _file_name(name)) if lengths_out and kind.is_sequence else None,
+        )
+        for name, kind in schema.types.items()
+    ]
+
+
+def _file_name(column: str) -> str:
+    """The name with %XX for whatever could lead out of its folder, hide the file or mean standard output."""
+    return re.sub(r"^[.-]|[%/\\\x00-\x1f\x7f]", lambda found: f"%{ord(found[0]):02X}", column) or "%"

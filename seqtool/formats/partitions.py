@@ -1,0 +1,46 @@
+"""Hive partitions: a folder named `day=2024-01-01` gives each row below it that value in a column `day`."""
+
+import os
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data import arrow_buffers as buffers
+
+NULL = "__HIVE_DEFAULT_PARTITION__"
+# Only what reads back as it was spelled: 007 stays text.
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+Partition = dict[str, str | None]
+
+
+def partition_of(relative_path: str) -> Partition:
+    pairs = [name.split("=", 1) for name in relative_path.split(os.sep)[:-1] if "=" in name[1:]]
+    if not pairs:
+        return {}
+    from urllib.parse import unquote_to_bytes
+
+    def text(escaped: str) -> str:
+        return unquote_to_bytes(os.fsencode(escaped)).decode(errors="replace")
+
+    return {text(key): None if value == NULL else text(value) for key, value in pairs}
+
+
+def partition_types(partitions: Sequence[Partition]) -> dict[str, pa.DataType]:
+    is_integer: dict[str, bool] = {}
+    for partition in partitions:
+        for key, value in partition.items():
+            is_integer[key] = is_integer.get(key, True) and (value is None or INTEGER.fullmatch(value) is not None)
+    return {key: pa.int64() if integer else pa.string() for key, integer in is_integer.items()}
+
+
+def repeated(value: str | None, kind: pa.DataType, rows: int) -> pa.Array:
+    if value is None:
+        return pa.nulls(rows, kind)
+    if kind == pa.int64():
+        return buffers.flat_array(kind, np.full(rows, int(value), np.int64))
+    text = value.encode()
+    offsets = np.arange(rows + 1, dtype=np.int32) * len(text)
+    return pa.Array.from_buffers(kind, rows, [None, pa.py_buffer(offsets), pa.py_buffer(text * rows)])
