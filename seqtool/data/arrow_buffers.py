@@ -27,7 +27,7 @@ def is_fixed_list(kind: pa.DataType) -> bool:
 
 
 def is_any_list(kind: pa.DataType) -> bool:
-    """Whether the type is a list in any layout. A map is one."""
+    """Whether the type is a list in any layout. A map is not: it passes through whole."""
     return isinstance(kind, pa.ListType) or is_large_list(kind) or is_list_view(kind) or is_fixed_list(kind)
 
 

@@ -53,6 +53,9 @@ def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
             return None
         fields = [(field.name, common_type(field.type, second.field(field.name).type)) for field in first]
         return None if any(kind is None for _, kind in fields) else pa.struct(fields)
+    if isinstance(first, pa.MapType) and isinstance(second, pa.MapType):
+        key, item = common_type(first.key_type, second.key_type), common_type(first.item_type, second.item_type)
+        return None if key is None or item is None else pa.map_(key, item)
     if isinstance(first, pa.TimestampType) and isinstance(second, pa.TimestampType):
         # With any time zone the values count from the same instant.
         return first if first.unit == second.unit and first.tz and second.tz else None
@@ -65,8 +68,6 @@ def _common_list(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         return None
     if is_fixed_list(first) and is_fixed_list(second):
         return pa.list_(item, first.list_size) if first.list_size == second.list_size else None
-    if isinstance(first, pa.MapType) and isinstance(second, pa.MapType):
-        return pa.map_(item.field(0).type, item.field(1).type)
     return pa.large_list(item) if is_large_list(first) or is_large_list(second) else pa.list_(item)
 
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Generator, Sequence
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import AnyColumn
+from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.arrays.npy import npy_at
@@ -50,7 +50,7 @@ class WithColumns(Input):
         array = self._arrays[name]
         with reading(array.name):
             column = array.as_column(array.read(start, stop, resources.buffers))
-        return column if isinstance(column, tuple) else arrow_column(column)
+        return column if isinstance(column, Column) else arrow_column(column)
 
     def _check_rows(self, rows: int, is_all: bool) -> None:
         for name, array in self._arrays.items():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
+from seqtool.data.arrow_layouts import plain_type
 from seqtool.data.chunk import Chunk, Origin
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
@@ -43,6 +44,10 @@ class FileInput(Input):
             # Thousands of shards then share one schema, whose metadata can be large.
             if self._readers and reader.schema.equals(self._readers[-1].schema):
                 reader.schema = self._readers[-1].schema
+            else:
+                # pyarrow decodes a field's name only when asked, and a damaged one should name its file.
+                with reading(reader.name):
+                    plain_type(pa.struct(reader.schema))
             self._readers.append(reader)
         self.schema, self._faults = merged_schema(self._readers)
         self._stored = set(self.schema.types)

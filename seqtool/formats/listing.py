@@ -58,12 +58,15 @@ def _expand(path: str) -> list[DataFile]:
 
 
 def _matches(pattern: str) -> list[str]:
+    import fnmatch
     import glob
 
     found: list[str] = []
-    asks_for_hidden = os.path.basename(pattern).startswith(("_", "."))
+    # A wildcard passes over what a folder does, unless the pattern spells that name or how it begins.
+    spelled = [part for part in pattern.split(os.sep) if _is_side_file(part)]
     for match in sorted(glob.glob(pattern, recursive=True), key=lambda path: path.split(os.sep)):
-        if asks_for_hidden or not _is_side_file(os.path.basename(match.rstrip(os.sep))):
+        side_names = filter(_is_side_file, match.split(os.sep))
+        if all(any(fnmatch.fnmatchcase(name, part) for part in spelled) for name in side_names):
             found += _walk(match, frozenset()) if os.path.isdir(match) else [match]
     if not found:
         raise UsageError("no data file matches this pattern")

@@ -57,9 +57,9 @@ def _repeated_names(reader: Reader) -> dict[str, DataError]:
 
 def _common(first: pa.DataType, second: pa.DataType, inferred: bool) -> pa.DataType | None:
     if inferred:
-        from seqtool.formats.jsonl.inference import wider_type
+        from seqtool.formats.jsonl.inference import widened
 
-        return wider_type(first, second)
+        return widened(first, second)
     first, second = plain_type(first), plain_type(second)
     if is_fixed_list(first) and is_fixed_list(second) and first.list_size != second.list_size:
         # Batches that were each padded to their own longest row.

@@ -142,11 +142,13 @@ def reading(name: str, column: str | None = None) -> Iterator[None]:
         # pyarrow raises OSError for bad bytes too, but then without a number.
         if isinstance(error, OSError) and error.errno:
             raise RunError(f"cannot read it: {os.strerror(error.errno)}", path=name) from None
+        if "Truncated compressed stream" in str(error):
+            raise cut_short("the compressed stream does not end", name) from None
         state = "uses a feature that cannot be read" if isinstance(error, NotImplementedError) else "is damaged"
         detail = str(error).strip().partition("\n")[0][:300]
         raise DataError(f"the data {state}: {detail}", path=name, column=column) from None
 
 
-def cut_short(detail: str) -> DataError:
+def cut_short(detail: str, path: str | None = None) -> DataError:
     hint = "Its download, copy or writer did not finish. Fetch or write it again."
-    return DataError(f"the data is cut short: {detail}", hint=hint)
+    return DataError(f"the data is cut short: {detail}", hint=hint, path=path)

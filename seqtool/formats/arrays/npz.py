@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
 from seqtool.data.column import HostArray
 from seqtool.errors import DataError
@@ -22,10 +23,10 @@ from seqtool.runtime.buffers import BufferPool
 
 def open_npz(source: Source, cuts: RowCuts | None) -> ArrayReader:
     arrays: dict[str, StoredArray | DataError] = {}
-    with source.open() as file:
+    with _unzipping(), source.open() as file:
         try:
             archive = zipfile.ZipFile(file)
-        except zipfile.BadZipFile:
+        except (zipfile.BadZipFile, pa.ArrowInvalid):
             raise cut_short("the zip archive's directory is missing") from None
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         if not members:
@@ -68,10 +69,13 @@ class _Member(StoredArray):
         rows = self.read(start, stop, pool)
         return lambda: rows
 
+    def _open(self) -> IO[bytes]:
+        return zipfile.ZipFile(self._source.open()).open(self.member)
+
     def _fill(self, target: HostArray, position: int) -> None:
         with _unzipping():
             # Taken while in use, so that a pass which starts meanwhile opens its own.
-            file = vars(self).pop("_file", None) or zipfile.ZipFile(self._source.open()).open(self.member)
+            file = vars(self).pop("_file", None) or self._open()
             if file.tell() > self._offset + position:
                 file.seek(0)
             # Seeking forward would turn the checksum off.

@@ -62,11 +62,10 @@ class NpzWriter(Writer[None]):
     def finish(self) -> None:
         for sink in self._sinks:
             sink.finish()
-        # Not in a `with`, which after a failure would close the archive so that it looks whole.
+        # No `with`, which after a failure would send a pipe an archive that looks whole.
         archive = zipfile.ZipFile(self._file, "w", self._method)
         for key, scratch in self._members.items():
-            member = archive.open(f"{key}.npy", "w", force_zip64=True)
-            with member:
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 for block in scratch.blocks():
                     member.write(block)
             scratch.detach_from_file()

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.to_arrow import arrow_schema, record_batch
-from seqtool.errors import UsageError
+from seqtool.errors import DataError, UsageError
 from seqtool.formats.commit import Commit
 from seqtool.formats.splitting import split
 from seqtool.formats.writer import Target, Writer
@@ -60,7 +60,10 @@ class ParquetWriter(Writer[list[pa.RecordBatch]]):
         if self._pending:
             table = pa.Table.from_batches(self._pending)
             self._pending, self._pending_bytes = [], 0
-            self._encoder.write_table(table, row_group_size=len(table))
+            try:
+                self._encoder.write_table(table, row_group_size=len(table))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise DataError(f"Parquet cannot hold a value: {error}", hint="Write .arrow instead.") from None
 
 
 def _encoder(sink: Any, schema: pa.Schema, compression: str) -> pq.ParquetWriter:

@@ -1,0 +1,48 @@
+"""Reads JSON Lines in two passes, since a key or a float may first show on the last line."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from seqtool.formats.jsonl.inference import widened
+from seqtool.formats.jsonl.lines import Lines, line_blocks
+from seqtool.formats.jsonl.parsing import parse, parse_line, row_type
+from seqtool.formats.reader import Batch, Piece, Reader, Request
+from seqtool.formats.source import Source
+
+BLOCK_BYTES = 2 << 20
+# The parser's memory for a byte of text, at worst: "1," becomes an offset, an index and an int64.
+BYTES_PER_CHARACTER = 8
+
+
+class JsonLinesReader(Reader):
+    kind = "JSON Lines"
+    is_inferred = True
+
+    def __init__(self, source: Source, codec: str | None = None, encoding: str | None = None) -> None:
+        super().__init__(source.name, source.size)
+        self._blocks = partial(line_blocks, source, codec, encoding)
+        kind, rows = pa.struct([]), 0
+        for lines in self._blocks(BLOCK_BYTES):
+            if rows == 0:
+                # A file that is not JSON Lines at all is refused as that, and not for a missing column.
+                parse_line(lines, 0)
+            kind, rows = widened(kind, row_type(lines)), rows + len(lines.texts)
+        self.schema, self.rows = pa.schema(list(kind)), rows
+
+    def pieces(self, request: Request) -> Iterator[Piece]:
+        # Other files may have shown wider types.
+        schema = pa.schema(
+            [(name, widened(self.schema.field(name).type, kind.arrow)) for name, kind in request.types.items()]
+        )
+        block_bytes = max(1024, min(BLOCK_BYTES, request.resources.chunk_bytes // BYTES_PER_CHARACTER))
+        for lines in self._blocks(block_bytes):
+            if request.limit is not None:
+                lines = lines.first(request.limit - lines.first_row)
+            nbytes = BYTES_PER_CHARACTER * sum(map(len, lines.texts))
+            yield Piece(len(lines.texts), nbytes, partial(_load, lines, schema))
+
+
+def _load(lines: Lines, schema: pa.Schema) -> list[Batch]:
+    return [Batch(parse(lines, schema), len(lines.texts))]

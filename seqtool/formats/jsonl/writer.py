@@ -1,0 +1,120 @@
+"""Writes JSON Lines. The text is built a column at a time, and each chunk is compressed on its own."""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqtool.data import arrow_buffers as buffers
+from seqtool.data.arrow_layouts import split_list
+from seqtool.data.chunk import Chunk
+from seqtool.data.to_arrow import as_arrow
+from seqtool.errors import DataError, UsageError
+from seqtool.formats.commit import Commit
+from seqtool.formats.splitting import split
+from seqtool.formats.writer import Target, Writer
+from seqtool.runtime.resources import Resources
+
+TEXT = pa.large_string()
+CODEC_OF_EXTENSION = {"gz": "gzip", "zst": "zstd"}
+# A value's text is several times its size, and exists in several copies while it is joined.
+PART_BYTES = 256 << 10
+# The default of the gzip command. pyarrow's is 9, at a fraction of the speed.
+GZIP_LEVEL = 6
+
+
+class JsonLinesWriter(Writer[list[pa.Buffer]]):
+    kind = "JSON Lines"
+    compressions = ("gzip", "zstd", "none")
+
+    @classmethod
+    def check(cls, target: Target) -> None:
+        for name, kind in target.schema.types.items():
+            if not _has_text(kind.element):
+                hint = "Write Parquet or Arrow, or leave the column out with --drop."
+                raise UsageError(f"JSON cannot hold the type {kind}", hint=hint, column=name)
+
+    def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
+        self._codec = target.compression or CODEC_OF_EXTENSION.get(target.path.lower().rpartition(".")[2], "none")
+        self._file = commit.create(target.path)
+
+    def encode(self, chunk: Chunk) -> Callable[[], list[pa.Buffer]]:
+        return partial(self._encoded, chunk)
+
+    def append(self, encoded: list[pa.Buffer]) -> None:
+        for block in encoded:
+            self._file.write(block)
+
+    def finish(self) -> None:
+        if self._file.size == 0:
+            self._file.write(self._compressed(pa.py_buffer(b"")))
+
+    def _encoded(self, chunk: Chunk) -> list[pa.Buffer]:
+        return [self._compressed(_lines(part)) for part in split(chunk, PART_BYTES)]
+
+    def _compressed(self, text: pa.Buffer) -> pa.Buffer:
+        if self._codec == "none":
+            return text
+        return pa.Codec(self._codec, GZIP_LEVEL if self._codec == "gzip" else None).compress(text)
+
+
+def _lines(chunk: Chunk) -> pa.Buffer:
+    members = []
+    for name, column in chunk.columns.items():
+        try:
+            members.append((name, _texts(as_arrow(column))))
+        except (UnicodeDecodeError, pa.ArrowInvalid) as error:
+            raise DataError(f"a value has no text in JSON: {error}", path=chunk.origin.path, column=name) from None
+    lines = _joined(_objects(members, chunk.rows), "\n")
+    _, offsets, text = lines.buffers()
+    return text.slice(0, memoryview(offsets).cast("q")[len(lines)])
+
+
+def _texts(array: pa.Array) -> pa.Array:
+    """Each value as JSON."""
+    kind = array.type
+    if isinstance(kind, pa.MapType):
+        return _texts(array.cast(pa.list_(pa.struct({"key": kind.key_type, "value": kind.item_type}))))
+    if buffers.is_any_list(kind):
+        offsets, items = split_list(array, buffers.item_type(kind))
+        lists = buffers.list_array(pa.large_list(TEXT), offsets, _texts(items), buffers.null_mask(array))
+        texts = _joined("[", pc.binary_join(lists, pa.scalar(",", TEXT)), "]")
+    elif isinstance(kind, pa.StructType):
+        members = [(field.name, _texts(array.field(index))) for index, field in enumerate(kind)]
+        texts = pc.if_else(array.is_valid(), _objects(members, len(array)), pa.scalar(None, TEXT))
+    elif kind in (pa.string(), TEXT):
+        texts = pa.array([_quoted(text) for text in array.to_pylist()], TEXT)
+    elif pa.types.is_floating(kind):
+        # A whole float keeps its point, so that it reads back as a float. The spellings are Python's.
+        texts = pc.replace_substring_regex(array.cast(pa.float64()).cast(TEXT), r"^(-?\d+)$", r"\1.0")
+        texts = pc.replace_substring(pc.replace_substring(texts, "nan", "NaN"), "inf", "Infinity")
+    elif pa.types.is_temporal(kind) and not pa.types.is_duration(kind):
+        texts = _joined('"', pc.replace_substring(array.cast(TEXT), " ", "T"), '"')
+    else:
+        texts = array.cast(TEXT)
+    return texts.fill_null("null")
+
+
+def _objects(members: Iterable[tuple[str, pa.Array]], rows: int) -> pa.Array:
+    parts: list[str | pa.Array] = []
+    for name, texts in members:
+        parts += [f"{',' if parts else '{'}{_quoted(name)}:", texts]
+    return _joined(*parts, "}") if parts else pa.repeat(pa.scalar("{}", TEXT), rows)
+
+
+def _joined(*parts: "str | pa.Array") -> pa.Array:
+    texts = [pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, "")]
+    return pc.binary_join_element_wise(*texts)
+
+
+def _quoted(text: str | None) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _has_text(kind: pa.DataType) -> bool:
+    if buffers.is_any_list(kind) or isinstance(kind, pa.StructType | pa.MapType):
+        return all(_has_text(kind.field(index).type) for index in range(kind.num_fields))
+    is_plain = pa.types.is_primitive(kind) and not pa.types.is_interval(kind)
+    return bool(is_plain or pa.types.is_decimal(kind) or kind in (pa.null(), pa.string(), TEXT))

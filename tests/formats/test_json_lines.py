@@ -1,0 +1,113 @@
+import codecs
+import datetime
+import decimal
+import gzip
+import json
+
+import pyarrow as pa
+import pytest
+
+from seqtool.errors import DataError, UsageError
+from seqtool.formats.jsonl import reader
+
+from .tables import comparable, read, rows, write
+
+TEXT = '{"x": [1, 2], "s": "é\u2028"}\n{"x": [], "s": "2024-01-01"}\n'
+
+
+@pytest.fixture(params=[16, reader.BLOCK_BYTES], ids=["a block a line", "one block"])
+def saved(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "BLOCK_BYTES", request.param)
+
+    def save(content, name="in.jsonl"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.rstrip(),
+        TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", "\r"),
+        "\n  " + TEXT.replace("\n", " \n\t\n"),
+        codecs.BOM_UTF8 + TEXT.encode().replace(b"\n", b"\n" + codecs.BOM_UTF8),
+        TEXT.encode("utf-16"),
+        gzip.compress(TEXT.encode()[:9]) + gzip.compress(TEXT.encode()[9:]),
+        bytes(pa.compress(TEXT.encode(), "zstd")),
+    ],
+    ids=["no last newline", "crlf", "cr", "blank lines", "bom", "utf-16", "gzip", "zstd"],
+)
+def test_as_people_save_it(saved, content):
+    assert read(saved(content)).to_pydict() == {"x": [[1, 2], []], "s": ["é\u2028", "2024-01-01"]}
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([[], None, [None], [None, 1]], pa.list_(pa.int64())),
+        ([[None, None], []], pa.list_(pa.null())),
+        ([[None, None, 3], [4]], pa.list_(pa.int64())),
+        ([[1], [2**53], [0.5]], pa.list_(pa.float64())),
+        ([[2**53 + 1], [-(2**63)]], pa.list_(pa.int64())),
+        ([[1], [2**64 - 1, 2**53 + 1]], pa.list_(pa.uint64())),
+        ([float("nan"), float("inf"), float("-inf"), -0.0, 1e300, 5e-324], pa.float64()),
+        (["2024-01-01", "2024-01-01T10:00:00"], pa.string()),
+        ([None, [{"a": None}], [{"a": [True]}]], pa.list_(pa.struct({"a": pa.list_(pa.bool_())}))),
+    ],
+)
+def test_the_type_holds_every_value(saved, values, kind):
+    table = read(saved("".join(json.dumps({"x": value}) + "\n" for value in values)))
+    assert table["x"].type == kind
+    assert comparable(table["x"].to_pylist()) == comparable(values)
+
+
+def test_a_missing_key_is_null_in_one_file_or_across_several(saved):
+    lines = ['{"a": [1], "m": {"p": 1}}\n', "{}\n", '{"b": "x", "a": [0.5], "m": {"q": 2}}\n']
+    expected = {"a": [[1], None, [0.5]], "m": [{"p": 1, "q": None}, None, {"p": None, "q": 2}], "b": [None, None, "x"]}
+    assert read(saved("".join(lines))).to_pydict() == expected
+    assert read(*(saved(line, str(index)) for index, line in enumerate(lines))).to_pydict() == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "line", "cause"),
+    [
+        ("[1]", '{"x": [1, 2', "line 3 is not JSON"),
+        ("[1]", '{"x": [1]} {"x": [2]}', "line 3 is not JSON"),
+        ("[1]", "null", "line 3 is not a JSON object"),
+        ("[1]", '{"x": "[1, 2]"}', r'on line 3, "\[1, 2\]" stands where other values are list'),
+        ("[1]", '{"x": [true]}', "true stands where other values are int64"),
+        ("[0.5]", '{"x": [9007199254740993]}', "float64 would change it"),
+        ("[1]", '{"x": [18446744073709551616]}', "no integer type"),
+        ("[18446744073709551615]", '{"x": [-1]}', "no integer type"),
+        ('"a"', '{"x": "caf\udce9"}', "not UTF-8"),
+        ("[1]", '{"x": ' + "[" * 5000 + "]" * 5000 + "}", "nests deeper"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_line_is_named_unless_it_is_past_the_limit(saved, first, line, cause):
+    path = saved(f'{{"x": {first}}}\n\n{line}\n'.encode(errors="surrogateescape"))
+    with pytest.raises(DataError, match=f"in.jsonl, row 1.*{cause}"):
+        read(path)
+    assert rows(path, limit=1) == [json.loads(first)]
+
+
+def test_a_key_of_mixed_types_can_be_left_out(saved):
+    assert rows(saved('{"x": [1], "id": 1}\n{"x": [2], "id": "b"}\n'), names=["x"]) == [[1], [2]]
+
+
+def test_written_text(tmp_path):
+    data = {
+        'a"b': pa.array([[1.0, 0.1, None]], pa.list_(pa.float32())),
+        "at": [datetime.datetime(2024, 1, 2, 3, 4, 5)],
+        "price": [decimal.Decimal("1.50")],
+        "map": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())),
+    }
+    write(data, tmp_path / "out.jsonl")
+    expected = '{"a\\"b":[1.0,0.10000000149011612,null],"at":"2024-01-02T03:04:05.000000","price":1.50,'
+    expected += '"map":[{"key":"k","value":1}]}\n'
+    assert (tmp_path / "out.jsonl").read_text() == expected
+    with pytest.raises(UsageError, match="column 'x': JSON cannot hold the type binary"):
+        write({"x": [[b"\xff"]]}, tmp_path / "out.jsonl")
