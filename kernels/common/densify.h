@@ -49,11 +49,4 @@ template <class T> struct SumDuplicates {
   }
 };
 
-// Called once for each entry.
-struct NumberEntries {
-  i64* out;
-
-  SEQ_FN void operator()(i64 entry) const { out[entry] = entry; }
-};
-
 }  // namespace seq

@@ -12,6 +12,22 @@ struct RowLengths {
   SEQ_FN void operator()(i64 row) const { lengths[row] = i32(offsets[row + 1] - offsets[row]); }
 };
 
+// 0, step, 2 * step...
+struct Count {
+  i64 step;
+  i64* out;
+
+  SEQ_FN void operator()(i64 item) const { out[item] = item * step; }
+};
+
+struct Scale {
+  const i64* offsets;
+  i64 factor;
+  i64* out;
+
+  SEQ_FN void operator()(i64 row) const { out[row] = offsets[row] * factor; }
+};
+
 // Reports the rows whose lengths differ.
 struct CompareLengths {
   const i64* first;

@@ -36,7 +36,6 @@ struct Densify : DensifyArguments {
 };
 
 SEQ_KERNEL(Densify)
-SEQ_KERNEL(ForEach<NumberEntries>)
 #define SEQ_SUM(T) SEQ_KERNEL(ForEach<SumDuplicates<T>>)
 SEQ_FOR_EACH_NUMBER(SEQ_SUM)
 

@@ -4,7 +4,7 @@
 // copy, and find a cell's run by counting bits, so the copy costs the same whatever the chain.
 //
 // Data moves in units of UNIT bytes, to which `values` and the fills are aligned. `out` is aligned to 16 and overlaps
-// nothing. A source cell has SOURCE_BYTES, and an output cell CELL_UNITS units.
+// nothing. A cell has CELL_UNITS units.
 #pragma once
 
 #include "cuda/chain.cuh"
@@ -85,10 +85,11 @@ template <int UNIT> SEQ_FN uint4 reverse_units(uint4 vector) {
           __byte_perm(vector.x, 0, ORDER)};
 }
 
-template <class Steps, int UNIT, int CELL_UNITS, int SOURCE_BYTES, bool MAPPED, int TILE_BYTES, int RUNS, int BATCH>
+template <class Steps, int UNIT, int CELL_UNITS, bool MAPPED, int TILE_BYTES, int RUNS, int BATCH>
 struct Move {
   using Unit = typename UnitOf<UNIT>::Type;
   static constexpr int VECTOR_UNITS = 16 / UNIT;
+  static constexpr int CELL_BYTES = CELL_UNITS * UNIT;
   static constexpr bool SCALAR = CELL_UNITS == 1 && !MAPPED;
   // Sixteen loads for a vector would cost more than its bytes, so narrow cells are read by the word where they can be.
   static constexpr bool NARROW = SCALAR && UNIT < 4;
@@ -115,8 +116,8 @@ struct Move {
       for (int step = Steps::STEPS - 1; step >= 0; --step) {
         if (run.direction) trace(layouts[step], chain.steps[step].fill, run);
       }
-      const u8* first = run.direction ? values + (from + run.position) * SOURCE_BYTES : run.fill;
-      table.add(i32(to - origin_cell + position), first, run.direction, SOURCE_BYTES);
+      const u8* first = run.direction ? values + (from + run.position) * CELL_BYTES : run.fill;
+      table.add(i32(to - origin_cell + position), first, run.direction, CELL_BYTES);
       position += run.count;
     } while (position < end);
   }
@@ -124,7 +125,7 @@ struct Move {
   // `unit` counts from the start of the tile's cell 0.
   SEQ_FN Unit load_unit(const Table& table, u32 unit) const {
     u32 cell = unit / CELL_UNITS, part = unit % CELL_UNITS;
-    const Unit* from = reinterpret_cast<const Unit*>(Table::address(table.sources[table.run_of(cell)], cell * SOURCE_BYTES));
+    const Unit* from = reinterpret_cast<const Unit*>(Table::address(table.sources[table.run_of(cell)], cell * CELL_BYTES));
     if constexpr (!MAPPED) return __ldg(from + part);
     i32 taken = __ldg(map.parts + part);
     return __ldg(taken < 0 ? reinterpret_cast<const Unit*>(map.fill) + part : from + taken);

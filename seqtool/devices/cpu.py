@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from seqtool import _native  # type: ignore[attr-defined]
+from seqtool import _native
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Argument, Device, Shape
 from seqtool.runtime.buffers import BufferPool
@@ -34,7 +34,7 @@ class Cpu(Device):
         return array
 
     def address(self, array: Array) -> int:
-        return int(_native.address(array))
+        return _native.address(array)
 
     def call(self, kernel: str, *arguments: Argument) -> None:
         """Runs a kernel of kernels/cpu, named as SEQ_KERNEL spells it."""

@@ -54,7 +54,9 @@ class Gpu(Device):
                 if key not in self._launchers:
                     self._launchers[key] = self.load(entry_source(kernel, len(arguments), source))
         address = self.address
-        words = [0 if word is None else word & WORD_MASK if isinstance(word, int) else address(word) for word in arguments]
+        words = [
+            0 if word is None else word & WORD_MASK if isinstance(word, int) else address(word) for word in arguments
+        ]
         self._launchers[key](blocks, struct.pack(f"{len(words)}Q", *words))
 
     def for_each(self, functor: str, count: int, *arguments: Argument) -> None:

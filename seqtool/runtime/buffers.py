@@ -19,7 +19,7 @@ class BufferPool:
     def __init__(self, max_idle_bytes: int, allocate: Callable[[int], Any] | None = None) -> None:
         """`allocate` returns an object with the buffer protocol, of at least that many bytes."""
         self._max_idle_bytes = max_idle_bytes
-        self._allocate = allocate or (lambda size: np.empty(size, np.uint8))
+        self._allocate: Callable[[int], Any] = allocate or (lambda size: np.empty(size, np.uint8))
         # Finalizers run on any thread, at any moment, so they take no lock: each deque operation is atomic.
         self._idle: deque[memoryview] = deque()
 

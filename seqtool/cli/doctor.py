@@ -1,0 +1,83 @@
+"""`seqtool doctor`: tries a small job on each device, and says why one does not work."""
+
+import json
+import platform
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool import __version__
+from seqtool.cli.help import command_help
+from seqtool.cli.terminal import say, size_text
+from seqtool.compute.layout import Rows
+from seqtool.compute.move import Move, move
+from seqtool.devices import cache, choose, cuda, nvrtc
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST
+from seqtool.errors import RunError, UsageError
+from seqtool.options import FLAG, Options, option
+from seqtool.runtime import machine
+
+
+class DoctorOptions(Options):
+    json: bool = option(FLAG, "Print JSON.", default=False)
+
+
+def run(words: Sequence[str]) -> None:
+    if {"--help", "-h"} & set(words):
+        say(command_help("doctor", "[--json]", "Say which devices work, and why not.", DoctorOptions.options()))
+        return
+    if stray := [word for word in words if word != "--json"]:
+        raise UsageError(f"unknown option {stray[0]}", hint="doctor takes only --json.")
+    findings = examine()
+    say(json.dumps(findings, indent=2) if words else _text(findings))
+
+
+def examine() -> dict[str, Any]:
+    versions = {
+        "seqtool": __version__,
+        "Python": platform.python_version(),
+        "NumPy": np.__version__,
+        "pyarrow": pa.__version__,
+    }
+    cores = f"{machine.usable_cores()} usable cores, {size_text(machine.usable_memory())} of memory"
+    devices = [_finding("cpu", lambda: (HOST, cores))]
+    try:
+        if (count := cuda.gpu_count()) == 0:
+            raise RunError("CUDA sees no GPU", hint="Check CUDA_VISIBLE_DEVICES, and nvidia-smi.")
+        versions |= {"CuPy": nvrtc.import_cupy().__version__, "NVRTC": ".".join(map(str, nvrtc.version()))}
+        devices += [_finding(f"cuda:{index}", lambda index=index: _gpu(index)) for index in range(count)]  # type: ignore[misc]
+    except RunError as error:
+        no_driver = "" if choose.has_driver() or "driver" in error.cause else "there is no NVIDIA driver, and "
+        devices.append({"name": "cuda", "works": False, "detail": no_driver + error.cause, "hint": error.hint})
+    return {"versions": versions, "devices": devices, "kernel_cache": cache.cache_folder()}
+
+
+def _gpu(index: int) -> tuple[Device, str]:
+    gpu = choose.open_gpu(index)
+    return gpu, f"{gpu.description}, {size_text(gpu.memory)}, compute capability {gpu.capability / 10}"
+
+
+def _finding(name: str, start: Callable[[], tuple[Device, str]]) -> dict[str, Any]:
+    try:
+        device, detail = start()
+        with device.working():
+            rows, values = Rows(2, width=500), np.arange(1000, dtype=np.int32)
+            result = device.get(move(device, rows, rows, device.put(values), [Move("Reverse")], len(values)))
+        if not np.array_equal(result, values.reshape(2, -1)[:, ::-1].ravel()):
+            raise RunError("a test kernel gives a wrong result")
+    except (RunError, MemoryError) as error:
+        cause, hint = (error.cause, error.hint) if isinstance(error, RunError) else ("its memory is full", None)
+        return {"name": name, "works": False, "detail": cause, "hint": hint}
+    return {"name": name, "works": True, "detail": detail, "hint": None}
+
+
+def _text(findings: dict[str, Any]) -> str:
+    lines = [", ".join(f"{name} {version}" for name, version in findings["versions"].items())]
+    for device in findings["devices"]:
+        lines.append(f"{device['name']:8}{'works' if device['works'] else 'does not work'}: {device['detail']}")
+        lines += [f"{'':8}{device['hint']}"] if device["hint"] else []
+    lines.append(f"compiled kernels are kept in {findings['kernel_cache'] or 'no folder: none is writable'}")
+    return "\n".join(lines)

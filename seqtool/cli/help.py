@@ -1,0 +1,101 @@
+"""--help, from the verbs' docstrings, options and examples."""
+
+import inspect
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from click import HelpFormatter
+
+from seqtool.cli.options import CommandOptions
+from seqtool.options import Option
+from seqtool.verbs import VERBS, verb_class
+from seqtool.verbs.base import Example, ResultVerb
+
+_ABOUT = "Pad, cut, mask and reshape ragged sequences from file to file, on the GPU or the CPU."
+_EXAMPLES = """\
+\b
+seqtool pad --eos 50256 --to 128 --overflow truncate docs.parquet --keep input_ids -o out.npy
+seqtool slice --last 50 then pad --to 50 --side left history/ -o out.parquet"""
+_OTHER_COMMANDS = [("doctor", "Say which devices work, and why not.")]
+_STATUSES = "Exit status: 0 done, 1 the run failed, 2 the command is wrong, 3 the data is bad."
+_VALUES = (
+    "V is a number, nan, inf, true, null, text, a JSON list or @FILE.npy. For one column of several, write COL=V. "
+    "Run options, such as -o, may stand anywhere: see seqtool --help."
+)
+
+
+def main_help() -> str:
+    page = _page("", "VERB [OPTIONS] [then VERB [OPTIONS]]... [INPUT]... [-o OUTPUT]", _ABOUT)
+    with page.section("Examples"):
+        page.write_text(_EXAMPLES)
+    with page.section("Verbs (seqtool VERB --help says more)"):
+        page.write_dl([(name, summary_of(name)) for name in VERBS])
+    with page.section("Other commands"):
+        page.write_dl(_OTHER_COMMANDS)
+    _write_options(page, "Run options", CommandOptions.options())
+    page.write_paragraph()
+    page.write_text(_STATUSES)
+    return page.getvalue().rstrip()
+
+
+def verb_help(name: str) -> str:
+    verb = verb_class(name)
+    bare = "".join(f" {it.kind.metavar}" for it in verb.options() if not it.flag)
+    page = _page(name, f"{bare} [OPTIONS] [then VERB ...] [INPUT]... [-o OUTPUT]".strip(), inspect.getdoc(verb) or "")
+    shared = {it.field for it in ResultVerb.options()}
+    options = sorted(verb.options(), key=lambda it: it.field in shared)
+    _write_options(page, "Options", options)
+    with page.section("Examples" if len(verb.examples) > 1 else "Example"):
+        page.write_text("\n\n".join("\b\n" + example_text(example) for example in verb.examples))
+    if any(it.kind.metavar == "V" for it in options):
+        page.write_paragraph()
+        page.write_text(_VALUES)
+    return page.getvalue().rstrip()
+
+
+def command_help(name: str, usage: str, about: str, options: Sequence[Option]) -> str:
+    page = _page(name, usage, about)
+    _write_options(page, "Options", options)
+    return page.getvalue().rstrip()
+
+
+def summary_of(name: str) -> str:
+    return (inspect.getdoc(verb_class(name)) or "").split("\n")[0]
+
+
+def option_row(option: Option) -> tuple[str, str]:
+    flags = ", ".join(flag for flag in (option.short, option.flag) if flag)
+    has_default = option.default not in (None, False, 0, (), "-")
+    return f"{flags} {option.kind.metavar}".strip(), option.help + f" [default: {option.default}]" * has_default
+
+
+def example_text(example: Example) -> str:
+    before, after = _table(example.before), _table(example.after)
+    width = max(map(len, before))
+    lines = [f"seqtool {example.step}"]
+    for row in range(max(len(before), len(after))):
+        left, right = (table[row] if row < len(table) else "" for table in (before, after))
+        lines.append(f"  {left:{width}}  {'->' if row == 1 else '  '}  {right}".rstrip())
+    return "\n".join(lines)
+
+
+def _table(columns: Mapping[str, list[Any]]) -> list[str]:
+    texts = [[name, *map(json.dumps, rows)] for name, rows in columns.items()]
+    widths = [max(map(len, column)) for column in texts]
+    return ["  ".join(map(str.ljust, row, widths)) for row in zip(*texts, strict=True)]
+
+
+def _page(name: str, usage: str, about: str) -> HelpFormatter:
+    page = HelpFormatter(max_width=110)
+    page.write_usage(f"seqtool {name}".strip(), usage)
+    page.write_paragraph()
+    with page.indentation():
+        page.write_text(about)
+    return page
+
+
+def _write_options(page: HelpFormatter, title: str, options: Sequence[Option]) -> None:
+    if options:
+        with page.section(title):
+            page.write_dl([option_row(it) for it in options])

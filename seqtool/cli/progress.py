@@ -1,0 +1,56 @@
+"""A progress bar on standard error."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from seqtool.cli.terminal import say, size_text
+from seqtool.engine.runner import Observer
+
+# A log gets a line this often, in place of a bar.
+LOG_SECONDS = 10
+
+
+class _Bar(Observer):
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._task = progress.add_task("", total=None, figures="", visible=False)
+        self._total: int | None = None
+        self._rows = self._bytes = 0
+        self._began = self._logged = time.monotonic()
+
+    def begin_pass(self, rows: int | None, is_survey: bool) -> None:
+        self._total, self._rows, self._bytes, self._began = rows, 0, 0, time.monotonic()
+        self._progress.reset(self._task, total=rows, description="first pass" * is_survey, visible=True, figures="")
+
+    def advance(self, rows: int, size: int) -> None:
+        self._rows += rows
+        self._bytes += size
+        now = time.monotonic()
+        total = "" if self._total is None else f" of {self._total:,}"
+        figures = f"{self._rows:,}{total} rows, {size_text(self._bytes / max(now - self._began, 1e-3))}/s"
+        self._progress.update(self._task, completed=self._rows, figures=figures)
+        if not self._progress.console.is_terminal and now - self._logged >= LOG_SECONDS:
+            self._logged = now
+            left = self._progress.tasks[0].time_remaining
+            say(figures + ("" if left is None else f", {left:.0f} s left"), self._progress.console.file)  # type: ignore[arg-type]
+
+
+@contextlib.contextmanager
+def progress_bar(forced: bool) -> Iterator[Observer]:
+    """Off a terminal, where it has to be `forced`, its last state stays."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TextColumn("{task.fields[figures]}"),
+        TimeRemainingColumn(),
+    )
+    transient = console.is_terminal or not forced
+    with Progress(
+        *columns, console=console, transient=transient, redirect_stdout=False, redirect_stderr=False
+    ) as progress:
+        yield _Bar(progress)

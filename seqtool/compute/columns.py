@@ -1,0 +1,85 @@
+"""Whole columns through the primitives: values, null cells and pool together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqtool.compute.layout import Rows
+from seqtool.compute.move import COPY, CellMap, Move, measure, move
+from seqtool.data.cell import Cell
+from seqtool.data.column import Column, HostArray, offsets_of
+from seqtool.devices.base import Device
+
+# A move, and the cell that it fills with.
+FilledMove = tuple[Move, Cell | None]
+
+
+def move_planes(
+    device: Device,
+    column: Column,
+    source: Rows,
+    target: Rows,
+    moves: Sequence[FilledMove],
+    cells: int,
+    inner: tuple[HostArray, Cell | None] | None = None,
+) -> Column:
+    """Moves a column's values and nulls alike, and leaves its offsets alone. `inner` is a CellMap's parts and fill."""
+    pool, fills = column.pool, []
+    for fill in [*(fill for _, fill in moves), inner[1] if inner else None]:
+        if fill is not None:
+            fill, pool = fill.added_to(pool)
+        fills.append(fill)
+
+    def moved(plane: object, pattern: str) -> object:
+        patterns = [None if fill is None else getattr(fill, pattern) for fill in fills]
+        filled = [Move(*step[:3], fill) for (step, _), fill in zip(moves, patterns, strict=False)]
+        return move(device, source, target, plane, filled, cells, inner and CellMap(inner[0], patterns[-1]))
+
+    nulls = column.nulls
+    if nulls is None and any(fill is not None and fill.nulls is not None for fill in fills):
+        nulls = device.zeros(column.values.shape, np.uint8)
+    values = moved(column.values, "pattern")
+    result = column._replace(values=values, nulls=None if nulls is None else moved(nulls, "null_pattern"), pool=pool)
+    if pool is not column.pool:
+        # These fills were made for this chunk alone, and are freed on return.
+        device.wait()
+    return result
+
+
+def with_null_rows(device: Device, column: Column, null_rows: HostArray | None) -> Column:
+    """The sequence column with these rows null, and so without their cells."""
+    if null_rows is None or not null_rows.any():
+        return column._replace(null_rows=None)
+    source = Rows.between(column.offsets)
+    measured = measure(device, source, device.put(null_rows), [COPY])
+    if measured.cells[-1] < len(column.values):
+        column = move_planes(device, column, source, Rows.between(measured.offsets), [], measured.cells[-1])
+    return column._replace(offsets=measured.offsets, null_rows=null_rows)
+
+
+def take_rows(device: Device, column: Column, rows: HostArray) -> Column:
+    """The rows at these int64 positions, which may repeat."""
+    null_rows = None if column.null_rows is None else column.null_rows[rows]
+    if column.offsets is None:
+        source = Rows(len(rows), starts=device.put(rows), ends=device.put(rows + 1))
+        return move_planes(device, column, source, Rows(len(rows), width=1), [], len(rows))._replace(
+            null_rows=null_rows
+        )
+    old = device.get(column.offsets)
+    starts, ends = old[rows], old[rows + 1]
+    on_host = offsets_of(ends - starts)
+    source, offsets = Rows(len(rows), starts=device.put(starts), ends=device.put(ends)), device.put(on_host)
+    taken = move_planes(device, column, source, Rows.between(offsets), [], int(on_host[-1]))
+    return taken._replace(offsets=offsets, null_rows=null_rows)
+
+
+def first_cells(column: Column, cells: int) -> Column:
+    """Cuts off the room that the column's buffers have beyond its cells."""
+    if len(column.values) == cells:
+        return column
+    return column._replace(values=column.values[:cells], nulls=None if column.nulls is None else column.nulls[:cells])
+
+
+def either_null(*masks: HostArray | None) -> HostArray | None:
+    given = [mask for mask in masks if mask is not None]
+    return None if not given else given[0] if len(given) == 1 else np.logical_or.reduce(given)

@@ -1,0 +1,188 @@
+"""A fused chain of the operators in kernels/common/ops.h: a pass over the lengths, and a pass over the cells."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from seqtool import _native
+from seqtool.compute import tuning
+from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, unit_of
+from seqtool.data.column import Array, HostArray
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST, Cpu
+from seqtool.devices.gpu import THREADS, Gpu
+
+# The most runs that each operator adds to a row, in the order of their codes.
+OP_CUTS: dict[str, int] = _native.OP_CUTS
+_OP_CODES = {name: code for code, name in enumerate(OP_CUTS)}
+TILE_ALIGNMENT = 128  # bytes, as in kernels/cuda/tiles.cuh
+
+
+class Counting(NamedTuple):
+    """An operand that counts the rows: from `number`, or with `wraps` from 0 and modulo `number`."""
+
+    number: int
+    wraps: bool = False
+
+
+# A constant, a count, or an integer array on the device with a number for each row.
+Operand: TypeAlias = int | Counting | Array
+
+
+class Move(NamedTuple):
+    """One operator with its operands. `fill` is a Cell's pattern."""
+
+    op: str
+    a: Operand = 0
+    b: Operand = 0
+    fill: HostArray | None = None
+
+
+COPY = Move("Trim")
+
+
+class CellMap(NamedTuple):
+    """Rearranges each cell. It is cut into equal parts, and `parts` names the source of each, or -1 for `fill`'s."""
+
+    parts: HostArray  # int32
+    fill: HostArray | None = None
+
+
+class Refusal(NamedTuple):
+    row: int
+    move: int
+    too_long: bool
+
+
+class Measurement(NamedTuple):
+    """The output's offsets, at once. Asking for anything else waits for the device."""
+
+    offsets: Array
+    status: Status
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """The lowest row that a move refuses, and of its moves the earliest."""
+        code = self.status.fault()
+        return None if code is None else Refusal(code >> 8, code >> 1 & 127, bool(code & 1))
+
+    @property
+    def cells(self) -> list[int]:
+        """How many go into each move, and last how many come out."""
+        return self.status.words[1:]
+
+
+def measure(device: Device, source: Rows, null_rows: Array | None, moves: Sequence[Move]) -> Measurement:
+    """Null and refused rows get no cells."""
+    reported = len(moves) + 2
+    if source.rows == 0:
+        return Measurement(device.zeros(1, np.int64), Status(device, reported))
+    blocks = blocks_for(source.rows, THREADS * tuning.MEASURE_ROWS_PER_THREAD)
+    status = Status(device, reported, scratch=blocks + 1)
+    offsets = device.empty(source.rows + 1, np.int64)
+    shared = (source.rows, *source.words(device), null_rows, offsets, status.address(0), status.address(1))
+    words = _words(device, moves)
+    if isinstance(device, Gpu):
+        kernel = f"Measure<{_chain(words)}, {tuning.MEASURE_ROWS_PER_THREAD}>"
+        device.launch(kernel, blocks, *shared, status.address(reported), *words)
+    elif isinstance(device, Cpu):
+        device.call("Measure", *shared, np.array(words, np.int64), len(moves))
+    return Measurement(offsets, status)
+
+
+def length_after(length: int, moves: Sequence[Move]) -> int | None:
+    """What moves with constant operands make of one row's length, or None if they refuse it."""
+    measured = measure(HOST, Rows(1, width=length), None, moves)
+    return None if measured.refusal else measured.cells[-1]
+
+
+def move(
+    device: Device,
+    source: Rows,
+    target: Rows,
+    values: Array,
+    moves: Sequence[Move],
+    cells: int,
+    cell_map: CellMap | None = None,
+) -> Array:
+    """Writes the rows that `target` lays out. `cells` is at least their total, and the length of the result."""
+    out = device.empty((cells, *values.shape[1:]), values.dtype)
+    if out.size == 0 or source.rows == 0:
+        return out
+    size = cell_bytes(values)
+    words = _words(device, moves or [COPY])
+    layout = (*source.words(device), *target.words(device), values, out)
+    if isinstance(device, Cpu):
+        mapping = (
+            (None, None, 0, 0) if cell_map is None else (*cell_map, size // len(cell_map.parts), len(cell_map.parts))
+        )
+        device.call("Move", source.rows, *layout, size, *mapping, np.array(words, np.int64), len(words) // 6)
+    elif isinstance(device, Gpu):
+        _launch_move(device, target, layout, words, size, cells, cell_map)
+    return out
+
+
+def _launch_move(
+    gpu: Gpu, target: Rows, layout: tuple[Array, ...], words: list[int], size: int, cells: int, cell_map: CellMap | None
+) -> None:
+    part_bytes = size if cell_map is None else size // len(cell_map.parts)
+    unit = unit_of(part_bytes, gpu.address(layout[-2]))
+    mapping = [None, None]
+    if cell_map is not None:
+        mapping = [_unit_map(gpu, cell_map.parts, part_bytes // unit), None]
+        mapping[1] = None if cell_map.fill is None else gpu.constant(cell_map.fill)
+
+    names = list(OP_CUTS)
+    runs_in_row = 1 + sum(OP_CUTS[names[code]] for code in words[::6])
+    most_rows = min(tuning.MOVE_ROWS, tuning.MOVE_RUNS // runs_in_row)
+    tile_work = (tuning.MOVE_TILE_BYTES - 2 * TILE_ALIGNMENT) // unit
+    row_work = blocks_for(tile_work, most_rows - 2)
+    cell_units = size // unit
+    tiles = blocks_for(cells * cell_units + target.rows * row_work, tile_work)
+    starts = gpu.empty((tiles + 1, 2), np.int64)
+    work = (cell_units, row_work, tile_work, TILE_ALIGNMENT // unit)
+    gpu.for_each("FindTile", tiles + 1, target.rows, *layout[3:6], *work, starts)
+    shape = f"{unit}, {cell_units}, {str(cell_map is not None).lower()}"
+    kernel = f"Move<{_chain(words)}, {shape}, {tuning.MOVE_TILE_BYTES}, {tuning.MOVE_RUNS}, {tuning.MOVE_BATCH}>"
+    gpu.launch(kernel, tiles, *layout, *mapping, starts, *words)
+
+
+def _unit_map(gpu: Gpu, parts: HostArray, units_in_part: int) -> Array:
+    if units_in_part == 1:
+        return gpu.constant(parts)
+    units = parts[:, None] * units_in_part + np.arange(units_in_part, dtype=np.int32)
+    return gpu.put(np.where(parts[:, None] < 0, np.int32(-1), units))
+
+
+def compact_map(sources: HostArray, fill: HostArray | None) -> CellMap:
+    """The map, in the largest parts that it allows, of a cell whose elements come from `sources` (-1 for `fill`)."""
+    flat = sources.reshape(-1)
+    follows = np.where(flat[1:] < 0, flat[:-1] < 0, (flat[1:] == flat[:-1] + 1) & (flat[:-1] >= 0))
+    run_starts = np.append(0, np.flatnonzero(~follows) + 1)
+    part = math.gcd(len(flat), *run_starts.tolist(), *np.maximum(flat[run_starts], 0).tolist())
+    return CellMap(np.ascontiguousarray(flat[::part] // part, np.int32), fill)
+
+
+def _words(device: Device, moves: Sequence[Move]) -> list[int]:
+    """The Step structs of kernels/common/chain.h, six words each."""
+    words: list[int] = []
+    for op, a, b, fill in moves:
+        words += _OP_CODES[op], *_operand(device, a), *_operand(device, b)
+        words.append(0 if fill is None else device.address(device.constant(fill)))
+    return words
+
+
+def _operand(device: Device, operand: Operand) -> tuple[int, int]:
+    if isinstance(operand, int):
+        return 0, operand
+    if isinstance(operand, Counting):
+        return 16 + operand.wraps, operand.number
+    return integer_kind(operand.dtype), device.address(operand)
+
+
+def _chain(words: list[int]) -> str:
+    names = list(OP_CUTS)
+    bound = (f"Bound<{names[words[at]]}, {words[at + 1]}, {words[at + 3]}>" for at in range(0, len(words), 6))
+    return f"Chain<{', '.join(bound)}>"

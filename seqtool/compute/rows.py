@@ -1,0 +1,54 @@
+"""Small jobs on a column's rows."""
+
+import numpy as np
+
+from seqtool.compute.layout import Status
+from seqtool.data.column import Array
+from seqtool.devices.base import Device
+
+
+def lengths_of(device: Device, offsets: Array) -> Array:
+    lengths = device.empty(len(offsets) - 1, np.int32)
+    device.for_each("RowLengths", len(lengths), offsets, lengths)
+    return lengths
+
+
+def length_at(device: Device, offsets: Array, row: int) -> int:
+    start, end = device.get(offsets[row : row + 2]).tolist()
+    return int(end - start)
+
+
+def row_at(device: Device, offsets: Array, cell: int) -> int:
+    """The row that a cell lies in. It copies the offsets, so it is for errors."""
+    return int(np.searchsorted(device.get(offsets), cell, side="right")) - 1
+
+
+def first_unequal_row(device: Device, first: Array, second: Array) -> int | None:
+    """The lowest row to which two columns' offsets give different lengths."""
+    if first is second:
+        return None
+    status = Status(device, 1)
+    device.for_each("CompareLengths", len(first) - 1, first, second, status.address(0))
+    return status.fault()
+
+
+def first_set(device: Device, flags: Array) -> int | None:
+    """The flat position of the first byte that is not 0."""
+    status = Status(device, 1)
+    device.for_each("FindSet", flags.size, flags, status.address(0))
+    return status.fault()
+
+
+def even_offsets(device: Device, rows: int, width: int) -> Array:
+    offsets = device.empty(rows + 1, np.int64)
+    device.for_each("Count", rows + 1, width, offsets)
+    return offsets
+
+
+def scaled_offsets(device: Device, offsets: Array, factor: int) -> Array:
+    """The offsets in elements, where a cell has `factor` of them."""
+    if factor == 1:
+        return offsets
+    scaled = device.empty(len(offsets), np.int64)
+    device.for_each("Scale", len(offsets), offsets, factor, scaled)
+    return scaled

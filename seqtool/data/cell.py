@@ -1,0 +1,47 @@
+"""One cell of a column's type, such as a fill."""
+
+import functools
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data.column import HostArray
+from seqtool.data.types import ColumnType
+
+
+class Cell:
+    """`values`, `nulls` and `pool` are as in a Column of one cell."""
+
+    def __init__(self, values: HostArray, nulls: HostArray | None = None, pool: pa.Array | None = None) -> None:
+        self.values = values
+        self.nulls = nulls if nulls is not None and nulls.any() else None
+        self.pool = pool
+
+    @classmethod
+    def full(cls, kind: ColumnType, number: int | float) -> "Cell":
+        return cls(np.full(kind.cell_shape, number, kind.dtype))
+
+    @classmethod
+    def null(cls, kind: ColumnType) -> "Cell":
+        return cls(np.zeros(kind.cell_shape, kind.dtype), np.ones(kind.cell_shape, np.uint8))
+
+    @functools.cached_property
+    def pattern(self) -> HostArray:
+        """The cell's bytes as kernels take a fill: repeated to at least 16."""
+        return _repeated(self.values)
+
+    @functools.cached_property
+    def null_pattern(self) -> HostArray:
+        return _repeated(np.zeros(self.values.shape, np.uint8) if self.nulls is None else self.nulls)
+
+    def added_to(self, pool: pa.Array | None) -> "tuple[Cell, pa.Array | None]":
+        """A column's pool with this cell's elements at its end, and the cell as indices into that."""
+        if self.pool is None or pool is None:
+            return self, pool if self.pool is None else self.pool
+        joined = pa.concat_arrays([pool, self.pool if self.pool.type == pool.type else self.pool.cast(pool.type)])
+        return Cell(np.asarray(self.values + len(pool)), self.nulls), joined
+
+
+def _repeated(values: HostArray) -> HostArray:
+    data = values.tobytes() or b"\0"
+    return np.frombuffer(data * -(-16 // len(data)), np.uint8).copy()

@@ -1,0 +1,118 @@
+"""From a value as the user gives it to a cell of a column's type. What does not fit is refused, never bent."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data.cell import Cell
+from seqtool.data.column import HostArray
+from seqtool.data.types import ColumnType
+from seqtool.errors import RunError, UsageError
+
+_WORDS = {"null": None, "true": True, "false": False}
+
+
+def default_fill(kind: ColumnType) -> Cell:
+    return Cell.full(kind, 0) if kind.is_numeric else Cell.null(kind)
+
+
+def cell_of(value: Any, kind: ColumnType) -> Cell:
+    """`value` is text from the command line, a Python value, or an array. One element fills a whole cell."""
+    if isinstance(value, str) and value.startswith("@") and (value.endswith(".npy") or not kind.is_pooled):
+        value = load_array(value[1:])
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype == kind.dtype and value.shape == kind.cell_shape and not kind.is_pooled:
+            return Cell(np.array(value, order="C"))
+        value = value.tolist()
+    elif isinstance(value, str):
+        value = _parsed(value, kind)
+
+    elements: list[Any] = []
+    depths: list[int] = []
+    _flatten(value, kind, 0, elements, depths)
+    nulls = np.array(depths, np.uint8).reshape(kind.cell_shape)
+    if kind.is_pooled:
+        indices = np.arange(len(elements), dtype=np.int64).reshape(kind.cell_shape)
+        return Cell(indices, nulls, None if all(depths) else _pool(elements, kind.element))
+    numbers = [0 if element is None else _number(element, kind) for element in elements]
+    return Cell(np.array(numbers, kind.dtype).reshape(kind.cell_shape), nulls)
+
+
+def load_array(path: str) -> HostArray:
+    """A .npy file that an option names, C-contiguous and in native byte order."""
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except FileNotFoundError as error:
+        raise UsageError(f"the file {path!r} does not exist") from error
+    except OSError as error:
+        raise RunError(f"cannot read it: {error.strerror or error}", path=path) from error
+    except (ValueError, EOFError) as error:
+        raise UsageError("it is not a whole .npy file of numbers", path=path) from error
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise UsageError("it is not a .npy file of numbers or bools", path=path)
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _parsed(text: str, kind: ColumnType) -> Any:
+    if text == "null":
+        return None
+    is_nested = pa.types.is_nested(kind.element)
+    if not is_nested and not (text.lstrip().startswith("[") and (kind.cell_shape or not kind.is_pooled)):
+        return text
+    import json
+
+    try:
+        # A fraction stays text, so that an integer type can judge it exactly.
+        return json.loads(text, parse_float=float if kind.is_pooled else str)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{text!r} is not valid JSON: {error}") from error
+
+
+def _flatten(value: Any, kind: ColumnType, depth: int, elements: list[Any], depths: list[int]) -> None:
+    shape = kind.cell_shape[depth:]
+    is_list = isinstance(value, list | tuple)
+    if value is None or (not is_list and (depth == 0 or not shape)) or (not shape and pa.types.is_nested(kind.element)):
+        elements += [value] * math.prod(shape)
+        depths += [depth + 1 if value is None else 0] * math.prod(shape)
+    elif is_list and shape and len(value) == shape[0]:
+        for entry in value:
+            _flatten(entry, kind, depth + 1, elements, depths)
+    else:
+        wanted = f"the shape {list(kind.cell_shape)}" if kind.cell_shape else "one element"
+        raise UsageError(f"the value does not match a cell, which has {wanted}")
+
+
+def _number(value: Any, kind: ColumnType) -> int | float:
+    from decimal import Decimal, InvalidOperation
+
+    dtype = kind.dtype
+    given: Any = _WORDS.get(value.lower(), value) if isinstance(value, str) else value
+    try:
+        exact = Decimal(given.item() if isinstance(given, np.generic) else given)
+        rounded = float(exact)
+    except (InvalidOperation, TypeError, ValueError) as error:
+        raise UsageError(f"{value!r} is not a number") from error
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            if exact.is_finite() and np.isinf(dtype.type(rounded)):
+                raise UsageError(f"{value} does not fit {dtype}, whose largest value is {np.finfo(dtype).max}")
+        return rounded
+    low, high = (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    if not exact.is_finite() or not low <= exact <= high or exact != int(exact):
+        raise UsageError(f"{value} does not fit {dtype}, which holds whole numbers from {low} to {high}")
+    return int(exact)
+
+
+def _pool(elements: list[Any], element: pa.DataType) -> pa.Array:
+    if pa.types.is_struct(element):
+        for entry in elements:
+            if isinstance(entry, dict) and (extra := entry.keys() - set(element.names)):
+                raise UsageError(f"{element} has no field {min(extra)!r}")
+    try:
+        if pa.types.is_decimal(element):
+            return pa.array([None if entry is None else str(entry) for entry in elements], pa.string()).cast(element)
+        return pa.array(elements, element)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise UsageError(f"the value does not fit {element}: {error}") from error

@@ -1,0 +1,147 @@
+"""Runs whole jobs. One runner has one set of threads, buffers and devices, however many jobs it runs."""
+
+import contextlib
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Protocol
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.from_arrow import as_column
+from seqtool.data.types import Schema
+from seqtool.devices import choose
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import Cpu
+from seqtool.engine.alignment import AlignmentWatch
+from seqtool.engine.flow import Flow
+from seqtool.engine.report import Report, dropped_shares, step_reports
+from seqtool.errors import DataError
+from seqtool.formats.inputs import Input, InputOptions, open_input
+from seqtool.formats.outputs import OutputOptions, plan_output
+from seqtool.plan.plan import Plan, make_plan
+from seqtool.run_options import RunOptions
+from seqtool.runtime.resources import Resources
+from seqtool.stages.base import Run
+from seqtool.verbs.base import Verb
+
+# A GPU costs about a second to start, and its operators save little while the CPU does the reading and writing.
+GPU_REPAYS_FROM_BYTES: int | None = None
+
+
+class Sink(Protocol):
+    description: str
+
+    def write(self, chunks: Iterable[Chunk], resources: Resources) -> int: ...
+
+
+# A path, or what makes a sink for a schema.
+Destination = str | Callable[[Schema], Sink]
+
+
+class Observer:
+    """Hears how far a run has read. Calls may come from any thread."""
+
+    def begin_pass(self, rows: int | None, is_survey: bool) -> None:
+        pass
+
+    def advance(self, rows: int, size: int) -> None:
+        pass
+
+
+class Runner:
+    def __init__(self, options: RunOptions, observer: Observer | None = None) -> None:
+        self.options = options
+        self.resources = Resources(options.threads, options.memory, options.chunk_rows)
+        self._observer = observer or Observer()
+        self._cpu = Cpu(self.resources.buffers)
+        self._gpu: Future[Device] | None = None
+        if options.device.startswith("cuda"):
+            self._gpu = choose.start_gpu(options.device, options.device_memory)
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.resources.__exit__(kind, error, None)
+
+    def device(self) -> Device:
+        """Waits for a GPU that is still starting."""
+        return self._cpu if self._gpu is None else self._gpu.result()
+
+    def open(self, verbs: Sequence[Verb], paths: Sequence[str]) -> contextlib.AbstractContextManager[Input]:
+        options = self.options
+        extra = tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in options.with_)
+        rereadable = any(verb.reads_twice for verb in verbs)
+        return open_input(paths, InputOptions(options.lengths_from, options.offsets_from, extra), rereadable)
+
+    def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:
+        from seqtool.plan.explain import explain
+
+        plan = make_plan(verbs, source.schema, self.options)
+        self._choose_device(source)
+        writing = self._sink(output, plan).description
+        return explain(plan, source.schema, source.description, writing, self.device().description)
+
+    def run(self, verbs: Sequence[Verb], source: Input, output: Destination, shard: str = "") -> Report:
+        began = time.perf_counter()
+        plan = make_plan(verbs, source.schema, self.options)
+        sink = self._sink(output, plan)
+        self._choose_device(source)
+        if plan.needs_survey:
+            sink = self._sink(output, plan := self.surveyed(verbs, source, shard))
+        run = Run(self.device, self.resources, {}, shard)
+        flow, alignment = Flow(plan, run), AlignmentWatch(plan, source.schema)
+
+        def results() -> Generator[Chunk, None, None]:
+            yield from alignment.watch_output(flow.stream(alignment.watch_input(self._read(source, plan))))
+            # Here an error still keeps the output from appearing.
+            self.device()
+            self._check_dropped(dropped_shares(plan, run.tally))
+
+        size = sink.write(results(), self.resources)
+        device, steps = self.device(), step_reports(plan, run.tally, flow.rows_after)
+        counts = (flow.rows_in, flow.rows_out, size, steps, dropped_shares(plan, run.tally))
+        warnings = plan.warnings + alignment.warnings()
+        return Report(device.name, device.description, time.perf_counter() - began, *counts, warnings)
+
+    def surveyed(self, verbs: Sequence[Verb], source: Input, shard: str = "") -> Plan:
+        """The final plan, after a pass over the input for each step that needs one."""
+        largest: dict[str, int] = {}
+        while (plan := make_plan(verbs, source.schema, self.options, largest)).is_survey:
+            largest |= dict.fromkeys(plan.schema.types, 0)
+            for chunk in self.stream(plan, source, shard):
+                for name in plan.schema.types:
+                    largest[name] = max(largest[name], int(as_column(chunk.columns[name]).values.max()))
+        return plan
+
+    def stream(self, plan: Plan, source: Input, shard: str = "", to_host: bool = True) -> Generator[Chunk, None, None]:
+        return Flow(plan, Run(self.device, self.resources, {}, shard)).stream(self._read(source, plan), to_host)
+
+    def _read(self, source: Input, plan: Plan) -> Iterator[Chunk]:
+        known = [rows for rows in (source.rows, plan.row_limit) if rows is not None]
+        self._observer.begin_pass(min(known, default=None), plan.is_survey)
+        with contextlib.closing(source.chunks(plan.reads, self.resources, plan.row_limit)) as chunks:
+            for chunk in chunks:
+                self._observer.advance(chunk.rows, chunk.nbytes)
+                yield chunk
+
+    def _sink(self, output: Destination, plan: Plan) -> Sink:
+        if not isinstance(output, str):
+            return output(plan.schema)
+        it = self.options
+        return plan_output(
+            output, OutputOptions(it.format, it.compression, it.row_group_size, it.lengths_out), plan.schema
+        )
+
+    def _choose_device(self, source: Input) -> None:
+        is_large = GPU_REPAYS_FROM_BYTES is not None and (source.size or 0) >= GPU_REPAYS_FROM_BYTES
+        if self.options.device == "auto" and self._gpu is None and is_large and choose.has_driver():
+            self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)
+
+    def _check_dropped(self, shares: dict[str, float]) -> None:
+        limit = self.options.max_dropped
+        for name, share in shares.items():
+            # The margin absorbs rounding, and is less than one cell in a trillion.
+            if limit is not None and share > limit / 100 + 1e-14:
+                cause = f"the chain drops {100 * share:.4g}% of its cells, more than --max-dropped {limit:g}"
+                raise DataError(cause, hint="Keep more, or raise the limit. --report counts each step's.", column=name)

@@ -1,0 +1,91 @@
+"""Takes chunks through neighbouring chunk stages, many at once, and gives them back in order."""
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.column import AnyColumn, Column
+from seqtool.data.from_arrow import row_offsets
+from seqtool.errors import DataError, RunError
+from seqtool.stages.base import ChunkStage, Run
+from seqtool.stages.tally import Tally, add_tally
+from seqtool.stages.work import Work
+
+
+class Outcome(NamedTuple):
+    """The results of a chunk's rows up to its first bad one, and that row's error."""
+
+    results: list[tuple[Chunk, Tally]]
+    error: DataError | None = None
+
+
+class Segment:
+    """Only its last stage may change the rows, so a row has one number throughout."""
+
+    def __init__(self, stages: Sequence[ChunkStage], run: Run, to_host: bool = True) -> None:
+        self._stages = stages
+        self._run = run
+        self._to_host = to_host
+        self._reads = {name for stage in stages for name in stage.reads}
+
+    def stream(self, chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
+        pieces = (piece for chunk in chunks for piece in self._cut(chunk))
+        outcomes = self._run.resources.map(lambda piece: self._process(piece[0]), pieces, lambda piece: piece[1])
+        del chunks, pieces
+        with contextlib.closing(outcomes):
+            for results, error in outcomes:
+                for chunk, tally in results:
+                    add_tally(self._run.tally, tally)
+                    yield chunk
+                # Only now, so that a `head` which the good rows satisfy never sees it.
+                if error is not None:
+                    raise error
+
+    def _cut(self, chunk: Chunk) -> Iterable[tuple[Chunk, int]]:
+        """Cuts by the bytes that come out, which a step can make a thousand times those that go in."""
+        resources = self._run.resources
+        cells = {name: _cells(column) for name, column in chunk.columns.items() if name in self._reads}
+        made = sum(stage.forecast(chunk.rows, cells) for stage in self._stages)
+        if chunk.rows > 1 and made > 2 * resources.chunk_bytes:
+            count = min(chunk.rows, -(-made // resources.chunk_bytes))
+            edges = (chunk.rows * piece // count for piece in range(count + 1))
+            return (piece for start, stop in itertools.pairwise(edges) for piece in self._cut(chunk.slice(start, stop)))
+        if chunk.rows == 1 and made + chunk.nbytes > resources.memory:
+            cause = f"the row needs {made + chunk.nbytes:,} bytes, and the memory budget is {resources.memory:,}"
+            raise RunError(cause, hint="Raise --memory.", path=chunk.origin.path, row=chunk.origin.file_row(0))
+        return [(chunk, made + chunk.nbytes)]
+
+    def _process(self, chunk: Chunk) -> Outcome:
+        device = self._run.get_device()
+        work = Work(chunk, device, self._run.shard)
+        try:
+            with device.working():
+                for stage in self._stages:
+                    stage.run(work)
+                return Outcome([(work.finish(self._stages[-1].needed_after, self._to_host), work.tally)])
+        except DataError as error:
+            if work.failed_row is None:
+                raise
+            # A later stage may refuse an earlier row. The lowest is reported, whatever the chunk size.
+            earlier = self._process(chunk.slice(0, work.failed_row)) if work.failed_row else Outcome([])
+            return Outcome(earlier.results, earlier.error or error)
+        except MemoryError as error:
+            if chunk.rows == 1:
+                cause = f"even one row does not fit in the memory of {device.description}"
+                hint = "Raise --memory or --device-memory, or use --device cpu."
+                raise RunError(cause, hint=hint, path=chunk.origin.path, row=chunk.origin.file_row(0)) from error
+        del work
+        first = self._process(chunk.slice(0, chunk.rows // 2))
+        second = Outcome([], first.error) if first.error else self._process(chunk.slice(chunk.rows // 2, chunk.rows))
+        return Outcome(first.results + second.results, second.error)
+
+
+def _cells(column: AnyColumn) -> int:
+    if isinstance(column, Column):
+        return len(column.values)
+    if column.type.is_sequence:
+        return int(row_offsets(column)[-1])
+    # A guess at the cells of the lists inside a struct.
+    return column.nbytes // 8 if column.type.is_pooled else column.rows

@@ -1,0 +1,216 @@
+"""Options are declared once, as the fields of a class, and serve the command line, its help and Python alike."""
+
+import dataclasses
+import operator
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, dataclass_transform
+
+from seqtool.errors import UsageError, did_you_mean
+
+MAX_COUNT = 2**31 - 1  # of cells in a row
+INT64_MAX = 2**63 - 1
+
+
+class Repeated(tuple[str, ...]):
+    """The words of an option that the command line may give several times."""
+
+
+class Kind(NamedTuple):
+    """What an option takes. `convert` accepts a word or a Python value, and raises ValueError with what it wanted."""
+
+    metavar: str  # empty for a flag
+    convert: Callable[[Any], Any]
+    repeats: bool = False
+
+
+class Option(NamedTuple):
+    field: str
+    flag: str  # empty for one that is given as a bare word
+    short: str | None
+    kind: Kind
+    help: str
+    default: Any
+
+
+def option(kind: Kind, help: str, *, default: Any = None, short: str | None = None, flag: str | None = None) -> Any:
+    return dataclasses.field(default=default, metadata={"option": (flag, short, kind, help, default)})
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(option,))
+class Options:
+    """A subclass is a frozen dataclass whose `option` fields are checked and converted when it is made."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+    @classmethod
+    def options(cls) -> list[Option]:
+        declared = [(field.name, field.metadata["option"]) for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+        return [Option(name, flag_of(name) if flag is None else flag, *rest) for name, (flag, *rest) in declared]
+
+    def __post_init__(self) -> None:
+        for it in self.options():
+            if (given := getattr(self, it.field)) is it.default:
+                continue
+            try:
+                object.__setattr__(self, it.field, it.default if given is None else it.kind.convert(given))
+            except (TypeError, ValueError) as error:
+                raise UsageError(f"{it.flag or it.kind.metavar} takes {error}, not {given!r}") from None
+        self.check()
+
+    def check(self) -> None:
+        """Raises a UsageError where options do not go together."""
+
+    def given(self, *fields: str) -> list[str]:
+        """The flags of those among the fields that differ from their defaults."""
+        return [
+            it.flag for it in self.options() if it.field in fields and _differs(getattr(self, it.field), it.default)
+        ]
+
+    def words(self) -> list[str]:
+        """The options as a command line spells them."""
+        words: list[str] = []
+        for it in self.options():
+            if _differs(value := getattr(self, it.field), it.default):
+                flag = [it.flag] if it.flag else []
+                words += (
+                    [word for text in _spelled(value, it.kind) for word in (*flag, text)] if it.kind.metavar else flag
+                )
+        return words
+
+    def __str__(self) -> str:
+        return shlex.join(self.words())
+
+    def __repr__(self) -> str:
+        values = [(it.field, getattr(self, it.field), it.default) for it in self.options()]
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v, default in values if _differs(v, default))})"
+
+
+def flag_of(field: str) -> str:
+    return "--" + field.rstrip("_").replace("_", "-")
+
+
+def _differs(value: Any, default: Any) -> bool:
+    return value is not default and not (type(value) is type(default) and value == default)
+
+
+def _spelled(value: Any, kind: Kind) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{name}={text}" for name, entry in value.items() for text in _spelled(entry, kind)]
+    if isinstance(value, Repeated):
+        return list(value)
+    if isinstance(value, tuple) and kind is not VALUE:
+        return [",".join(map(str, value))]
+    if isinstance(value, str):
+        return [value]
+    import json
+
+    return [json.dumps(value, default=lambda array: array.tolist())]
+
+
+def _integer(value: Any, low: int, high: int, wanted: str) -> int:
+    try:
+        is_text = isinstance(value, str) and re.fullmatch(r"[+-]?\d{1,30}", value, re.ASCII)
+        number = int(value) if is_text else operator.index(value)
+    except TypeError:
+        raise ValueError(wanted) from None
+    if not low <= number <= high:
+        raise ValueError(wanted)
+    return number
+
+
+def whole_number(low: int, high: int = MAX_COUNT) -> Kind:
+    wanted = "a 64-bit whole number" if low < 0 else f"a whole number from {low} to {high}"
+    return Kind("N", lambda value: _integer(value, low, high, wanted))
+
+
+def or_word(kind: Kind, word: str) -> Kind:
+    def convert(value: Any) -> Any:
+        try:
+            return value if isinstance(value, str) and value == word else kind.convert(value)
+        except ValueError as error:
+            raise ValueError(f"{error}, or {word!r}") from None
+
+    return Kind(f"{kind.metavar}|{word}", convert)
+
+
+def or_column(kind: Kind) -> Kind:
+    """Digits are a number, and any other word is a column."""
+
+    def convert(value: Any) -> Any:
+        is_name = isinstance(value, str) and not re.fullmatch(r"[+-]?\d+(,\s*[+-]?\d+)*", value, re.ASCII)
+        return value if is_name else kind.convert(value)
+
+    return Kind(f"{kind.metavar}|COL", convert)
+
+
+def list_of(kind: Kind) -> Kind:
+    def convert(value: Any) -> tuple[Any, ...]:
+        entries = value.split(",") if isinstance(value, str) else value if hasattr(value, "__len__") else [value]
+        return tuple(kind.convert(entry.strip() if isinstance(entry, str) else entry) for entry in entries)
+
+    return Kind(f"{kind.metavar},{kind.metavar}..", convert)
+
+
+def choice(*words: str) -> Kind:
+    def convert(value: Any) -> str:
+        if value not in words:
+            suggestion = did_you_mean(str(value), words).strip().lower()
+            raise ValueError(f"one of {', '.join(words)}" + (f" ({suggestion})" if suggestion else ""))
+        return str(value)
+
+    return Kind("|".join(words), convert)
+
+
+def text(metavar: str) -> Kind:
+    def convert(value: Any) -> str:
+        if not isinstance(value, str | os.PathLike):
+            raise ValueError("text")
+        return os.fsdecode(value)
+
+    return Kind(metavar, convert)
+
+
+def texts(metavar: str) -> Kind:
+    def convert(value: Any) -> Repeated:
+        entries = [f"{name}={entry}" for name, entry in value.items()] if isinstance(value, Mapping) else value
+        return Repeated(map(text("").convert, [entries] if isinstance(entries, str | os.PathLike) else entries))
+
+    return Kind(metavar, convert, repeats=True)
+
+
+def _size(value: Any) -> int:
+    wanted = "a size such as 512M or 2GiB"
+    if not isinstance(value, str):
+        return _integer(value, 1, INT64_MAX, wanted)
+    if not (match := re.fullmatch(r"(\d{1,19}(?:\.\d+)?)\s*(?:([kmgt])(i?b)?|b?)", value.strip().lower(), re.ASCII)):
+        raise ValueError(wanted)
+    base = 1000 if match[3] == "b" else 1024
+    return _integer(int(float(match[1]) * base ** " kmgt".index(match[2] or " ")), 1, INT64_MAX, wanted)
+
+
+def _percent(value: Any) -> float:
+    try:
+        if 0 <= (percent := float(value.removesuffix("%") if isinstance(value, str) else value)) <= 100:
+            return percent
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("a percentage from 0 to 100")
+
+
+FLAG = Kind("", bool)
+COUNT = whole_number(0)
+POSITIVE = whole_number(1)
+INTEGER = whole_number(-INT64_MAX, INT64_MAX - 1)
+SIZE = Kind("SIZE", _size)
+PERCENT = Kind("PERCENT", _percent)
+NAME = text("NAME")
+COLUMN = text("COL")
+COLUMNS = texts("A,B")
+PATH = text("PATH")
+SIDE = choice("right", "left")
+# A cell. Only a column's type can judge it, so it is kept as given: a word, a Python value, or a dict by column.
+VALUE = Kind("V", lambda value: value, repeats=True)

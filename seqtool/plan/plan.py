@@ -1,0 +1,96 @@
+"""A checked chain: its stages, the columns that it reads, and the schema that it writes."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from seqtool.data.types import Schema
+from seqtool.errors import SeqtoolError, UsageError
+from seqtool.plan.planner import Planner, SurveyNeeded
+from seqtool.run_options import RunOptions
+from seqtool.stages.base import ChunkStage, Stage
+from seqtool.stages.head import HeadStage
+from seqtool.stages.tally import Step
+
+MAX_STEPS = 1000
+
+
+class Plannable(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def plan(self, planner: Planner) -> None: ...
+
+
+class Plan(NamedTuple):
+    steps: list[Step]
+    stages: list[Stage]
+    reads: list[str]
+    schema: Schema
+    lineage: Mapping[int, Mapping[str, list[str]]]
+    warnings: list[str]
+    # It must be made again, once its surveys have been run.
+    needs_survey: bool = False
+    # It is itself a survey: the caller finds the largest value of each of its columns.
+    is_survey: bool = False
+
+    @property
+    def row_limit(self) -> int | None:
+        """How many of the input's rows can matter."""
+        for stage in self.stages:
+            if isinstance(stage, HeadStage):
+                return stage.rows
+            if stage.changes_rows or not isinstance(stage, ChunkStage):
+                break
+        return None
+
+
+def make_plan(
+    verbs: Sequence[Plannable], schema: Schema, options: RunOptions, surveyed: Mapping[str, int] | None = None
+) -> Plan:
+    """With `surveyed`, the result is the next survey, for as long as one is missing."""
+    if len(verbs) > MAX_STEPS:
+        raise UsageError(f"a chain may have at most {MAX_STEPS} steps, and this has {len(verbs)}")
+    planner = Planner(schema, surveyed)
+    steps = [Step(number, verb.name) for number, verb in enumerate(verbs, 1)]
+    if options.null_rows != "keep" or options.null_fill is not None:
+        from seqtool.plan.reading import plan_nulls
+
+        plan_nulls(planner, options.null_rows, options.null_fill)
+    for step, verb in zip(steps, verbs, strict=True):
+        planner.begin(step)
+        try:
+            verb.plan(planner)
+            planner.end()
+        except SurveyNeeded as survey:
+            return _finished(planner, schema, steps, survey.names, [])._replace(is_survey=True)
+        except SeqtoolError as error:
+            error.step = str(step)
+            raise
+    planner.begin(Step(0, "writing"))
+    return _finished(planner, schema, steps, _written(planner, options), _warnings(planner, options))
+
+
+def _written(planner: Planner, options: RunOptions) -> list[str]:
+    dropped = planner.names(options.drop)
+    if inside := [name for name in dropped if name not in planner.visible]:
+        raise UsageError("--drop takes whole columns", hint="Name the fields to write with --keep.", column=inside[0])
+    names = [name for name in (planner.names(options.keep) or planner.visible) if name not in dropped]
+    if planner.visible and not names:
+        raise UsageError("--drop leaves no column to write")
+    return names
+
+
+def _warnings(planner: Planner, options: RunOptions) -> list[str]:
+    return [] if options.keep else [f"{why}: {', '.join(map(repr, names))}" for names, why in planner.vanished if names]
+
+
+def _finished(planner: Planner, source: Schema, steps: list[Step], written: list[str], warnings: list[str]) -> Plan:
+    needed, stages = written, []
+    for stage in reversed(planner.stages):
+        if (before := stage.narrow(needed)) is not None:
+            needed = before
+            stages.append(stage)
+    untouched = {name: field for name, field in planner.untouched.items() if name in written}
+    schema = Schema({name: planner.types[name] for name in written}, source.metadata, untouched)
+    reads = [name for name in source.types if name in needed]
+    return Plan(steps, stages[::-1], reads, schema, planner.lineage, warnings, planner.needs_survey)

@@ -1,0 +1,172 @@
+"""What a verb plans with: the table's columns as they stand before its step, and the stages so far."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from seqtool.data.from_arrow import column_type
+from seqtool.data.types import ColumnType, Schema
+from seqtool.errors import UsageError, unknown_column
+from seqtool.stages.base import Stage
+from seqtool.stages.fused import Fused
+from seqtool.stages.program import Number, Op, Program, fixed_length_after
+from seqtool.stages.tally import Step
+
+# No step adds more operators than this to a column.
+OPS_IN_A_STEP = 7
+
+
+class SurveyNeeded(Exception):
+    """A step needs the largest value of these hidden columns, over the whole input."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+
+class Planner:
+    def __init__(self, schema: Schema, surveyed: Mapping[str, int] | None) -> None:
+        """`surveyed` has the answers to SurveyNeeded so far. With None, nothing is asked."""
+        self.types = dict(schema.types)  # hidden columns too
+        self.visible = list(schema.types)
+        self.untouched = dict(schema.untouched)
+        self.stages: list[Stage] = []
+        self.step = Step(0, "reading")
+        # For each step, the columns whose cells went into each column that it wrote.
+        self.lineage: dict[int, dict[str, list[str]]] = {}
+        # Columns that a step left behind without being asked to, and the warning for that.
+        self.vanished: list[tuple[list[str], str]] = []
+        self.surveyed = surveyed
+        self.needs_survey = False
+        self._fields: dict[str, tuple[str, list[str]]] = {}
+
+    def begin(self, step: Step) -> None:
+        self.step = step
+
+    def end(self) -> None:
+        """Puts the struct fields that the step changed back in their structs."""
+        for name in self._fields.keys() & self.lineage.get(self.step.number, {}).keys():
+            self._store_field(name, *self._fields[name])
+        self._fields.clear()
+
+    def find(self, name: str) -> ColumnType:
+        """The type of a column that the user named: whole, or as a dotted path into a struct."""
+        if name in self.visible or name in self._fields or self._extract_field(name):
+            return self.types[name]
+        raise unknown_column(name, self.visible)
+
+    def names(self, given: Iterable[str]) -> list[str]:
+        """The columns in words such as `a,b`. A word that is a name is not split."""
+        names = [name for word in given for name in ([word] if word in self.visible else word.split(","))]
+        for name in names:
+            self.find(name)
+        return list(dict.fromkeys(names))
+
+    def sequences(self) -> list[str]:
+        return [name for name in self.visible if self.types[name].is_sequence]
+
+    def sequence(self, name: str, purpose: str = "the step") -> ColumnType:
+        if not (kind := self.find(name)).is_sequence:
+            hint = f"The sequence columns are: {', '.join(map(repr, self.sequences())) or 'none'}."
+            raise UsageError(f"{purpose} needs a sequence, and this has one {kind} a row", hint=hint, column=name)
+        return kind
+
+    def row_number(self, number: int | str, flag: str) -> int | str:
+        """Checks the N|COL of an option."""
+        if isinstance(number, str) and ((kind := self.find(number)).is_sequence or not kind.is_integer):
+            raise UsageError(f"{flag} needs one integer a row, and this is {kind}", column=number)
+        return number
+
+    def new_name(self, name: str, replace: bool) -> str:
+        if name in self.lineage.get(self.step.number, {}):
+            raise UsageError(f"the step writes {name!r} twice")
+        if name in self.visible and not replace:
+            raise UsageError(f"the column {name!r} exists", hint="Choose another name, or add --replace.")
+        return name
+
+    def hidden(self, purpose: str) -> str:
+        """A name for a column that only stages see."""
+        name = f"<{purpose}, step {self.step.number}>"
+        while name in self.visible:
+            name += "'"
+        return name
+
+    def declare(self, name: str, kind: ColumnType, sources: Sequence[str] = (), hidden: bool = False) -> None:
+        """Notes that this step writes a column, whose cells come from `sources`."""
+        self.types[name] = kind
+        if not hidden:
+            self.untouched.pop(name, None)
+            self.lineage.setdefault(self.step.number, {})[name] = list(sources)
+            if name not in self.visible and name not in self._fields:
+                self.visible.append(name)
+
+    def add(self, stage: Stage, sources: Mapping[str, Sequence[str]] | None = None, hidden: bool = False) -> None:
+        """A column that the stage overwrites comes from itself, unless `sources` says otherwise."""
+        self.stages.append(stage)
+        for name, kind in stage.writes.items():
+            self.declare(name, kind, (sources or {}).get(name, [name] if name in self.types else []), hidden)
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        """For a step whose rows are not its input's: the other columns end here."""
+        self.visible = list(names)
+        self._fields.clear()
+
+    def fuse(self, sources: Iterable[str], operands: Iterable[Number | None] = ()) -> Fused:
+        """Call this before `moved`, once for the step: it joins the step to the last pass if that can take it."""
+        last = self.stages[-1] if self.stages else None
+        columns = [name for name in operands if isinstance(name, str)]
+        if not (isinstance(last, Fused) and last.can_extend(sources, columns, OPS_IN_A_STEP)):
+            self.stages.append(last := Fused(self.step))
+        return last
+
+    def moved(self, source: str | Program, target: str, *ops: Op) -> Program:
+        """A column, or a program, after some more operators. Nothing is written until it is assigned."""
+        if isinstance(source, str):
+            source = self._fused.programs.get(source) or Program(source, self.types[source])
+        stamped = tuple(op._replace(step=self.step, column=target) for op in ops)
+        kind = source.type.with_length(fixed_length_after(source.type.length, stamped))
+        return source._replace(type=kind, ops=source.ops + stamped)
+
+    def assign(self, name: str, program: Program, sources: Sequence[str] = (), hidden: bool = False) -> None:
+        self._fused.assign(self.step, name, program)
+        self.declare(name, program.type, sources, hidden)
+
+    def move(self, targets: Mapping[str, str], ops: Mapping[str, Sequence[Op]]) -> None:
+        """Plans a step that only runs operators on each source column."""
+        self.fuse(targets, (number for each in ops.values() for op in each for number in (op.a, op.b)))
+        for source, target in targets.items():
+            self.assign(target, self.moved(source, target, *ops[source]), [source])
+
+    def longest(self, programs: Mapping[str, Program]) -> dict[str, int | None]:
+        """Each program's longest row over the whole input, or None while the plan is only being checked."""
+        names = {key: self.hidden(f"lengths of {key}") for key, it in programs.items() if it.type.length is None}
+        self.needs_survey |= bool(names)
+        if self.surveyed is not None and set(names.values()) - self.surveyed.keys():
+            for key, name in names.items():
+                self.assign(name, programs[key].lengths(), hidden=True)
+            raise SurveyNeeded(list(names.values()))
+        return {
+            key: (self.surveyed or {}).get(names[key]) if key in names else it.type.length
+            for key, it in programs.items()
+        }
+
+    @property
+    def _fused(self) -> Fused:
+        assert isinstance(self.stages[-1], Fused), "call fuse() first"
+        return self.stages[-1]
+
+    def _extract_field(self, name: str) -> bool:
+        for parent in sorted((it for it in self.visible if name.startswith(it + ".")), key=len, reverse=True):
+            from seqtool.stages.fields import ExtractField, field_type
+
+            keys = name[len(parent) + 1 :].split(".")
+            if (found := field_type(self.types[parent].arrow, keys)) is not None:
+                self.add(ExtractField(self.step, parent, keys, name, column_type(found)), hidden=True)
+                self._fields[name] = parent, keys
+                return True
+        return False
+
+    def _store_field(self, name: str, parent: str, keys: list[str]) -> None:
+        from seqtool.stages.fields import StoreField, with_field_type
+
+        if (changed := with_field_type(self.types[parent].arrow, keys, self.types[name].arrow)) is None:
+            cause = "it lies in a list of structs, whose other fields would not follow the change"
+            raise UsageError(cause, hint=f"Select {parent!r} whole, or write the result with --as.", column=name)
+        self.add(StoreField(self.step, parent, keys, name, column_type(changed)), {parent: [name]})

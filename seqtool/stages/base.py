@@ -1,0 +1,72 @@
+"""The two kinds of stage, and what a plan asks of each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.types import ColumnType
+from seqtool.devices.base import Device
+from seqtool.runtime.resources import Resources
+from seqtool.stages.tally import Step, Tally
+from seqtool.stages.work import Work
+
+
+class Run(NamedTuple):
+    """What the stages of one run share."""
+
+    get_device: Callable[[], Device]  # waits for one that is still starting
+    resources: Resources
+    tally: Tally
+    shard: str = ""  # the input's path inside a sharded folder
+
+
+class Stage(ABC):
+    # Whether it adds, drops or reorders rows.
+    changes_rows = False
+
+    def __init__(self, step: Step, reads: Iterable[str] = (), writes: Mapping[str, ColumnType] | None = None) -> None:
+        self.step = step
+        self.reads = list(dict.fromkeys(reads))
+        self.writes = dict(writes or {})
+        self.needed_after: list[str] = []
+
+    def narrow(self, needed: list[str]) -> list[str] | None:
+        """Learns which columns are needed after it, and returns those that it needs before. None drops the stage."""
+        self.needed_after = needed
+        return list(dict.fromkeys([*(name for name in needed if name not in self.writes), *self.reads]))
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What it does, for --explain."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return [self.step]
+
+
+class ChunkStage(Stage):
+    """Works on each chunk by itself, so on many at once."""
+
+    @abstractmethod
+    def run(self, work: Work) -> None: ...
+
+    def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
+        """A bound on a written column's cells, from those of the sequence columns that are read."""
+        kind = self.writes[name]
+        if not kind.is_sequence or kind.length is not None:
+            return rows * (1 if kind.length is None else kind.length)
+        return max((cells.get(read, 0) for read in self.reads), default=0)
+
+    def forecast(self, rows: int, cells: dict[str, int]) -> int:
+        """A bound on the bytes that it makes of a chunk. It brings `cells` up to date."""
+        made = {name: self.most_cells(name, rows, cells) for name in self.writes}
+        cells.update(made)
+        return sum(count * self.writes[name].cell_bytes + 8 * rows for name, count in made.items())
+
+
+class StreamStage(Stage):
+    """Carries state from chunk to chunk, so it sees them in order, on the host."""
+
+    @abstractmethod
+    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]: ...

@@ -1,0 +1,108 @@
+"""A struct's fields as columns of their own, and back."""
+
+import pyarrow as pa
+
+from seqtool.data import arrow_buffers
+from seqtool.data.column import ArrowColumn
+from seqtool.data.from_arrow import arrow_column
+from seqtool.data.to_arrow import as_arrow
+from seqtool.data.types import ColumnType
+from seqtool.stages.base import ChunkStage
+from seqtool.stages.tally import Step
+from seqtool.stages.work import Work
+
+
+def field_type(whole: pa.DataType, keys: list[str]) -> pa.DataType | None:
+    """The type at a path. A path through a list of structs gives a list."""
+    if not keys:
+        return whole
+    if arrow_buffers.is_any_list(whole):
+        inner = field_type(arrow_buffers.item_type(whole), keys)
+        return None if inner is None else _list_like(whole, inner)
+    if pa.types.is_struct(whole) and whole.names.count(keys[0]) == 1:
+        return field_type(whole.field(keys[0]).type, keys[1:])
+    return None
+
+
+def with_field_type(whole: pa.DataType, keys: list[str], new: pa.DataType) -> pa.DataType | None:
+    """None where the path leads through a list, whose other fields could not follow a change."""
+    if not keys:
+        return new
+    if not pa.types.is_struct(whole) or (inner := with_field_type(whole.field(keys[0]).type, keys[1:], new)) is None:
+        return None
+    return pa.struct([(field.name, inner if field.name == keys[0] else field.type) for field in whole])
+
+
+class ExtractField(ChunkStage):
+    def __init__(self, step: Step, parent: str, keys: list[str], name: str, kind: ColumnType) -> None:
+        super().__init__(step, [parent], {name: kind})
+        self.parent, self.keys, self.name = parent, keys, name
+
+    def narrow(self, needed: list[str]) -> list[str] | None:
+        return super().narrow(needed) if self.name in needed else None
+
+    def describe(self) -> str:
+        return f"take {self.name!r} out of {self.parent!r}"
+
+    def forecast(self, rows: int, cells: dict[str, int]) -> int:
+        # The engine counts the cells of a field that comes straight from the input.
+        cells.setdefault(self.name, cells.get(self.parent, rows))
+        return 0
+
+    def run(self, work: Work) -> None:
+        work[self.name] = self.extract(arrow_on_host(work, self.parent))
+
+    def extract(self, parent: pa.Array) -> ArrowColumn:
+        return arrow_column(_field(parent, self.keys), self.writes[self.name])
+
+
+class StoreField(ChunkStage):
+    def __init__(self, step: Step, parent: str, keys: list[str], name: str, parent_type: ColumnType) -> None:
+        super().__init__(step, [parent, name], {parent: parent_type})
+        self.parent, self.keys, self.name = parent, keys, name
+
+    def narrow(self, needed: list[str]) -> list[str] | None:
+        return super().narrow(needed) if self.parent in needed else None
+
+    def describe(self) -> str:
+        return f"put {self.name!r} back into {self.parent!r}"
+
+    def run(self, work: Work) -> None:
+        whole = _with_field(arrow_on_host(work, self.parent), self.keys, arrow_on_host(work, self.name))
+        work[self.parent] = arrow_column(whole, self.writes[self.parent])
+
+
+def arrow_on_host(work: Work, name: str) -> pa.Array:
+    column = work.columns[name]
+    return as_arrow(column if isinstance(column, ArrowColumn) else work.on_host(name))
+
+
+def _list_like(kind: pa.DataType, item: pa.DataType) -> pa.DataType:
+    if arrow_buffers.is_fixed_list(kind):
+        return pa.list_(item, kind.list_size)
+    return pa.large_list(item) if arrow_buffers.is_large_list(kind) else pa.list_(item)
+
+
+def _field(array: pa.Array, keys: list[str]) -> pa.Array:
+    if not keys:
+        return array
+    nulls = arrow_buffers.null_mask(array)
+    if pa.types.is_struct(array.type):
+        # Unlike `field`, `flatten` makes a null struct's fields null.
+        return _field(array.flatten()[array.type.names.index(keys[0])], keys[1:])
+    items = _field(arrow_buffers.spanned_items(array), keys)
+    if arrow_buffers.is_fixed_list(array.type):
+        return arrow_buffers.fixed_list_array(array.type.list_size, len(array), items, nulls)
+    stored = arrow_buffers.stored_offsets(array)
+    return arrow_buffers.list_array(_list_like(array.type, items.type), stored - stored[0], items, nulls)
+
+
+def _with_field(array: pa.Array, keys: list[str], new: pa.Array) -> pa.Array:
+    if not keys:
+        return new
+    names = array.type.names
+    fields = [array.field(index) for index in range(len(names))]
+    at = names.index(keys[0])
+    fields[at] = _with_field(fields[at], keys[1:], new)
+    kind = pa.struct([(name, field.type) for name, field in zip(names, fields, strict=True)])
+    return arrow_buffers.struct_array(kind, len(array), fields, arrow_buffers.null_mask(array))

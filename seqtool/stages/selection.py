@@ -1,0 +1,96 @@
+"""Stages that keep some of each row's cells."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.compute.rows import first_set, row_at
+from seqtool.compute.selection import Predicate, Selection, differs
+from seqtool.data.cell import Cell
+from seqtool.data.column import Column
+from seqtool.data.types import ColumnType
+from seqtool.stages.base import ChunkStage
+from seqtool.stages.tally import Step
+from seqtool.stages.work import Work
+
+
+class KeepCells(ChunkStage):
+    """Compacts aligned columns by one predicate, on the cells of the column `guide`."""
+
+    drops = False
+
+    def __init__(
+        self, step: Step, guide: str, reads: Iterable[str], sources: Mapping[str, str], types: Mapping[str, ColumnType]
+    ) -> None:
+        """`sources` has the source of each written column."""
+        writes = {target: types[source].with_length(None) for target, source in sources.items()}
+        super().__init__(step, [guide, *reads, *sources.values()], writes)
+        self.guide = guide
+        self.sources = dict(sources)
+
+    @abstractmethod
+    def predicate(self, work: Work) -> Predicate: ...
+
+    def run(self, work: Work) -> None:
+        work.require_aligned(self.step, dict.fromkeys([self.guide, *self.sources.values()]))
+        guide = work[self.guide]
+        columns = {target: work[source] for target, source in self.sources.items()}
+        likely = next((column.values for column in columns.values()), None)
+        selection = Selection(work.device, len(guide.values), self.predicate(work), likely)
+        offsets = selection.offsets(guide.offsets)
+        self.selected(work, selection, guide._replace(offsets=offsets))
+        for target, column in columns.items():
+            nulls = None if column.nulls is None else selection.compact(column.nulls)
+            values = selection.compact(column.values)
+            work[target] = column._replace(type=self.writes[target], values=values, offsets=offsets, nulls=nulls)
+            cells = len(column.values)
+            work.count(self.step, target, cells, len(values), (cells - len(values)) * self.drops)
+
+    def selected(self, work: Work, selection: Selection, rows: Column) -> None:
+        """Called before the columns are replaced. `rows` has the new offsets and the null rows."""
+
+
+class KeepUnmasked(KeepCells):
+    def __init__(self, step: Step, mask: str, sources: Mapping[str, str], types: Mapping[str, ColumnType]) -> None:
+        super().__init__(step, mask, [], sources, types)
+        self._zero = Cell.full(types[mask], 0)
+
+    def describe(self) -> str:
+        return f"keep the cells of {', '.join(map(repr, self.sources.values()))} where {self.guide!r} is not 0"
+
+    def predicate(self, work: Work) -> Predicate:
+        mask = work[self.guide]
+        if mask.nulls is not None and (cell := first_set(work.device, mask.nulls)) is not None:
+            row = row_at(work.device, mask.offsets, cell)
+            raise work.error(self.step, row, self.guide, "the mask has a null", "--null-fill gives it a value.")
+        return differs(work.device, mask.values, None, self._zero)
+
+
+class StrippedLengths(ChunkStage):
+    """Each row's length without the run of one value at its end, or at its start."""
+
+    def __init__(self, step: Step, source: str, target: str, value: Cell, from_left: bool) -> None:
+        super().__init__(step, [source], {target: ColumnType(pa.int64())})
+        self.source, self.target, self.value, self.from_left = source, target, value, from_left
+
+    def describe(self) -> str:
+        return f"find the run of the value at the {'start' if self.from_left else 'end'} of each row of {self.source!r}"
+
+    def run(self, work: Work) -> None:
+        column = work[self.source]
+        selection = Selection(work.device, len(column.values), differs_from(work, column, self.value))
+        work[self.target] = Column(self.writes[self.target], selection.stripped_lengths(column.offsets, self.from_left))
+
+
+def differs_from(work: Work, column: Column, value: Cell) -> Predicate:
+    if not column.type.is_pooled:
+        return differs(work.device, column.values, column.nulls, value)
+    # Strings and structs are compared on the host: each becomes the number of its first equal in the cell, or -1.
+    wanted = [] if value.pool is None else value.pool.to_pylist()
+    pool = [] if column.pool is None else column.pool.to_pylist()
+    codes = np.array([wanted.index(entry) if entry in wanted else -1 for entry in pool] + [-1], np.int64)
+    coded = codes[np.clip(work.device.get(column.values), 0, len(pool))]
+    own = np.array([wanted.index(entry) for entry in wanted] or value.values, np.int64).reshape(value.values.shape)
+    return differs(work.device, work.device.put(coded), column.nulls, Cell(own, value.nulls))

@@ -1,0 +1,108 @@
+"""What verbs share: how they choose their columns and name their results."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from seqtool.data.cell import Cell
+from seqtool.errors import UsageError
+from seqtool.options import COLUMNS, FLAG, NAME, Options, flag_of, option
+from seqtool.plan import values
+from seqtool.plan.planner import Planner
+
+
+class Example(NamedTuple):
+    """A step and the columns before and after it. It is shown in the help, and the tests run it."""
+
+    step: str
+    before: dict[str, list[Any]]
+    after: dict[str, list[Any]]
+
+
+class Verb(Options):
+    """One step of a chain. The docstring is its help."""
+
+    name: ClassVar[str]
+    examples: ClassVar[tuple[Example, ...]]
+
+    def plan(self, planner: Planner) -> None:
+        """Checks the step against the columns, and adds its stages."""
+        raise NotImplementedError
+
+    @property
+    def reads_twice(self) -> bool:
+        """Whether it may ask for a survey of the input."""
+        return False
+
+    def words(self) -> list[str]:
+        return [self.name, *super().words()]
+
+    def require(self, *fields: str) -> None:
+        for field in fields:
+            if getattr(self, field) is None:
+                raise UsageError(f"{flag_of(field)} is required")
+
+    def require_one_of(self, *groups: str | tuple[str, ...]) -> None:
+        """Options of one group go together, and those of different groups do not."""
+        fields = [(group,) if isinstance(group, str) else group for group in groups]
+        given = [flags[0] for group in fields if (flags := self.given(*group))]
+        if len(given) > 1:
+            raise UsageError(f"{given[0]} and {given[1]} do not go together")
+        if not given:
+            raise UsageError(f"one of {', '.join(flag_of(field) for group in fields for field in group)} is required")
+
+    def only_with(self, condition: object, reason: str, *fields: str) -> None:
+        if not condition and (flags := self.given(*fields)):
+            raise UsageError(f"{flags[0]} needs {reason}")
+
+
+class ColumnVerb(Verb):
+    """A verb that works on selected columns."""
+
+    columns: Sequence[str] = option(COLUMNS, "The columns to work on.", default=(), short="-c")
+    all_columns: bool = option(FLAG, "Work on every sequence column.", default=False)
+
+    def select(
+        self, planner: Planner, *besides: object, any_kind: bool = False, all_by_default: bool = False
+    ) -> list[str]:
+        """`besides` are the step's other columns, such as its --lengths. With `any_kind`, -c may name any column."""
+        if self.columns:
+            if self.all_columns:
+                raise UsageError("-c and --all-columns do not go together")
+            names = planner.names(self.columns)
+            for name in () if any_kind else names:
+                planner.sequence(name)
+            return names
+        names = [name for name in planner.sequences() if name not in besides]
+        if not names and any_kind and len(planner.visible) == 1:
+            return list(planner.visible)
+        if not names:
+            listing = ", ".join(f"{name!r} ({planner.types[name]})" for name in planner.visible) or "none"
+            hint = f"The columns are: {listing}. Flat values need --lengths-from, and a field of a struct needs -c."
+            raise UsageError("there is no sequence column to work on", hint=hint)
+        if len(names) > 1 and not (self.all_columns or all_by_default):
+            hint = f"Choose with -c {names[0]}, or take them all with --all-columns."
+            raise UsageError(f"there are several sequence columns: {', '.join(map(repr, names))}", hint=hint)
+        return names
+
+    def cells(self, planner: Planner, names: Sequence[str], field: str, for_each: bool = False) -> dict[str, Cell]:
+        selected = {name: planner.types[name] for name in names}
+        return values.cells(getattr(self, field), flag_of(field), selected, planner.visible, for_each)
+
+    def fills(self, planner: Planner, names: Sequence[str], field: str = "fill") -> dict[str, Cell]:
+        selected = {name: planner.types[name] for name in names}
+        return values.fills(getattr(self, field), flag_of(field), selected, planner.visible)
+
+
+class ResultVerb(ColumnVerb):
+    """A verb that has a result for each selected column."""
+
+    as_: str | None = option(NAME, "Write the result to a new column.")
+    replace: bool = option(FLAG, "Let a new column replace one of its name.", default=False)
+
+    def targets(self, planner: Planner, names: Sequence[str]) -> dict[str, str]:
+        """The column that each selected column's result goes to."""
+        if self.as_ is None:
+            return {name: name for name in names}
+        if len(names) > 1:
+            raise UsageError(f"--as names one result, and {len(names)} columns are selected")
+        return {names[0]: planner.new_name(self.as_, self.replace)}
