@@ -2,13 +2,14 @@
 
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.reader import Reader
 from seqtool.formats.source import HEAD_BYTES, STANDARD_INPUT, Pipe, Source, open_source, reading, spool
+from seqtool.runtime.resources import Resources
 
 if TYPE_CHECKING:
     from seqtool.formats.arrays.row_cuts import RowCuts
@@ -35,16 +36,25 @@ LOOKALIKES = (
         "`jq -c '.[]'` turns an array of objects into lines, and `jq -c '{values: .}'` names bare lists.",
     ),
     (rb"(\xef\xbb\xbf)?\s*\Z", "the input is empty but for white space", None),
+    (rb'[^\0-\x08]*\n\s*\{\s*"', "this is JSON Lines but for line 1, which is no JSON object", "Remove that line."),
     (rb"\0{64}", "the data begins with nothing but zeros, as an unfinished download does", "Fetch it again."),
     (rb"[^\0-\x08]*[,;\t][^\0-\x08]*\Z", "this is text such as CSV, where lists can only be stored as text", READABLE),
     (rb"[^\0-\x08]*\Z", "this is plain text, not a table", READABLE),
 )
 
 
-def open_reader(path: str, cuts: "RowCuts | None", rereadable: bool) -> Reader:
+class Opening(NamedTuple):
+    """How a run opens each of its files."""
+
+    cuts: "RowCuts | None"
+    rereadable: bool
+    resources: Resources | None
+
+
+def open_reader(path: str, opening: Opening) -> Reader:
     with reading(STANDARD_INPUT if path == "-" else path):
-        reader = _reader(open_source(path), cuts, rereadable)
-        if cuts is None:
+        reader = _reader(open_source(path), opening)
+        if (cuts := opening.cuts) is None:
             return reader
         from seqtool.formats.arrays.reader import ArrayReader
 
@@ -53,9 +63,9 @@ def open_reader(path: str, cuts: "RowCuts | None", rereadable: bool) -> Reader:
         return reader
 
 
-def _reader(source: Source | Pipe, cuts: "RowCuts | None", rereadable: bool) -> Reader:
+def _reader(source: Source | Pipe, opening: Opening) -> Reader:
     if isinstance(source, Pipe):
-        if source.peek(4) == IPC_CONTINUATION and not rereadable:
+        if source.peek(4) == IPC_CONTINUATION and not opening.rereadable:
             from seqtool.formats.ipc.reader import PipeReader
 
             return PipeReader(source)
@@ -63,18 +73,19 @@ def _reader(source: Source | Pipe, cuts: "RowCuts | None", rereadable: bool) -> 
     head = source.read_at(0, HEAD_BYTES)
     codec = next((codec for magic, codec in CODECS.items() if head.startswith(magic)), None)
     if codec is None or _has_index(source):
-        return _plain_reader(source, head, cuts)
+        return _plain_reader(source, head, opening)
     with pa.CompressedInputStream(source.open(), codec) as stream:
         head = stream.read(HEAD_BYTES)
     if JSON_OBJECT.match(head):
         from seqtool.formats.jsonl.reader import JsonLinesReader
 
-        return JsonLinesReader(source, codec)
+        return JsonLinesReader(source, opening.resources, codec)
     with pa.CompressedInputStream(source.open(), codec) as stream:
-        return _plain_reader(spool(source.name, stream), head, cuts)
+        return _plain_reader(spool(source.name, stream), head, opening)
 
 
-def _plain_reader(source: Source, head: bytes, cuts: "RowCuts | None") -> Reader:
+def _plain_reader(source: Source, head: bytes, opening: Opening) -> Reader:
+    cuts = opening.cuts
     # Bare tokens can look like anything, so their index is asked first.
     if _has_index(source) or head.startswith(b"MMIDIDX"):
         from seqtool.formats.arrays.megatron import open_megatron
@@ -104,7 +115,7 @@ def _plain_reader(source: Source, head: bytes, cuts: "RowCuts | None") -> Reader
     if JSON_OBJECT.match(head.decode(encoding, "ignore").encode() if encoding else head):
         from seqtool.formats.jsonl.reader import JsonLinesReader
 
-        return JsonLinesReader(source, encoding=encoding)
+        return JsonLinesReader(source, opening.resources, encoding=encoding)
     raise _unreadable(source, head)
 
 

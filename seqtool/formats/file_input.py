@@ -13,7 +13,7 @@ from seqtool.data.from_arrow import arrow_column
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError, UsageError, unknown_column
-from seqtool.formats.detect import open_reader
+from seqtool.formats.detect import Opening, open_reader
 from seqtool.formats.inputs import Input, InputOptions
 from seqtool.formats.listing import data_files
 from seqtool.formats.merging import merged_schema
@@ -35,12 +35,14 @@ class _Task(NamedTuple):
 
 
 class FileInput(Input):
-    def __init__(self, paths: Sequence[str], options: InputOptions, rereadable: bool) -> None:
+    def __init__(
+        self, paths: Sequence[str], options: InputOptions, rereadable: bool, resources: Resources | None
+    ) -> None:
         files = data_files(paths)
-        cuts = _row_cuts(options, len(files))
+        opening = Opening(_row_cuts(options, len(files)), rereadable, resources)
         self._readers: list[Reader] = []
         for file in files:
-            reader = open_reader(file.path, cuts, rereadable)
+            reader = open_reader(file.path, opening)
             # Thousands of shards then share one schema, whose metadata can be large.
             if self._readers and reader.schema.equals(self._readers[-1].schema):
                 reader.schema = self._readers[-1].schema

@@ -33,11 +33,16 @@ class Input(ABC):
 
 
 @contextlib.contextmanager
-def open_input(paths: Sequence[str], options: InputOptions, rereadable: bool = False) -> Iterator[Input]:
-    """With `rereadable`, `chunks` may be called again, for which a pipe is copied to disk."""
+def open_input(
+    paths: Sequence[str], options: InputOptions, rereadable: bool = False, resources: Resources | None = None
+) -> Iterator[Input]:
+    """With `rereadable`, `chunks` may be called again, for which a pipe is copied to disk.
+
+    The types of JSON Lines take a pass over the file, which runs on the threads of `resources` if there are any.
+    """
     from seqtool.formats.file_input import FileInput
 
-    with contextlib.closing(FileInput(paths, options, rereadable)) as files:
+    with contextlib.closing(FileInput(paths, options, rereadable, resources)) as files:
         if options.extra_columns:
             from seqtool.formats.extra_columns import WithColumns
 

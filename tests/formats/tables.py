@@ -19,7 +19,7 @@ from seqtool.runtime.resources import Resources
 def read_chunks(*paths, names=None, limit=None, chunk_rows=None, memory=None, **options):
     with (
         Resources(2, memory, chunk_rows) as resources,
-        open_input(list(map(str, paths)), InputOptions(**options)) as found,
+        open_input(list(map(str, paths)), InputOptions(**options), resources=resources) as found,
     ):
         names = list(found.schema.types) if names is None else names
         schema = found.schema._replace(types={name: found.schema.types[name] for name in names})

@@ -29,6 +29,7 @@ TABLE = pa.table({"x": pa.array([[row, -1, 0] for row in range(12)], pa.list_(pa
         (b'id,tokens\n1,"[1, 2]"\n', "CSV"),
         (b'[{"x": [1]}]', "JSON array"),
         (b'{\n  "x": [1]\n}', "jq -c"),
+        (b'# exported, today\n{"x": [1]}\n', "but for line 1"),
         (pickle.dumps([[1]]), "pickle"),
         (bytes(64), "zeros"),
         (b"\x01\x02\x03", "not recognised"),

@@ -84,13 +84,14 @@ def test_a_file_and_lengths_for_each_column(tmp_path):
     assert saved == {"x.npy": [1, 2], "x_n.npy": [1, 1], "y.npy": [3, 4]}
 
 
-@pytest.mark.parametrize("chunk_rows", [7, 10_000])
+@pytest.mark.parametrize("chunk_rows", [3, 10_000])
 def test_row_group_size_and_compression(tmp_path, chunk_rows):
     write({"x": range(10_000)}, tmp_path / "out.parquet", chunk_rows, row_group_size=8000, compression="zstd")
     footer = pq.read_metadata(tmp_path / "out.parquet")
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
     assert all(800 <= group.num_rows <= 1000 for group in groups[:-1]) and len(groups) >= 10
     assert groups[0].column(0).compression == "ZSTD"
+    assert rows(tmp_path / "out.parquet") == list(range(10_000))
 
 
 def test_the_output_may_be_the_input_and_keeps_its_mode(tmp_path):

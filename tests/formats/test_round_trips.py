@@ -12,6 +12,7 @@ from hypothesis.extra import numpy as arrays
 
 from seqtool.data.from_arrow import as_column
 from seqtool.data.types import DTYPES
+from seqtool.formats.parquet.old_pyarrow import READS_NULL_FIXED_LISTS
 
 from .strategies import numbers, seeded, tables
 from .tables import comparable, read, read_chunks, rows, write
@@ -23,8 +24,6 @@ OWN_READERS = {
 }
 chunk_rows = st.integers(1, 10)
 memories = st.sampled_from([None, 256])
-# pyarrow 25 cannot read its own Parquet files where a fixed-size list is null.
-READS_NULL_FIXED_LISTS = int(pa.__version__.split(".")[0]) >= 27
 
 
 @pytest.fixture(scope="module")

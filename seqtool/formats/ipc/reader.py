@@ -39,7 +39,7 @@ class IpcReader(Reader):
         rows = nbytes = seen = 0
         # Joining batches would join their dictionaries too, which can overflow the indices.
         may_join = not any("dictionary" in str(self.schema.field(name).type) for name in names)
-        for batch in self._batches(file, names):
+        for batch in self._batches(file, names, chunk_bytes):
             for part, size in _slices(batch.select(names), chunk_bytes):
                 if parts and (nbytes + size > chunk_bytes or not may_join):
                     yield Piece(rows, nbytes, partial(load, parts))
@@ -51,13 +51,13 @@ class IpcReader(Reader):
         if parts:
             yield Piece(rows, nbytes, partial(load, parts))
 
-    def _batches(self, file: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, file: pa.NativeFile, names: list[str], nbytes: int) -> Iterator[pa.RecordBatch]:
         if not self._has_footer:
             return iter(_Stream(file, lambda: file.tell() >= self._source.size))
-        # Leaving fields out saves decompressing them, but makes pyarrow copy a whole batch's other fields at once.
+        # Leaving fields out saves decompressing them, but makes pyarrow copy the rest of a batch at once.
         fields = sorted(map(self.schema.get_field_index, names)) or [0]
         opened = pa.ipc.open_file(file)
-        if len(fields) < len(self.schema) and opened.num_record_batches > 1:
+        if len(fields) < len(self.schema) and self._source.size <= opened.num_record_batches * nbytes:
             opened = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=fields))
         return map(opened.get_batch, range(opened.num_record_batches))
 

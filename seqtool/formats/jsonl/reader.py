@@ -10,6 +10,7 @@ from seqtool.formats.jsonl.lines import Lines, line_blocks
 from seqtool.formats.jsonl.parsing import parse, parse_line, row_type
 from seqtool.formats.reader import Batch, Piece, Reader, Request
 from seqtool.formats.source import Source
+from seqtool.runtime.resources import Resources
 
 BLOCK_BYTES = 2 << 20
 # The parser's memory for a byte of text, at worst: "1," becomes an offset, an index and an int64.
@@ -20,15 +21,15 @@ class JsonLinesReader(Reader):
     kind = "JSON Lines"
     is_inferred = True
 
-    def __init__(self, source: Source, codec: str | None = None, encoding: str | None = None) -> None:
+    def __init__(
+        self, source: Source, resources: Resources | None, codec: str | None = None, encoding: str | None = None
+    ) -> None:
         super().__init__(source.name, source.size)
         self._blocks = partial(line_blocks, source, codec, encoding)
+        blocks = self._blocks(BLOCK_BYTES if resources is None else _block_bytes(resources))
         kind, rows = pa.struct([]), 0
-        for lines in self._blocks(BLOCK_BYTES):
-            if rows == 0:
-                # A file that is not JSON Lines at all is refused as that, and not for a missing column.
-                parse_line(lines, 0)
-            kind, rows = widened(kind, row_type(lines)), rows + len(lines.texts)
+        for found, count in map(_survey, blocks) if resources is None else resources.map(_survey, blocks, _weight):
+            kind, rows = widened(kind, found), rows + count
         self.schema, self.rows = pa.schema(list(kind)), rows
 
     def pieces(self, request: Request) -> Iterator[Piece]:
@@ -36,12 +37,25 @@ class JsonLinesReader(Reader):
         schema = pa.schema(
             [(name, widened(self.schema.field(name).type, kind.arrow)) for name, kind in request.types.items()]
         )
-        block_bytes = max(1024, min(BLOCK_BYTES, request.resources.chunk_bytes // BYTES_PER_CHARACTER))
-        for lines in self._blocks(block_bytes):
+        for lines in self._blocks(_block_bytes(request.resources)):
             if request.limit is not None:
                 lines = lines.first(request.limit - lines.first_row)
-            nbytes = BYTES_PER_CHARACTER * sum(map(len, lines.texts))
-            yield Piece(len(lines.texts), nbytes, partial(_load, lines, schema))
+            yield Piece(len(lines.texts), _weight(lines), partial(_load, lines, schema))
+
+
+def _block_bytes(resources: Resources) -> int:
+    return min(BLOCK_BYTES, max(1024, resources.chunk_bytes // BYTES_PER_CHARACTER))
+
+
+def _weight(lines: Lines) -> int:
+    return BYTES_PER_CHARACTER * sum(map(len, lines.texts))
+
+
+def _survey(lines: Lines) -> tuple[pa.StructType, int]:
+    if lines.first_row == 0:
+        # A file that is not JSON Lines at all is refused as that, and not for a missing column.
+        parse_line(lines, 0)
+    return row_type(lines), len(lines.texts)
 
 
 def _load(lines: Lines, schema: pa.Schema) -> list[Batch]:

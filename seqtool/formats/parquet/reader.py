@@ -9,6 +9,7 @@ import pyarrow as pa
 # `pyarrow.parquet` exports the same class, but also loads every remote file system: a fifth of a small job's time.
 from pyarrow._parquet import ParquetReader as Decoder
 
+from seqtool.formats.parquet.old_pyarrow import footer_without_arrow_schema, needs_plain_lists
 from seqtool.formats.reader import Batch, Piece, Reader, Request
 from seqtool.formats.source import Source, cut_short
 
@@ -40,30 +41,37 @@ class ParquetReader(Reader):
             self.rows = sum(decoder.metadata.row_group(index).num_rows for index in range(decoder.num_row_groups))
 
     def pieces(self, request: Request) -> Iterator[Piece]:
+        resources, left = request.resources, request.limit
         with self._source.open() as file:
             decoder = _decoder(file)
             footer = decoder.metadata
+            if needs_plain_lists([self.schema.field(name).type for name in request.types]):
+                footer = _decoder(footer_without_arrow_schema(self._source)).metadata
             leaves = [index for index, path in enumerate(decoder.column_paths) if path[0] in request.types]
-        resources, left = request.resources, request.limit
-        for groups in _gathered(footer, leaves, resources.chunk_bytes, left):
-            batch_rows = max(1, groups.rows // max(1, -(-groups.nbytes // resources.chunk_bytes)) + 1)
-            ends_inside = left is not None and left < groups.rows
-            if left is not None:
-                batch_rows, left = min(batch_rows, left), left - groups.rows
-            batches = self._decode(footer, groups, leaves, batch_rows)
-            if not leaves:
-                yield Piece(groups.rows, 0, Batch({}, groups.rows).ready)
-            elif ends_inside or groups.nbytes > min(resources.share // 2, MAX_WHOLE_GROUP_BYTES):
-                for batch in batches:
-                    yield Piece(batch.rows, groups.nbytes * batch.rows // groups.rows, batch.ready)
-            else:
-                yield Piece(groups.rows, groups.nbytes, partial(list, batches))
+            for groups in _gathered(decoder, leaves, resources.chunk_bytes, left):
+                batches = self._decode(footer, groups, leaves, resources.chunk_bytes, left or groups.rows)
+                if left is not None:
+                    left -= groups.rows
+                if not leaves:
+                    yield Piece(groups.rows, 0, Batch({}, groups.rows).ready)
+                elif (left or 0) < 0 or groups.nbytes > min(resources.share // 2, MAX_WHOLE_GROUP_BYTES):
+                    for batch in batches:
+                        yield Piece(batch.rows, sum(part.nbytes for part in batch.columns.values()), batch.ready)
+                else:
+                    yield Piece(groups.rows, groups.nbytes, partial(list, batches))
 
-    def _decode(self, footer: "pa.FileMetaData", groups: _Groups, leaves: list[int], rows: int) -> Iterator[Batch]:
+    def _decode(
+        self, footer: "pa.FileMetaData", groups: _Groups, leaves: list[int], nbytes: int, max_rows: int
+    ) -> Iterator[Batch]:
+        """Batches of about `nbytes`."""
+        rows = min(max_rows, groups.rows // -(-groups.nbytes // nbytes) + 1)
         found = 0
         with self._source.open() as file:
-            for batch in _decoder(file, footer).iter_batches(rows, groups.indices, leaves, use_threads=False):
+            decoder = _decoder(file, footer)
+            for batch in decoder.iter_batches(rows, groups.indices, leaves, use_threads=False):
                 found += batch.num_rows
+                # In a file sorted by length the rows here may be far above the mean.
+                decoder.set_batch_size(min(rows, batch.num_rows * nbytes // max(1, batch.nbytes) + 1))
                 yield Batch.of_arrow(batch)
         if found != groups.rows:
             raise pa.ArrowInvalid(f"{groups.rows} rows are declared from row group {groups.indices[0]}, {found} stored")
@@ -77,15 +85,18 @@ def _decoder(file: pa.NativeFile, footer: "pa.FileMetaData | None" = None) -> De
     return decoder
 
 
-def _gathered(footer: "pa.FileMetaData", leaves: list[int], nbytes: int, limit: int | None) -> Iterator[_Groups]:
+def _gathered(decoder: Decoder, leaves: list[int], nbytes: int, limit: int | None) -> Iterator[_Groups]:
     """The row groups that hold the first `limit` rows, joined while they stay within `nbytes`."""
     run, seen = _Groups([], 0, 0), 0
-    for index in range(footer.num_row_groups):
-        group = footer.row_group(index)
+    for index in range(decoder.num_row_groups):
+        group = decoder.metadata.row_group(index)
         if limit is not None and seen >= limit:
             break
-        if group.num_rows == 0:
+        if group.num_rows <= 0:
             continue
+        # `group.column` aborts the process where the metadata is damaged. Asking for no rows raises an error instead.
+        if leaves:
+            next(decoder.iter_batches(0, [index], leaves, use_threads=False), None)
         size = 8 * group.num_rows + sum(_decoded_bytes(group.column(leaf)) for leaf in leaves)
         if run.indices and run.nbytes + size > nbytes:
             yield run

@@ -18,6 +18,9 @@ from seqtool.runtime.resources import Resources
 ROW_GROUP_BYTES = 32 << 20
 # Chunks join a row group in parts of this fraction of it, which is how near it comes to its size.
 PARTS_IN_GROUP = 8
+# A batch costs kilobytes beside its data, so a run of this many small ones is joined while it waits.
+JOINED_BATCHES = 256
+SMALL_BATCH_BYTES = 64 << 10
 
 
 class ParquetWriter(Writer[list[pa.RecordBatch]]):
@@ -40,6 +43,7 @@ class ParquetWriter(Writer[list[pa.RecordBatch]]):
         self._encoder = _encoder(commit.create(target.path), self._schema, target.compression or "snappy")
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
+        self._small_run = 0
 
     def encode(self, chunk: Chunk) -> Callable[[], list[pa.RecordBatch]]:
         part_bytes = max(1, self._group_bytes // PARTS_IN_GROUP)
@@ -51,6 +55,10 @@ class ParquetWriter(Writer[list[pa.RecordBatch]]):
                 self._write_group()
             self._pending.append(batch)
             self._pending_bytes += size
+            self._small_run = self._small_run + 1 if size < SMALL_BATCH_BYTES else 0
+            if self._small_run == JOINED_BATCHES:
+                self._pending[-JOINED_BATCHES:] = [pa.concat_batches(self._pending[-JOINED_BATCHES:])]
+                self._small_run = 0
 
     def finish(self) -> None:
         self._write_group()
@@ -59,7 +67,7 @@ class ParquetWriter(Writer[list[pa.RecordBatch]]):
     def _write_group(self) -> None:
         if self._pending:
             table = pa.Table.from_batches(self._pending)
-            self._pending, self._pending_bytes = [], 0
+            self._pending, self._pending_bytes, self._small_run = [], 0, 0
             try:
                 self._encoder.write_table(table, row_group_size=len(table))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
