@@ -1,4 +1,6 @@
 OP_CUTS: dict[str, int]
+OPERATIONS: str
+NUMBERS: str
 
 def call(name: str, arguments: tuple[object, ...], /) -> None: ...
 def address(array: object, /) -> int: ...

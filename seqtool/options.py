@@ -123,7 +123,7 @@ def _integer(value: Any, low: int, high: int, wanted: str) -> int:
 
 
 def whole_number(low: int, high: int = MAX_COUNT) -> Kind:
-    wanted = "a 64-bit whole number" if low < 0 else f"a whole number from {low} to {high}"
+    wanted = "a 64-bit whole number" if low == -INT64_MAX else f"a whole number from {low} to {high}"
     return Kind("N", lambda value: _integer(value, low, high, wanted))
 
 
@@ -214,3 +214,8 @@ PATH = text("PATH")
 SIDE = choice("right", "left")
 # A cell. Only a column's type can judge it, so it is kept as given: a word, a Python value, or a dict by column.
 VALUE = Kind("V", lambda value: value, repeats=True)
+EXPRESSION = text("EXPR")
+SEED = whole_number(0, INT64_MAX)
+AXIS = whole_number(-64, 64)._replace(metavar="K")
+# A .npy file, or from Python the array itself.
+ARRAY = Kind("F.npy", lambda value: value if hasattr(value, "shape") else PATH.convert(value))

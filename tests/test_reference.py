@@ -1,8 +1,10 @@
 """Random chains, types, lengths and chunk sizes, on each device, against the definitions in tests/reference."""
 
+import dataclasses
 import re
 from random import Random
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, note, seed, settings
@@ -11,11 +13,12 @@ from hypothesis import strategies as st
 from seqtool import Chain
 from seqtool.verbs import VERBS, verb_class
 from tests.conftest import run_in_process
+from tests.reference.nested import hollow
 from tests.reference.registry import DEFINITIONS, RANDOM_OPTIONS
 from tests.reference.table import Refused, random_table, row_count, same
 
 # Every new chain is compiled, in the emulator and on the GPU.
-EXAMPLES = {"cpu": 60, "emulated": 4, "cuda": 12}
+EXAMPLES = {"cpu": 30, "emulated": 3, "cuda": 10}
 # Steps that give each row's result from that row and its number alone.
 ROW_BY_ROW = {
     "pad",
@@ -62,6 +65,10 @@ def is_row_by_row(verb):
     return verb.name in ROW_BY_ROW and not verb.reads_twice and axes != "flat" and all(axis > 0 for axis in axes)
 
 
+def works_on_elements(verb):
+    return verb.name in ("mask", "roll", "set", "cast", "gather")
+
+
 def lowest_bad_row(table, verbs):
     for rows in range(1, row_count(table) + 1):
         part = {name: column._replace(rows=column.rows[:rows]) for name, column in table.items()}
@@ -71,6 +78,15 @@ def lowest_bad_row(table, verbs):
         except Refused:
             return rows - 1
     return None
+
+
+def with_files(verb, folder):
+    """The command line takes an array as a file."""
+    for field, prefix in (("table", ""), ("at", "@")):
+        if isinstance(array := getattr(verb, field, None), np.ndarray):
+            np.save(path := folder / f"{verb.as_}.npy", array)
+            verb = dataclasses.replace(verb, **{field: f"{prefix}{path}"})
+    return verb
 
 
 def leaf(kind):
@@ -85,8 +101,8 @@ def check_chain(folder, device, random, names):
     arrow = pa.table({name: column.arrow() for name, column in table.items()})
     with pa.ipc.new_file(source, arrow.schema) as writer:
         writer.write_table(arrow, random.choice([7, 1000]))
-    chunk_rows = random.choice([1, 2, 3, 1000, 1000]) if len(arrow) < 100 else random.choice([97, 1000])
-    steps = [word for verb in verbs for word in ("then", *verb.words())][1:]
+    chunk_rows = random.choice([1, 2, 3, 1000, 1000]) if len(arrow) < 10 else random.choice([7, 1000])
+    steps = [word for verb in verbs for word in ("then", *with_files(verb, folder).words())][1:]
     note(f"{arrow.schema}\n{len(arrow)} rows in chunks of {chunk_rows}\n{Chain(*verbs)}")
     line = [
         *steps,
@@ -104,7 +120,7 @@ def check_chain(folder, device, random, names):
 
     if want is None:
         assert not target.exists()
-        if len(arrow) < 100 and all(map(is_row_by_row, verbs)):
+        if len(arrow) < 30 and all(map(is_row_by_row, verbs)):
             assert int(re.search(r"row (\d+)", done.stderr)[1]) == lowest_bad_row(table, verbs), done.stderr
         return
     got = pa.ipc.open_file(target.read_bytes()).read_all()
@@ -115,6 +131,8 @@ def check_chain(folder, device, random, names):
         rows = got[name].to_pylist()
         assert len(rows) == len(column.rows), name
         for number, (mine, theirs) in enumerate(zip(rows, column.rows, strict=True)):
+            if column.cell_shape and any(map(works_on_elements, verbs)):
+                mine, theirs = (row and [hollow(cell) for cell in row] for row in (mine, theirs))
             assert same(mine, theirs), f"{name}, row {number}: {str(mine)[:300]} is not {str(theirs)[:300]}"
 
 

@@ -55,6 +55,15 @@ template <> inline constexpr bool IS_FLOAT<f16> = true;
 template <> inline constexpr bool IS_FLOAT<f32> = true;
 template <> inline constexpr bool IS_FLOAT<f64> = true;
 
+template <class T> SEQ_FN T quiet_nan() {
+  if constexpr (sizeof(T) == 2) return bit_cast<T>(u16(0x7e00));
+  else if constexpr (sizeof(T) == 4) return bit_cast<T>(0x7fc00000u);
+  else return bit_cast<T>(0x7ff8ULL << 48);
+}
+
+// The devices give a computed NaN different bits, so it gets NumPy's.
+template <class T> SEQ_FN T rounded(f64 value) { return value == value ? T(value) : quiet_nan<T>(); }
+
 // A 128-bit integer, which no sum of 64-bit integers can overflow.
 struct Wide {
   u64 low;
@@ -82,16 +91,11 @@ template <class T> struct Total<T, true> {
   SEQ_FN static Total of(T value) { return {f64(value)}; }
   SEQ_FN Total operator+(Total other) const { return {sum + other.sum}; }
   SEQ_FN bool fits() const { return true; }
-  // The devices give a computed NaN different bits, so it gets NumPy's.
-  SEQ_FN T value() const {
-    if (sum == sum) return T(sum);
-    if constexpr (sizeof(T) == 2) return bit_cast<T>(u16(0x7e00));
-    else if constexpr (sizeof(T) == 4) return bit_cast<T>(0x7fc00000u);
-    else return bit_cast<T>(0x7ff8ULL << 48);
-  }
+  SEQ_FN T value() const { return rounded<T>(sum); }
 };
 
-#define SEQ_FOR_EACH_NUMBER(X) X(i8) X(i16) X(i32) X(i64) X(u8) X(u16) X(u32) X(u64) X(f16) X(f32) X(f64)
+#define SEQ_FOR_EACH_INTEGER(X) X(i8) X(i16) X(i32) X(i64) X(u8) X(u16) X(u32) X(u64)
+#define SEQ_FOR_EACH_NUMBER(X) SEQ_FOR_EACH_INTEGER(X) X(f16) X(f32) X(f64)
 #define SEQ_FOR_EACH_WIDTH(X) X(u8) X(u16) X(u32) X(u64)
 
 }  // namespace seq

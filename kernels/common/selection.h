@@ -1,7 +1,7 @@
 // A selection says which cells are kept, and how many are kept before any cell.
 #pragma once
 
-#include "common/base.h"
+#include "common/row_finder.h"
 
 namespace seq {
 
@@ -23,6 +23,14 @@ struct Plane {
   const u8* source;
   u8* out;
   i64 cell_bytes;
+};
+
+// For each selected cell, its position in its row.
+struct PositionsArguments {
+  i64 cells;
+  Selection selection;
+  RowFinder finder;
+  i64* out;
 };
 
 // A predicate: whether a cell differs from `value`. NaN equals NaN, -0.0 equals 0.0, and a null equals only a null.

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "common/arithmetic.h"
 #include "common/ops.h"
 #include "cpu/registry.h"
 
@@ -42,4 +43,8 @@ NB_MODULE(_native, module) {
 #define SEQ_LIST(Op) cuts[#Op] = seq::Op::CUTS;
   SEQ_FOR_EACH_OP(SEQ_LIST)
   module.attr("OP_CUTS") = cuts;
+#define SEQ_NAME(Name, ...) #Name " "
+  module.attr("OPERATIONS") = SEQ_FOR_EACH_OPERATION(SEQ_NAME);
+#define SEQ_TYPE_NAME(T) #T " "
+  module.attr("NUMBERS") = SEQ_FOR_EACH_NUMBER(SEQ_TYPE_NAME);
 }

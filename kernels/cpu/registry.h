@@ -8,6 +8,13 @@
 
 #include "common/base.h"
 
+// Compiles a function twice, and picks the one for this CPU when the module loads.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define SEQ_WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define SEQ_WIDE_VECTORS
+#endif
+
 namespace seq {
 
 struct Entry {

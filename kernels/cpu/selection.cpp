@@ -67,7 +67,22 @@ struct Compact {
   }
 };
 
+struct Positions : PositionsArguments {
+  void run() const {
+    RowCursor cursor;
+    i64* next = out;
+    for (i64 first = 0; first < cells; first += 32) {
+      for (u32 bits = u32(selection.words[first / 32]); bits; bits &= bits - 1) {
+        i64 cell = first + __builtin_ctz(bits);
+        cursor.seek(finder, cell);
+        *next++ = cell - cursor.start;
+      }
+    }
+  }
+};
+
 SEQ_KERNEL(Compact)
+SEQ_KERNEL(Positions)
 SEQ_KERNEL(ForEach<SelectedOffsets>)
 SEQ_KERNEL(ForEach<StrippedLengths>)
 #define SEQ_SELECT(Bits) SEQ_KERNEL(Select<Differs<Bits, true>>) SEQ_KERNEL(Select<Differs<Bits, false>>)

@@ -3,6 +3,9 @@
 
 #include "common/rows.h"
 #include "cuda/densify.cuh"
+#include "cuda/gather.cuh"
 #include "cuda/measure.cuh"
 #include "cuda/move.cuh"
+#include "cuda/positions.cuh"
+#include "cuda/reduce.cuh"
 #include "cuda/selection.cuh"

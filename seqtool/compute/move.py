@@ -156,13 +156,13 @@ def _unit_map(gpu: Gpu, parts: HostArray, units_in_part: int) -> Array:
     return gpu.put(np.where(parts[:, None] < 0, np.int32(-1), units))
 
 
-def compact_map(sources: HostArray, fill: HostArray | None) -> CellMap:
-    """The map, in the largest parts that it allows, of a cell whose elements come from `sources` (-1 for `fill`)."""
+def largest_parts(sources: HostArray) -> HostArray:
+    """A CellMap's parts, as large as can be, for a cell whose elements come from `sources`, or -1 for the fill."""
     flat = sources.reshape(-1)
     follows = np.where(flat[1:] < 0, flat[:-1] < 0, (flat[1:] == flat[:-1] + 1) & (flat[:-1] >= 0))
     run_starts = np.append(0, np.flatnonzero(~follows) + 1)
     part = math.gcd(len(flat), *run_starts.tolist(), *np.maximum(flat[run_starts], 0).tolist())
-    return CellMap(np.ascontiguousarray(flat[::part] // part, np.int32), fill)
+    return np.ascontiguousarray(flat[::part] // part, np.int32)
 
 
 def _words(device: Device, moves: Sequence[Move]) -> list[int]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.compute import tuning
+from seqtool.compute.finder import row_finder
 from seqtool.compute.layout import Status, blocks_for, cell_bytes, unit_of
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array
@@ -43,6 +44,8 @@ class Selection:
         self._tiles = tiles = cells // TILE + 1
         self._status = Status(device, 1, scratch=tiles + 1)
         self.words = (device.empty(cells // 32 + 1, np.uint64), device.empty(tiles, np.int64))
+        # The kernel may not have run yet when the caller lets go of the predicate's arrays.
+        self._predicate = predicate
         self._early: tuple[Array, Array] | None = None
         shared = (cells, *self.words, self._status.address(0))
         if isinstance(device, Cpu):
@@ -82,6 +85,17 @@ class Selection:
         """The offsets of the rows once they hold only their kept cells."""
         out = self._device.empty(len(offsets), np.int64)
         self._device.for_each("SelectedOffsets", len(offsets), *self.words, offsets, out)
+        return out
+
+    def positions(self, offsets: Array) -> Array:
+        """Each kept cell's position in its row, as int64."""
+        device, out = self._device, self._device.empty(self.kept, np.int64)
+        if out.size:
+            arguments = (self._cells, *self.words, *row_finder(device, offsets, self._cells), out)
+            if isinstance(device, Cpu):
+                device.call("Positions", *arguments)
+            elif isinstance(device, Gpu):
+                device.launch("Positions", self._tiles, *arguments)
         return out
 
     def stripped_lengths(self, offsets: Array, from_left: bool) -> Array:

@@ -40,10 +40,11 @@ def cell_of(value: Any, kind: ColumnType) -> Cell:
     return Cell(np.array(numbers, kind.dtype).reshape(kind.cell_shape), nulls)
 
 
-def load_array(path: str) -> HostArray:
-    """A .npy file that an option names, C-contiguous and in native byte order."""
+def load_array(given: str | HostArray) -> HostArray:
+    """The array, or the .npy file, that an option gives: C-contiguous and in native byte order."""
+    path = given if isinstance(given, str) else None
     try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
+        array = np.asarray(given) if path is None else np.load(path, mmap_mode="r", allow_pickle=False)
     except FileNotFoundError as error:
         raise UsageError(f"the file {path!r} does not exist") from error
     except OSError as error:
@@ -51,7 +52,7 @@ def load_array(path: str) -> HostArray:
     except (ValueError, EOFError) as error:
         raise UsageError("it is not a whole .npy file of numbers", path=path) from error
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-        raise UsageError("it is not a .npy file of numbers or bools", path=path)
+        raise UsageError("it is not an array of numbers or bools", path=path)
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 

@@ -46,9 +46,12 @@ class Planner:
             self._store_field(name, *self._fields[name])
         self._fields.clear()
 
+    def has(self, name: str) -> bool:
+        """Whether the user's name is a column's: whole, or as a dotted path into a struct."""
+        return name in self.visible or name in self._fields or self._extract_field(name)
+
     def find(self, name: str) -> ColumnType:
-        """The type of a column that the user named: whole, or as a dotted path into a struct."""
-        if name in self.visible or name in self._fields or self._extract_field(name):
+        if self.has(name):
             return self.types[name]
         raise unknown_column(name, self.visible)
 
@@ -65,6 +68,8 @@ class Planner:
     def sequence(self, name: str, purpose: str = "the step") -> ColumnType:
         if not (kind := self.find(name)).is_sequence:
             hint = f"The sequence columns are: {', '.join(map(repr, self.sequences())) or 'none'}."
+            if "string" in str(kind):
+                hint += " If its lists were stored as JSON text, parse them when the file is written."
             raise UsageError(f"{purpose} needs a sequence, and this has one {kind} a row", hint=hint, column=name)
         return kind
 

@@ -1,7 +1,7 @@
 """Stages that keep some of each row's cells."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from seqtool.compute.rows import first_set, row_at
 from seqtool.compute.selection import Predicate, Selection, differs
 from seqtool.data.cell import Cell
-from seqtool.data.column import Column
+from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.tally import Step
@@ -22,50 +22,67 @@ class KeepCells(ChunkStage):
     drops = False
 
     def __init__(
-        self, step: Step, guide: str, reads: Iterable[str], sources: Mapping[str, str], types: Mapping[str, ColumnType]
+        self,
+        step: Step,
+        guide: str,
+        sources: Mapping[str, str],
+        types: Mapping[str, ColumnType],
+        positions_as: str | None = None,
     ) -> None:
         """`sources` has the source of each written column."""
         writes = {target: types[source].with_length(None) for target, source in sources.items()}
-        super().__init__(step, [guide, *reads, *sources.values()], writes)
-        self.guide = guide
-        self.sources = dict(sources)
+        if positions_as is not None:
+            writes[positions_as] = ColumnType(pa.int64(), is_sequence=True, large=types[guide].large)
+        super().__init__(step, [guide, *sources.values()], writes)
+        self.guide, self.sources, self.positions_as = guide, dict(sources), positions_as
 
     @abstractmethod
-    def predicate(self, work: Work) -> Predicate: ...
+    def select(self, work: Work, likely: Array | None) -> Selection: ...
 
     def run(self, work: Work) -> None:
         work.require_aligned(self.step, dict.fromkeys([self.guide, *self.sources.values()]))
         guide = work[self.guide]
         columns = {target: work[source] for target, source in self.sources.items()}
-        likely = next((column.values for column in columns.values()), None)
-        selection = Selection(work.device, len(guide.values), self.predicate(work), likely)
+        selection = self.select(work, next((column.values for column in columns.values()), None))
         offsets = selection.offsets(guide.offsets)
-        self.selected(work, selection, guide._replace(offsets=offsets))
         for target, column in columns.items():
             nulls = None if column.nulls is None else selection.compact(column.nulls)
             values = selection.compact(column.values)
             work[target] = column._replace(type=self.writes[target], values=values, offsets=offsets, nulls=nulls)
             cells = len(column.values)
             work.count(self.step, target, cells, len(values), (cells - len(values)) * self.drops)
+        if self.positions_as is not None:
+            positions = selection.positions(guide.offsets)
+            work[self.positions_as] = Column(self.writes[self.positions_as], positions, offsets, guide.null_rows)
 
-    def selected(self, work: Work, selection: Selection, rows: Column) -> None:
-        """Called before the columns are replaced. `rows` has the new offsets and the null rows."""
+
+class KeepDifferent(KeepCells):
+    def __init__(self, step: Step, source: str, target: str, kind: ColumnType, value: Cell, positions_as: str) -> None:
+        super().__init__(step, source, {target: source}, {source: kind}, positions_as)
+        self._value = value
+
+    def describe(self) -> str:
+        return f"keep the cells of {self.guide!r} that differ from the fill; {self.positions_as!r} = their positions"
+
+    def select(self, work: Work, likely: Array | None) -> Selection:
+        column = work[self.guide]
+        return Selection(work.device, len(column.values), differs_from(work, column, self._value), likely)
 
 
 class KeepUnmasked(KeepCells):
     def __init__(self, step: Step, mask: str, sources: Mapping[str, str], types: Mapping[str, ColumnType]) -> None:
-        super().__init__(step, mask, [], sources, types)
+        super().__init__(step, mask, sources, types)
         self._zero = Cell.full(types[mask], 0)
 
     def describe(self) -> str:
         return f"keep the cells of {', '.join(map(repr, self.sources.values()))} where {self.guide!r} is not 0"
 
-    def predicate(self, work: Work) -> Predicate:
+    def select(self, work: Work, likely: Array | None) -> Selection:
         mask = work[self.guide]
         if mask.nulls is not None and (cell := first_set(work.device, mask.nulls)) is not None:
             row = row_at(work.device, mask.offsets, cell)
             raise work.error(self.step, row, self.guide, "the mask has a null", "--null-fill gives it a value.")
-        return differs(work.device, mask.values, None, self._zero)
+        return Selection(work.device, len(mask.values), differs(work.device, mask.values, None, self._zero), likely)
 
 
 class StrippedLengths(ChunkStage):

@@ -15,6 +15,8 @@ from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError
 from seqtool.stages.tally import Cells, Step, Tally
 
+ALIGNMENT_HINT = "The step needs its columns to have equal lengths in every row; -c selects which it takes."
+
 
 class Work:
     """A column goes to the device when a stage first asks for it, and stays there until the chunk is finished."""
@@ -62,9 +64,9 @@ class Work:
         mine, theirs = (length_at(self.device, offsets[key], row) for key in (name, first))
         return row, name, f"the row has {mine} cells, but {theirs} in {first!r}"
 
-    def require_aligned(self, step: Step, names: Iterable[str]) -> None:
+    def require_aligned(self, step: Step, names: Iterable[str], hint: str = ALIGNMENT_HINT) -> None:
         if found := self.misalignment({name: self[name].offsets for name in names}):
-            raise self.error(step, *found, ALIGNMENT_HINT)
+            raise self.error(step, *found, hint)
 
     def take_rows(self, rows: HostArray, names: Iterable[str]) -> None:
         """Keeps only these columns, with the rows at these int64 positions. Each stays on the side where it is."""
@@ -86,6 +88,3 @@ class Work:
             get = self.device.get
             columns = {name: it.map_buffers(get) if isinstance(it, Column) else it for name, it in columns.items()}
         return Chunk(columns, self.rows, self.origin, self.start)
-
-
-ALIGNMENT_HINT = "The step needs its columns to have equal lengths in every row; -c selects which it takes."

@@ -14,8 +14,13 @@ VERBS = (
     "reverse",
     "roll",
     "mask",
+    "filter",
+    "gather",
     "densify",
+    "sparsify",
     "gather-pad",
+    "set",
+    "cast",
     "head",
     "convert",
 )

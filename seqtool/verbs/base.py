@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from seqtool.data.cell import Cell
+from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
 from seqtool.options import COLUMNS, FLAG, NAME, Options, flag_of, option
 from seqtool.plan import values
@@ -106,3 +107,10 @@ class ResultVerb(ColumnVerb):
         if len(names) > 1:
             raise UsageError(f"--as names one result, and {len(names)} columns are selected")
         return {names[0]: planner.new_name(self.as_, self.replace)}
+
+
+def axis_of(axis: int, name: str, kind: ColumnType) -> int:
+    """Counts a negative axis from the last."""
+    if not -kind.ndim <= axis < kind.ndim:
+        raise UsageError(f"there is no axis {axis}: with its rows, {kind} has axes 0 to {kind.ndim - 1}", column=name)
+    return axis % kind.ndim

@@ -1,9 +1,23 @@
 from typing import Any
 
-from seqtool.options import INT64_MAX, INTEGER, VALUE, choice, option, or_column, whole_number
+from seqtool.data.cell import Cell
+from seqtool.errors import UsageError
+from seqtool.options import (
+    AXIS,
+    EXPRESSION,
+    FLAG,
+    INT64_MAX,
+    INTEGER,
+    SEED,
+    VALUE,
+    choice,
+    option,
+    or_column,
+    whole_number,
+)
 from seqtool.plan.planner import Planner
 from seqtool.stages.program import Op, RowNumber
-from seqtool.verbs.base import Example, ResultVerb
+from seqtool.verbs.base import Example, ResultVerb, axis_of
 
 # The operator that keeps what each mode leaves, and the number that it adds to i.
 _TRIANGLES = {
@@ -15,10 +29,15 @@ _TRIANGLES = {
 
 
 class Mask(ResultVerb):
-    """Overwrite cells by their position.
+    """Overwrite cells by their position, or where an expression holds.
 
-    With j the position in the row and i the row's number, the modes overwrite: sequence, j >= --lengths; window,
-    |j - --centers| > --radius; upper, j > i; lower, j < i; upperdiag, j >= i; lowerdiag, j <= i.
+    j runs along --axis, and i along the axis before it; later axes are overwritten whole. The modes overwrite:
+
+    \b
+    sequence  j >= --lengths                 upper  j > i    upperdiag  j >= i
+    window    |j - --centers| > --radius     lower  j < i    lowerdiag  j <= i
+
+    A column of lengths or centers has the shape of the axes before --axis. For expressions, see seqtool set --help.
     """
 
     name = "mask"
@@ -28,32 +47,58 @@ class Mask(ResultVerb):
             {"x": [[5, 6, 7], [8, 9]], "n": [2, 0]},
             {"x": [[5, 6, -1], [-1, -1]], "n": [2, 0]},
         ),
+        Example("mask --where 'x % 2 == 0' --fill -100", {"x": [[5, 6, 7], [8]]}, {"x": [[5, -100, 7], [-100]]}),
     )
 
     mode: str | None = option(choice("sequence", "window", *_TRIANGLES)._replace(metavar="M"), "Which positions.")
-    lengths: int | str | None = option(or_column(INTEGER), "For sequence: how many cells stay.")
+    lengths: int | str | None = option(or_column(INTEGER), "For sequence: how many stay.")
     centers: int | str | None = option(or_column(INTEGER), "For window: the middle of what stays.")
-    radius: int | None = option(whole_number(0, INT64_MAX - 1), "For window: how many cells stay on either side.")
+    radius: int | None = option(whole_number(0, INT64_MAX - 1), "For window: how many stay on either side.")
+    axis: int = option(AXIS, "The axis of j. A negative one counts from the last.", default=1)
+    flat: bool = option(FLAG, "Count i through all earlier axes, and j through all the others.", default=False)
+    where: str | None = option(EXPRESSION, "Overwrite where this holds. Null counts as false.")
+    seed: int = option(SEED, "For randint.", default=0)
     fill: Any = option(VALUE, "The cell to overwrite with. By default 0, or null for what is no number.")
 
     def check(self) -> None:
-        self.require("mode")
+        self.require_one_of(("mode", "axis", "flat"), "where")
+        self.only_with(self.mode, "--mode", "axis", "flat")
         self.only_with(self.mode == "sequence", "--mode sequence", "lengths")
         self.only_with(self.mode == "window", "--mode window", "centers", "radius")
         self.require(*{"sequence": ["lengths"], "window": ["centers", "radius"]}.get(self.mode or "", []))
 
-    def plan(self, planner: Planner) -> None:
-        names = self.select(planner, self.lengths, self.centers)
-        op = self._op(planner)
-        planner.move(
-            self.targets(planner, names),
-            {name: [op._replace(fill=fill)] for name, fill in self.fills(planner, names).items()},
-        )
+    @property
+    def number(self) -> int | str | None:
+        return self.centers if self.lengths is None else self.lengths
 
-    def _op(self, planner: Planner) -> Op:
-        if self.lengths is not None:
-            return Op("KeepBefore", planner.row_number(self.lengths, "--lengths"))
-        if self.centers is not None:
-            return Op("KeepAround", planner.row_number(self.centers, "--centers"), self.radius or 0)
-        name, offset = _TRIANGLES[self.mode or ""]
-        return Op(name, RowNumber(), offset)
+    def plan(self, planner: Planner) -> None:
+        targets = self.targets(planner, names := self.select(planner, self.number))
+        fills = self.fills(planner, names)
+        axes = {name: axis_of(self.axis, name, planner.types[name]) for name in names}
+        if self.mode is not None:
+            for name, axis in axes.items():
+                self._check_number(planner, name, axis)
+        is_plain = all(axis == 1 and not (self.flat and planner.types[name].cell_shape) for name, axis in axes.items())
+        if self.where is None and is_plain:
+            planner.move(targets, {name: [self._op(fills[name])] for name in names})
+        else:
+            from seqtool.verbs.mask_conditions import plan_overwrites
+
+            plan_overwrites(self, planner, targets, axes, fills)
+
+    def _check_number(self, planner: Planner, name: str, axis: int) -> None:
+        if not isinstance(self.number, str):
+            return
+        flag = "--centers" if self.lengths is None else "--lengths"
+        kind, before = planner.find(self.number), planner.types[name].cell_shape[: axis - 2]
+        if axis == 1:
+            planner.row_number(self.number, flag)
+        elif axis == 0 or not kind.is_integer or not kind.is_sequence or kind.cell_shape != before:
+            cause = f"{flag} needs integers in the shape of the axes before axis {axis} of {planner.types[name]}"
+            raise UsageError(f"{cause}, and this is {kind}", column=self.number)
+
+    def _op(self, fill: Cell) -> Op:
+        if self.number is None:
+            name, offset = _TRIANGLES[self.mode or ""]
+            return Op(name, RowNumber(), offset, fill)
+        return Op("KeepBefore" if self.mode == "sequence" else "KeepAround", self.number, self.radius or 0, fill)

@@ -48,7 +48,6 @@ class Pad(ResultVerb):
     def check(self) -> None:
         self.only_with(self.to is not None, "--to", "overflow")
         self.only_with(self.overflow == "truncate", "--overflow truncate", "truncate_side")
-        self.only_with(self.after, "--after", "after_fill")
         if isinstance(self.to, int) and self.overflow != "keep" and self._ends > self.to:
             raise UsageError(f"the {self._ends} cells added at the ends do not fit --to {self.to}")
 

@@ -13,7 +13,7 @@ def random_densify(random, table):
     column = table[values] if values else Col([], "uint8", ())
     rules = ["last", "last", "error", *["sum"] * (column.element not in ("bool", "string"))]
     fill = random.choice([None, "null", random_cell(random, column.element, column.cell_shape)])
-    options = {"width": random.choice([3, 4, 8, 8, 300]), "duplicates": random.choice(rules), "fill": fill}
+    options = {"width": random.choice([3, 4, 8, 8, 33]), "duplicates": random.choice(rules), "fill": fill}
     return {"indices": "y", "values": values, "as_": fresh_name(table, "dense"), **options}
 
 

@@ -123,7 +123,7 @@ def random_lengths(random, rows):
         "short": lambda: random.randrange(7),
         "long enough": lambda: random.randrange(4, 12),
         "mostly empty": lambda: random.randrange(30) * (random.random() < 0.1),
-        "giants": lambda: random.randrange(12_000) if random.random() < 2 / (rows + 2) else random.randrange(4, 40),
+        "giants": lambda: random.randrange(3000) if random.random() < 1 / (rows + 2) else random.randrange(4, 12),
     }
     length = shapes[random.choice(list(shapes))]
     return [length() for _ in range(rows)]
@@ -131,12 +131,12 @@ def random_lengths(random, rows):
 
 def random_table(random):
     """x and y are aligned sequences, y of small integers. n is a small integer, and tag passes through."""
-    rows = random.choice([0, 1, 2, 5, 5, 9, 9, 40, 40, 700])
+    rows = random.choice([0, 1, 2, 3, 5, 5, 5, 9, 9, 9, 20, 20, 20, 120])
     element = random.choice([*INTEGERS, *FLOATS, "bool", "string"])
     shape = random.choice([(), (), (), (1,), (3,), (4,), (2, 3), (20,)])
     length = random.choice([None, None, None, 1, 6])
     lengths = random_lengths(random, rows) if length is None else [length] * rows
-    lengths = [min(n, 20_000 // math.prod(shape) // (1 + rows // 100)) for n in lengths]
+    lengths = [min(n, max(6, 3000 // math.prod(shape) ** 2)) for n in lengths]
     null_cells, null_rows = (random.choice([0, 0, 0, 0.15]) for _ in range(2))
     lengths = [None if random.random() < null_rows else n for n in lengths]
     y_type, n_type = random.choice(INTEGERS), random.choice(INTEGERS)

@@ -1,0 +1,32 @@
+// What the source that is generated for an expression builds on. A thread takes LANES neighbouring items, so that it
+// reads and writes whole vectors.
+#pragma once
+
+#include "common/arithmetic.h"
+#include "common/row_finder.h"
+#include "cuda/selection.cuh"
+
+namespace seq {
+
+template <class T, int LANES> struct alignas(sizeof(T) * LANES < 16 ? sizeof(T) * LANES : 16) Pack {
+  T lanes[LANES];
+
+  SEQ_FN static Pack& at(i64 array, i64 first) { return *reinterpret_cast<Pack*>(reinterpret_cast<T*>(array) + first); }
+};
+
+template <class Formula, int LANES> struct Evaluate {
+  i64 count;
+  Formula formula;
+
+  SEQ_FN void run() const {
+    i64 first = (i64(blockIdx.x) * THREADS + threadIdx.x) * LANES;
+    if (first + LANES <= count) {
+      formula.template apply<LANES>(first);
+    } else {
+#pragma unroll 1
+      for (i64 item = first; item < count; ++item) formula.template apply<1>(item);
+    }
+  }
+};
+
+}  // namespace seq

@@ -1,0 +1,16 @@
+"""An index from cells to their rows, for kernels that go through the cells."""
+
+import numpy as np
+
+from seqtool.data.column import Array
+from seqtool.devices.base import Device
+
+FINDER_TILE = 1024  # as in kernels/common/row_finder.h
+NO_FINDER = (None, None)
+
+
+def row_finder(device: Device, offsets: Array, cells: int) -> tuple[Array, Array]:
+    """The fields of a RowFinder. There is at least one row."""
+    tile_rows = device.empty(cells // FINDER_TILE + 2, np.int64)
+    device.for_each("FindTileRow", len(tile_rows), len(offsets) - 1, offsets, tile_rows)
+    return offsets, tile_rows

@@ -1,0 +1,47 @@
+"""Cells by their positions in a row."""
+
+from typing import NamedTuple
+
+from seqtool.compute import tuning
+from seqtool.compute.finder import NO_FINDER, row_finder
+from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, unit_of
+from seqtool.data.column import Array, HostArray
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import Cpu
+from seqtool.devices.gpu import THREADS, Gpu
+
+_ALL_IN_ROW_0, _EQUAL_SHARES, _BY_OFFSETS = range(3)
+
+
+class Entries(NamedTuple):
+    """The indices, of which `rows` deals `total` to the source's rows. With `is_shared` each row takes them all."""
+
+    indices: Array
+    rows: Rows
+    total: int
+    nulls: Array | None = None
+    is_shared: bool = False
+    wraps: bool = False
+
+
+def gather(device: Device, entries: Entries, source: Rows, values: Array, fill: HostArray, status: Status) -> Array:
+    """A cell for each entry, and `fill` for a null one. The status gets the lowest entry that is out of range."""
+    out = device.empty((entries.total, *values.shape[1:]), values.dtype)
+    if entries.total == 0:
+        return out
+    finder: tuple[Array, Array] = NO_FINDER
+    form = _ALL_IN_ROW_0 if source.rows == 1 and source.offsets is None else _EQUAL_SHARES
+    if entries.rows.offsets is not None:
+        form, finder = _BY_OFFSETS, row_finder(device, entries.rows.offsets, entries.total)
+    kind, size = integer_kind(entries.indices.dtype), cell_bytes(values)
+    indexing = (entries.indices, kind, int(entries.is_shared), entries.nulls, int(entries.wraps))
+    cells = (*source.words(device), values, device.constant(fill), size, out)
+    arguments = (entries.total, form, entries.rows.width, *finder, *indexing, *cells, status.address(0))
+    if isinstance(device, Cpu):
+        device.call("Gather", *arguments)
+    elif isinstance(device, Gpu):
+        unit = unit_of(size, device.address(values))
+        batch = max(1, tuning.GATHER_LOADS_IN_FLIGHT[unit] * unit // 16)
+        kernel = f"Gather<{form}, {kind}, {str(entries.is_shared).lower()}, {unit}, {size // unit}, {batch}>"
+        device.launch(kernel, blocks_for(out.nbytes, 16 * THREADS * batch), *arguments)
+    return out

@@ -1,0 +1,107 @@
+"""Builds a formula's instructions: each only once, and only those that a store or a check needs."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqtool.compute.formula import CHECK_BITS, TYPES, Formula, Instruction
+from seqtool.compute.layout import type_name
+from seqtool.errors import UsageError
+
+MAX_INSTRUCTIONS = 20_000
+# Which of an instruction's a, b and c are registers, where not all are.
+_REGISTERS = {"Constant": "", "Argument": "", "Item": "", "Row": "a", "Load": "b", "Store": "b", "Check": "a"}
+
+
+class Check(NamedTuple):
+    """`cause` has a {} for each of the `shown` registers, which have these types."""
+
+    cause: str
+    hint: str | None
+    shown: tuple[tuple[int, np.dtype[Any]], ...]
+
+
+class Compiled(NamedTuple):
+    formula: Formula
+    arguments: list[Hashable]  # the key of each
+    checks: list[Check]
+
+
+class Code:
+    def __init__(self) -> None:
+        self._numbers: dict[Instruction, int] = {}
+        self._instructions: list[Instruction] = []
+        self._arguments: dict[Hashable, int] = {}
+        self._checks: list[Check] = []
+        # An operand that an operation does not use is register 0.
+        self.false, self.true = self.constant(0), self.constant(1)
+
+    def __call__(self, op: str, a: int = 0, b: int = 0, c: int = 0) -> int:
+        """The register of an instruction's result."""
+        if (simpler := self._simplified(op, a, b, c)) is not None:
+            return simpler
+        if (instruction := Instruction(op, a, b, c)) not in self._numbers:
+            if len(self._instructions) == MAX_INSTRUCTIONS or len(self._checks) > 2**CHECK_BITS:
+                raise UsageError(
+                    "the expression has too many operations", hint="Split it over several steps, with set."
+                )
+            self._numbers[instruction] = len(self._instructions)
+            self._instructions.append(instruction)
+        return self._numbers[instruction]
+
+    def constant(self, number: int | float) -> int:
+        word = int(np.float64(number).view(np.int64)) if isinstance(number, float) else (number + 2**63) % 2**64 - 2**63
+        return self("Constant", word)
+
+    def argument(self, key: Hashable) -> int:
+        return self("Argument", self._slot(key))
+
+    def load(self, key: Hashable, index: int, dtype: np.dtype[Any]) -> int:
+        return self("Load", self._slot(key), index, TYPES.index(type_name(dtype)))
+
+    def store(self, key: Hashable, register: int, dtype: np.dtype[Any]) -> None:
+        self("Store", self._slot(key), register, TYPES.index(type_name(dtype)))
+
+    def check(self, fails: int, check: Check) -> None:
+        if fails != self.false:
+            self("Check", fails, len(self._checks))
+            self._checks.append(check)
+
+    def finish(self) -> Compiled:
+        live = {0, *(register for check in self._checks for register, _ in check.shown)}
+        for number, it in reversed(list(enumerate(self._instructions))):
+            if number in live or it.op in ("Store", "Check"):
+                live |= {number, *(getattr(it, field) for field in _REGISTERS.get(it.op, "abc"))}
+        new = {old: number for number, old in enumerate(sorted(live))}
+        kept = [self._instructions[old] for old in new]
+        kept = [
+            it._replace(**{field: new[getattr(it, field)] for field in _REGISTERS.get(it.op, "abc")}) for it in kept
+        ]  # type: ignore[arg-type]
+        checks = [it._replace(shown=tuple((new[old], dtype) for old, dtype in it.shown)) for it in self._checks]
+        return Compiled(Formula(kept, len(self._arguments)), list(self._arguments), checks)
+
+    def _slot(self, key: Hashable) -> int:
+        return self._arguments.setdefault(key, len(self._arguments))
+
+    def _known(self, register: int) -> int | None:
+        return self._instructions[register].a if self._instructions[register].op == "Constant" else None
+
+    def _simplified(self, op: str, a: int, b: int, c: int) -> int | None:
+        """Folds what makes the handling of nulls, and checks, free where there is nothing to handle."""
+        if op not in ("And", "Or", "Not", "Choose", "OuterNull", "Equal", "Multiply", "FloorDivideU", "ModuloU", "Add"):
+            return None
+        first, second = self._known(a), self._known(b)
+        if op == "Not" and first is not None:
+            return self.false if first else self.true
+        if op == "Choose" and (first is not None or b == c):
+            return b if first else c
+        if op == "Equal" and first is not None and second is not None:
+            return self.true if first == second else self.false
+        if op == "ModuloU":
+            return self.false if second == 1 else None
+        if op in ("And", "Multiply") and 0 in (first, second):
+            return self.false
+        # The other operand of And or Or is passed on as it is: any word but 0 counts as true.
+        neutral = {"And": 1, "Multiply": 1, "FloorDivideU": 1, "Or": 0, "OuterNull": 0, "Add": 0}.get(op, "none")
+        return a if second == neutral else b if first == neutral and op != "FloorDivideU" else None

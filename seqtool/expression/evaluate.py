@@ -1,0 +1,224 @@
+"""Evaluates a typed tree on a chunk: each reduction first, and then all the rest as one formula."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.compute.columns import either_null, with_null_rows
+from seqtool.compute.finder import NO_FINDER, row_finder
+from seqtool.compute.formula import CHECK_BITS
+from seqtool.compute.layout import Status
+from seqtool.compute.reduce import reduce_rows
+from seqtool.compute.rows import even_offsets, first_set, row_at
+from seqtool.compute.selection import Predicate, differs
+from seqtool.data import arrow_buffers
+from seqtool.data.cell import Cell
+from seqtool.data.column import Array, Column
+from seqtool.data.types import ColumnType
+from seqtool.devices.cpu import HOST
+from seqtool.devices.gpu import Gpu
+from seqtool.expression.code import Compiled
+from seqtool.expression.lower import RESULT, RESULT_NULLS, lower
+from seqtool.expression.tree import FLOAT64, Node
+from seqtool.stages.tally import Step
+from seqtool.stages.work import Work
+
+_FALSE = Cell(np.zeros((), np.uint8))
+_REDUCERS = {"sum": "Sum", "mean": "Sum", "min": "Min", "all": "Min", "max": "Max", "any": "Max"}
+
+
+class Expression:
+    """A tree, with what an error or a random number needs to know of its step."""
+
+    def __init__(self, tree: Node, step: Step, column: str | None = None, seed: str = "") -> None:
+        self.tree, self.step, self.column, self.seed = tree, step, column, seed
+        self._compiled: dict[object, Compiled] = {}
+
+    def compiled(self, tree: Node, arguments: Mapping[Hashable, Any], as_predicate: bool) -> Compiled:
+        key = tree, as_predicate, frozenset(arguments)
+        if key not in self._compiled:
+            self._compiled[key] = lower(tree, key[2], as_predicate)
+        return self._compiled[key]
+
+    @property
+    def bytes_for_an_item(self) -> int:
+        """A bound on the results, and on what is worked out for reductions."""
+        parts = [self.tree, *(node.args[0] for node in self.tree.walk() if node.op == "reduce")]
+        return sum(math.prod(it.extent.shape) * (it.dtype.itemsize + 1) for it in parts if it.op != "column")
+
+
+class _Pending(NamedTuple):
+    tree: Node
+    compiled: Compiled
+    arguments: list[Any]
+    status: Status
+
+
+class Evaluation:
+    def __init__(self, expression: Expression, work: Work, fill: Cell | None = None) -> None:
+        """`fill` is the cell of the tree's "fill" node."""
+        self._expression = expression
+        self._work = work
+        self._device = work.device
+        self._fill = fill
+        self._pending: list[_Pending] = []
+
+    def column(self, kind: ColumnType) -> Column:
+        device, tree = self._device, self._expression.tree
+        values, nulls = self._arrays(tree)
+        values = values.view(kind.dtype)
+        self.check()
+        if tree.extent.guides:
+            guides = [self._work[name] for name in tree.extent.guides]
+            return Column(kind, values, guides[0].offsets, either_null(*(it.null_rows for it in guides)), nulls)
+        depths = None if nulls is None or first_set(device, nulls) is None else device.get(nulls)
+        if not kind.is_sequence:
+            return Column(kind, values, null_rows=None if depths is None else depths != 0)
+        # A tensor for each row is a sequence of fixed length, so its nulls lie one level further out.
+        shape = (len(values) * values.shape[1], *kind.cell_shape)
+        column = Column(kind, values.reshape(shape), even_offsets(device, *values.shape[:2]))
+        if depths is None:
+            return column
+        inside = device.put((np.maximum(depths, 1) - 1).reshape(shape)) if (depths > 1).any() else None
+        return with_null_rows(device, column._replace(nulls=inside), (depths == 1).reshape(len(depths), -1).all(axis=1))
+
+    def truths(self) -> Array:
+        """Whether a bool tree holds, for each item. It does not where it is null."""
+        values = self._arrays(self._expression.tree, as_predicate=True)[0]
+        self.check()
+        return values
+
+    def predicate(self) -> Predicate:
+        """The same for a Selection, which on a GPU evaluates it in its own pass. Call `check` after that."""
+        tree = self._expression.tree
+        if not isinstance(self._device, Gpu):
+            return differs(self._device, self.truths(), None, _FALSE)
+        arguments = self._arguments(tree)
+        compiled = self._expression.compiled(tree, arguments, True)
+        if compiled.formula.needs_rows:
+            return differs(self._device, self._run(tree, compiled, arguments)[0], None, _FALSE)
+        pending = _Pending(tree, compiled, [arguments.get(key) for key in compiled.arguments], Status(self._device, 1))
+        self._pending.append(pending)
+        return compiled.formula.as_predicate(pending.arguments, pending.status)
+
+    def check(self) -> None:
+        """Waits for the formulas that can refuse, and raises the first fault."""
+        for pending in self._pending:
+            if pending.compiled.formula.has_checks and (code := pending.status.fault()) is not None:
+                raise self._error(pending, code >> CHECK_BITS, code % 2**CHECK_BITS)
+
+    def _arrays(self, tree: Node, as_predicate: bool = False) -> tuple[Array, Array | None]:
+        if tree.op == "column" and tree.extent.guides and not as_predicate:
+            return self._work[tree.value].values, self._work[tree.value].nulls
+        arguments = self._arguments(tree)
+        if tree.op == "reduce" and tree.value == "sum" and not any(key[0] == "null rows" for key in arguments):
+            return arguments["values", tree], None
+        return self._run(tree, self._expression.compiled(tree, arguments, as_predicate), arguments)
+
+    def _run(self, tree: Node, compiled: Compiled, arguments: dict[Any, Any]) -> tuple[Array, Array | None]:
+        device, guides = self._device, tree.extent.guides
+        count = len(self._work[guides[0]].values) if guides else self._work.rows
+        arguments[RESULT] = values = device.empty((count, *tree.extent.shape), tree.dtype)
+        arguments[RESULT_NULLS] = nulls = (
+            device.empty(values.shape, np.uint8) if RESULT_NULLS in compiled.arguments else None
+        )
+        pending = _Pending(tree, compiled, [arguments[key] for key in compiled.arguments], Status(device, 1))
+        if values.size:
+            finder = (
+                row_finder(device, self._work[guides[0]].offsets, count) if compiled.formula.needs_rows else NO_FINDER
+            )
+            compiled.formula.run(device, values.size, pending.arguments, finder, pending.status)
+        self._pending.append(pending)
+        return values, nulls
+
+    def _arguments(self, tree: Node) -> dict[Any, Any]:
+        work, put = self._work, self._device.put
+        if len(tree.extent.guides) > 1:
+            work.require_aligned(self._expression.step, tree.extent.guides, "An expression pairs cells by position.")
+        found: dict[Any, Any] = {("start", None): work.start}
+        for node in tree.walk(into_reductions=False):
+            names = (
+                [node.value] if node.op in ("column", "bits", "len") else list(node.extent.guides[: node.op == "pos"])
+            )
+            if node.op == "reduce":
+                names = list(node.args[0].extent.guides)
+                found["values", node], found["nulls", node] = self._reduced(node)
+            elif node.op == "matches":
+                found["values", node], found["nulls" if node.extent.guides else "null rows", node] = self._matched(
+                    *node.value
+                )
+            elif node.op == "fill" and self._fill is not None:
+                found["values", node] = self._device.constant(self._fill.pattern)
+                found["nulls", node] = (
+                    None if self._fill.nulls is None else self._device.constant(self._fill.null_pattern)
+                )
+            elif node.op == "randint":
+                found["key", node.value] = self._random_key(node.value)
+            for name in names:
+                column = work[name]
+                found |= {
+                    ("values", name): column.values,
+                    ("nulls", name): column.nulls,
+                    ("offsets", name): column.offsets,
+                }
+                found["null rows", name] = None if column.null_rows is None else put(column.null_rows)
+        return {key: value for key, value in found.items() if value is not None}
+
+    def _reduced(self, node: Node) -> tuple[Array, Array | None]:
+        """The rows' results before any division, and how many values of each are null."""
+        device, (values, nulls) = self._device, self._arrays(node.args[0])
+        offsets, status = self._work[node.args[0].extent.guides[0]].offsets, Status(device, 1)
+        dtype = FLOAT64 if node.value == "mean" else node.dtype
+        reduced = reduce_rows(device, _REDUCERS[node.value], offsets, values, nulls, dtype, status)
+        if node.value == "sum" and values.dtype.kind != "f" and values.dtype.itemsize == 8:
+            self.check()
+            if (row := status.fault()) is not None:
+                cause, hint = "the row's sum does not fit int64", "Sum floats instead, as in sum(float64(x))."
+                raise self._work.error(self._expression.step, row, self._expression.column, cause, hint)
+        if nulls is None or node.value not in ("mean", "min", "max"):
+            return reduced, None
+        return reduced, reduce_rows(device, "CountSet", offsets, nulls, None, np.int64, status)
+
+    def _matched(self, name: str, texts: tuple[str, ...] | None) -> tuple[Array, Array | None]:
+        column = self._work.on_host(name)
+        nulls = column.nulls if column.type.is_sequence else column.null_rows
+        if texts is None:
+            return self._device.put(np.zeros(column.values.shape, np.bool_) if nulls is None else nulls != 0), None
+        from pyarrow import compute
+
+        pool = pa.nulls(0, column.type.element) if column.pool is None else column.pool
+        matches = np.append(arrow_buffers.flat_values(compute.is_in(pool, pa.array(texts, pool.type)), np.bool_), False)
+        return self._device.put(
+            matches[np.clip(column.values, 0, len(pool))]
+        ), nulls if nulls is None else self._device.put(nulls)
+
+    def _random_key(self, place: int) -> int:
+        import hashlib
+
+        text = f"{self._expression.seed}\0{place}\0{self._work.shard}"
+        return int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()[:8], "little")
+
+    def _error(self, pending: _Pending, item: int, number: int) -> Exception:
+        """Runs the failed item again on the host, to show its values."""
+        get, extent, check = self._device.get, pending.tree.extent, pending.compiled.checks[number]
+        row, finder = item // math.prod(extent.shape), NO_FINDER
+        if extent.guides:
+            offsets = get(self._work[extent.guides[0]].offsets)
+            row, finder = row_at(HOST, offsets, row), row_finder(HOST, offsets, int(offsets[-1]))
+        arguments = [
+            it if isinstance(it, int) else np.empty(item + 1, np.int64) if it is None else get(it)
+            for it in pending.arguments
+        ]
+        words = pending.compiled.formula.registers_at(item, arguments, finder)
+        shown = [_number(words[register], dtype) for register, dtype in check.shown]
+        cause = check.cause.format(*shown) if shown else check.cause
+        return self._work.error(self._expression.step, row, self._expression.column, cause, check.hint)
+
+
+def _number(word: int, dtype: np.dtype[Any]) -> Any:
+    if dtype.kind == "f":
+        return dtype.type(np.int64(word).view(np.float64))
+    return word % 2**64 if dtype.kind == "u" else word

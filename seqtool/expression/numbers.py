@@ -1,0 +1,151 @@
+"""Arithmetic, comparisons and casts of words, with the checks that keep each exact or refused."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqtool.expression.code import Check, Code
+from seqtool.expression.tree import FLOAT64, INT64, UINT64, limits
+
+_NAMES = {"+": "Add", "-": "Subtract", "*": "Multiply", "/": "Divide", "//": "FloorDivide", "%": "Modulo"}
+_WIDER = "Cast to a wider type first, as in int64(x)."
+_ZERO = "Guard it, as in where(y != 0, x // y, 0)."
+
+
+class Number(NamedTuple):
+    register: int
+    dtype: np.dtype[Any]
+
+
+class Numbers:
+    """`refuse` takes a register that says when to refuse, and the check."""
+
+    def __init__(self, code: Code, refuse: Callable[[int, Check], None]) -> None:
+        self._code = code
+        self._refuse = refuse
+
+    def arithmetic(self, op: str, left: Number, right: Number) -> int:
+        code, a, b, dtype = self._code, left.register, right.register, left.dtype
+        if op == "ratio":
+            self._refuse(code("EqualF", b, code.constant(0.0)), Check("{:g} / 0 divides by zero", _ZERO, (left,)))
+            return code("DivideF", a, b)
+        if dtype.kind == "f":
+            # float64 has over twice the digits, so rounding its result gives what the narrow type's own operation would.
+            return self.rounded(code(_NAMES[op] + "F", a, b), dtype)
+        is_division = op in ("//", "%")
+        result = code(_NAMES[op] + "U" * (is_division and dtype == UINT64), a, b)
+        if is_division:
+            self._refuse(code("Equal", b, code.false), Check(f"{{}} {op} 0 divides by zero", _ZERO, (left,)))
+        if op != "%":
+            wrong = (
+                self._outside(Number(result, INT64), dtype)
+                if dtype.itemsize < 8
+                else self._wrapped(op, a, b, result, dtype)
+            )
+            self._refuse(wrong, Check(f"{{}} {op} {{}} does not fit {dtype}", _WIDER, (left, right)))
+        return result
+
+    def sign_operation(self, op: str, number: Number) -> int:
+        code, (a, dtype) = self._code, number
+        if dtype.kind == "f":
+            return code("NegateF" if op == "negate" else "AbsoluteF", a)
+        if dtype.kind == "u" and op == "abs":
+            return a
+        wrong = a if dtype.kind == "u" else code("Equal", a, code.constant(limits(dtype)[0]))
+        self._refuse(wrong, Check(f"{'-' if op == 'negate' else op}({{}}) does not fit {dtype}", _WIDER, (number,)))
+        negated = code("Subtract", code.false, a)
+        return negated if op == "negate" else code("Choose", code("Sign", a), negated, a)
+
+    def comparison(self, op: str, left: Number, right: Number) -> int:
+        code = self._code
+        less, equal, greater = self._order(left, right)
+        if op in ("<=", ">="):
+            return code("Or", less if op == "<=" else greater, equal)
+        return code("Not", equal) if op == "!=" else {"<": less, "==": equal, ">": greater}[op]
+
+    def cast(self, number: Number, dtype: np.dtype[Any]) -> int:
+        code, (a, source) = self._code, number
+        if source == dtype or (source.kind == dtype.kind == "f" and source.itemsize < dtype.itemsize):
+            return a
+        if dtype.kind == "f":
+            result, wrong = self._to_float(number, dtype)
+        elif source.kind == "f":
+            low, high = (code.constant(float(edge)) for edge in (limits(dtype)[0], limits(dtype)[1] + 1))
+            fits = code("And", code("LessF", a, high), code("Not", code("LessF", a, low)))
+            result, wrong = (
+                code("ToIntegerF", a),
+                code("Not", code("And", fits, code("EqualF", code("TruncateF", a), a))),
+            )
+        else:
+            result, wrong = a, self._outside(number, dtype)
+        hint = "To round down, write x // 1 first." if source.kind == "f" != dtype.kind else "Choose a wider type."
+        self._refuse(
+            wrong, Check(f"{{}} does not fit {dtype}", "Write x != 0." if dtype.kind == "b" else hint, (number,))
+        )
+        return result
+
+    def rounded(self, register: int, dtype: np.dtype[Any]) -> int:
+        return register if dtype == FLOAT64 else self._code(f"ToFloat{8 * dtype.itemsize}F", register)
+
+    def _to_float(self, number: Number, dtype: np.dtype[Any]) -> tuple[int, int]:
+        code, (a, source) = self._code, number
+        infinity = code.constant(math.inf)
+        if source.kind == "f":
+            result, was_finite = self.rounded(a, dtype), code("LessF", code("AbsoluteF", a), infinity)
+        else:
+            result, was_finite = code(f"ToFloat{max(32, 8 * dtype.itemsize)}{'U' * (source == UINT64)}", a), code.true
+            if dtype.itemsize > 2:
+                return result, code.false
+            result = self.rounded(result, dtype)
+        return result, code("And", was_finite, code("EqualF", code("AbsoluteF", result), infinity))
+
+    def _outside(self, number: Number, dtype: np.dtype[Any]) -> int:
+        code, (a, source), (low, high) = self._code, number, limits(dtype)
+        if low <= limits(source)[0] and limits(source)[1] <= high:
+            return code.false
+        if source == UINT64 or low == 0:
+            return code("LessU", code.constant(min(high, 2**63 - 1)), a)
+        return code("LessU", code.constant(high - low), code("Subtract", a, code.constant(low)))
+
+    def _wrapped(self, op: str, a: int, b: int, result: int, dtype: np.dtype[Any]) -> int:
+        """Whether a 64-bit result has wrapped round."""
+        code = self._code
+        if dtype == UINT64:
+            return {"+": code("LessU", result, a), "-": code("LessU", a, b), "*": code("HighProductU", a, b)}.get(
+                op, code.false
+            )
+        if op == "*":
+            return code("Not", code("Equal", code("HighProduct", a, b), code("Sign", result)))
+        if op == "//":
+            return code("And", code("Equal", b, code.constant(-1)), code("Equal", a, code.constant(-(2**63))))
+        moved_back = code("Less", result, a) if op == "+" else code("Less", a, result)
+        return code("Not", code("Equal", moved_back, code("Less", b, code.false)))
+
+    def _order(self, left: Number, right: Number) -> tuple[int, int, int]:
+        """Whether left is less than, equal to and greater than right. With NaN, none holds."""
+        code, a, b = self._code, left.register, right.register
+        kinds = ["F" if it.dtype.kind == "f" else "U" if it.dtype == UINT64 else "" for it in (left, right)]
+        if kinds[0] == kinds[1]:
+            return (
+                code("Less" + kinds[0], a, b),
+                code("Equal" + kinds[0].strip("U"), a, b),
+                code("Less" + kinds[0], b, a),
+            )
+        if kinds[0] == "F" or kinds == ["", "U"]:
+            return self._order(right, left)[::-1]
+        if kinds[1] == "":
+            is_negative = code("Less", b, code.false)
+            less, equal, greater = self._order(left, Number(b, UINT64))
+            is_plain = code("Not", is_negative)
+            return code("And", is_plain, less), code("And", is_plain, equal), code("Or", is_negative, greater)
+        less, equal, greater = self._order(Number(code("ToFloat64" + kinds[0], a), FLOAT64), right)
+        if left.dtype.itemsize < 8:
+            return less, equal, greater
+        # The integer was rounded, so a tie is settled among integers. It may have been rounded past its type's end.
+        is_within = code("LessF", b, code.constant(float(limits(left.dtype)[1] + 1)))
+        tie_less, tie_equal, tie_greater = self._order(left, Number(code("ToIntegerF", b), left.dtype))
+        tie = code("And", equal, is_within)
+        less = code("Or", less, code("And", equal, code("Or", code("Not", is_within), tie_less)))
+        return less, code("And", tie, tie_equal), code("Or", greater, code("And", tie, tie_greater))

@@ -1,0 +1,180 @@
+"""From text to a typed tree. Python's parser reads the text, and only what is listed here is accepted. Nothing is run."""
+
+import ast
+import functools
+import math
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data.types import DTYPES, ColumnType
+from seqtool.errors import UsageError, did_you_mean
+from seqtool.expression import typing as rules
+from seqtool.expression.tree import BOOL, FLOAT64, INT64, Extent, Node, extent_of
+
+MAX_CHARACTERS = 10_000
+MAX_DEPTH = 100
+
+_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
+_COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_CASTS = {dtype.name: dtype for dtype in DTYPES.values()} | {"int": INT64, "float": FLOAT64}
+_ARGUMENTS = {"col": 1, "pos": 1, "len": 1, "row": 0, "abs": 1, "where": 3, "randint": 2}
+_ARGUMENTS |= dict.fromkeys([*rules.REDUCTIONS, *_CASTS], 1)
+_WORDS = {"true": True, "false": False, "null": None, "nan": math.nan, "inf": math.inf}
+
+
+def parse(text: str, find: Callable[[str], ColumnType]) -> Node:
+    """`find` gives a column's type, or raises a UsageError."""
+    if len(text) > MAX_CHARACTERS:
+        raise UsageError(f"an expression may have at most {MAX_CHARACTERS} characters, and this has {len(text)}")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # The brackets let it run over several lines.
+            body = ast.parse(text.strip() if "\n" not in text.strip() else f"({text}\n)", mode="eval").body
+    except (SyntaxError, ValueError) as error:
+        hint = 'A name with odd characters is written col("a b"), and equality is ==.'
+        raise UsageError(f"cannot read the expression {text!r}: {getattr(error, 'msg', error)}", hint=hint) from None
+    except (RecursionError, MemoryError):
+        raise _too_deep() from None
+    return _Reader(find).read(body)
+
+
+def _too_deep() -> UsageError:
+    return UsageError(f"an expression may be nested at most {MAX_DEPTH} deep")
+
+
+class _Reader:
+    def __init__(self, find: Callable[[str], ColumnType]) -> None:
+        self._find = find
+        self._depth = 0
+        self._random_calls = 0
+
+    def read(self, node: ast.expr) -> Node:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise _too_deep()
+        result = self._read(node)
+        self._depth -= 1
+        return result
+
+    def _read(self, node: ast.expr) -> Node:
+        if (name := _column_name(node)) is not None:
+            return self._name(name, may_be_word=isinstance(node, ast.Name))
+        match node:
+            case ast.Constant(value=bool() | int() | float() | None as value):
+                return rules.literal(value)
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return rules.arithmetic(_ARITHMETIC[type(op)], self.read(left), self.read(right))
+            case ast.UnaryOp(ast.USub(), operand):
+                return rules.sign_operation("negate", self.read(operand))
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self.read(operand)
+            case ast.UnaryOp(ast.Not(), operand):
+                return rules.logic("not", self.read(operand))
+            case ast.BoolOp(op, values):
+                return _joined("and" if isinstance(op, ast.And) else "or", [self.read(value) for value in values])
+            case ast.Compare(left, ops, comparators):
+                # A middle operand is read once, so that its randint is one number.
+                read = functools.cache(self.read)
+                pairs = zip([left, *comparators], ops, comparators, strict=False)
+                return _joined("and", [self._comparison(first, op, second, read) for first, op, second in pairs])
+            case ast.Call(ast.Name(function), args, []):
+                return self._call(function, args)
+        hint = "There are numbers, columns, + - * / // %, comparisons, and, or, not, in, and functions: see seqtool set -h."
+        raise UsageError(f"{ast.unparse(node)!r} cannot stand in an expression", hint=hint)
+
+    def _name(self, name: str, may_be_word: bool) -> Node:
+        try:
+            kind = self._find(name)
+        except UsageError:
+            if may_be_word and name in _WORDS:
+                return rules.literal(_WORDS[name])
+            raise
+        if kind.is_pooled:
+            hint = "Text can be compared with == and in, and len() and pos() take any list."
+            raise UsageError(f"an expression computes with numbers, and this is {kind}", hint=hint, column=name)
+        return Node("column", kind.dtype, value=name, extent=extent_of(name, kind))
+
+    def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, read: Callable[[ast.expr], Node]) -> Node:
+        is_negated = isinstance(op, ast.NotIn | ast.NotEq | ast.IsNot)
+        if isinstance(op, ast.Is | ast.IsNot):
+            if ast.unparse(right) not in ("null", "None"):
+                raise UsageError("`is` goes only with null", hint="Compare values with ==.")
+            name = _column_name(left)
+            result = (
+                self._matches(name, None) if name and self._find(name).is_pooled else Node("is null", BOOL, read(left))
+            )
+            return rules.logic("not", result) if is_negated else result
+        is_membership = isinstance(op, ast.In | ast.NotIn)
+        choices = right.elts if is_membership and isinstance(right, ast.Tuple | ast.List | ast.Set) else [right]
+        texts = [it.value for it in choices if isinstance(it, ast.Constant) and isinstance(it.value, str)]
+        if texts and len(texts) == len(choices) and (is_membership or isinstance(op, ast.Eq | ast.NotEq)):
+            result = self._matches(_column_name(left) or ast.unparse(left), tuple(texts))
+        elif not is_membership:
+            return rules.comparison(_COMPARISONS[type(op)], read(left), read(right))
+        elif any(read(it).extent.guides for it in choices):
+            raise UsageError(
+                "`in` needs a list of values, such as x in (1, 2)", hint="To search a row, write any(x == 1)."
+            )
+        else:
+            equal = [rules.comparison("==", read(left), read(it)) for it in choices]
+            result = _joined("or", equal or [rules.comparison("<", read(left), read(left))])
+        return rules.logic("not", result) if is_negated else result
+
+    def _matches(self, name: str, texts: tuple[str, ...] | None) -> Node:
+        """Whether a column's text is among these; with None, whether it is null."""
+        kind = self._find(name)
+        if texts is not None and not (pa.types.is_string(kind.element) or pa.types.is_large_string(kind.element)):
+            raise UsageError(f"only text can be compared with text, and this is {kind}", column=name)
+        return Node("matches", BOOL, value=(name, texts), extent=extent_of(name, kind))
+
+    def _call(self, function: str, args: list[ast.expr]) -> Node:
+        if function not in _ARGUMENTS:
+            hint = f"{did_you_mean(function, _ARGUMENTS)}There are: {', '.join(_ARGUMENTS)}."
+            raise UsageError(f"there is no function {function!r}", hint=hint)
+        if len(args) != _ARGUMENTS[function] or function == "col":
+            wanted = "a name in quotes" if function == "col" else f"{_ARGUMENTS[function]} arguments, not {len(args)}"
+            raise UsageError(f"{function}() takes {wanted}")
+        if function in ("len", "pos"):
+            name = _column_name(args[0])
+            guides = extent_of(name, self._find(name)).guides if name else self.read(args[0]).extent.guides
+            if not guides:
+                raise UsageError(f"{function}() needs a sequence, and {ast.unparse(args[0])} has one value a row")
+            return position(guides[0]) if function == "pos" else Node("len", INT64, value=guides[0])
+        place = self._random_calls
+        self._random_calls += function == "randint"
+        nodes = [self.read(arg) for arg in args]
+        if function in _CASTS:
+            return Node("cast", np.dtype(_CASTS[function]), *nodes)
+        if function in rules.REDUCTIONS:
+            return rules.reduction(function, *nodes)
+        if function == "abs":
+            return rules.sign_operation("abs", *nodes)
+        if function == "where":
+            return rules.where(*nodes)
+        return rules.random_integer(nodes[0], nodes[1], place) if function == "randint" else Node("row", INT64)
+
+
+def position(name: str) -> Node:
+    return Node("pos", INT64, extent=Extent((name,)))
+
+
+def _joined(op: str, nodes: list[Node]) -> Node:
+    """A balanced tree, so that a long list is not a deep one."""
+    half = len(nodes) // 2
+    return rules.logic(op, _joined(op, nodes[:half]), _joined(op, nodes[half:])) if half else nodes[0]
+
+
+def _column_name(node: ast.expr) -> str | None:
+    match node:
+        case ast.Name(name) | ast.Call(ast.Name("col"), [ast.Constant(str(name))], []):
+            return name
+        case ast.Attribute():
+            path = []
+            while isinstance(node, ast.Attribute):
+                path.append(node.attr)
+                node = node.value
+            return None if (root := _column_name(node)) is None else ".".join([root, *reversed(path)])
+    return None

@@ -1,0 +1,74 @@
+"""A typed expression."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data.types import ColumnType
+from seqtool.errors import UsageError
+
+BOOL, INT64, UINT64, FLOAT64 = (np.dtype(name) for name in ("bool", "int64", "uint64", "float64"))
+
+
+class Extent(NamedTuple):
+    """What there is a value for: each cell of the aligned columns `guides`, or without any, each row."""
+
+    guides: tuple[str, ...] = ()
+    shape: tuple[int, ...] = ()  # of each value
+
+    def joined(self, other: "Extent") -> "Extent":
+        """A value spreads over cells, and over the later axes of a cell."""
+        small, large = sorted((self.shape, other.shape), key=len)
+        if large[: len(small)] != small:
+            raise UsageError(f"cells of the shapes {list(self.shape)} and {list(other.shape)} do not go together")
+        return Extent(tuple(dict.fromkeys(self.guides + other.guides)), large)
+
+
+class Node:
+    """`value` is what `op` needs beside its arguments: a literal's number, a column's name..."""
+
+    def __init__(
+        self, op: str, dtype: np.dtype[Any], *args: "Node", value: Any = None, extent: Extent | None = None
+    ) -> None:
+        self.op = op
+        self.dtype = dtype
+        self.args = args
+        self.value = value
+        if extent is None:
+            extent = Extent()
+            for arg in args:
+                extent = extent.joined(arg.extent)
+        self.extent: Extent = extent
+
+    def walk(self, into_reductions: bool = True) -> Iterator["Node"]:
+        """Each node once, though some are shared."""
+        seen, waiting = {self}, [self]
+        while waiting:
+            yield (node := waiting.pop())
+            if into_reductions or node.op != "reduce":
+                waiting += [arg for arg in dict.fromkeys(node.args) if arg not in seen]
+                seen.update(node.args)
+
+    @property
+    def columns(self) -> list[str]:
+        names = [name for node in self.walk() for name in node.extent.guides]
+        names += [node.value for node in self.walk() if node.op in ("column", "len")]
+        names += [node.value[0] for node in self.walk() if node.op == "matches"]
+        return list(dict.fromkeys(names))
+
+    def column_type(self, types: dict[str, ColumnType]) -> ColumnType:
+        element = pa.from_numpy_dtype(self.dtype)
+        if not self.extent.guides:
+            return ColumnType.of_rows(element, self.extent.shape)
+        return types[self.extent.guides[0]]._replace(element=element, cell_shape=self.extent.shape)
+
+
+def extent_of(name: str, kind: ColumnType) -> Extent:
+    return Extent((name,), kind.cell_shape) if kind.is_sequence else Extent()
+
+
+def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """Of an integer type, or bool."""
+    return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))

@@ -1,0 +1,126 @@
+"""The rules that give each operation its type. A literal takes the type of what it meets, if that can hold it."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from seqtool.errors import UsageError
+from seqtool.expression.tree import BOOL, FLOAT64, INT64, UINT64, Extent, Node, limits
+
+_FOLDS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+}
+REDUCTIONS = ("sum", "mean", "min", "max", "any", "all")
+
+
+def literal(value: bool | int | float | None) -> Node:
+    if value is None or isinstance(value, bool | float):
+        return Node("literal", FLOAT64 if isinstance(value, float) else BOOL, value=value)
+    if not -(2**63) <= value < 2**64:
+        raise UsageError(f"{value} does not fit 64 bits")
+    return Node("literal", INT64 if value < 2**63 else UINT64, value=value)
+
+
+def cast(node: Node, dtype: np.dtype[Any]) -> Node:
+    return node if node.dtype == dtype else Node("cast", dtype, node)
+
+
+def arithmetic(op: str, left: Node, right: Node) -> Node:
+    if _is_number(left) and _is_number(right):
+        if op in ("/", "//", "%") and right.value == 0:
+            raise UsageError(f"{left.value} {op} {right.value} divides by zero")
+        return literal(_FOLDS[op](left.value, right.value))
+    if op == "/" and left.dtype.kind != "f" and right.dtype.kind != "f":
+        return Node("ratio", FLOAT64, cast(left, FLOAT64), cast(right, FLOAT64))
+    dtype = common_type(left, right)
+    dtype = INT64 if dtype == BOOL else dtype
+    return Node(op, dtype, cast(left, dtype), cast(right, dtype))
+
+
+def sign_operation(op: str, node: Node) -> Node:
+    """`op` is "negate" or "abs"."""
+    if _is_number(node):
+        return literal(-node.value if op == "negate" else abs(node.value))
+    dtype = INT64 if node.dtype == BOOL else node.dtype
+    return Node(op, dtype, cast(node, dtype))
+
+
+def comparison(op: str, left: Node, right: Node) -> Node:
+    """Exact, whatever the two types. Only a float literal is rounded first, so that x == 0.1 can hold in float32."""
+    if any(node.op == "literal" and node.value is None for node in (left, right)):
+        raise UsageError("a comparison with null is never true", hint="Write `x is null`, or `x is not null`.")
+    for side, other in ((left, right), (right, left)):
+        if _is_number(side) and other.dtype.kind == "f" and (side.dtype.kind == "f" or abs(side.value) <= 2**53):
+            rounded = cast(side, common_type(side, other) if side.dtype.kind == "f" else FLOAT64)
+            return Node(op, BOOL, *((rounded, other) if side is left else (other, rounded)))
+    return Node(op, BOOL, left, right)
+
+
+def logic(op: str, *nodes: Node) -> Node:
+    return Node(op, BOOL, *(condition(node, repr(op)) for node in nodes))
+
+
+def condition(node: Node, purpose: str) -> Node:
+    if node.dtype != BOOL:
+        hint = 'Compare it, as in "x != 0". In a shell the expression needs quotes, or > is taken for a redirection.'
+        raise UsageError(f"{purpose} needs a bool, and this is {node.dtype}", hint=hint)
+    return node
+
+
+def where(test: Node, chosen: Node, other: Node) -> Node:
+    dtype = common_type(chosen, other)
+    return Node("where", dtype, condition(test, "where()"), cast(chosen, dtype), cast(other, dtype))
+
+
+def reduction(name: str, node: Node) -> Node:
+    if not node.extent.guides:
+        raise UsageError(f"{name}() needs a value for each cell, and this has one for each row")
+    dtype = node.dtype
+    if name in ("any", "all"):
+        condition(node, f"{name}()")
+    elif name in ("sum", "mean") and dtype.kind != "f":
+        dtype = INT64 if name == "sum" else FLOAT64
+    return Node("reduce", dtype, node, value=name, extent=Extent((), node.extent.shape))
+
+
+def random_integer(low: Node, high: Node, place: int) -> Node:
+    for bound in (low, high):
+        if bound.dtype.kind not in "iu" or bound.extent != Extent():
+            raise UsageError("randint() needs two integers, each a number or one for each row")
+    return Node("randint", INT64, cast(low, INT64), cast(high, INT64), value=place)
+
+
+def common_type(left: Node, right: Node) -> np.dtype[Any]:
+    """The smallest type that holds the values of both. Integers never go through a float to meet."""
+    if _is_number(left) != _is_number(right):
+        number, typed = (left, right) if _is_number(left) else (right, left)
+        if typed.dtype != BOOL:
+            return _holding(typed.dtype, number.value)
+    dtype = np.promote_types(left.dtype, right.dtype)
+    if dtype.kind == "f" and "f" not in (left.dtype.kind, right.dtype.kind):
+        raise UsageError(f"no integer type holds both {left.dtype} and {right.dtype}", hint="Cast one, as in int64(x).")
+    return dtype
+
+
+def _holding(dtype: np.dtype[Any], number: int | float) -> np.dtype[Any]:
+    if dtype.kind == "f":
+        return dtype if not math.isfinite(number) or abs(number) <= float(np.finfo(dtype).max) else FLOAT64
+    if isinstance(number, float):
+        return FLOAT64
+    low, high = min(limits(dtype)[0], number), max(limits(dtype)[1], number)
+    for wider in (dtype, *(np.dtype(f"{'i' if low < 0 else 'u'}{size}") for size in (2, 4, 8))):
+        if limits(wider)[0] <= low and high <= limits(wider)[1]:
+            return wider
+    raise UsageError(f"no integer type holds both {dtype} and {number}", hint="Cast first, as in int64(x).")
+
+
+def _is_number(node: Node) -> bool:
+    return node.op == "literal" and node.dtype != BOOL

@@ -1,0 +1,130 @@
+"""Stages that evaluate an expression."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.compute.selection import Selection
+from seqtool.data.cell import Cell
+from seqtool.data.column import Array, Column
+from seqtool.data.from_arrow import row_offsets
+from seqtool.data.types import ColumnType
+from seqtool.expression.evaluate import Evaluation, Expression
+from seqtool.stages.base import ChunkStage
+from seqtool.stages.selection import KeepCells
+from seqtool.stages.tally import Step
+from seqtool.stages.work import Work
+
+
+class Compute(ChunkStage):
+    def __init__(self, expression: Expression, target: str, kind: ColumnType, text: str) -> None:
+        super().__init__(expression.step, expression.tree.columns, {target: kind})
+        self.expression, self.target, self.text = expression, target, text
+
+    def describe(self) -> str:
+        return f"{self.target!r} = {self.text}"
+
+    def forecast(self, rows: int, cells: dict[str, int]) -> int:
+        made = self.expression.bytes_for_an_item * max([rows, *(cells.get(name, 0) for name in self.reads)])
+        super().forecast(rows, cells)
+        return made
+
+    def run(self, work: Work) -> None:
+        work[self.target] = column = Evaluation(self.expression, work).column(self.writes[self.target])
+        guides = self.expression.tree.extent.guides
+        work.count(self.step, self.target, len(column.values) * bool(guides), len(column.values))
+
+
+class Overwrite(Compute):
+    """Its tree chooses between the stored bits of a column and those of a fill, so it serves every type."""
+
+    def __init__(
+        self, expression: Expression, source: str, target: str, kind: ColumnType, fill: Cell, text: str
+    ) -> None:
+        super().__init__(expression, target, kind, text)
+        self.source, self.fill = source, fill
+
+    def run(self, work: Work) -> None:
+        source = work[self.source]
+        fill, pool = self.fill.added_to(source.pool)
+        column = Evaluation(self.expression, work, fill).column(self.writes[self.target])
+        work[self.target] = column._replace(pool=pool, null_rows=source.null_rows)
+        work.count(self.step, self.target, len(column.values), len(column.values))
+        if fill is not self.fill:
+            # It was made for this chunk alone, and is freed on return.
+            work.device.wait()
+
+
+class Copy(ChunkStage):
+    def __init__(self, step: Step, source: str, target: str, kind: ColumnType) -> None:
+        super().__init__(step, [source], {target: kind})
+        self.source, self.target = source, target
+
+    def describe(self) -> str:
+        return f"{self.target!r} = {self.source!r}"
+
+    def run(self, work: Work) -> None:
+        work[self.target] = work.columns[self.source]
+
+
+class FilterCells(KeepCells):
+    drops = True
+
+    def __init__(
+        self,
+        expression: Expression,
+        text: str,
+        sources: Mapping[str, str],
+        types: Mapping[str, ColumnType],
+        positions_as: str | None,
+        by_default: bool,
+    ) -> None:
+        """Columns that were taken `by_default` are left out if nothing needs them."""
+        super().__init__(expression.step, expression.tree.extent.guides[0], sources, types, positions_as)
+        self.expression, self.text, self.by_default = expression, text, by_default
+
+    def narrow(self, needed: list[str]) -> list[str] | None:
+        if self.by_default:
+            self.sources = {target: source for target, source in self.sources.items() if target in needed}
+        self.positions_as = self.positions_as if self.positions_as in needed else None
+        self.writes = {name: kind for name, kind in self.writes.items() if name in (*self.sources, self.positions_as)}
+        self.reads = [*self.expression.tree.columns, *self.sources.values()]
+        return super().narrow(needed)
+
+    def describe(self) -> str:
+        return f"keep the cells of {', '.join(map(repr, self.sources.values()))} where {self.text}"
+
+    def select(self, work: Work, likely: Array | None) -> Selection:
+        evaluation = Evaluation(self.expression, work)
+        selection = Selection(work.device, len(work[self.guide].values), evaluation.predicate(), likely)
+        evaluation.check()
+        return selection
+
+
+class FilterRows(ChunkStage):
+    changes_rows = True
+
+    def __init__(self, expression: Expression, text: str, numbers_as: str | None) -> None:
+        writes = {} if numbers_as is None else {numbers_as: ColumnType(pa.int64())}
+        super().__init__(expression.step, expression.tree.columns, writes)
+        self.expression, self.text = expression, text
+
+    def describe(self) -> str:
+        return f"keep the rows where {self.text}"
+
+    def run(self, work: Work) -> None:
+        kept = np.flatnonzero(work.device.get(Evaluation(self.expression, work).truths()))
+        names = [name for name in self.needed_after if name not in self.writes]
+        before = {name: _cells(work, name) for name in names if work.columns[name].type.is_sequence}
+        if len(kept) < work.rows:
+            work.take_rows(kept, names)
+        for name, cells in before.items():
+            work.count(self.step, name, cells, after := _cells(work, name), cells - after)
+        for name, kind in self.writes.items():
+            work[name] = Column(kind, kept + work.start)
+
+
+def _cells(work: Work, name: str) -> int:
+    column = work.columns[name]
+    return len(column.values) if isinstance(column, Column) else int(row_offsets(column)[-1])

@@ -1,0 +1,35 @@
+import numpy as np
+
+from seqtool.data.types import DTYPES
+from seqtool.errors import UsageError
+from seqtool.expression.evaluate import Expression
+from seqtool.expression.tree import Node, extent_of
+from seqtool.options import choice, option
+from seqtool.plan.planner import Planner
+from seqtool.stages.formula import Compute, Copy
+from seqtool.verbs.base import Example, ResultVerb
+
+_NAMES = [dtype.name for dtype in DTYPES.values()]
+
+
+class Cast(ResultVerb):
+    """Change a column's type. A value that is out of range, or a fraction in an integer type, is an error."""
+
+    name = "cast"
+    examples = (Example("cast --to float32", {"x": [[5, 6], [7]]}, {"x": [[5.0, 6.0], [7.0]]}),)
+
+    to: str = option(choice(*_NAMES)._replace(metavar="DTYPE"), f"One of {', '.join(_NAMES)}.")
+
+    def check(self) -> None:
+        self.require("to")
+
+    def plan(self, planner: Planner) -> None:
+        for name, target in self.targets(planner, self.select(planner, any_kind=True)).items():
+            if (kind := planner.types[name]).is_pooled:
+                raise UsageError(f"only numbers, bools and times can be cast, and this is {kind}", column=name)
+            tree = Node("cast", np.dtype(self.to), Node("column", kind.dtype, value=name, extent=extent_of(name, kind)))
+            if (result := tree.column_type(planner.types)) != kind:
+                stage = Compute(Expression(tree, planner.step, name), target, result, f"{self.to}({name!r})")
+                planner.add(stage, {target: [name]})
+            elif target != name:
+                planner.add(Copy(planner.step, name, target, kind), {target: [name]})

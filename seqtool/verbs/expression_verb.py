@@ -1,0 +1,67 @@
+"""What the verbs that take an expression share."""
+
+from typing import Any
+
+import numpy as np
+
+from seqtool.data.cell import Cell
+from seqtool.errors import UsageError
+from seqtool.expression import typing as rules
+from seqtool.expression.evaluate import Expression
+from seqtool.expression.parse import parse
+from seqtool.expression.tree import INT64, Node, extent_of
+from seqtool.plan.planner import Planner
+from seqtool.stages.formula import Overwrite
+
+
+def expression_of(planner: Planner, text: str, seed: int, column: str | None = None) -> Expression:
+    return Expression(parse(text, planner.find), planner.step, column, f"{seed}\0{text}")
+
+
+def condition_of(planner: Planner, text: str, seed: int) -> Expression:
+    expression = expression_of(planner, text, seed)
+    rules.condition(expression.tree, "--where")
+    expression.column = next(iter(expression.tree.columns), None)
+    return expression
+
+
+def number_of(planner: Planner, number: int | str) -> Node:
+    """The value of an N|COL, where a null is an error."""
+    if isinstance(number, int):
+        return rules.literal(number)
+    kind = planner.find(number)
+    column = Node("column", kind.dtype, value=number, extent=extent_of(number, kind))
+    return Node("required", kind.dtype, column, value=repr(number))
+
+
+def element_of(planner: Planner, name: str) -> Node:
+    """An element's flat position inside its cell."""
+    return Node("element", INT64, extent=extent_of(name, planner.types[name]))
+
+
+def apply(op: str, left: Node, right: Node | int) -> Node:
+    other = rules.literal(right) if isinstance(right, int) else right
+    return (rules.comparison if op in ("<", "<=", ">", ">=") else rules.arithmetic)(op, left, other)
+
+
+def overwrite(
+    planner: Planner,
+    source: str,
+    target: str,
+    where: Expression,
+    fill: Cell,
+    text: str,
+    moved_by: Node | None = None,
+    hidden: bool = False,
+) -> None:
+    """Plans the fill where the condition holds, and elsewhere the source's element, from `moved_by` places further on."""
+    kind = planner.types[source]
+    extent = extent_of(source, kind)
+    if extent.joined(where.tree.extent).shape != kind.cell_shape:
+        shapes = f"{list(where.tree.extent.shape)}, and the cells {list(kind.cell_shape)}"
+        raise UsageError(f"the condition has the shape {shapes}", column=source)
+    bits: np.dtype[Any] = np.dtype(f"u{kind.dtype.itemsize}")
+    stored = Node("bits", bits, *([moved_by] if moved_by else []), value=source, extent=extent)
+    tree = Node("where", bits, where.tree, Node("fill", bits), stored, extent=extent.joined(where.tree.extent))
+    stage = Overwrite(Expression(tree, planner.step, source, where.seed), source, target, kind, fill, text)
+    planner.add(stage, {target: [source]}, hidden)

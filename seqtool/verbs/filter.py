@@ -1,0 +1,59 @@
+import math
+
+from seqtool.errors import UsageError
+from seqtool.options import EXPRESSION, NAME, SEED, option
+from seqtool.plan.planner import Planner
+from seqtool.stages.formula import FilterCells, FilterRows
+from seqtool.verbs.base import Example, ResultVerb
+from seqtool.verbs.expression_verb import condition_of
+
+
+class Filter(ResultVerb):
+    """Keep the cells, or the rows, where an expression holds.
+
+    It keeps cells if the expression has a value for each cell, by default in every sequence column that is needed
+    afterwards. It keeps whole rows if there is a value for each row. Null counts as false. For expressions, see
+    seqtool set --help.
+    """
+
+    name = "filter"
+    examples = (
+        Example(
+            "filter --where 'x > 5'",
+            {"x": [[5, 6, 7], [1]], "y": [[10, 20, 30], [40]]},
+            {"x": [[6, 7], []], "y": [[20, 30], []]},
+        ),
+        Example("filter --where 'len(x) > 1'", {"x": [[5, 6, 7], [1]]}, {"x": [[5, 6, 7]]}),
+    )
+
+    where: str = option(EXPRESSION, "What to keep. Quote it for the shell.")
+    indices_as: str | None = option(NAME, "Add the positions, or row numbers, that were kept, as int64.")
+    seed: int = option(SEED, "For randint.", default=0)
+
+    def check(self) -> None:
+        self.require("where")
+
+    def plan(self, planner: Planner) -> None:
+        condition = condition_of(planner, self.where, self.seed)
+        guides, shape = condition.tree.extent
+        if math.prod(shape) != 1:
+            raise UsageError(f"--where needs one bool for each cell or row, and this has {list(shape)} of them")
+        indices = None if self.indices_as is None else planner.new_name(self.indices_as, self.replace)
+        if not guides:
+            self.only_with(False, "an expression with a value for each cell", "as_")
+            planner.names(self.columns)
+            planner.add(FilterRows(condition, self.where, indices), {indices or "": []})
+            return
+        names = self.select(planner, all_by_default=True) if planner.sequences() or self.columns else []
+        if not self.columns:
+            # A struct that the expression looks into is filtered whole, and a list inside a struct by itself.
+            names += [
+                name
+                for name in guides
+                if name not in planner.visible and not any(name.startswith(it + ".") for it in names)
+            ]
+        sources = {target: source for source, target in self.targets(planner, names).items()}
+        if indices in sources:
+            raise UsageError(f"the step writes {indices!r} twice")
+        stage = FilterCells(condition, self.where, sources, planner.types, indices, by_default=not self.columns)
+        planner.add(stage, {indices or "": []} | {target: [source] for target, source in sources.items()})

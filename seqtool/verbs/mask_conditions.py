@@ -1,0 +1,88 @@
+"""The masks that no operator on whole cells can do: each becomes a condition on elements."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from seqtool.data.cell import Cell
+from seqtool.expression import typing as rules
+from seqtool.expression.evaluate import Expression
+from seqtool.expression.parse import position
+from seqtool.expression.tree import INT64, Node
+from seqtool.plan.planner import Planner
+from seqtool.stages.formula import Copy
+from seqtool.stages.numbering import CellsBefore
+from seqtool.verbs.expression_verb import apply, condition_of, element_of, number_of, overwrite
+
+if TYPE_CHECKING:
+    from seqtool.verbs.mask import Mask
+
+_COMPARISONS = {"upper": ">", "lower": "<", "upperdiag": ">=", "lowerdiag": "<="}
+
+
+def plan_overwrites(
+    mask: "Mask", planner: Planner, targets: Mapping[str, str], axes: Mapping[str, int], fills: Mapping[str, Cell]
+) -> None:
+    conditions = {
+        name: Expression(_condition(mask, planner, name, axes[name]), planner.step)
+        if mask.where is None
+        else condition_of(planner, mask.where, mask.seed)
+        for name in targets
+    }
+    # Every condition sees the columns as they were before the step.
+    kept = {target for target in targets.values() if any(target in it.tree.columns for it in conditions.values())}
+    aside = {target: planner.hidden(f"new {target}") for target in kept} if len(targets) > 1 else {}
+    for name, target in targets.items():
+        text = f"the fill where {mask.where or mask.mode}, else {name!r}"
+        overwrite(planner, name, aside.get(target, target), conditions[name], fills[name], text, hidden=target in aside)
+    for target, name in aside.items():
+        planner.add(Copy(planner.step, name, target, planner.types[name]))
+
+
+def _condition(mask: "Mask", planner: Planner, name: str, axis: int) -> Node:
+    j = _flat_j(planner, name, axis) if mask.flat else _place(planner, name, axis)
+    if mask.number is None:
+        i = (
+            rules.literal(0)
+            if axis == 0
+            else _flat_i(planner, name, axis)
+            if mask.flat
+            else _place(planner, name, axis - 1)
+        )
+        return apply(_COMPARISONS[mask.mode or ""], j, i)
+    number = number_of(planner, mask.number)
+    if mask.radius is None:
+        return apply(">=", j, number)
+    # The number may be anything, so it is only compared. No j comes near 2**62.
+    radius = min(mask.radius, 2**62)
+    return rules.logic("or", apply(">", apply("-", j, radius), number), apply("<", apply("+", j, radius), number))
+
+
+def _place(planner: Planner, name: str, axis: int) -> Node:
+    """An element's position on one axis."""
+    if axis < 2:
+        return position(name) if axis else Node("row", INT64)
+    shape = planner.types[name].cell_shape
+    return apply("%", apply("//", element_of(planner, name), math.prod(shape[axis - 1 :]) or 1), shape[axis - 2] or 1)
+
+
+def _flat_j(planner: Planner, name: str, axis: int) -> Node:
+    kind, element = planner.types[name], element_of(planner, name)
+    if axis >= 2:
+        return apply("%", element, math.prod(kind.cell_shape[axis - 2 :]) or 1)
+    return apply("+", apply("*", position(name) if axis else _cell_number(planner, name), kind.cell_elements), element)
+
+
+def _flat_i(planner: Planner, name: str, axis: int) -> Node:
+    if axis == 1:
+        return Node("row", INT64)
+    shape = planner.types[name].cell_shape
+    inside = apply("//", element_of(planner, name), math.prod(shape[axis - 2 :]) or 1)
+    return apply("+", apply("*", _cell_number(planner, name), math.prod(shape[: axis - 2])), inside)
+
+
+def _cell_number(planner: Planner, name: str) -> Node:
+    """Counts through the whole input."""
+    before = planner.hidden(f"cells before {name}")
+    planner.add(CellsBefore(planner.step, name, before), hidden=True)
+    return apply("+", Node("column", INT64, value=before), position(name))

@@ -1,0 +1,43 @@
+import re
+
+from seqtool.errors import UsageError
+from seqtool.options import SEED, option, text
+from seqtool.plan.planner import Planner
+from seqtool.stages.formula import Compute, Copy
+from seqtool.verbs.base import Example, Verb
+from seqtool.verbs.expression_verb import expression_of
+
+
+class Set(Verb):
+    """Compute a new column, or replace one.
+
+    An expression is a subset of Python's: numbers, columns (col("a b") for an odd name), + - * / // %, comparisons,
+    and, or, not, in (..), is null, pos(x), len(x), row(), abs(x), where(c, a, b), casts such as int32(x),
+    randint(lo, hi), and sum, mean, min, max, any and all along each row. A value for each row spreads over the row's
+    cells. An integer overflow or division by zero is an error.
+    """
+
+    name = "set"
+    examples = (
+        Example("set 'n=sum(x > 5)'", {"x": [[5, 6, 7], [1]]}, {"x": [[5, 6, 7], [1]], "n": [2, 0]}),
+        Example("set 'x=where(pos(x) < 1, -100, x)'", {"x": [[5, 6, 7], [1]]}, {"x": [[-100, 6, 7], [-100]]}),
+    )
+
+    assignment: str = option(text("NAME=EXPR"), "The column, and its expression. Quote it for the shell.", flag="")
+    seed: int = option(SEED, "For randint.", default=0)
+
+    def check(self) -> None:
+        if self.assignment is None or not re.match(r"\s*[^=\s][^=]*(?<![<>!])=(?!=)", self.assignment):
+            given = "" if self.assignment is None else f", not {self.assignment!r}"
+            raise UsageError(f"set takes one word, NAME=EXPR{given}", hint="Quote it, as in: set 'y = x + 1'")
+
+    def plan(self, planner: Planner) -> None:
+        name, _, source = (part.strip() for part in self.assignment.partition("="))
+        if planner.has(source) and not source[:1].isdigit():
+            # Any column can be copied, and its values keep their bits.
+            planner.add(Copy(planner.step, source, name, planner.types[source]), {name: [source]})
+            return
+        expression = expression_of(planner, source, self.seed, name)
+        planner.has(name)  # A dotted name that leads to a struct's field replaces that field.
+        stage = Compute(expression, name, expression.tree.column_type(planner.types), source)
+        planner.add(stage, {name: expression.tree.extent.guides[:1]})
