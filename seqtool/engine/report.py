@@ -26,6 +26,7 @@ class Report(NamedTuple):
     steps: list[StepReport]
     dropped: Mapping[str, float]
     warnings: list[str]
+    shards: Mapping[str, int] | None = None  # of a folder: how many were `written`, `skipped` and `failed`
 
     def to_dict(self) -> dict[str, Any]:
         """What --report writes."""
@@ -34,7 +35,7 @@ class Report(NamedTuple):
             return dict(zip(("cells_in", "cells_out", "cells_dropped", "cells_padded"), cells, strict=True))
 
         steps = [step._asdict() | {"columns": {k: counts(v) for k, v in step.columns.items()}} for step in self.steps]
-        return self._asdict() | {"steps": steps}
+        return {name: value for name, value in self._asdict().items() if value is not None} | {"steps": steps}
 
 
 def step_reports(plan: Plan, tally: Tally, rows_after: Callable[[int], int]) -> list[StepReport]:

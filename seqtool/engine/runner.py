@@ -47,6 +47,12 @@ class Observer:
     def advance(self, rows: int, size: int) -> None:
         pass
 
+    def begin_shards(self, count: int) -> None:
+        """Takes the place of `begin_pass` in a run that writes a folder."""
+
+    def end_shard(self) -> None:
+        pass
+
 
 class Runner:
     def __init__(self, options: RunOptions, observer: Observer | None = None) -> None:
@@ -72,13 +78,14 @@ class Runner:
         options = self.options
         extra = tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in options.with_)
         rereadable = any(verb.reads_twice for verb in verbs)
-        return open_input(paths, InputOptions(options.lengths_from, options.offsets_from, extra), rereadable)
+        reading = InputOptions(options.lengths_from, options.offsets_from, extra)
+        return open_input(paths, reading, rereadable, self.resources)
 
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:
         from seqtool.plan.explain import explain
 
         plan = make_plan(verbs, source.schema, self.options)
-        self._choose_device(source)
+        self.choose_device(source.size)
         writing = self._sink(output, plan).description
         return explain(plan, source.schema, source.description, writing, self.device().description)
 
@@ -86,7 +93,7 @@ class Runner:
         began = time.perf_counter()
         plan = make_plan(verbs, source.schema, self.options)
         sink = self._sink(output, plan)
-        self._choose_device(source)
+        self.choose_device(source.size)
         if plan.needs_survey:
             sink = self._sink(output, plan := self.surveyed(verbs, source, shard))
         run = Run(self.device, self.resources, {}, shard)
@@ -133,8 +140,9 @@ class Runner:
             output, OutputOptions(it.format, it.compression, it.row_group_size, it.lengths_out), plan.schema
         )
 
-    def _choose_device(self, source: Input) -> None:
-        is_large = GPU_REPAYS_FROM_BYTES is not None and (source.size or 0) >= GPU_REPAYS_FROM_BYTES
+    def choose_device(self, size: int | None) -> None:
+        """Lets `auto` judge by the bytes of input that are to come."""
+        is_large = GPU_REPAYS_FROM_BYTES is not None and (size or 0) >= GPU_REPAYS_FROM_BYTES
         if self.options.device == "auto" and self._gpu is None and is_large and choose.has_driver():
             self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)
 

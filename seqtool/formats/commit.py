@@ -10,6 +10,8 @@ from types import TracebackType
 from typing import BinaryIO, cast
 
 from seqtool.errors import UsageError
+from seqtool.formats import storage
+from seqtool.formats.addresses import is_remote, resolved
 from seqtool.formats.descriptors import scratch_file, widen_pipe
 from seqtool.formats.output_file import OutputFile, writing
 from seqtool.formats.staging import StagedFile, backup_path
@@ -24,6 +26,7 @@ class Commit:
 
     One file takes the old one's place in a single rename. Of several, all the old ones are moved aside before the
     first new one appears, so that old and new are never seen together; the last created goes first and comes last.
+    What goes to a bucket waits on the local disk until all of it is written.
     """
 
     def __init__(self) -> None:
@@ -32,6 +35,12 @@ class Commit:
         self._spooled: list[tuple[OutputFile, OutputFile]] = []
         self._scratch: list[OutputFile] = []
         self._obsolete: list[str] = []
+        self._uploads: dict[str, OutputFile] = {}
+
+    @property
+    def files(self) -> list[OutputFile]:
+        """Those that were created, in order."""
+        return self._files
 
     @property
     def size(self) -> int:
@@ -39,6 +48,8 @@ class Commit:
 
     def create(self, path: str, seekable: bool = False) -> OutputFile:
         """A pipe or a device is written through; if the writer must seek, by way of a copy on disk."""
+        if is_remote(path := resolved(path, "written")):
+            return self._stage_upload(path)
         name = STANDARD_OUTPUT if path == "-" else path
         with writing(name):
             if (descriptor := _open_through(path)) is None:
@@ -59,7 +70,16 @@ class Commit:
 
     def remove(self, path: str) -> None:
         """An old file that belongs to the set, and has no successor."""
-        self._obsolete.append(os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
+        folder, name = os.path.split(path)
+        self._obsolete.append(path if is_remote(path) else os.path.join(os.path.realpath(folder), name))
+
+    def _stage_upload(self, address: str) -> OutputFile:
+        if address in self._uploads:
+            raise UsageError("two outputs would be written to this one file", path=address)
+        file = self._uploads[address] = self.scratch(address)
+        file.path = address
+        self._files.append(file)
+        return file
 
     def _stage(self, path: str) -> OutputFile:
         real = os.path.realpath(path)
@@ -87,6 +107,13 @@ class Commit:
         for copy, file in self._spooled:
             for block in copy.blocks():
                 file.write(block)
+        if self._uploads:
+            from seqtool.formats.s3 import upload
+
+            for address, file in self._uploads.items():
+                upload.check_size(address, file.size)
+            uploads = [(address, file.blocks()) for address, file in self._uploads.items()]
+            upload.publish(uploads, list(filter(is_remote, self._obsolete)))
         if not self._staged:
             return
         folders: set[str] = set()
@@ -98,7 +125,8 @@ class Commit:
                 folders.update(_make_folder(os.path.dirname(staged.path)))
                 staged.give_name()
         new = [staged for _, staged in self._staged]
-        paths = list(dict.fromkeys([*(staged.path for staged in reversed(new)), *self._obsolete]))
+        obsolete = [path for path in self._obsolete if not is_remote(path)]
+        paths = list(dict.fromkeys([*(staged.path for staged in reversed(new)), *obsolete]))
         with writing(self._staged[0][0].name):
             if len(paths) == 1:
                 os.replace(new[0].give_name(), new[0].path)
@@ -114,6 +142,14 @@ class Commit:
 def atomic_file(path: str) -> Iterator[BinaryIO]:
     with Commit() as commit:
         yield cast(BinaryIO, commit.create(path))
+
+
+def remove_durably(paths: list[str]) -> None:
+    """The files stay gone after a power cut, whatever is written later."""
+    for path in paths:
+        with writing(path):
+            if storage.remove(path):
+                _sync_folders({os.path.dirname(path) or os.curdir})
 
 
 def is_written_through(path: str) -> bool:

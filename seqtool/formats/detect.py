@@ -1,12 +1,12 @@
 """Tells a file's format from its first bytes, and says what it is instead where it cannot be read."""
 
-import os
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
+from seqtool.formats import storage
 from seqtool.formats.reader import Reader
 from seqtool.formats.source import HEAD_BYTES, STANDARD_INPUT, Pipe, Source, open_source, reading, spool
 from seqtool.runtime.resources import Resources
@@ -120,7 +120,7 @@ def _plain_reader(source: Source, head: bytes, opening: Opening) -> Reader:
 
 
 def _has_index(source: Source) -> bool:
-    return source.name.endswith(".bin") and os.path.isfile(source.name[:-4] + ".idx")
+    return source.name.endswith(".bin") and storage.is_file(source.name[:-4] + ".idx")
 
 
 def _is_old_stream(head: bytes) -> bool:

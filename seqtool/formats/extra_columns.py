@@ -26,6 +26,7 @@ class WithColumns(Input):
             types[name] = self._arrays[name].column_type
         self.schema = base.schema._replace(types=types)
         self.rows, self.size, self.description = base.rows, base.size, base.description
+        self.kind = base.kind
         if base.rows is not None:
             self._check_rows(base.rows, is_all=True)
 

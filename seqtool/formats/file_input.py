@@ -62,6 +62,7 @@ class FileInput(Input):
         self.rows = _total([reader.rows for reader in self._readers])
         self.size = _total([reader.size for reader in self._readers])
         self.description = _describe(self._readers)
+        self.kind = self._readers[0].kind
 
     def chunks(
         self, names: Sequence[str], resources: Resources, limit: int | None = None

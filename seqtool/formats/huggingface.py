@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 
 from seqtool.errors import DataError
+from seqtool.formats import storage
 from seqtool.formats.staging import backup_path
 
 STATE = "state.json"
@@ -30,7 +31,7 @@ def listed_shards(folder: str) -> list[str] | None:
     import json
 
     try:
-        with open(os.path.join(folder, STATE), "rb") as file:
-            return [os.path.basename(entry["filename"]) for entry in json.load(file)["_data_files"]]
-    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+        state = json.loads(storage.read_bytes(os.path.join(folder, STATE)) or b"")
+        return [os.path.basename(entry["filename"]) for entry in state["_data_files"]]
+    except (ValueError, LookupError, TypeError):
         return None

@@ -21,6 +21,7 @@ class Input(ABC):
     rows: int | None  # where known cheaply
     size: int | None  # bytes on disk
     description: str
+    kind = ""  # of the first file, as `Reader.kind`
 
     @abstractmethod
     def chunks(

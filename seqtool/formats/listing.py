@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from seqtool.errors import DataError, UsageError
 from seqtool.formats import huggingface
+from seqtool.formats.addresses import is_remote, resolved
 from seqtool.formats.source import reading
 
 GLOB = re.compile(r"[*?[]")
-URI = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 NOTES = re.compile(r"(README|LICENSE)(\.md|\.txt)?")
 
 
@@ -21,9 +21,9 @@ class DataFile(NamedTuple):
 
 def data_files(paths: Sequence[str]) -> list[DataFile]:
     files: list[DataFile] = []
-    for path in paths or ["-"]:
+    for path in map(resolved, paths or ["-"]):
         with reading(path):
-            files += _expand(_local(path))
+            files += _expand(path)
     if sum(file.path == "-" for file in files) > 1:
         raise UsageError("standard input is named twice, and can be read only once")
     # A Megatron index stands for its .bin file too.
@@ -31,17 +31,11 @@ def data_files(paths: Sequence[str]) -> list[DataFile]:
     return [file for file in files if file.path not in indexed]
 
 
-def _local(path: str) -> str:
-    if (uri := URI.match(path)) is None:
-        return path
-    if uri[1] != "file":
-        raise UsageError(f"{uri[0]} addresses cannot be read", hint="Download the data first, or pipe it in.")
-    from urllib.parse import unquote, urlsplit
-
-    return unquote(urlsplit(path).path)
-
-
 def _expand(path: str) -> list[DataFile]:
+    if is_remote(path):
+        from seqtool.formats.s3.listing import expand
+
+        return expand(path)
     if path != "-" and os.path.isdir(path):
         root, found = path, list(_walk(path, frozenset()))
         if not found:
@@ -63,9 +57,9 @@ def _matches(pattern: str) -> list[str]:
 
     found: list[str] = []
     # A wildcard passes over what a folder does, unless the pattern spells that name or how it begins.
-    spelled = [part for part in pattern.split(os.sep) if _is_side_file(part)]
+    spelled = [part for part in pattern.split(os.sep) if is_side_file(part)]
     for match in sorted(glob.glob(pattern, recursive=True), key=lambda path: path.split(os.sep)):
-        side_names = filter(_is_side_file, match.split(os.sep))
+        side_names = filter(is_side_file, match.split(os.sep))
         if all(any(fnmatch.fnmatchcase(name, part) for part in spelled) for name in side_names):
             found += _walk(match, frozenset()) if os.path.isdir(match) else [match]
     if not found:
@@ -83,9 +77,9 @@ def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
         yield from shards
         return
     for entry in entries:
-        if not _is_side_file(entry.name):
+        if not is_side_file(entry.name):
             yield from _walk(entry.path, ancestors | {real}) if entry.is_dir() else [entry.path]
 
 
-def _is_side_file(name: str) -> bool:
+def is_side_file(name: str) -> bool:
     return name.startswith(("_", ".")) or name in huggingface.SIDE_FILES or NOTES.fullmatch(name) is not None

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from seqtool.errors import RunError
+from seqtool.formats import storage
 from seqtool.formats.descriptors import COPY_BYTES, start_write_back
 
 WRITE_BACK_BYTES = 4 << 20
@@ -18,7 +19,8 @@ class OutputFile(io.RawIOBase):
     """Unbuffered, and every write is whole. It owns its descriptor, which closes with the last reference."""
 
     def __init__(self, name: str, descriptor: int, *, is_seekable: bool, is_durable: bool = False) -> None:
-        self.name = name
+        self.name = name  # for messages
+        self.path = name  # where it appears
         self.size = 0
         self._descriptor = descriptor
         self._is_seekable = is_seekable
@@ -71,6 +73,10 @@ class OutputFile(io.RawIOBase):
         with self._growing:
             self.size = max(self.size, offset + done)
         return done
+
+    def stamp(self) -> tuple[int, str]:
+        """What `storage.stamp` will give for the published file."""
+        return storage.stamp_of_open(self._descriptor)
 
     def writable(self) -> bool:
         return True

@@ -11,8 +11,8 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
 from seqtool.errors import UsageError
 from seqtool.formats import FORMAT_NAMES
+from seqtool.formats.addresses import resolved
 from seqtool.formats.commit import Commit, is_written_through
-from seqtool.formats.listing import URI
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
 
@@ -57,29 +57,32 @@ class Output:
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         """Writes and commits, and returns the bytes written. After any exception the old output is as it was."""
         with Commit() as commit:
-            writers = [self._writer(target, commit, resources) for target in self._targets]
-
-            def jobs() -> Iterator[tuple[Writer[Any], Callable[[], Any], int]]:
-                try:
-                    for chunk in filter(lambda chunk: chunk.rows, chunks):
-                        for writer, target in zip(writers, self._targets, strict=True):
-                            part = chunk.only(list(target.schema.types))
-                            yield writer, writer.encode(part), part.nbytes
-                finally:
-                    if isinstance(chunks, Generator):
-                        chunks.close()
-
-            with contextlib.closing(resources.map(lambda job: (job[0], job[1]()), jobs(), lambda job: job[2])) as done:
-                for writer, encoded in done:
-                    writer.append(encoded)
-            for writer in writers:
-                writer.finish()
+            self.fill(commit, chunks, resources)
         return commit.size
+
+    def fill(self, commit: Commit, chunks: Iterable[Chunk], resources: Resources) -> None:
+        """Writes the files, for the caller to commit."""
+        writers = [self._writer(target, commit, resources) for target in self._targets]
+
+        def jobs() -> Iterator[tuple[Writer[Any], Callable[[], Any], int]]:
+            try:
+                for chunk in filter(lambda chunk: chunk.rows, chunks):
+                    for writer, target in zip(writers, self._targets, strict=True):
+                        part = chunk.only(list(target.schema.types))
+                        yield writer, writer.encode(part), part.nbytes
+            finally:
+                if isinstance(chunks, Generator):
+                    chunks.close()
+
+        with contextlib.closing(resources.map(lambda job: (job[0], job[1]()), jobs(), lambda job: job[2])) as done:
+            for writer, encoded in done:
+                writer.append(encoded)
+        for writer in writers:
+            writer.finish()
 
 
 def plan_output(path: str, options: OutputOptions, schema: Schema) -> Output:
-    if uri := URI.match(path):
-        raise UsageError(f"{uri[0]} addresses cannot be written", hint="Write a local file.", path=path)
+    path = resolved(path, "written")
     name = options.format or _format_of(path)
     if name not in FORMAT_NAMES:
         raise UsageError(f"there is no format {name!r}", hint=f"The formats are: {', '.join(FORMAT_NAMES)}.")

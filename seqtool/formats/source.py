@@ -10,6 +10,7 @@ from typing import IO, Protocol
 import pyarrow as pa
 
 from seqtool.errors import DataError, RunError, SeqtoolError, UsageError
+from seqtool.formats.addresses import is_remote
 from seqtool.formats.descriptors import COPY_BYTES, scratch_file, widen_pipe
 
 STANDARD_INPUT = "standard input"
@@ -85,6 +86,10 @@ class Pipe:
 def open_source(path: str) -> Source | Pipe:
     if path == "-":
         return _standard_input()
+    if is_remote(path):
+        from seqtool.formats.s3.download import ObjectSource
+
+        return ObjectSource(path)
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):

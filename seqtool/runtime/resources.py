@@ -25,6 +25,11 @@ class Resources:
         self.buffers = BufferPool(min(self.share, 4 * self.max_in_flight * CHUNK_BYTES))
         self._executor = ThreadPoolExecutor(self.threads, "seqtool")
 
+    def divide(self, jobs: int) -> None:
+        """Makes room for that many jobs at once, each with maps of its own."""
+        self.share //= jobs
+        self.chunk_bytes = max(1, min(self.chunk_bytes, self.share // self.max_in_flight))
+
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item], weigh: Callable[[Item], int]
     ) -> Generator[Result, None, None]:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqtool.errors import DataError, UsageError, did_you_mean
+from seqtool.formats import storage
+from seqtool.formats.addresses import resolved
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
 from seqtool.formats.arrays.stored import StoredArray
@@ -32,14 +34,14 @@ def open_npy(source: Source, cuts: RowCuts | None) -> ArrayReader:
 
 def npy_at(path: str) -> StoredArray:
     """The array of an .npy file that an option names."""
-    with reading(path):
+    with reading(path := resolved(path)):
         source = open_source(path)
         return stored_npy(spool(source.name, source) if isinstance(source, Pipe) else source)
 
 
 def lengths_in_file(cuts: RowCuts, keys: Mapping[str, object]) -> Lengths:
     """The lengths where `cuts` names none of the input's `keys`."""
-    if keys and not os.path.exists(cuts.where):
+    if keys and not (os.path.exists(cuts.where) or storage.is_file(resolved(cuts.where))):
         hint = f"{did_you_mean(cuts.where, keys)}The keys are: {', '.join(map(repr, keys))}."
         raise UsageError(f"{cuts.option} {cuts.where!r} is neither a key of this input nor a file", hint=hint)
     if cuts.must_be_key:
