@@ -71,7 +71,7 @@ def make_plan(
 
 
 def _written(planner: Planner, options: RunOptions) -> list[str]:
-    dropped = planner.names(options.drop)
+    dropped = planner.names(_still_there(planner, options.drop))
     if inside := [name for name in dropped if name not in planner.visible]:
         raise UsageError("--drop takes whole columns", hint="Name the fields to write with --keep.", column=inside[0])
     names = [name for name in (planner.names(options.keep) or planner.visible) if name not in dropped]
@@ -81,7 +81,18 @@ def _written(planner: Planner, options: RunOptions) -> list[str]:
 
 
 def _warnings(planner: Planner, options: RunOptions) -> list[str]:
-    return [] if options.keep else [f"{why}: {', '.join(map(repr, names))}" for names, why in planner.vanished if names]
+    dropped = {name for word in options.drop for name in (word, *word.split(","))}
+    unasked = [([name for name in names if name not in dropped], why) for names, why in planner.vanished]
+    return [] if options.keep else [f"{why}: {', '.join(map(repr, names))}" for names, why in unasked if names]
+
+
+def _still_there(planner: Planner, words: Sequence[str]) -> list[str]:
+    """It is no mistake to drop a column that a step has left out."""
+    gone = {name for names, _ in planner.vanished for name in names} - set(planner.visible)
+    names = [
+        name for word in words for name in ([word] if word in gone or word in planner.visible else word.split(","))
+    ]
+    return [name for name in names if name not in gone]
 
 
 def _finished(planner: Planner, source: Schema, steps: list[Step], written: list[str], warnings: list[str]) -> Plan:
