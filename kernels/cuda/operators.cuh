@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/rows.h"
+#include "cuda/copy.cuh"
 #include "cuda/densify.cuh"
 #include "cuda/gather.cuh"
 #include "cuda/measure.cuh"
@@ -9,3 +10,4 @@
 #include "cuda/positions.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/selection.cuh"
+#include "cuda/sort.cuh"

@@ -14,7 +14,7 @@ from seqtool.devices.cpu import Cpu
 from seqtool.devices.gpu import OPERATORS, THREADS, Gpu
 
 TILE = 8192  # cells, as in kernels/common/selection.h
-_INFINITY = {2: 0x7C00, 4: 0x7F80_0000, 8: 0x7FF0 << 48}
+INFINITY_BITS = {2: 0x7C00, 4: 0x7F80_0000, 8: 0x7FF0 << 48}
 
 
 class Predicate(NamedTuple):
@@ -30,7 +30,7 @@ def differs(device: Device, values: Array, nulls: Array | None, value: Cell, nul
     size, elements = values.dtype.itemsize, value.values.size
     is_plain = elements == 1 and nulls is None and value.nulls is None
     wanted = (device.constant(value.pattern), None if value.nulls is None else device.constant(value.null_pattern))
-    infinity = _INFINITY[size] if values.dtype.kind == "f" else 0
+    infinity = INFINITY_BITS[size] if values.dtype.kind == "f" else 0
     name = f"Differs<u{8 * size}, {str(is_plain).lower()}>"
     return Predicate(name, (values, nulls, *wanted, elements, infinity, int(null_differs)))
 

@@ -21,6 +21,10 @@ VERBS = (
     "gather-pad",
     "set",
     "cast",
+    "sort",
+    "concat",
+    "window",
+    "pack",
     "head",
     "convert",
 )

@@ -1,0 +1,86 @@
+// Sorting on the CPU: short rows by counting each cell's rank, and long ones by radix.
+#include "common/sort.h"
+
+#include <algorithm>
+
+#include "common/numbers.h"
+#include "cpu/cells.h"
+#include "cpu/registry.h"
+
+namespace seq {
+namespace {
+
+// Counting costs n * n compares, and a radix pass 256 counters beside its n cells.
+constexpr i32 SHORT_ROW = 40;
+
+// Writes, for each place in the sorted rows, the cell that belongs there.
+template <class Bits> struct SortRows {
+  using Item = typename SortKeys<Bits>::Item;
+
+  i64 rows;
+  const i64* offsets;
+  SortKeys<Bits> keys;
+  Item* scratch;  // twice the longest row
+  u32* order;
+
+  void sort_short(i64 first, i32 n) const {
+    Item items[SHORT_ROW];
+    for (i32 at = 0; at < n; ++at) items[at] = keys(first + at);
+    for (i32 at = 0; at < n; ++at) order[first + count_before(items, n, items[at])] = u32(first + at);
+  }
+
+  void sort_long(i64 first, i32 n) const {
+    Item *items = scratch, *spare = scratch + n;
+    u32 *out = order + first, *last_null = out + n;
+    i32 count = 0;
+    u64 any_bits = 0, all_bits = ~0ULL;
+    for (i64 cell = first; cell < first + n; ++cell) {
+      Item item = keys(cell);
+      if (item.tail() & NULL_TAIL) *--last_null = u32(cell);
+      else items[count++] = item, any_bits |= item.key(), all_bits &= item.key();
+    }
+    std::reverse(last_null, out + n);
+    if (!std::is_sorted(items, items + count)) {
+      for (u32 shift = 0; shift < 8 * sizeof(Bits); shift += 8) {
+        if ((any_bits ^ all_bits) >> shift & 255) radix_pass(items, spare, count, shift), std::swap(items, spare);
+      }
+    }
+    for (i32 at = 0; at < count; ++at) out[at] = items[at].tail();
+  }
+
+  static void radix_pass(const Item* __restrict items, Item* __restrict out, i32 count, u32 shift) {
+    u32 places[256] = {}, total = 0;
+    for (i32 at = 0; at < count; ++at) ++places[items[at].key() >> shift & 255];
+    for (u32& place : places) total += place, place = total - place;
+    for (i32 at = 0; at < count; ++at) out[places[items[at].key() >> shift & 255]++] = items[at];
+  }
+
+  void run() const {
+    for (i64 row = 0; row < rows; ++row) {
+      i32 n = i32(offsets[row + 1] - offsets[row]);
+      if (n <= SHORT_ROW) sort_short(offsets[row], n);
+      else sort_long(offsets[row], n);
+    }
+  }
+};
+
+struct Permute {
+  i64 cells;
+  const u32* order;
+  const u8* source;
+  u8* out;
+  i64 cell_bytes;
+
+  void run() const {
+    with_size(cell_bytes, [*this](auto size) {
+      for (i64 cell = 0; cell < cells; ++cell) std::memcpy(out + cell * size, source + i64(order[cell]) * size, size);
+    });
+  }
+};
+
+#define SEQ_SORT(Bits) SEQ_KERNEL(SortRows<Bits>)
+SEQ_FOR_EACH_WIDTH(SEQ_SORT)
+SEQ_KERNEL(Permute)
+
+}  // namespace
+}  // namespace seq

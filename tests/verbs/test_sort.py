@@ -1,0 +1,74 @@
+from decimal import Decimal
+from math import inf, nan
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.reference.regroup import sorted_positions
+from tests.reference.table import edge_values
+from tests.verbs.files import ragged, refusal, result
+
+# Around the lengths at which either device changes its method.
+LENGTHS = [0, 1, 2, 31, 32, 33, 0, 0, 40, 41, 63, 64, 65, 129, 1000, 2, 2049]
+
+
+@pytest.mark.parametrize("desc", [False, True])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "float16", "int32", "float32", "int64", "uint64", "float64"]
+)
+def test_long_and_short_rows(cli, dtype, desc):
+    random, cells = np.random.default_rng(0), sum(LENGTHS)
+    anything = random.integers(0, 2 if dtype == "bool" else 256, cells * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    values = np.where(random.random(cells) < 0.5, anything, random.choice(np.array(edge_values(dtype), dtype), cells))
+    keys = ragged(LENGTHS, pa.array(values, mask=random.random(cells) < 0.1))
+    places = ragged(LENGTHS)
+    table = result(cli, "sort --by key" + " --desc" * desc, {"key": keys, "place": places})
+    expected = [
+        [row[at] for at in sorted_positions(row_keys, desc)]
+        for row_keys, row in zip(keys.to_pylist(), places.to_pylist(), strict=True)
+    ]
+    assert table["place"].to_pylist() == expected
+    moved, taken = table["key"].combine_chunks().values, keys.values.take(table["place"].combine_chunks().values)
+    assert moved.drop_null().to_numpy(False).tobytes() == taken.drop_null().to_numpy(False).tobytes()
+
+
+def test_nan_and_then_null_go_last_either_way(host_cli):
+    table = {"key": [[None, nan, 0.0, -inf, -0.0, inf]], "place": ragged([6])}
+    assert result(host_cli, "sort --by key", table)["place"].to_pylist() == [[3, 2, 4, 5, 1, 0]]
+    assert result(host_cli, "sort --by key --desc", table)["place"].to_pylist() == [[5, 2, 4, 3, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "rising"),
+    [
+        (pa.string(), ["B", "a", "é"]),
+        (pa.binary(), [b"", b"\x01", b"\xff"]),
+        (pa.decimal128(5, 2), [Decimal("-1.50"), Decimal("0.25"), Decimal("10.00")]),
+        (pa.timestamp("ms"), [-5, 0, 10**12]),
+        (pa.null(), [None] * 3),
+    ],
+)
+def test_other_keys(cli, kind, rising):
+    keys = pa.array([[rising[2], None, rising[0], rising[1]]], pa.list_(kind))
+    assert result(cli, "sort --by key", {"key": keys})["key"].chunk(0) == pa.array([[*rising, None]], keys.type)
+
+
+def test_structs_move_with_their_field(cli):
+    hits = [[{"pt": 1, "name": "a"}, None, {"pt": 3, "name": "b"}]]
+    assert result(cli, "sort --by hits.pt --desc", {"hits": hits}).to_pydict() == {"hits": [[*hits[0][::-2], None]]}
+    assert "--by hits.FIELD" in refusal(cli, "sort --by hits", {"hits": hits}, 2)
+
+
+def test_fields_of_a_struct_of_lists(host_cli):
+    table = result(host_cli, "sort --by visit.time -c visit.item", {"visit": [{"time": [2, 1], "item": [7, 8]}]})
+    assert table.to_pydict() == {"visit": [{"time": [1, 2], "item": [8, 7]}]}
+
+
+def test_which_columns_move(host_cli):
+    table = {"key": [[2, 1]], "x": [[5, 6]], "other": [[9]]}
+    assert result(host_cli, "sort --by key --keep x", table).to_pydict() == {"x": [[6, 5]]}
+    assert result(host_cli, "sort --by key -c x", table).to_pydict() == {"key": [[1, 2]], "x": [[6, 5]], "other": [[9]]}
+    assert "row 0, column 'other'" in refusal(host_cli, "sort --by key", table, 3)
+    copied = result(host_cli, "sort --by key -c key --as sorted --keep key,sorted", table)
+    assert copied.to_pydict() == {"key": [[2, 1]], "sorted": [[1, 2]]}
