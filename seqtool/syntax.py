@@ -33,6 +33,12 @@ def parse(words: Sequence[str], run_options: type[Options] | None = None) -> Lin
     return _Parser(words, run_options).parse()
 
 
+def parse_command(name: str, words: Sequence[str], options: list[Option]) -> tuple[dict[str, Any], list[str]]:
+    """The options, by field, and the inputs of a command that has no steps."""
+    line = _CommandParser(name, words, options).parse()
+    return line.options, line.inputs
+
+
 def split(text: str, comments: bool = False) -> list[str]:
     try:
         return shlex.split(text, comments)
@@ -72,7 +78,7 @@ class _Parser:
             elif word.startswith("-") and word != "-":
                 self._option(word)
             elif word == "then":
-                self._end_step()
+                self._then()
             else:
                 self._bare(word)
         if self._verb is not None or self._line.verbs or not self._line.options.get("recipe"):
@@ -80,6 +86,9 @@ class _Parser:
         if self._line.inputs and not self._takes_inputs:
             raise UsageError(f"{self._line.inputs[0]!r} is no option of a step", hint="Steps are joined by 'then'.")
         return self._line
+
+    def _then(self) -> None:
+        self._end_step()
 
     def _bare(self, word: str) -> None:
         if self._verb is None and word in VERBS:
@@ -149,3 +158,25 @@ class _Parser:
         return UsageError(
             f"unknown option {flag}", hint=f"{suggestion}See seqtool {self._verb.name} --help.", step=step
         )
+
+
+class _CommandParser(_Parser):
+    def __init__(self, name: str, words: Sequence[str], options: list[Option]) -> None:
+        super().__init__(words, None)
+        self._takes_inputs = True
+        self._name, self._run_options, self._step_options = name, _by_flag(options), {}
+
+    def _bare(self, word: str) -> None:
+        self._line.inputs.append(word)
+
+    def _then(self) -> None:
+        raise UsageError(
+            f"{self._name} is no step of a chain", hint=f"Pipe the chain into it: ... | seqtool {self._name}"
+        )
+
+    def _end_step(self) -> None:
+        pass
+
+    def _unknown_option(self, flag: str) -> UsageError:
+        hint = f"{did_you_mean(flag, self._run_options)}See seqtool {self._name} --help."
+        return UsageError(f"unknown option {flag}", hint=hint)

@@ -17,7 +17,10 @@ _EXAMPLES = """\
 \b
 seqtool pad --eos 50256 --to 128 --overflow truncate docs.parquet --keep input_ids -o out.npy
 seqtool slice --last 50 then pad --to 50 --side left history/ -o out.parquet"""
-_OTHER_COMMANDS = [("doctor", "Say which devices work, and why not.")]
+_OTHER_COMMANDS = [
+    ("info", "Describe an input: types, nulls, lengths, and what padding would cost."),
+    ("doctor", "Say which devices work, and why not."),
+]
 _STATUSES = "Exit status: 0 done, 1 the run failed, 2 the command is wrong, 3 the data is bad."
 _VALUES = (
     "V is a number, nan, inf, true, null, text, a JSON list or @FILE.npy. For one column of several, write COL=V. "

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from seqtool.cli.terminal import counted, printable
+from seqtool.cli.terminal import counted, one_line
 from seqtool.data.chunk import Chunk
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import Schema
@@ -55,15 +55,11 @@ class Preview:
         wide = [kind.is_sequence or kind.is_pooled for kind in self._schema.types.values()]
         width = max(16, (console.width - 14 * wide.count(False)) // max(1, wide.count(True)) - 2)
         for name, kind in self._schema.types.items():
-            header = Text.assemble(_one_line(name), "\n", (_one_line(str(kind)), "dim not bold"))
+            header = Text.assemble(one_line(name), "\n", (one_line(str(kind)), "dim not bold"))
             table.add_column(header, no_wrap=True, max_width=width)
         for row in self._shown:
-            table.add_row(*(Text(_one_line(_text(value, width))) for value in row))
+            table.add_row(*(Text(one_line(_text(value, width))) for value in row))
         console.print(table)
-
-
-def _one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n")
 
 
 def _text(value: pa.Scalar, width: int) -> str:

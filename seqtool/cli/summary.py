@@ -1,6 +1,6 @@
 """The few lines that close a run on a terminal."""
 
-from seqtool.cli.terminal import counted, size_text
+from seqtool.cli.terminal import counted, percent_text, size_text
 from seqtool.engine.report import Report
 
 
@@ -15,13 +15,11 @@ def summary(report: Report, output: str | None) -> str:
         for name, cells in step.columns.items():
             facts = []
             if cells.dropped:
-                facts.append(f"dropped {counted(cells.dropped, 'cell')} ({_percent(cells.dropped, cells.cells_in)})")
+                facts.append(
+                    f"dropped {counted(cells.dropped, 'cell')} ({percent_text(cells.dropped, cells.cells_in)})"
+                )
             if cells.padding:
-                facts.append(f"{_percent(cells.padding, cells.cells_out)} of the result is padding")
+                facts.append(f"{percent_text(cells.padding, cells.cells_out)} of the result is padding")
             if facts:
                 lines.append(f"  step {number} ({step.verb}), {name!r}: {'; '.join(facts)}")
     return "\n".join(lines)
-
-
-def _percent(part: int, whole: int) -> str:
-    return f"{part / whole:.1%}" if part * 1000 >= whole else "under 0.1%"

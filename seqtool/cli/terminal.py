@@ -25,3 +25,14 @@ def size_text(size: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def percent_text(part: int, whole: int) -> str:
+    """Only nothing is 0%, and only everything 100%."""
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    return "<0.1%" if part * 1000 < whole else ">99.9%" if part * 1000 > whole * 999 else f"{part / whole:.1%}"

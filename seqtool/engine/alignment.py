@@ -35,11 +35,12 @@ class AlignmentWatch:
 
 def _refining(groups: list[list[str]], chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     for chunk in chunks:
-        groups[:] = [part for group in groups for part in _split(group, chunk) if len(part) > 1]
+        groups[:] = [part for group in groups for part in aligned_groups(group, chunk) if len(part) > 1]
         yield chunk
 
 
-def _split(group: list[str], chunk: Chunk) -> list[list[str]]:
+def aligned_groups(group: list[str], chunk: Chunk) -> list[list[str]]:
+    """Splits sequence columns by their rows' lengths in a chunk on the host."""
     offsets = {name: row_offsets(chunk.columns[name]) for name in group}
     parts: list[list[str]] = []
     for name in group:

@@ -1,0 +1,103 @@
+"""An input's facts, laid out for a terminal."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from seqtool.cli.terminal import counted, one_line, percent_text, size_text
+
+LONGEST_BAR = 50
+LONGEST_TYPE = 40
+
+
+def info_text(facts: dict[str, Any], width: int, has_blocks: bool) -> str:
+    size = "" if facts["bytes"] is None else f", {size_text(facts['bytes'])}"
+    columns = facts["columns"]
+    header = ["column", "type", "values", "nulls"]
+    rows = [[one_line(name), _type(it["type"]), _values(it), _nulls(it)] for name, it in columns.items()]
+    lines = [f"{one_line(facts['input'])}: {counted(facts['rows'], 'row')}{size}", "", *_table([header, *rows], "<<<<")]
+    for name, column in columns.items():
+        group = next((group for group in facts["aligned"] if name in group), [name])
+        if name == group[0] and column.get("lengths"):
+            title = ", ".join(map(one_line, group)) + " (aligned), each" * (len(group) > 1)
+            lines += ["", f"{title}: {counted(column['cells'], 'cell')}"]
+            lines += [f"  {line}".rstrip() for line in _lengths(column, width - 2, has_blocks)]
+    return "\n".join(lines)
+
+
+def _type(text: str) -> str:
+    return one_line(text if len(text) <= LONGEST_TYPE else text[: LONGEST_TYPE - 3] + "...")
+
+
+def _values(column: dict[str, Any]) -> str:
+    ends = [f"{it:.6g}" if isinstance(it, float) else str(it) for it in (column.get("min"), column.get("max"))]
+    parts = [" to ".join(dict.fromkeys(ends))] if column.get("min") is not None else []
+    return ", ".join([*parts, f"{column['nans']:,} NaN"] if column.get("nans") else parts)
+
+
+def _nulls(column: dict[str, Any]) -> str:
+    return ", ".join(counted(n, noun) for noun in ("row", "cell") if (n := column.get(f"null_{noun}s"))) or "none"
+
+
+def _lengths(column: dict[str, Any], width: int, has_blocks: bool) -> list[str]:
+    lengths = column["lengths"]
+    if lengths["min"] == lengths["max"]:
+        lines = [f"every row has {counted(lengths['max'], 'cell')}"]
+        return lines if [it["to"] for it in column["padding"]] in ([], [lengths["max"]]) else lines + _padding(column)
+    figures = [f"{key}_{lengths[key]:,}" for key in ("min", "p25", "p50", "p75", "p90", "p99", "max")]
+    figures += [
+        f"mean_{lengths['mean']:,.1f}",
+        *[counted(column["empty_rows"], "empty row")] * bool(column["empty_rows"]),
+    ]
+    summary = textwrap.wrap("  ".join(figure.replace(" ", "_") for figure in figures), max(width, 20))
+    return [*(line.replace("_", " ") for line in summary), *_histogram(column, width, has_blocks), *_padding(column)]
+
+
+def _histogram(column: dict[str, Any], width: int, has_blocks: bool) -> list[str]:
+    bins = column["histogram"]
+    total, most = sum(it["rows"] for it in bins), max(it["rows"] for it in bins)
+    rows = [
+        [
+            f"{it['min']:,}" + f"-{it['max']:,}" * (it["max"] > it["min"]),
+            f"{it['rows']:,}",
+            percent_text(it["rows"], total),
+        ]
+        for it in bins
+    ]
+    header, *lines = _table([["length", "rows", "share"], *rows], ">>>")
+    room = max(4, min(LONGEST_BAR, width - len(header) - 2))
+    bars = [_bar(it["rows"] / most * room, has_blocks) for it in bins]
+    return ["", header, *(f"{line} {bar}" for line, bar in zip(lines, bars, strict=True))]
+
+
+def _bar(length: float, has_blocks: bool) -> str:
+    """A bin that has a row always shows."""
+    if not has_blocks:
+        return "#" * max(round(length), length > 0)
+    whole, eighths = divmod(max(round(8 * length), length > 0), 8)
+    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths]
+
+
+def _padding(column: dict[str, Any]) -> list[str]:
+    rows = [
+        [
+            f"{it['to']:,}",
+            percent_text(it["cells_padded"], it["cells_out"]),
+            percent_text(it["rows_cut"], it["cells_out"] // it["to"]),
+            percent_text(it["cells_dropped"], column["cells"]),
+        ]
+        for it in column["padding"]
+    ]
+    return ["", *_table([["pad --to", "padding", "rows cut", "cells lost"], *rows], ">>>>")]
+
+
+def _table(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def aligned(text: str, width: int, side: str) -> str:
+        room = " " * (width - cell_len(text))
+        return text + room if side == "<" else room + text
+
+    return ["  ".join(map(aligned, row, widths, sides)).rstrip() for row in rows]
