@@ -1,16 +1,28 @@
 """A chain in a text file: a step a line, and `#` for comments."""
 
 import codecs
+import re
+import unicodedata
 from typing import Any
 
 from seqtool import syntax
 from seqtool.errors import RunError, SeqtoolError, UsageError
+from seqtool.run_options import RunOptions
 from seqtool.verbs import VERBS
 from seqtool.verbs.base import Verb
 
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16"}
-_MARKS[codecs.BOM_UTF16_BE] = "utf-16"
 MAX_RECIPE_BYTES = 1 << 20
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# Quoted or escaped text, the start of a comment, or what a word processor makes of a space, a dash or a quote.
+_TOKEN = re.compile(
+    r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)(?P<comment>#)|(?P<typeset>[\xa0\u202f\u2013\u2014\u2018\u2019\u201c\u201d])"""
+)
 
 
 def read_recipe(path: str) -> list[Verb]:
@@ -18,42 +30,59 @@ def read_recipe(path: str) -> list[Verb]:
     verbs: list[Verb] = []
     default: dict[str, Any] = {}
     words: list[str] = []
-    for number, line in enumerate([*_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n"), ""], 1):
+    for number, line in enumerate([*re.split(r"\r\n?|\n", _text(path)), ""], 1):
         try:
-            goes_on = line.rstrip().endswith("\\") and not line.lstrip().startswith("#")
-            words += _words(line.rstrip().removesuffix("\\") if goes_on else line)
-            if goes_on or not words or (not verbs and words[0].startswith("-") and not set(words) & set(VERBS)):
+            code = _without_comment(line).rstrip()
+            words += syntax.split(code.removesuffix("\\"))
+            is_comment = line.lstrip().startswith("#")
+            awaits_verb = not verbs and words and words[0].startswith("-") and not set(words) & set(VERBS)
+            if code.endswith("\\") or is_comment or not words or awaits_verb:
                 continue
-            parsed = syntax.parse(words[words[0] == "then" : len(words) - (words[-1] == "then" and _ends_step(words))])
+            parsed = _parse(words)
             verbs += syntax.with_default_columns(parsed.verbs, parsed.default_columns if verbs else {})
             default = default if len(verbs) > len(parsed.verbs) else parsed.default_columns
             words = []
-        except (SeqtoolError, syntax.HelpWanted) as error:
-            cause, hint = (error.cause, error.hint) if isinstance(error, SeqtoolError) else ("--help is no step", None)
-            raise UsageError(cause, hint=hint, path=f"{path}, line {number}") from None
+        except UsageError as error:
+            raise UsageError(error.cause, hint=error.hint, path=f"{path}, line {number}") from None
     if not verbs:
         raise UsageError("the recipe has no step", hint="It needs a step a line, such as: pad --to 128", path=path)
     return syntax.with_default_columns(verbs, default)
 
 
-def _ends_step(words: list[str]) -> bool:
-    """Whether a last `then` is a separator, and not an option's value."""
+def _without_comment(line: str) -> str:
+    """As in a shell, `#` starts a comment only at the start of a word, which shlex does not know."""
+    for token in _TOKEN.finditer(line):
+        if token["comment"]:
+            return line[: token.start()]
+        if character := token["typeset"]:
+            cause = f"the line has U+{ord(character):04X} ({unicodedata.name(character).lower()})"
+            raise UsageError(cause, hint="Type a plain space, dash or quote. If it is meant, put it inside quotes.")
+    return line
+
+
+def _parse(words: list[str]) -> syntax.Line:
+    """A `then` at either end of a line is allowed, and means nothing."""
+    words = words[words[0] == "then" :]
+    if words[:1] == ["seqtool"]:
+        raise UsageError("a recipe holds only steps", hint="Leave out 'seqtool', the files and the run options.")
     try:
-        syntax.parse(words[words[0] == "then" : -1])
+        return syntax.parse(words[:-1] if words[-1:] == ["then"] and _is_whole(words[:-1]) else words)
+    except syntax.HelpWanted:
+        raise UsageError("--help is no step") from None
+    except UsageError as error:
+        flag = error.cause.removeprefix("unknown option ")
+        if flag in ("-i", "--input", "-o", "--output", *(it.flag for it in RunOptions.options())):
+            raise UsageError(f"{flag} belongs on the command line", hint="A recipe holds only steps.") from None
+        raise
+
+
+def _is_whole(words: list[str]) -> bool:
+    """If not, the `then` after these words may be an option's value."""
+    try:
+        syntax.parse(words)
     except SeqtoolError:
         return False
     return True
-
-
-def _words(line: str) -> list[str]:
-    """As in a shell, `#` starts a comment only at the start of a word, which shlex does not know."""
-    for at, character in enumerate(line):
-        if character == "#" and (at == 0 or line[at - 1].isspace()):
-            try:
-                return syntax.split(line[:at])
-            except UsageError:
-                continue  # inside quotes
-    return syntax.split(line)
 
 
 def _text(path: str) -> str:
