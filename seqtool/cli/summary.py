@@ -1,25 +1,34 @@
 """The few lines that close a run on a terminal."""
 
 from seqtool.cli.terminal import counted, percent_text, size_text
-from seqtool.engine.report import Report
+from seqtool.engine.report import Report, StepReport
+from seqtool.stages.tally import Cells
 
 
 def summary(report: Report, output: str | None) -> str:
-    rows = counted(report.rows_out, "row")
-    if report.rows_in != report.rows_out:
-        rows += f" from {report.rows_in:,}"
+    rows = _rows(report.rows_in, report.rows_out)
     place = "standard output" if output == "-" else output
     written = "" if output is None else f", {size_text(report.bytes_out)} to {place},"
     lines = [f"{rows}{written} in {report.seconds:.2f} s on {report.device_description}"]
     for number, step in enumerate(report.steps, 1):
-        for name, cells in step.columns.items():
-            facts = []
-            if cells.dropped:
-                facts.append(
-                    f"dropped {counted(cells.dropped, 'cell')} ({percent_text(cells.dropped, cells.cells_in)})"
-                )
-            if cells.padding:
-                facts.append(f"{percent_text(cells.padding, cells.cells_out)} of the result is padding")
-            if facts:
-                lines.append(f"  step {number} ({step.verb}), {name!r}: {'; '.join(facts)}")
+        lines += [f"  step {number} ({step.verb}){line}" for line in _step_lines(step)]
     return "\n".join(lines)
+
+
+def _rows(before: int, after: int) -> str:
+    return counted(after, "row") + f" from {before:,}" * (before != after)
+
+
+def _step_lines(step: StepReport) -> list[str]:
+    """Aligned columns fare alike, and share a line."""
+    by_fate: dict[str, list[str]] = {}
+    for name, cells in step.columns.items():
+        by_fate.setdefault(_fate(cells), []).append(repr(name))
+    lines = [f": {_rows(step.rows_in, step.rows_out)}"] * (step.rows_in != step.rows_out)
+    return lines + [f", {', '.join(names)}: {fate}" for fate, names in by_fate.items() if fate]
+
+
+def _fate(cells: Cells) -> str:
+    dropped = f"dropped {counted(cells.dropped, 'cell')} ({percent_text(cells.dropped, cells.cells_in or 1)})"
+    padding = f"{percent_text(cells.padding, cells.cells_out or 1)} of the result is padding"
+    return "; ".join([dropped] * bool(cells.dropped) + [padding] * bool(cells.padding))

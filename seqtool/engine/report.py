@@ -52,18 +52,30 @@ def step_reports(plan: Plan, tally: Tally, rows_after: Callable[[int], int]) -> 
     return reports
 
 
+class _Fate(NamedTuple):
+    kept: float = 1.0  # the share of the column's cells that is left
+    whole: float = 0.0  # how many it would have, had none been dropped
+
+
 def dropped_shares(plan: Plan, tally: Tally) -> dict[str, float]:
-    """Follows each written column back through the steps, each of which keeps a share of the cells that it gets."""
-    kept: dict[str, float] = {}
+    """Follows each written column through the steps, each of which keeps a share of the cells that it gets."""
+    fates: dict[str, _Fate] = {}
     for step in plan.steps:
         counts = {name: cells for (number, name), cells in tally.items() if number == step.number}
         lineage = {name: [name] for name in counts} | dict(plan.lineage.get(step.number, {}))
-        after = {}
-        for name, sources in lineage.items():
-            # Columns that are joined count by their sizes, where the step counted them.
-            weights = [counts[source].cells_in if len(sources) > 1 and source in counts else 1 for source in sources]
-            total = sum(weight * kept.get(source, 1.0) for weight, source in zip(weights, sources, strict=True))
-            cells = counts.get(name, Cells())
-            after[name] = (total / sum(weights) if sum(weights) else 1.0) * (1 - cells.dropped / (cells.cells_in or 1))
-        kept |= after
-    return {name: 1 - kept[name] for name in plan.schema.types if kept.get(name, 1.0) < 1}
+        fates |= {name: _fate_after(name, sources, counts, fates) for name, sources in lineage.items()}
+    return {name: 1 - fates[name].kept for name in plan.schema.types if fates.get(name, _Fate()).kept < 1}
+
+
+def _fate_after(name: str, sources: list[str], counts: Mapping[str, Cells], fates: Mapping[str, _Fate]) -> _Fate:
+    own, before = counts.get(name, Cells()), [fates.get(source, _Fate()) for source in sources]
+    if len(sources) > 1 and counts.keys() >= {name, *sources}:
+        # Columns that are joined count by their whole sizes. One that the result replaces has no count of its own.
+        rest = own.cells_in - sum(counts[source].cells_in for source in sources if source != name)
+        sizes = [rest / sources.count(it) if it == name else counts[it].cells_in for it in sources]
+        whole = sum(size / it.kept if it.kept else it.whole for size, it in zip(sizes, before, strict=True))
+        kept = own.cells_in / whole if whole else 1.0
+    else:
+        kept = min((it.kept for it in before), default=1.0)
+        whole = own.cells_in / kept if kept else max(it.whole for it in before)
+    return _Fate(kept * (1 - own.dropped / (own.cells_in or 1)), whole)
