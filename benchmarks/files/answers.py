@@ -74,15 +74,16 @@ def parquet_pieces(path):
     return map(row_group, range(metadata.num_row_groups))
 
 
-def npy_pieces(path):
-    array = np.load(path, mmap_mode="r")
+def array_pieces(path):
+    """Of a .npy file, or of any other file's bytes."""
+    array = np.load(path, mmap_mode="r") if str(path).endswith(".npy") else np.memmap(path, mode="r")
     data = array.reshape(-1).view(np.uint8)
     name = f"{array.dtype} {array.shape}"
     return ([(name, data[start : start + BLOCK_BYTES])] for start in range(0, len(data), BLOCK_BYTES))
 
 
 def fingerprint(path):
-    pieces = npy_pieces(path) if str(path).endswith(".npy") else parquet_pieces(path)
+    pieces = parquet_pieces(path) if str(path).endswith(".parquet") else array_pieces(path)
     total = {}
     with ThreadPoolExecutor(cores()) as pool:
         for sums in pool.map(checksums, pieces):

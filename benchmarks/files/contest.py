@@ -49,17 +49,20 @@ def version(package):
         return None
 
 
-def entries_for(tool, job, rules):
+def entries_for(tool, recipes, rules):
     if tool == "floor":
         return [Entry(tool, recipe) for recipe in floor.RECIPES]
     if tool in DEVICES:
         return [Entry(tool, absent="no GPU" if tool == "cuda" and not rules.has_gpu else "")]
     if version(tool) is None:
         return [Entry(tool, absent="not installed")]
-    return [Entry(tool, recipe) for recipe in peers.RECIPES[tool][job][: None if rules.all_recipes else 1]]
+    return [Entry(tool, recipe) for recipe in recipes[: None if rules.all_recipes else 1]]
 
 
 class Contest:
+    # The package that runs the peers, and lists their recipes.
+    peers = peers
+
     def __init__(self, job, task, rules):
         self.job, self.task, self.rules = job, task, rules
         self.output = Path(task.output)
@@ -67,29 +70,37 @@ class Contest:
         # The first tool to finish: the others must give its answer, and the floor writes as many bytes.
         self.reference = self.reference_answer = None
 
+    def seqtool_words(self):
+        task = self.task
+        return [*JOBS[self.job].seqtool_words(task).split(), "-c", task.column, *task.files, "-o", task.output]
+
+    def output_files(self):
+        return [self.output] if self.output.exists() else []
+
     def arguments(self, entry):
         task = self.task
         if entry.tool in DEVICES:
-            words = [*JOBS[self.job].seqtool_words(task).split(), "-c", task.column, *task.files, "-o", task.output]
             options = ["--device", entry.tool, "--report", str(self.report), *self.rules.seqtool_options]
-            return ["-m", "seqtool", *words, *options]
-        if entry.tool in peers.RECIPES:
-            return ["-m", peers.__name__, entry.tool, self.job, entry.recipe, json.dumps(task)]
+            return ["-m", "seqtool", *self.seqtool_words(), *options]
+        if entry.tool in self.peers.RECIPES:
+            return ["-m", self.peers.__name__, entry.tool, self.job, entry.recipe, json.dumps(task)]
         return ["-m", floor.__name__, entry.recipe, str(self.sample), str(self.reference.output_bytes), task.output]
 
     def check(self, entry):
-        entry.output_bytes = self.output.stat().st_size
+        if not (files := self.output_files()):
+            raise Failed("wrote no output")
+        entry.output_bytes = sum(path.stat().st_size for path in files)
         if entry.tool == "floor":
             return
         if entry.tool in DEVICES:
             entry.device = json.loads(self.report.read_text())["device"]
         try:
-            answer = answers.fingerprint(self.output)
+            answer = {path.name: answers.fingerprint(path) for path in files}
         except (OSError, ValueError) as error:
             raise Failed(f"its output cannot be read: {error}") from error
         if self.reference is None:
             self.reference, self.reference_answer, entry.answer = entry, answer, "reference"
-            with self.output.open("rb") as file:
+            with max(files, key=os.path.getsize).open("rb") as file:
                 self.sample.write_bytes(file.read(floor.SAMPLE_BYTES))
         else:
             entry.answer = "same" if answer == self.reference_answer else "DIFFERENT"
@@ -104,15 +115,17 @@ class Contest:
             entry.runs.append(cost)
         except Failed as error:
             entry.failure = str(error)
-        self.output.unlink(missing_ok=True)
+        for path in self.output_files():
+            path.unlink()
         outcome = entry.failure or f"{cost['wall_seconds']:.2f} s {entry.answer}"
         print(f"  {self.job}: {entry.tool} {entry.recipe}".ljust(40), outcome, file=sys.stderr, flush=True)
 
     def run(self):
         for path in self.task.files:
             warm(path)
-        tools = [tool for tool in TOOLS if tool in self.rules.tools]
-        entries = [entry for tool in tools for entry in entries_for(tool, self.job, self.rules)]
+        recipes = {peer: jobs[self.job] for peer, jobs in self.peers.RECIPES.items() if self.job in jobs}
+        tools = [tool for tool in (*DEVICES, *recipes, "floor") if tool in self.rules.tools]
+        entries = [entry for tool in tools for entry in entries_for(tool, recipes.get(tool), self.rules)]
         for _ in range(self.rules.runs):
             for entry in entries:
                 if entry.tool == "floor" and self.reference is None:

@@ -120,7 +120,7 @@ def write(folder, variant, table, tokens, files):
     }
 
 
-def prepare(work, name, corpus, tokens, files=None):
+def prepare(work, name, corpus, tokens, files=None, variants=VARIANTS):
     """The input's files, and facts about them. It is written unless `work` has it already."""
     files = files or math.ceil(tokens / TOKENS_PER_FILE)
     folder = work / f"input-{name}-{tokens}-{files}-{corpus.name}"
@@ -128,6 +128,6 @@ def prepare(work, name, corpus, tokens, files=None):
     if not facts.exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        variant = VARIANTS[name]
+        variant = variants[name]
         facts.write_text(json.dumps(write(folder, variant, variant.derive(corpus.table()), tokens, files)))
     return sorted(map(str, folder.glob("*.parquet"))), json.loads(facts.read_text())

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.files import peers
 from benchmarks.files.contest import DEVICES, version
 
-NAMES = {"polars": "Polars", "duckdb": "DuckDB", "awkward": "Awkward", "floor": "Only write and sync"}
+NAMES = {"polars": "Polars", "duckdb": "DuckDB", "awkward": "Awkward", "trl": "TRL", "floor": "Only write and sync"}
 
 
 def gpu_name():
@@ -21,7 +21,7 @@ def gpu_name():
     return lines[0].replace(", ", ", driver ") if lines else None
 
 
-def machine(cores):
+def machine(cores, packages=peers.RECIPES):
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
         "cpu": model[1] if model else platform.machine(),
@@ -29,7 +29,7 @@ def machine(cores):
         "memory_bytes": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         "gpu": gpu_name(),
         "versions": {"Python": platform.python_version()}
-        | {name: found for name in ("numpy", "pyarrow", *peers.RECIPES) if (found := version(name))},
+        | {name: found for name in ("numpy", "pyarrow", *packages) if (found := version(name))},
     }
 
 
@@ -69,17 +69,21 @@ def row(entry, peer_seconds):
     ]
 
 
-def describe_contest(title, facts, entries, runs):
-    groups = f"row groups of {facts['group_rows']:,} rows" if facts["group_rows"] else "default row groups"
-    finished_peers = [entry for entry in entries if entry.tool in peers.RECIPES and entry.runs and not entry.failure]
+def results_table(entries):
+    finished_peers = [it for it in entries if it.tool not in (*DEVICES, "floor") and it.runs and not it.failure]
     peer_seconds = min((best(entry)["wall_seconds"] for entry in finished_peers), default=None)
     header = ["Tool", "Wall s", "CPU s", "Peak MiB", "Output MiB", "Speed, best peer = 1", "Answer"]
+    return table(header, [row(entry, peer_seconds) for entry in entries])
+
+
+def describe_contest(title, facts, entries, runs):
+    groups = f"row groups of {facts['group_rows']:,} rows" if facts["group_rows"] else "default row groups"
     return (
         f"### {title}: {facts['about']}\n\n"
         f"{facts['values']:,} values in {facts['rows']:,} rows ({facts['distinct_rows']:,} before repeats, "
         f"median length {facts['median_length']}); {mebibytes(facts['bytes'])} MiB in {facts['files']} Parquet "
         f"file{'s' * (facts['files'] > 1)}, {facts['compression']}, {groups}. Best of {runs}.\n\n"
-    ) + table(header, [row(entry, peer_seconds) for entry in entries])
+    ) + results_table(entries)
 
 
 def describe_startup(medians, runs):

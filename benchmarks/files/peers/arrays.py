@@ -39,20 +39,24 @@ def fill(task, lengths, values):
     return dense
 
 
-def write_npy(task, batches):
-    def header(rows, dtype):
-        # NumPy leaves room in the header for the first axis to grow.
-        fields = {"descr": dtype.str, "fortran_order": False, "shape": (rows, *row_shape(task))}
-        buffer = io.BytesIO()
-        np.lib.format.write_array_header_1_0(buffer, fields)
-        return buffer.getvalue()
+class NpyFile:
+    """Takes rows in batches."""
 
-    values = 0
+    def __init__(self, file):
+        self.file, self.rows = file, 0
+
+    def add(self, batch):
+        # NumPy leaves room in the header for the first axis to grow.
+        self.rows += len(batch)
+        self.file.seek(0)
+        fields = {"descr": batch.dtype.str, "fortran_order": False, "shape": (self.rows, *batch.shape[1:])}
+        np.lib.format.write_array_header_1_0(self.file, fields)
+        self.file.seek(0, io.SEEK_END)
+        self.file.write(np.ascontiguousarray(batch))
+
+
+def write_npy(task, batches):
     with open(task.output, "wb") as file:
+        npy = NpyFile(file)
         for batch in batches:
-            if not file.tell():
-                file.write(header(0, batch.dtype))
-            file.write(np.ascontiguousarray(batch))
-            values += batch.size
-        file.seek(0)
-        file.write(header(values // int(np.prod(row_shape(task))), batch.dtype))
+            npy.add(batch.reshape(-1, *row_shape(task)))

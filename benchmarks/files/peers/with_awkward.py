@@ -8,19 +8,22 @@ from benchmarks.files.peers import arrays
 from benchmarks.files.task import BOS, EOS, FILL
 
 
+def row_groups(task):
+    footers = {path: pq.read_metadata(path) for path in task.files}
+    return [(path, footer, group) for path, footer in footers.items() for group in range(footer.num_row_groups)]
+
+
+def read_group(place, columns=None):
+    """ak.from_parquet would parse the footer again for each row group."""
+    path, metadata, group = place
+    with pq.ParquetFile(path, metadata=metadata) as file:
+        return ak.from_arrow(file.read_row_group(group, columns, use_threads=False))
+
+
 def pieces(task, recipe, transform, columns=None):
     if recipe == "whole":
         return iter([transform(ak.from_parquet(task.files, columns=columns))])
-
-    # ak.from_parquet would parse the footer again for each row group.
-    def read(place):
-        path, metadata, group = place
-        with pq.ParquetFile(path, metadata=metadata) as file:
-            return transform(ak.from_arrow(file.read_row_group(group, columns, use_threads=False)))
-
-    footers = {path: pq.read_metadata(path) for path in task.files}
-    places = [(path, footer, group) for path, footer in footers.items() for group in range(footer.num_row_groups)]
-    return arrays.in_threads(read, places)
+    return arrays.in_threads(lambda place: transform(read_group(place, columns)), row_groups(task))
 
 
 def rows_of(task, records):
