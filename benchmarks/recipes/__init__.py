@@ -1,0 +1,1 @@
+"""The jobs of docs/recipes.md, as whole processes, beside other tools."""

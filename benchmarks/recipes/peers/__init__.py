@@ -1,0 +1,15 @@
+"""The other tools' recipes. Each runs in a process of its own: python -m benchmarks.recipes.peers PEER JOB RECIPE TASK
+
+A tool does what it has operators for, and NumPy does the rest. "native" pads in the tool; "numpy-fill" does not.
+"""
+
+_BOTH = ["numpy-fill", "native"]
+_SHARED = {"megatron": ["stream"], "audio": ["numpy-windows"], "densify": ["numpy-scatter"], "sparsify": ["native"]}
+
+# By peer and job, the recipes that its module has, the fastest first. Only TRL can pack.
+RECIPES = {
+    "trl": {"pack": ["threads", "in-memory"]},
+    "polars": _SHARED | {"finetune": _BOTH, "history": _BOTH, "events": _BOTH},
+    "duckdb": _SHARED | {"finetune": _BOTH, "history": _BOTH, "events": _BOTH},
+    "awkward": _SHARED | {"finetune": _BOTH[:1], "history": _BOTH[:1], "events": _BOTH},
+}
