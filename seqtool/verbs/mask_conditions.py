@@ -11,6 +11,7 @@ from seqtool.expression.parse import position
 from seqtool.expression.tree import INT64, Node
 from seqtool.plan.planner import Planner
 from seqtool.stages.formula import Copy
+from seqtool.stages.mask_cells import OverwriteCells
 from seqtool.stages.numbering import CellsBefore
 from seqtool.verbs.expression_verb import apply, condition_of, element_of, number_of, overwrite
 
@@ -34,7 +35,13 @@ def plan_overwrites(
     aside = {target: planner.hidden(f"new {target}") for target in kept} if len(targets) > 1 else {}
     for name, target in targets.items():
         text = f"the fill where {mask.where or mask.mode}, else {name!r}"
-        overwrite(planner, name, aside.get(target, target), conditions[name], fills[name], text, hidden=target in aside)
+        where, kind, written = conditions[name], planner.types[name], aside.get(target, target)
+        if OverwriteCells.suits(where, kind):
+            planner.add(
+                OverwriteCells(where, name, written, kind, fills[name], text), {written: [name]}, target in aside
+            )
+        else:
+            overwrite(planner, name, written, where, fills[name], text, hidden=target in aside)
     for target, name in aside.items():
         planner.add(Copy(planner.step, name, target, planner.types[name]))
 
