@@ -1,4 +1,4 @@
-// Sorting on the CPU: short rows by counting each cell's rank, and long ones by radix.
+// Sorting on the CPU: short rows by counting each cell's rank, middling ones by merging such runs, long ones by radix.
 #include "common/sort.h"
 
 #include <algorithm>
@@ -10,8 +10,10 @@
 namespace seq {
 namespace {
 
-// Counting costs n * n compares, and a radix pass 256 counters beside its n cells.
-constexpr i32 SHORT_ROW = 40;
+// Counting costs n * n compares, and each byte of a key costs the radix sort 256 counters beside its n cells.
+constexpr i32 SHORT_ROW = 16;
+constexpr i32 RUN = 8;
+template <class Bits> constexpr i32 MIDDLING_ROW = sizeof(Bits) == 8 ? 512 : 24 * sizeof(Bits);
 
 // Writes, for each place in the sorted rows, the cell that belongs there.
 template <class Bits> struct SortRows {
@@ -27,6 +29,32 @@ template <class Bits> struct SortRows {
     Item items[SHORT_ROW];
     for (i32 at = 0; at < n; ++at) items[at] = keys(first + at);
     for (i32 at = 0; at < n; ++at) order[first + count_before(items, n, items[at])] = u32(first + at);
+  }
+
+  void sort_middling(i64 first, i32 n) const {
+    Item *items = scratch, *spare = scratch + n;
+    for (i32 at = 0; at < n; ++at) spare[at] = keys(first + at);
+    for (i32 at = 0; at < n; ++at) {
+      i32 run = at & -RUN;
+      items[run + count_before(spare + run, lesser(RUN, n - run), spare[at])] = spare[at];
+    }
+    for (i32 width = RUN; width < n; width *= 2, std::swap(items, spare)) {
+      for (i32 at = 0; at < n; at += 2 * width) {
+        merge(items + at, items + lesser(at + width, n), items + lesser(at + 2 * width, n), spare + at);
+      }
+    }
+    for (i32 at = 0; at < n; ++at) order[first + at] = items[at].tail() & ~NULL_TAIL;
+  }
+
+  // Unlike std::merge, it has no branch on the items to mispredict.
+  static void merge(const Item* left, const Item* middle, const Item* end, Item* out) {
+    const Item* right = middle;
+    while (left < middle && right < end) {
+      i64 takes_right = *right < *left;
+      *out++ = left[(right - left) & -takes_right];
+      right += takes_right, left += 1 - takes_right;
+    }
+    std::copy(right, end, std::copy(left, middle, out));
   }
 
   void sort_long(i64 first, i32 n) const {
@@ -59,6 +87,7 @@ template <class Bits> struct SortRows {
     for (i64 row = 0; row < rows; ++row) {
       i32 n = i32(offsets[row + 1] - offsets[row]);
       if (n <= SHORT_ROW) sort_short(offsets[row], n);
+      else if (n <= MIDDLING_ROW<Bits>) sort_middling(offsets[row], n);
       else sort_long(offsets[row], n);
     }
   }

@@ -10,7 +10,7 @@ from tests.reference.table import edge_values
 from tests.verbs.files import ragged, refusal, result
 
 # Around the lengths at which either device changes its method.
-LENGTHS = [0, 1, 2, 31, 32, 33, 0, 0, 40, 41, 63, 64, 65, 129, 1000, 2, 2049]
+LENGTHS = [0, 1, 2, 16, 17, 24, 25, 31, 32, 33, 0, 0, 48, 49, 64, 65, 96, 97, 129, 512, 513, 2, 2049]
 
 
 @pytest.mark.parametrize("desc", [False, True])
