@@ -10,7 +10,7 @@ from seqtool.data.column import HostArray
 
 PERCENTILES = (1, 10, 25, 50, 75, 90, 95, 99)
 MOST_BINS = 16
-PADDING_LENGTHS = 6
+PADDING_LENGTHS = 9
 
 
 def count_lengths(lengths: HostArray) -> Counter[int]:
@@ -55,7 +55,8 @@ class Lengths:
     def padding(self, wanted: Iterable[int]) -> list[dict[str, int]]:
         """What `pad --to N --overflow truncate` would do, by default for powers of two and the longest row."""
         powers = [1 << power for power in range(max(self.percentile(50), 1).bit_length() - 1, 31)]
-        usual = [*[length for length in powers if length < self.longest][: PADDING_LENGTHS - 1], self.longest]
+        below = min(self.longest, 2 * self.percentile(99))
+        usual = [*[length for length in powers if length < below][: PADDING_LENGTHS - 1], self.longest]
         return [self._padded_to(length) for length in sorted(set(wanted)) or usual if length]
 
     def _padded_to(self, length: int) -> dict[str, int]:

@@ -157,7 +157,7 @@ class PackByBestFit(PackStage):
             while count := min(chunk.rows - at, self.buffer_rows - rows):
                 parts.append(part := self._columns(chunk.slice(at, at := at + count)))
                 cells = len(_first(part).values)
-                # The parts, the parts joined, and the result.
+                # The parts joined, the result, and the next buffer's parts.
                 size += 3 * cells * self._cell_bytes(part) + (count + cells // self.to) * _INDEX_BYTES
                 self.require_room(size, "the buffer", run)
                 if (rows := rows + count) == self.buffer_rows:
@@ -174,12 +174,13 @@ class PackByBestFit(PackStage):
             counts[counts > 1] = self.overflow == "truncate"
         starts, ends = cut_up(offsets[:-1], offsets[1:], counts, self.to, self.to)
         order, first_pieces = best_fit(ends - starts, self.to)
-        pieces, cells = Pieces(device, starts[order], ends[order]), {}
+        pieces, cell_bytes, cells = Pieces(device, starts[order], ends[order]), self._cell_bytes(parts[0]), {}
         for name in self.moved:
-            joined = stack_cells(device, [it[name]._replace(offsets=None).map_buffers(device.put) for it in parts])
+            # The parts are let go of as soon as they are joined.
+            joined = stack_cells(device, [it.pop(name)._replace(offsets=None).map_buffers(device.put) for it in parts])
             cells[name] = pieces.of(joined).map_buffers(device.get)
         chunk = self._chunk(device, cells, pieces.offsets, first_pieces)
-        row_bytes = self._cell_bytes(parts[0]) * pieces.cells // (chunk.rows or 1) + 8
+        row_bytes = cell_bytes * pieces.cells // (chunk.rows or 1) + 8
         most = max(1, min(run.resources.chunk_bytes // row_bytes, run.resources.chunk_rows or chunk.rows))
         made = [chunk.slice(at, min(at + most, chunk.rows)) for at in range(0, chunk.rows, most)]
         return made, self._tally(int(offsets[-1]), pieces.cells)
