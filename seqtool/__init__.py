@@ -9,11 +9,12 @@ from seqtool.verbs import VERBS, class_name, verb_class
 if TYPE_CHECKING:
     from seqtool.chain import Chain as Chain
     from seqtool.engine.report import Report as Report
+    from seqtool.memory.ragged import Ragged as Ragged
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command can set its process up before NumPy starts.
-_MODULES = {"Chain": "chain", "Report": "engine.report"}
+_MODULES = {"Chain": "chain", "Ragged": "memory.ragged", "Report": "engine.report"}
 _VERBS = {class_name(verb): verb for verb in VERBS}
 
 __all__ = ["DataError", "RunError", "SeqtoolError", "UsageError", *_MODULES, *_VERBS]

@@ -1,10 +1,11 @@
 """A chain of verbs: the way in for Python, and all that the command line calls."""
 
 import dataclasses
+import functools
 import os
 import shlex
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Generator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from seqtool import syntax
 from seqtool.engine.report import Report
@@ -12,6 +13,9 @@ from seqtool.engine.runner import Destination, Observer, Runner
 from seqtool.errors import UsageError, did_you_mean
 from seqtool.run_options import PathLike, RunOptions
 from seqtool.verbs.base import Verb
+
+if TYPE_CHECKING:
+    from seqtool.memory.call import Caller
 
 
 class Chain:
@@ -65,6 +69,49 @@ class Chain:
         """The checked plan and the output's schema. No row is read."""
         with Runner(run_options(options)) as runner, runner.open((), _paths(inputs)) as source:
             return runner.explain(self.verbs, source, os.fspath(output))
+
+    def __call__(self, data: Any, **options: Any) -> Any:
+        """Runs on data in memory, and gives the result in the same kind.
+
+        A `Ragged`, an array of shape (rows, length, ...) or a dict of those is worked on where it is, on the caller's
+        CUDA stream. A lone one is the column `values`, and a result of several columns is a dict. Anything with
+        `__arrow_c_stream__`, such as a Polars or pandas frame, gives a pyarrow Table.
+        """
+        return self._caller(data, run_options(options) if options else None)
+
+    def batches(
+        self,
+        inputs: PathLike | Sequence[PathLike],
+        rows: int = 256,
+        *,
+        rank: int = 0,
+        world_size: int = 1,
+        **options: Any,
+    ) -> Generator[dict[str, Any], None, None]:
+        """Reads ahead, and yields dicts of columns with `rows` rows each; only the last may be short.
+
+        A column of a fixed size is one array and a ragged one a `Ragged`: of CuPy with `device="cuda"`, else of NumPy.
+        Text stays a pyarrow array. Of the result's rows, this gets every `world_size`-th, from the `rank`-th.
+        """
+        from seqtool.memory.batches import batches
+
+        if rows < 1 or not 0 <= rank < world_size:
+            raise UsageError(f"batches needs rows >= 1 and 0 <= rank < world_size, not {rows}, {rank} and {world_size}")
+        share = (
+            Chain.parse(["filter", "--where", f"row() % {world_size:d} == {rank:d}"]).verbs if world_size > 1 else ()
+        )
+        settings = run_options(options | {"device": options.get("device", "auto").replace("auto", "cpu")})
+        return batches([*self.verbs, *share], _paths(inputs), rows, settings)
+
+    @functools.cached_property
+    def _caller(self) -> "Caller":
+        from seqtool.memory.call import Caller
+
+        return Caller(self.verbs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A DataLoader's workers get the verbs, without the cached plans."""
+        return type(self), self.verbs
 
     def __str__(self) -> str:
         return " then ".join(shlex.join(verb.words()) for verb in self.verbs)

@@ -39,7 +39,7 @@ def option(kind: Kind, help: str, *, default: Any = None, short: str | None = No
     return dataclasses.field(default=default, metadata={"option": (flag, short, kind, help, default)})
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(option,))
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 class Options:
     """A subclass is a frozen dataclass whose `option` fields are checked and converted when it is made."""
 

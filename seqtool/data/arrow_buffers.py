@@ -119,7 +119,17 @@ def take(array: pa.Array, indices: HostArray, nulls: HostArray | None = None) ->
     """The items at `indices`, and a null, whatever the index, wherever `nulls` is set."""
     if indices.size == 0 or (nulls is not None and nulls.all()):
         return pa.nulls(indices.size, array.type)
-    return array.take(flat_array(pa.int64(), indices.astype(np.int64, copy=False), nulls))
+    return safe_to_take(array).take(flat_array(pa.int64(), indices.astype(np.int64, copy=False), nulls))
+
+
+def safe_to_take(array: pa.Array) -> pa.Array:
+    """pyarrow's `take` reads the wrong memory from a slice of nested fixed-size lists, so such an array is copied."""
+    return pa.concat_arrays([array, array.slice(0, 0)]) if _nests_fixed_lists(array.type) else array
+
+
+def _nests_fixed_lists(kind: pa.DataType) -> bool:
+    inner = [kind.field(index).type for index in range(kind.num_fields)]
+    return any((is_fixed_list(kind) and is_fixed_list(it)) or _nests_fixed_lists(it) for it in inner)
 
 
 def _offset_dtype(list_type: pa.DataType) -> type[np.integer]:

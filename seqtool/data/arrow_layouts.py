@@ -83,7 +83,7 @@ def conform(array: pa.Array, target: pa.DataType) -> pa.Array:
     if isinstance(kind, pa.BaseExtensionType):
         return conform(array.storage, target)
     if isinstance(kind, pa.DictionaryType):
-        return conform(array.dictionary, target).take(array.indices)
+        return buffers.safe_to_take(conform(array.dictionary, target)).take(array.indices)
     if isinstance(kind, pa.RunEndEncodedType):
         ends = buffers.flat_values(array.run_ends, f"i{kind.run_end_type.byte_width}")
         runs = np.searchsorted(ends, np.arange(array.offset, array.offset + len(array)), side="right")

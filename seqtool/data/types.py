@@ -14,6 +14,9 @@ DTYPES: dict[pa.DataType, np.dtype[Any]] = {
     for dtype in map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
 }
 
+# Arrow has no bfloat16, which only PyTorch's tensors bring. Its bits are moved as uint16, and never computed with.
+BFLOAT16 = pa.opaque(pa.uint16(), "bfloat16", "seqtool")
+
 
 class ColumnType(NamedTuple):
     """A sequence column has a list of cells in each row; any other column has one element a row.
@@ -54,13 +57,20 @@ class ColumnType(NamedTuple):
     @property
     def is_pooled(self) -> bool:
         """Whether the elements (strings, structs, variable lists...) are held as indices into an Arrow array."""
-        return not (self.is_numeric or self.is_temporal)
+        return not (self.is_computable or self.element is BFLOAT16)
+
+    @property
+    def is_computable(self) -> bool:
+        """Whether an expression can use the elements. A time counts as a number of its unit."""
+        return self.is_numeric or self.is_temporal
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The dtype of a column's `values`: a time is a count of its unit, and a pooled element is an index."""
         if self.is_numeric:
             return DTYPES[self.element]
+        if self.element is BFLOAT16:
+            return np.dtype("u2")
         return np.dtype(f"i{self.element.byte_width}" if self.is_temporal else "i8")
 
     @property
@@ -92,7 +102,7 @@ class ColumnType(NamedTuple):
         return self._replace(length=length)
 
     def __str__(self) -> str:
-        element = self.dtype.name if self.is_numeric else str(self.element)
+        element = self.dtype.name if self.is_numeric else "bfloat16" if self.element is BFLOAT16 else str(self.element)
         if not self.is_sequence:
             return element
         sizes = ["*" if self.length is None else self.length, *self.cell_shape]

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from seqtool.data.cell import Cell
 from seqtool.data.column import HostArray
-from seqtool.data.types import ColumnType
+from seqtool.data.types import BFLOAT16, ColumnType
 from seqtool.errors import RunError, UsageError
 
 _WORDS = {"null": None, "true": True, "false": False}
 
 
 def default_fill(kind: ColumnType) -> Cell:
-    return Cell.full(kind, 0) if kind.is_numeric else Cell.null(kind)
+    return Cell.full(kind, 0) if kind.is_numeric or kind.element is BFLOAT16 else Cell.null(kind)
 
 
 def cell_of(value: Any, kind: ColumnType) -> Cell:
@@ -23,7 +23,7 @@ def cell_of(value: Any, kind: ColumnType) -> Cell:
     if isinstance(value, str) and value.startswith("@") and (value.endswith(".npy") or not kind.is_pooled):
         value = load_array(value[1:])
     if isinstance(value, np.ndarray | np.generic):
-        if value.dtype == kind.dtype and value.shape == kind.cell_shape and not kind.is_pooled:
+        if value.dtype == kind.dtype and value.shape == kind.cell_shape and kind.is_computable:
             return Cell(np.array(value, order="C"))
         value = value.tolist()
     elif isinstance(value, str):
@@ -95,6 +95,8 @@ def _number(value: Any, kind: ColumnType) -> int | float:
         rounded = float(exact)
     except (InvalidOperation, TypeError, ValueError) as error:
         raise UsageError(f"{value!r} is not a number") from error
+    if kind.element is BFLOAT16:
+        return _bfloat16_bits(rounded, value)
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             if exact.is_finite() and np.isinf(dtype.type(rounded)):
@@ -104,6 +106,15 @@ def _number(value: Any, kind: ColumnType) -> int | float:
     if not exact.is_finite() or not low <= exact <= high or exact != int(exact):
         raise UsageError(f"{value} does not fit {dtype}, which holds whole numbers from {low} to {high}")
     return int(exact)
+
+
+def _bfloat16_bits(number: float, given: Any) -> int:
+    if math.isfinite(number):
+        # Eight significant bits, and the exponents of float32.
+        step = 2.0 ** (max(math.frexp(number)[1], -125) - 8)
+        if abs(number := math.copysign(round(number / step) * step, number)) >= 2.0**128:
+            raise UsageError(f"{given} does not fit bfloat16")
+    return int(np.float32(number).view(np.uint32)) >> 16
 
 
 def _pool(elements: list[Any], element: pa.DataType) -> pa.Array:

@@ -15,10 +15,10 @@ class Cpu(Device):
 
     def __init__(self, buffers: BufferPool | None = None) -> None:
         super().__init__()
-        self._buffers = buffers
+        self.buffers = buffers
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
-        return np.empty(shape, dtype) if self._buffers is None else self._buffers.empty(shape, dtype)
+        return np.empty(shape, dtype) if self.buffers is None else self.buffers.empty(shape, dtype)
 
     def zeros(self, shape: Shape, dtype: DTypeLike) -> Array:
         return np.zeros(shape, dtype)

@@ -74,10 +74,7 @@ class Code:
             if number in live or it.op in ("Store", "Check"):
                 live |= {number, *(getattr(it, field) for field in _REGISTERS.get(it.op, "abc"))}
         new = {old: number for number, old in enumerate(sorted(live))}
-        kept = [self._instructions[old] for old in new]
-        kept = [
-            it._replace(**{field: new[getattr(it, field)] for field in _REGISTERS.get(it.op, "abc")}) for it in kept
-        ]  # type: ignore[arg-type]
+        kept = [_renumbered(self._instructions[old], new) for old in new]
         checks = [it._replace(shown=tuple((new[old], dtype) for old, dtype in it.shown)) for it in self._checks]
         return Compiled(Formula(kept, len(self._arguments)), list(self._arguments), checks)
 
@@ -105,3 +102,10 @@ class Code:
         # The other operand of And or Or is passed on as it is: any word but 0 counts as true.
         neutral = {"And": 1, "Multiply": 1, "FloorDivideU": 1, "Or": 0, "OuterNull": 0, "Add": 0}.get(op, "none")
         return a if second == neutral else b if first == neutral and op != "FloorDivideU" else None
+
+
+def _renumbered(it: Instruction, new: dict[int, int]) -> Instruction:
+    registers = _REGISTERS.get(it.op, "abc")
+    return Instruction(
+        it.op, *(new[old] if field in registers else old for field, old in zip("abc", it[1:], strict=True))
+    )

@@ -32,7 +32,7 @@ class Numbers:
             self._refuse(code("EqualF", b, code.constant(0.0)), Check("{:g} / 0 divides by zero", _ZERO, (left,)))
             return code("DivideF", a, b)
         if dtype.kind == "f":
-            # float64 has over twice the digits, so rounding its result gives what the narrow type's own operation would.
+            # float64 has over twice the digits, so its rounded result is what the narrow type's operation gives.
             return self.rounded(code(_NAMES[op] + "F", a, b), dtype)
         is_division = op in ("//", "%")
         result = code(_NAMES[op] + "U" * (is_division and dtype == UINT64), a, b)

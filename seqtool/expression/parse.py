@@ -1,4 +1,4 @@
-"""From text to a typed tree. Python's parser reads the text, and only what is listed here is accepted. Nothing is run."""
+"""From text to a typed tree. Python's parser reads it, and only what is listed here is accepted. Nothing is run."""
 
 import ast
 import functools
@@ -82,7 +82,7 @@ class _Reader:
                 return _joined("and", [self._comparison(first, op, second, read) for first, op, second in pairs])
             case ast.Call(ast.Name(function), args, []):
                 return self._call(function, args)
-        hint = "There are numbers, columns, + - * / // %, comparisons, and, or, not, in, and functions: see seqtool set -h."
+        hint = "There are numbers, columns, + - * / // %, comparisons, and, or, not, in, and functions."
         raise UsageError(f"{ast.unparse(node)!r} cannot stand in an expression", hint=hint)
 
     def _name(self, name: str, may_be_word: bool) -> Node:
@@ -92,7 +92,7 @@ class _Reader:
             if may_be_word and name in _WORDS:
                 return rules.literal(_WORDS[name])
             raise
-        if kind.is_pooled:
+        if not kind.is_computable:
             hint = "Text can be compared with == and in, and len() and pos() take any list."
             raise UsageError(f"an expression computes with numbers, and this is {kind}", hint=hint, column=name)
         return Node("column", kind.dtype, value=name, extent=extent_of(name, kind))

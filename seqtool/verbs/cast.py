@@ -25,7 +25,7 @@ class Cast(ResultVerb):
 
     def plan(self, planner: Planner) -> None:
         for name, target in self.targets(planner, self.select(planner, any_kind=True)).items():
-            if (kind := planner.types[name]).is_pooled:
+            if not (kind := planner.types[name]).is_computable:
                 raise UsageError(f"only numbers, bools and times can be cast, and this is {kind}", column=name)
             tree = Node("cast", np.dtype(self.to), Node("column", kind.dtype, value=name, extent=extent_of(name, kind)))
             if (result := tree.column_type(planner.types)) != kind:

@@ -54,7 +54,7 @@ def overwrite(
     moved_by: Node | None = None,
     hidden: bool = False,
 ) -> None:
-    """Plans the fill where the condition holds, and elsewhere the source's element, from `moved_by` places further on."""
+    """Plans the fill where the condition holds, and elsewhere the source's element `moved_by` places further on."""
     kind = planner.types[source]
     extent = extent_of(source, kind)
     if extent.joined(where.tree.extent).shape != kind.cell_shape:

@@ -7,9 +7,9 @@ from .table import FLOATS, Col, Refused, fresh_name, random_cell, require_aligne
 
 
 def random_densify(random, table):
-    if "y" not in table:
+    if not all(name in table and table[name].cell_shape is not None for name in ("x", "y")):
         return None
-    values = random.choice([None, "x", "x"]) if "x" in table else None
+    values = random.choice([None, "x", "x"])
     column = table[values] if values else Col([], "uint8", ())
     rules = ["last", "last", "error", *["sum"] * (column.element not in ("bool", "string"))]
     fill = random.choice([None, "null", random_cell(random, column.element, column.cell_shape)])

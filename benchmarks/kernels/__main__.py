@@ -1,0 +1,134 @@
+"""Prints each operator's share of a plain copy's bandwidth, and its lead over the best peer. Answers are checked first.
+
+python -m benchmarks.kernels --device cuda      (needs PyTorch and CuPy)
+python -m benchmarks.kernels --device cpu
+"""
+
+import argparse
+import itertools
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from seqtool import Chain, Ragged
+from seqtool.devices.cpu import HOST
+from seqtool.runtime.buffers import BufferPool
+
+from .arrays import Like, Torch
+from .block_per_row import block_per_row
+from .cases import CASES, ONLY_TENSORS
+from .clocks import CpuClock, GpuClock
+from .inputs import CELLS, LONG_ROWS, SHAPES, Input
+
+# A peer this far behind is timed only once.
+FAR_BEHIND = 3
+
+
+def call_of(job):
+    chain = Chain.parse(job.chain) if isinstance(job.chain, str) else Chain(job.chain)
+    return lambda: chain(job.columns)[job.result]
+
+
+def peers_of(job, data, cells):
+    if not isinstance(data.xp, Torch):
+        return {"NumPy": lambda: job.plain(data.xp, lambda array: array)}
+    import cupy
+
+    peers = {"PyTorch": lambda: job.plain(data.xp, lambda array: array)}
+    peers |= {f"PyTorch {name}": call for name, call in job.special.items()}
+    peers["CuPy"] = lambda: job.plain(Like(cupy), cupy.from_dlpack)
+    return peers | ({"block per row": lambda: block_per_row(data, *job.per_row, cells)} if job.per_row else {})
+
+
+def measure(job, data, clock, with_peers):
+    xp, call = data.xp, call_of(job)
+    result = call()
+    values = (result.values if isinstance(result, Ragged) else result).reshape(-1, *data.cell_shape)
+    seconds, peers = clock.time(call), {}
+    for name, peer in itertools.islice(peers_of(job, data, len(values)).items(), None if with_peers else 1):
+        answers = []
+        try:
+            peers[name] = clock.time(lambda peer=peer, answers=answers: answers.append(peer()), 1)
+        except (RuntimeError, MemoryError) as error:
+            if not peers:
+                raise
+            print(f"  {name} fails: {str(error)[:100]}")
+            continue
+        assert xp.equal(values, xp.adopt(answers.pop()).reshape(values.shape)), f"{name} gives other values"
+        if with_peers and (peers[name] < FAR_BEHIND * seconds or name.startswith(("PyTorch ", "block"))):
+            peers[name] = clock.time(peer, 3)
+    return {"seconds": seconds, "bytes": job.traffic(len(values)), "peers": peers if with_peers else {}}
+
+
+def warm_up(xp, selected, with_peers):
+    """Compiles every kernel, the peers' too, on all cores at once."""
+
+    def run(case, shape, cell):
+        data = inputs[shape, cell]
+        job = CASES[case][0](data)
+        result = call_of(job)()
+        cells = len((result.values if isinstance(result, Ragged) else result).reshape(-1, *data.cell_shape))
+        for name, peer in peers_of(job, data, cells).items():
+            if with_peers and not name.startswith("PyTorch"):
+                peer()
+
+    firsts = list({(case, cell): (case, shape, cell) for case, shape, cell in selected}.values())
+    inputs = {key: Input(xp, *key, 4 << 20) for key in {(shape, cell) for _, shape, cell in firsts}}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda each: run(*each), firsts))
+
+
+def table(results, shapes, copy, has_targets):
+    """The share in percent, and in brackets how many times as fast as the best peer. * marks a missed target."""
+    lines = [f"| case | cell bytes | {' | '.join(shapes)} |", "|---|---:|" + "---:|" * len(shapes)]
+    for case, cell in itertools.product(CASES, CELLS):
+        entries = []
+        for shape in shapes:
+            if (it := results.get((case, shape, cell))) is not None:
+                share = 100 * it["bytes"] / it["seconds"] / copy
+                missed = "*" * (has_targets and share < CASES[case][1 if shape in LONG_ROWS else 2] - 0.5)
+                lead = f" ({min(it['peers'].values()) / it['seconds']:.2f})" if it["peers"] else ""
+                entries.append(f"{share:.0f}{missed}{lead}")
+        lines += [f"| {case} | {cell} | {' | '.join(entries)} |"] * bool(entries)
+    return "\n".join(lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    for name, known in (("cases", CASES), ("shapes", SHAPES), ("cells", CELLS)):
+        parser.add_argument(f"--{name}", type=lambda text: text.split(","), default=list(known), help=",".join(known))
+    parser.add_argument("--mib", type=int, help="the size of the values: 1024 on a GPU, 256 on the CPU")
+    parser.add_argument("--no-peers", action="store_true", help="only check the answers against the first")
+    parser.add_argument("--json", help="write every time here")
+    options = parser.parse_args()
+    on_gpu = options.device == "cuda"
+    size = (options.mib or (1024 if on_gpu else 256)) << 20
+    xp, clock = (Torch("cuda"), GpuClock()) if on_gpu else (Like(np), CpuClock())
+    # As in a run on files, a result's buffer is used again.
+    HOST.buffers = BufferPool(8 * size)
+
+    everything = itertools.product(options.shapes, options.cells, options.cases)
+    selected = [(case, shape, cell) for shape, cell, case in everything if cell == "512" or case not in ONLY_TENSORS]
+    if on_gpu:
+        warm_up(xp, selected, not options.no_peers)
+    copy, results = clock.copy_bandwidth(size), {}
+    for (shape, cell), group in itertools.groupby(selected, lambda each: each[1:]):
+        data = Input(xp, shape, cell, size)
+        for case, *_ in group:
+            results[case, shape, cell] = measure(CASES[case][0](data), data, clock, not options.no_peers)
+        del data
+        clock.release_memory()
+    print(f"{clock.name}: a copy reads and writes {copy / 1e9:.0f} GB/s\n{table.__doc__}\n")
+    print(table(results, options.shapes, copy, on_gpu))
+    if options.json:
+        with open(options.json, "w") as file:
+            json.dump(
+                {"device": clock.name, "copy": copy, "results": [[*key, it] for key, it in results.items()]}, file
+            )
+
+
+if __name__ == "__main__":
+    main()

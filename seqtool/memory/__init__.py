@@ -1,0 +1,1 @@
+"""Data that is already in memory: arrays of NumPy, CuPy and PyTorch, and Arrow tables."""

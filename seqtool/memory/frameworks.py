@@ -1,0 +1,102 @@
+"""The caller's arrays as ours and back, with no copy. PyTorch is used only if the caller has imported it."""
+
+import contextlib
+import functools
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data.column import Array
+from seqtool.data.types import BFLOAT16, DTYPES
+from seqtool.devices import choose
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST
+from seqtool.errors import UsageError
+
+_ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
+_DLPACK_CUDA = 2
+
+
+class Place(NamedTuple):
+    """Whose arrays these are, and where. Any library but PyTorch gets NumPy or CuPy arrays back."""
+
+    is_torch: bool = False
+    gpu: int | None = None
+
+    @classmethod
+    def of(cls, array: Any) -> "Place":
+        if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+            return cls()
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(array, torch.Tensor):
+            return cls(True, array.device.index if array.is_cuda else None)
+        kind, index = array.__dlpack_device__()
+        return cls(False, index if kind == _DLPACK_CUDA else None)
+
+    def __str__(self) -> str:
+        return "cpu" if self.gpu is None else f"cuda:{self.gpu}"
+
+    @property
+    def device(self) -> Device:
+        return HOST if self.gpu is None else choose.open_gpu(self.gpu)
+
+    def working(self) -> contextlib.AbstractContextManager[object]:
+        """Work goes on the caller's current stream, after what the caller has queued there."""
+        if self.gpu is None:
+            return contextlib.nullcontext()
+        gpu = choose.open_gpu(self.gpu)
+        if self.is_torch:
+            return gpu.working(
+                _foreign_stream(self.gpu, sys.modules["torch"].cuda.current_stream(self.gpu).cuda_stream)
+            )
+        return gpu.working(gpu.cupy.cuda.get_current_stream(self.gpu))
+
+    def take_in(self, array: Any) -> tuple[Array, pa.DataType]:
+        """A C-contiguous array on this device, and its element type. Call it while `working`."""
+        is_bfloat16 = False
+        if Place.of(array).is_torch:
+            torch = sys.modules["torch"]
+            is_bfloat16 = array.dtype == torch.bfloat16
+            array = array.detach().contiguous()
+            array = array.view(torch.uint16) if is_bfloat16 else array
+        if (own := Place.of(array).gpu) is not None:
+            if own != self.gpu:
+                raise UsageError(f"the arrays are on different devices: {self} and cuda:{own}")
+            cupy = choose.open_gpu(own).cupy
+            array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+            array = array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
+        else:
+            is_foreign = hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
+            array = np.from_dlpack(array) if is_foreign else np.asarray(array)
+            array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+        if (element := BFLOAT16 if is_bfloat16 else _ELEMENTS.get(array.dtype)) is None:
+            raise UsageError(
+                f"an array needs numbers or bools, and this has {array.dtype}", hint="Pass an Arrow table."
+            )
+        return self.device.put(array), element
+
+    def give_out(self, array: Array, element: pa.DataType | None = None) -> Any:
+        """Call it while `working`."""
+        if not self.is_torch:
+            return array
+        torch = sys.modules["torch"]
+        if isinstance(array, np.ndarray):
+            tensor = torch.from_numpy(array if array.flags.writeable else array.copy())
+        else:
+            tensor = torch.from_dlpack(array)
+        return tensor.view(torch.bfloat16) if element is BFLOAT16 else tensor
+
+
+class _StreamHandle(NamedTuple):
+    pointer: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.pointer
+
+
+@functools.lru_cache(maxsize=256)
+def _foreign_stream(gpu: int, pointer: int) -> Any:
+    cuda = choose.open_gpu(gpu).cupy.cuda
+    return cuda.Stream.from_external(_StreamHandle(pointer)) if pointer else cuda.Stream.null

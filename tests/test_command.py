@@ -1,0 +1,128 @@
+"""The grammar, and the command as a process: in pipes, on a terminal, and what it imports."""
+
+import json
+import os
+import pty
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from seqtool import syntax
+from seqtool.cli.options import CommandOptions
+from seqtool.verbs import VERBS, verb_class
+
+SEQTOOL = [sys.executable, "-m", "seqtool"]
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pq.write_table(pa.table({"x": [[1, 2, 3], [4]], "[b]t": ["[red]a\x1b[0m", "b"]}), "in.parquet")
+    return "in.parquet"
+
+
+@pytest.mark.parametrize(
+    ("line", "steps", "inputs"),
+    [
+        (
+            "a.npy -o then pad --fill -100 --to=4 b.npy then -q reverse -i c",
+            ["pad --fill -100 --to 4", "reverse"],
+            ["a.npy", "b.npy", "c"],
+        ),
+        ("pad --as then then head -n5 - -- then --to", ["pad --as then", "head --rows 5"], ["-", "then", "--to"]),
+        ("set 'y=x + 1' y=z.npy", ["set 'y=x + 1'"], ["y=z.npy"]),
+        ("-c a reverse then head then reverse -c b", ["reverse --columns a", "head", "reverse --columns b"], []),
+    ],
+)
+def test_the_grammar(line, steps, inputs):
+    parsed = syntax.parse(shlex.split(line), CommandOptions)
+    assert list(map(str, syntax.with_default_columns(parsed.verbs, parsed.default_columns))) == steps
+    assert parsed.inputs == inputs
+
+
+def test_then_gives_what_a_pipe_gives(source):
+    command, steps = shlex.join(SEQTOOL), ["pad --eos 9", "pad --to longest --side left", "roll --axis 0 --by 1"]
+    piped = f"cat {source} | " + " | ".join(f"{command} {step}" for step in steps) + " --keep x -o piped.npy"
+    done = subprocess.run(
+        f"{piped} && {command} {' then '.join(steps)} {source} --keep x -o one.npy", shell=True, capture_output=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert np.load("piped.npy").tolist() == np.load("one.npy").tolist() == [[0, 0, 4, 9], [1, 2, 3, 9]]
+
+
+def test_explain_shows_the_fusion_and_writes_nothing(host_cli, source):
+    line = f"slice --last 2 then reverse then pad --to 4 then cast --to int8 {source} --keep x -o out.npy --explain"
+    plan = host_cli(*line.split()).stdout
+    assert "stage 1 (slice + reverse + pad)" in plan
+    assert "stage 2 (cast)" in plan
+    assert plan.endswith("'x': int8[4]\n")
+    assert "[b]t" not in plan
+    assert os.listdir() == [source]
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_help_has_every_option_and_an_example(host_cli, verb):
+    page = host_cli(verb, "--help").stdout
+    assert all(option.flag in page for option in verb_class(verb).options())
+    assert f"seqtool {verb_class(verb).examples[0].step}" in page
+    assert f"\n  {verb} " in host_cli("--help").stdout
+
+
+@pytest.mark.parametrize(
+    "line", ["--help", "pad --to 4 in.parquet --keep x -o out.npy", "reverse in.parquet -o out.parquet"]
+)
+def test_a_small_job_imports_nothing_heavy(source, line):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *SEQTOOL[1:], *line.split()], capture_output=True, text=True
+    )
+    imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
+    assert done.returncode == 0
+    assert "numpy" in imported
+    assert not imported & {"cupy", "torch", "pandas", "rich", "pyarrow.compute", "pyarrow.dataset"}
+
+
+def on_terminal(*words):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    with subprocess.Popen([*SEQTOOL, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=environment) as process:
+        os.close(theirs)
+        shown = b""
+        try:
+            while block := os.read(ours, 1 << 16):
+                shown += block
+        except OSError:
+            os.close(ours)
+    return process.returncode, re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", shown.decode())
+
+
+def test_a_terminal_gets_a_preview_and_a_summary(source):
+    status, shown = on_terminal("pad", "--to", "2", "--overflow", "truncate", source)
+    assert status == 0
+    for part in ("int64[2]", "[4 0]", "[b]t", "[red]a\\x1b[0m", "2 of 2 rows", "on the CPU", "dropped 1 cell (25.0%)"):
+        assert part in shown
+    assert on_terminal("-q", "convert", source, "-o", "out.arrow") == (0, "")
+    assert on_terminal("convert")[0] == 2
+
+
+def test_progress_can_be_asked_for_off_a_terminal(cli, device, source):
+    lines = cli("reverse", source, "-o", "out.arrow", "--progress").stderr
+    assert re.search(r"2 of 2 rows, .*B/s", lines)
+    assert ("on the CPU" in lines) == (device == "cpu")
+
+
+def test_doctor(host_cli):
+    cpu, gpu, *_ = json.loads(host_cli("doctor", "--json").stdout)["devices"]
+    assert cpu["works"]
+    assert gpu["name"].startswith("cuda")
+    assert gpu["detail"] in host_cli("doctor").stdout
+
+
+@pytest.mark.gpu
+def test_doctor_finds_the_gpu(host_cli):
+    assert json.loads(host_cli("doctor", "--json").stdout)["devices"][1]["works"]
