@@ -56,18 +56,31 @@ class Chain:
     ) -> Report:
         """Reads files, folders or globs, and writes `output` whole or not at all.
 
-        The keywords are the command's run options, such as `keep`, `device` or `max_dropped`.
+        The keywords are the command's run options, such as `keep`, `device` or `max_dropped`. An output that ends
+        in a slash is a folder of shards; give it as text, since a `Path` drops the slash.
         """
         settings = run_options(options)
-        with Runner(settings, observer) as runner, runner.open(self.verbs, _paths(inputs)) as source:
-            report = runner.run(self.verbs, source, output if callable(output) else os.fspath(output))
+        place, failure = output if callable(output) else os.fspath(output), None
+        if settings.writes_folder(place):
+            from seqtool.shards.folder import run_folder
+
+            report, failure = run_folder(self.verbs, _paths(inputs), str(place), settings, observer or Observer())
+        else:
+            with Runner(settings, observer) as runner, runner.open(self.verbs, _paths(inputs)) as source:
+                report = runner.run(self.verbs, source, place)
         if settings.report is not None:
             _write_report(report, settings.report)
+        if failure is not None:
+            raise failure
         return report
 
     def explain(self, inputs: PathLike | Sequence[PathLike], output: PathLike = "-", **options: Any) -> str:
         """The checked plan and the output's schema. No row is read."""
-        with Runner(run_options(options)) as runner, runner.open((), _paths(inputs)) as source:
+        if (settings := run_options(options)).writes_folder(os.fspath(output)):
+            from seqtool.shards.folder import explain_folder
+
+            return explain_folder(self.verbs, _paths(inputs), os.fspath(output), settings)
+        with Runner(settings) as runner, runner.open((), _paths(inputs)) as source:
             return runner.explain(self.verbs, source, os.fspath(output))
 
     def __call__(self, data: Any, **options: Any) -> Any:

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from seqtool.errors import UsageError
 from seqtool.formats import COMPRESSIONS, FORMAT_NAMES
 from seqtool.options import (
     COLUMNS,
+    FLAG,
     INT64_MAX,
     PATH,
     PERCENT,
@@ -24,12 +25,21 @@ from seqtool.options import (
 )
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Item = TypeVar("Item")
+FOLDER_OPTIONS = ("resume", "keep_going", "max_file_size", "shard", "workers", "scheduler")
 
 
 def _device(value: Any) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"auto|cpu|cuda(:\d{1,4})?", value, re.ASCII):
         raise ValueError("auto, cpu, cuda or cuda:N")
     return value
+
+
+def _shard(value: Any) -> str:
+    spelled = "/".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    if not (match := re.fullmatch(r"(\d{1,9})/(\d{1,9})", spelled, re.ASCII)) or int(match[1]) >= int(match[2]):
+        raise ValueError("K/N, with K from 0 to N - 1")
+    return spelled
 
 
 class RunOptions(Options):
@@ -68,8 +78,31 @@ class RunOptions(Options):
     max_dropped: float | None = option(
         PERCENT, "Fail, with no output, if more of any written column's cells are dropped."
     )
+    resume: bool = option(FLAG, "With -o DIR/: skip the shards that this chain has finished.", default=False)
+    keep_going: bool = option(FLAG, "With -o DIR/: finish the other shards after a bad one.", default=False)
+    max_file_size: Any = option(SIZE, "With -o DIR/: split each output into numbered parts of at most this size.")
+    shard: Any = option(Kind("K/N", _shard), "With -o DIR/: take every Nth file, from the Kth; K counts from 0.")
+    workers: int | None = option(
+        whole_number(1, 1024), "With -o DIR/: start a local Dask cluster, and deal the GPUs among its workers."
+    )
+    scheduler: str | None = option(text("ADDRESS"), "With -o DIR/: run the shards on this Dask cluster.")
+
+    def writes_folder(self, output: object) -> bool:
+        """Whether each input file is a job of its own. If not, the options that need that are refused."""
+        if isinstance(output, str) and output.endswith("/") and self.format != "hf":
+            return True
+        if flags := self.given(*FOLDER_OPTIONS):
+            hint = "--format hf writes one dataset." if self.format == "hf" else "Give -o DIR/, with the slash."
+            raise UsageError(f"{flags[0]} needs a folder of shards as the output", hint=hint)
+        return False
+
+    def own_share(self, shards: Sequence[Item]) -> Sequence[Item]:
+        first, step = map(int, (self.shard or "0/1").split("/"))
+        return shards[first::step]
 
     def check(self) -> None:
+        if self.workers is not None and self.scheduler is not None:
+            raise UsageError("--workers and --scheduler do not go together")
         if self.lengths_from is not None and self.offsets_from is not None:
             raise UsageError("--lengths-from and --offsets-from do not go together")
         for entry in self.with_:

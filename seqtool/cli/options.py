@@ -6,12 +6,12 @@ from seqtool.run_options import RunOptions
 
 class _OwnOptions(Options):
     input: str | None = option(
-        PATH, "A file, folder or glob; so is a bare word. By default, standard input.", short="-i"
+        PATH, "A file, folder, glob or s3:// address; so is a bare word. By default, standard input.", short="-i"
     )
     output: str = option(
         PATH,
-        "The output, in the format of its extension. {col} in it writes a file for each column. By default an Arrow "
-        "stream on standard output, or a preview on a terminal.",
+        "The output, in the format of its extension. {col} in it writes a file for each column. DIR/ writes one for "
+        "each input file. By default an Arrow stream on standard output, or a preview on a terminal.",
         default="-",
         short="-o",
     )

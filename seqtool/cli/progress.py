@@ -1,6 +1,7 @@
 """A progress bar on standard error."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Iterator
 
@@ -20,19 +21,38 @@ class _Bar(Observer):
         self._task = progress.add_task("", total=None, figures="", visible=False)
         self._total: int | None = None
         self._rows = self._bytes = 0
+        self._shards: int | None = None
+        self._shards_done = 0
+        self._counting = threading.Lock()
         self._began = self._logged = time.monotonic()
 
     def begin_pass(self, rows: int | None, is_survey: bool) -> None:
         self._total, self._rows, self._bytes, self._began = rows, 0, 0, time.monotonic()
         self._progress.reset(self._task, total=rows, description="first pass" * is_survey, visible=True, figures="")
 
+    def begin_shards(self, count: int) -> None:
+        self._shards = count
+        self._progress.reset(self._task, total=count, visible=True, figures="")
+
+    def end_shard(self) -> None:
+        with self._counting:
+            self._shards_done += 1
+            self._show()
+
     def advance(self, rows: int, size: int) -> None:
-        self._rows += rows
-        self._bytes += size
+        with self._counting:
+            self._rows += rows
+            self._bytes += size
+            self._show()
+
+    def _show(self) -> None:
         now = time.monotonic()
         total = "" if self._total is None else f" of {self._total:,}"
         figures = f"{self._rows:,}{total} rows, {size_text(self._bytes / max(now - self._began, 1e-3))}/s"
-        self._progress.update(self._task, completed=self._rows, figures=figures)
+        if self._shards is not None:
+            figures = f"{self._shards_done:,} of {self._shards:,} shards, {figures}"
+        completed = self._rows if self._shards is None else self._shards_done
+        self._progress.update(self._task, completed=completed, figures=figures)
         if not self._progress.console.is_terminal and now - self._logged >= LOG_SECONDS:
             self._logged = now
             left = self._progress.tasks[0].time_remaining

@@ -10,6 +10,9 @@ def summary(report: Report, output: str | None) -> str:
     place = "standard output" if output == "-" else output
     written = "" if output is None else f", {size_text(report.bytes_out)} to {place},"
     lines = [f"{rows}{written} in {report.seconds:.2f} s on {report.device_description}"]
+    if report.shards is not None:
+        counts = ", ".join(f"{count:,} {state}" for state, count in report.shards.items() if count) or "none"
+        lines = [*lines[: report.shards["written"]], f"Shards: {counts}"]
     for number, step in enumerate(report.steps, 1):
         lines += [f"  step {number} ({step.verb}){line}" for line in _step_lines(step)]
     return "\n".join(lines)

@@ -51,6 +51,16 @@ def ordered_map(
         window.abandon()
 
 
+def serial_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+    """What `ordered_map` yields, on the consumer's own thread."""
+    source = iter(items)
+    try:
+        yield from map(work, source)
+    finally:
+        if isinstance(source, Generator):
+            source.close()
+
+
 class _Window(Generic[Result]):
     """The items in flight between the feeding thread and the consumer."""
 

@@ -1,12 +1,14 @@
 """The threads and the memory that one run may use, and how they are shared out."""
 
-from collections.abc import Callable, Generator, Iterable
+import contextlib
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import TracebackType
 
 from seqtool.runtime import machine
 from seqtool.runtime.buffers import BufferPool
-from seqtool.runtime.parallel import Item, Result, ordered_map
+from seqtool.runtime.parallel import Item, Result, ordered_map, serial_map
 
 # Large enough that Python's work for a chunk is small beside its copy.
 CHUNK_BYTES = 16 << 20
@@ -24,16 +26,28 @@ class Resources:
         self.chunk_bytes = max(1, min(CHUNK_BYTES, self.share // self.max_in_flight))
         self.buffers = BufferPool(min(self.share, 4 * self.max_in_flight * CHUNK_BYTES))
         self._executor = ThreadPoolExecutor(self.threads, "seqtool")
+        self._thread = threading.local()
 
     def divide(self, jobs: int) -> None:
         """Makes room for that many jobs at once, each with maps of its own."""
         self.share //= jobs
         self.chunk_bytes = max(1, min(self.chunk_bytes, self.share // self.max_in_flight))
 
+    @contextlib.contextmanager
+    def on_this_thread(self) -> Iterator[None]:
+        """Meanwhile this thread's maps start no others: for a job so small that handing it over costs the most."""
+        self._thread.works_alone = True
+        try:
+            yield
+        finally:
+            self._thread.works_alone = False
+
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item], weigh: Callable[[Item], int]
     ) -> Generator[Result, None, None]:
         """An `ordered_map` on the run's threads, within one share of its memory. `weigh` gives an item's bytes."""
+        if getattr(self._thread, "works_alone", False):
+            return serial_map(work, items)
         return ordered_map(work, items, self._executor, self.max_in_flight, self.share, weigh)
 
     def __enter__(self) -> "Resources":

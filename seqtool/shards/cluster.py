@@ -1,0 +1,135 @@
+"""Runs shards on Dask workers. Only names, the chain and counts pass through the scheduler, never data."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import seqtool
+from seqtool.engine.runner import Observer, Runner
+from seqtool.errors import RunError, UsageError
+from seqtool.run_options import RunOptions
+from seqtool.shards import records
+from seqtool.shards.fingerprint import absolute, with_absolute_paths
+from seqtool.shards.job import Job, Outcome, failed, run_shard
+from seqtool.shards.layout import Shard
+from seqtool.shards.workers import worker_environments, worker_options
+
+try:
+    import distributed
+except ImportError:
+    raise UsageError("--workers and --scheduler need Dask", hint="pip install 'seqtool[cluster]'") from None
+
+LOOPBACK = "127.0.0.1"
+
+# In a worker: the runner of its latest run, by that run's options.
+_runners: dict[str, Runner] = {}
+_starting = threading.Lock()
+
+
+def run_on_cluster(job: Job, shards: Sequence[Shard], size: int, observer: Observer) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = {}
+    with _connected(job.options, len(shards)) as (client, options):
+        sent = Job(
+            [with_absolute_paths(verb) for verb in job.verbs],
+            with_absolute_paths(options),
+            job.folder._replace(root=absolute(job.folder.root)),
+            job.chain,
+            is_crowded=True,
+        )
+        tasks = [_Task(sent, shard._replace(path=absolute(shard.path)), size) for shard in shards]
+        run = os.urandom(8).hex()
+        futures = client.map(_run_task, tasks, key=[f"seqtool-{run}-{index}" for index in range(len(tasks))])
+        shard_of = {future.key: shard for future, shard in zip(futures, shards, strict=True)}
+        try:
+            for future in distributed.as_completed(futures, loop=client.loop):
+                shard = shard_of[future.key]
+                outcome = outcomes[shard.relative] = _outcome(future, job, shard)
+                observer.advance(outcome.record.rows_in, outcome.report.bytes_out if outcome.report else 0)
+                observer.end_shard()
+                if outcome.error is not None and not job.options.keep_going:
+                    break
+        finally:
+            with contextlib.suppress(Exception):
+                client.cancel([future for future in futures if not future.done()])
+    return outcomes
+
+
+def _outcome(future: Any, job: Job, shard: Shard) -> Outcome:
+    try:
+        outcome: Outcome = future.result()
+    except distributed.KilledWorker:
+        error = RunError("each worker that ran it died", hint="Lower --memory, or give the workers more.")
+        return failed(job, shard, records.Record(shard.relative, records.input_stamp(shard), job.chain, []), error)
+    except Exception as error:
+        if isinstance(error, RunError) or future.status == "error":
+            raise
+        raise RunError("the connection to the Dask cluster was lost", hint="Run it again with --resume.") from None
+    return outcome
+
+
+@dataclasses.dataclass(frozen=True)
+class _Task:
+    """One object, since Dask looks inside tuples for tasks of its own."""
+
+    job: Job
+    shard: Shard
+    run_bytes: int
+    version: str = dataclasses.field(default_factory=lambda: seqtool.__version__)
+
+
+def _run_task(task: _Task) -> Outcome:
+    if task.version != seqtool.__version__:
+        raise RunError(f"a worker has seqtool {seqtool.__version__}, and this is {task.version}")
+    options, worker = task.job.options, distributed.get_worker()
+    with _starting:
+        if (runner := _runners.get(key := repr(options))) is None:
+            # Unless told otherwise, a worker keeps to the cores and memory that its cluster gave it.
+            memory = options.memory or (worker.memory_manager.memory_limit or 0) // 2 or None
+            _runners.clear()
+            runner = _runners[key] = Runner(
+                dataclasses.replace(options, threads=options.threads or worker.state.nthreads, memory=memory)
+            )
+            runner.resources.divide(worker.state.nthreads)
+        runner.choose_device(task.run_bytes)
+    return run_shard(task.job, task.shard, runner)
+
+
+@contextlib.contextmanager
+def _connected(options: RunOptions, shards: int) -> Iterator[tuple[Any, RunOptions]]:
+    """A client, and the options for each of its workers."""
+    with contextlib.ExitStack() as stack:
+        address = options.scheduler
+        if options.workers is not None:
+            environments = worker_environments(options, min(options.workers, shards))
+            options, lanes = worker_options(options, environments, shards)
+            address = stack.enter_context(_local_cluster(environments, lanes))
+        try:
+            client = stack.enter_context(distributed.Client(address, set_as_default=False))
+        except (OSError, ValueError) as error:
+            cause = f"no Dask scheduler answers at --scheduler ({type(error).__name__})"
+            raise RunError(cause, hint="Its address looks like tcp://HOST:8786.") from None
+        yield client, options
+
+
+def _local_cluster(environments: list[dict[str, str]], lanes: int) -> Any:
+    class Cluster(distributed.LocalCluster):  # type: ignore[misc]
+        def new_worker_spec(self) -> dict[Any, Any]:
+            ((name, spec),) = super().new_worker_spec().items()
+            return {name: spec | {"options": spec["options"] | {"env": environments[name % len(environments)]}}}
+
+    # Dask listens on every interface unless all of these are given.
+    return Cluster(
+        n_workers=len(environments),
+        threads_per_worker=lanes,
+        processes=True,
+        host=LOOPBACK,
+        protocol="tcp://",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+    )

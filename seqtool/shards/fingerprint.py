@@ -1,0 +1,87 @@
+"""What decides a shard's result apart from its input: the steps, some run options, and the files that they name."""
+
+import copy
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from seqtool.formats import storage
+from seqtool.formats.addresses import is_remote, resolved
+from seqtool.formats.source import reading
+from seqtool.options import ARRAY, Options, Repeated
+from seqtool.run_options import RunOptions
+from seqtool.verbs.base import Verb
+
+# Any other run option counts, so that a new one errs on the side of doing work again.
+WITHOUT_EFFECT = (
+    *("device", "memory", "device_memory", "threads", "chunk_rows", "report"),
+    *("resume", "keep_going", "shard", "workers", "scheduler"),
+)
+# What comes before the path, in a word that names a file.
+VALUE_PREFIX = re.compile(r"@|.*?=@")
+BARE_PREFIX = re.compile("")
+RUN_PREFIXES = {"lengths_from": BARE_PREFIX, "offsets_from": BARE_PREFIX, "with_": re.compile("[^=]*=")}
+
+Some = TypeVar("Some", bound=Options)
+
+
+def chain_fingerprint(verbs: Sequence[Verb], options: RunOptions) -> str:
+    settings = copy.copy(options)
+    for it in options.options():
+        if it.field in WITHOUT_EFFECT:
+            object.__setattr__(settings, it.field, it.default)
+    words = [_rewritten(part, _by_content, _array_digest).words() for part in (*verbs, settings)]
+    return hashlib.sha256(json.dumps(words).encode()).hexdigest()
+
+
+def with_absolute_paths(options: Some) -> Some:
+    """For a process that works in another folder. Only .npy names change, since any other word may be mere text."""
+    return _rewritten(options, lambda path: absolute(path) if path.endswith(".npy") else path, lambda array: array)
+
+
+def absolute(path: str) -> str:
+    return path if "://" in path else os.path.join(os.getcwd(), path)
+
+
+def _rewritten(options: Some, for_file: Callable[[str], str], for_array: Callable[[Any], Any]) -> Some:
+    def rewrite(value: Any, prefix: re.Pattern[str]) -> Any:
+        if isinstance(value, Mapping):
+            return {name: rewrite(entry, prefix) for name, entry in value.items()}
+        if isinstance(value, Repeated):
+            return Repeated(rewrite(entry, prefix) for entry in value)
+        if isinstance(value, str) and (found := prefix.match(value)):
+            path = value[found.end() :]
+            return found[0] + for_file(path) if storage.is_file(_place(path)) else value
+        return for_array(value) if isinstance(value, np.ndarray) else value
+
+    result = copy.copy(options)
+    for it in options.options():
+        prefix = BARE_PREFIX if it.kind is ARRAY else VALUE_PREFIX
+        if isinstance(options, RunOptions):
+            prefix = RUN_PREFIXES.get(it.field, prefix)
+        object.__setattr__(result, it.field, rewrite(getattr(options, it.field), prefix))
+    return result
+
+
+def _place(path: str) -> str:
+    return resolved(path) if path.startswith(("file://", "s3://")) else path
+
+
+def _by_content(given: str) -> str:
+    with reading(path := _place(given)):
+        if is_remote(path):
+            digest = str(storage.stamp(path))
+        else:
+            with open(path, "rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest if path.endswith(".npy") else f"{path}:{digest}"
+
+
+def _array_digest(array: np.ndarray[Any, Any]) -> str:
+    content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    return f"{array.dtype.str}{array.shape}{hashlib.sha256(content).hexdigest()}"

@@ -1,0 +1,155 @@
+"""Which shards a run has, and what their files in the output folder are called."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from seqtool.errors import UsageError
+from seqtool.formats.addresses import is_remote, resolved
+from seqtool.formats.commit import is_written_through
+from seqtool.formats.listing import data_files
+from seqtool.formats.outputs import COLUMN, EXTENSIONS
+from seqtool.run_options import RunOptions
+
+SUCCESS = "_SUCCESS"
+MANIFEST = "_manifest.json"
+RECORDS = "_shards"
+# The output format for each `Reader.kind`.
+FORMAT_OF_KIND = {
+    "Parquet": "parquet",
+    "Arrow IPC": "arrow",
+    "Arrow stream": "arrow",
+    ".npy": "npy",
+    ".npz": "npz",
+    "JSON Lines": "jsonl",
+    "Megatron": "megatron",
+    "llm.c": "llmc",
+}
+USUAL_EXTENSION = {"megatron": ".idx", "llmc": ".bin"}
+JSONL_SUFFIX = {"gzip": ".gz", "zstd": ".zst"}
+_KNOWN = "|".join(re.escape(extension) for extension in [*EXTENSIONS, ".json"])
+NAME = re.compile(rf"(.+?)({_KNOWN})?(\.gz|\.zst|\.bz2|\.lz4)?", re.IGNORECASE | re.DOTALL)
+
+
+class Shard(NamedTuple):
+    path: str
+    relative: str  # its identity: the path below the folder or glob that found it
+    stem: str  # the output, below the output folder, is `stem + extension`
+    extension: str
+    is_in_place: bool = False  # the output replaces the input
+
+    @property
+    def inputs(self) -> list[str]:
+        """A Megatron index stands for its tokens too."""
+        return [self.path, self.path[:-4] + ".bin"] if self.path.endswith(".idx") else [self.path]
+
+
+class Folder(NamedTuple):
+    root: str  # ends in a slash, and holds the closing files
+    columns: str  # the folders below it that are named for a column, as in `{col}/`
+
+    @classmethod
+    def at(cls, output: str) -> "Folder":
+        path = resolved(output, "written")
+        cut = path.rfind("/", 0, path.index(COLUMN)) + 1 if COLUMN in path else len(path)
+        root = path[:cut] or "./"
+        if os.path.lexists(root.rstrip("/")) and not os.path.isdir(root):
+            raise UsageError("this is a file, where a folder is to be written", path=root.rstrip("/"))
+        return cls(root, path[cut:])
+
+    def output(self, shard: Shard, part: int | None = None) -> str:
+        return self.root + self.columns + _numbered(shard.stem, part) + shard.extension
+
+    def lengths_out(self, shard: Shard, given: str | None, format_name: str | None, part: int | None) -> str | None:
+        """Each shard's lengths lie beside it: `a.npy` has `a.lengths.npy`. A key of an .npz file stays a key."""
+        if given is None or (format_name == "npz" and not given.endswith(".npy")):
+            return given
+        return f"{self.root}{self.columns}{_numbered(shard.stem, part)}.{os.path.basename(given)}"
+
+
+def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> list[Shard]:
+    if not paths or any(map(is_written_through, paths)):
+        raise UsageError("a pipe has no name to give its output in a folder", hint="Name files, or give -o FILE.")
+    places = _Places()
+    root = places.of(folder.root)
+    shards = []
+    for path, relative in data_files(paths):
+        # An output folder inside an input folder holds results, not more input.
+        is_result = (real := places.of(path)).startswith(root) and len(real) - len(relative) < len(root)
+        if is_result and os.path.basename(path) != relative:
+            continue
+        shard = Shard(path, relative, *_output_name(relative, options))
+        shards.append(shard._replace(is_in_place=places.of(folder.output(shard)) == real))
+    if not shards:
+        raise UsageError("the only data files are those in the output folder", path=folder.root)
+    _check_names(shards, folder, options, places)
+    return shards
+
+
+def _output_name(relative: str, options: RunOptions) -> tuple[str, str]:
+    folder, name = os.path.split(relative)
+    match = NAME.fullmatch(name)
+    assert match is not None, "a file has a name"
+    stem, extension, packing = match.groups("")
+    is_text = EXTENSIONS.get(extension.lower()) == "jsonl" or extension.lower() == ".json"
+    if options.format is not None and EXTENSIONS.get(extension.lower()) != options.format:
+        extension, packing = USUAL_EXTENSION.get(options.format, "." + options.format), ""
+        is_text = options.format == "jsonl"
+    # Only JSON Lines is written compressed as a whole.
+    if is_text and options.compression is not None:
+        packing = JSONL_SUFFIX.get(options.compression, "")
+    elif not is_text or packing.lower() not in JSONL_SUFFIX.values():
+        packing = ""
+    return os.path.join(folder, stem), extension + packing
+
+
+def _numbered(stem: str, part: int | None) -> str:
+    return stem if part is None else f"{stem}-{part:05d}"
+
+
+def _check_names(shards: list[Shard], folder: Folder, options: RunOptions, places: "_Places") -> None:
+    part = None if options.max_file_size is None else 0
+    readers = {places.of(path): shard for shard in shards for path in shard.inputs}
+    writers: dict[str, Shard] = {}
+    for shard in shards:
+        parts = (shard.stem + shard.extension).split("/")
+        if parts[0] in (SUCCESS, MANIFEST, RECORDS) or ".." in parts or COLUMN in shard.relative:
+            raise UsageError(f"{shard.relative!r} cannot be the name of a file in the output folder", path=shard.path)
+        names = [folder.output(shard, part)]
+        if (lengths := folder.lengths_out(shard, options.lengths_out, options.format, part)) and "/" in lengths:
+            names.append(lengths)
+        for name in names:
+            if (other := writers.setdefault(place := places.of(name), shard)) is not shard:
+                hint = "Name a folder or a quoted glob above both, which keeps their sub-folders, or rename one."
+                raise UsageError(f"{other.path} and {shard.path} would both be written to {name}", hint=hint)
+            if place in readers and not (readers[place] is shard and shard.is_in_place):
+                raise UsageError(f"its output would replace the input {name}", hint=_ELSEWHERE, path=shard.path)
+        if shard.is_in_place and (obstacle := _obstacle_to_in_place(shard, options)):
+            raise UsageError(f"a shard cannot replace its input {obstacle}", hint=_ELSEWHERE, path=shard.path)
+
+
+_ELSEWHERE = "Write to another folder."
+
+
+def _obstacle_to_in_place(shard: Shard, options: RunOptions) -> str | None:
+    """Where a second attempt could take the first one's result for its input."""
+    flags = options.given("workers", "scheduler", "max_file_size")
+    return "in a bucket" if is_remote(shard.path) else f"with {flags[0]}" if flags else None
+
+
+class _Places:
+    """Spells each file one way. Thousands share a few folders, so only those and real links are resolved."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, str] = {}
+
+    def of(self, path: str) -> str:
+        if is_remote(path):
+            return path
+        if os.path.islink(path):
+            return os.path.realpath(path)
+        folder, name = os.path.split(path)
+        if folder not in self._folders:
+            self._folders[folder] = os.path.realpath(folder)
+        return os.path.join(self._folders[folder], name)

@@ -1,0 +1,88 @@
+"""Runs shards in this process, several at once, on one set of threads and buffers and one GPU."""
+
+import queue
+import threading
+import time
+from collections.abc import Sequence
+
+from seqtool.engine.runner import Observer, Runner
+from seqtool.errors import RunError
+from seqtool.run_options import RunOptions
+from seqtool.runtime import machine
+from seqtool.shards.job import Job, Outcome, Stopped, run_shard
+from seqtool.shards.layout import Shard
+
+# A small shard mostly waits, for a sync or a request, so even a few cores want this many in flight.
+MIN_LANES = 8
+# With less memory for each, chunks and row groups would shrink.
+LANE_BYTES = 256 << 20
+# How long an interrupted run gives its shards to take their temporary files away.
+GRACE_SECONDS = 2.0
+
+
+def lanes_for(options: RunOptions, shards: int) -> int:
+    """How many shards are in flight at once."""
+    wanted = max(MIN_LANES, options.threads or machine.usable_cores())
+    return max(1, min(shards, wanted, (options.memory or machine.usable_memory() // 2) // LANE_BYTES))
+
+
+class _RowsOnly(Observer):
+    """Keeps each shard's passes from resetting the one bar."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+
+    def advance(self, rows: int, size: int) -> None:
+        self._observer.advance(rows, size)
+
+
+def run_here(job: Job, shards: Sequence[Shard], size: int, observer: Observer) -> dict[str, Outcome]:
+    """After a failure the shards before it still finish, so the error that a run reports is always the first."""
+    outcomes: dict[str, Outcome] = {}
+    waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for index in range(len(shards)):
+        waiting.put(index)
+    ends = [len(shards)]  # no shard from the least of these on is wanted
+    crashes: list[BaseException] = []
+
+    def work(done: threading.Event) -> None:
+        try:
+            while (index := waiting.get_nowait()) < min(ends):
+                outcome = run_shard(job, shards[index], runner, lambda: index >= min(ends))
+                outcomes[shards[index].relative] = outcome
+                observer.end_shard()
+                if outcome.error is not None and not job.options.keep_going:
+                    ends.append(index)
+        except (queue.Empty, Stopped):
+            pass
+        except BaseException as error:
+            crashes.append(error)
+            ends.append(0)
+        finally:
+            done.set()
+
+    with Runner(job.options, _RowsOnly(observer)) as runner:
+        lanes = [threading.Event() for _ in range(lanes_for(job.options, len(shards)))]
+        runner.resources.divide(len(lanes))
+        runner.choose_device(size)
+        job = job._replace(is_crowded=len(lanes) >= runner.resources.threads)
+        try:
+            for done in lanes:
+                threading.Thread(target=work, args=[done], name="seqtool-shard", daemon=True).start()
+            for done in lanes:
+                done.wait()
+        except BaseException:
+            ends.append(0)
+            deadline = time.monotonic() + GRACE_SECONDS
+            for done in lanes:
+                done.wait(max(0, deadline - time.monotonic()))
+            raise
+        if crashes:
+            raise crashes[0]
+        try:
+            runner.device()
+        except RunError as error:
+            # A missing GPU is no fault of any shard.
+            error.path = None
+            raise
+    return outcomes

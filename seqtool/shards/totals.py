@@ -1,0 +1,55 @@
+"""One report, and one error, for many shards."""
+
+from collections.abc import Mapping, Sequence
+
+from seqtool.engine.report import Report, StepReport
+from seqtool.errors import SeqtoolError
+from seqtool.stages.tally import Cells
+
+LISTED_FAILURES = 10
+
+
+def total_report(reports: Sequence[Report], seconds: float, warnings: list[str], shards: Mapping[str, int]) -> Report:
+    """Counts the shards that this run wrote."""
+    return Report(
+        device=max((report.device for report in reports), default="cpu"),
+        device_description=" and ".join(dict.fromkeys(report.device_description for report in reports)),
+        seconds=seconds,
+        rows_in=sum(report.rows_in for report in reports),
+        rows_out=sum(report.rows_out for report in reports),
+        bytes_out=sum(report.bytes_out for report in reports),
+        steps=[_total_step(steps) for steps in zip(*(report.steps for report in reports), strict=True)],
+        dropped=_dropped(reports),
+        warnings=[*dict.fromkeys(warning for report in reports for warning in report.warnings), *warnings],
+        shards=shards,
+    )
+
+
+def _total_step(steps: Sequence[StepReport]) -> StepReport:
+    columns: dict[str, Cells] = {}
+    for step in steps:
+        for name, cells in step.columns.items():
+            columns[name] = columns.get(name, Cells()).plus(cells)
+    return StepReport(steps[0].verb, sum(it.rows_in for it in steps), sum(it.rows_out for it in steps), columns)
+
+
+def _dropped(reports: Sequence[Report]) -> dict[str, float]:
+    """Each shard's share counts by the cells that the column had at the first step that saw it."""
+
+    def weight(report: Report, name: str) -> int:
+        return next((step.columns[name].cells_in for step in report.steps if name in step.columns), report.rows_in)
+
+    return {
+        name: sum(weight(report, name) * report.dropped.get(name, 0) for report in reports)
+        / max(1, sum(weight(report, name) for report in reports))
+        for name in dict.fromkeys(name for report in reports for name in report.dropped)
+    }
+
+
+def total_error(errors: Sequence[SeqtoolError], shards: int) -> SeqtoolError:
+    """It is of the first failure's kind, and so has its exit status."""
+    lines = [str(error).partition("\n")[0] for error in errors[:LISTED_FAILURES]]
+    if len(errors) > LISTED_FAILURES:
+        lines.append(f"and {len(errors) - LISTED_FAILURES:,} more, which the manifest lists")
+    hint = " ".join(filter(None, [errors[0].hint, "--resume runs only these again."]))
+    return type(errors[0])("\n".join([f"{len(errors):,} of {shards:,} shards failed:", *lines]), hint=hint)

@@ -1,0 +1,47 @@
+"""Shares this machine's cores, memory and GPUs out among the workers of a local cluster."""
+
+import ctypes
+import dataclasses
+import os
+
+from seqtool.devices import choose
+from seqtool.run_options import RunOptions
+from seqtool.runtime import machine
+from seqtool.shards.local import lanes_for
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+def worker_environments(options: RunOptions, workers: int) -> list[dict[str, str]]:
+    """Each worker sees one GPU, dealt in turn. With `--device cuda:N` all of them use that one."""
+    gpus = visible_gpus() if options.device in ("auto", "cuda") else []
+    return [{VISIBLE: gpus[worker % len(gpus)]} if gpus else {} for worker in range(workers)]
+
+
+def worker_options(options: RunOptions, environments: list[dict[str, str]], shards: int) -> tuple[RunOptions, int]:
+    """A worker's part of the run's budgets, and how many shards it has in flight."""
+    workers = len(environments)
+    on_one_gpu = environments.count(environments[0])
+    share = dataclasses.replace(
+        options,
+        threads=-(-(options.threads or machine.usable_cores()) // workers),
+        memory=max(1, (options.memory or machine.usable_memory() // 2) // workers),
+        device_memory=options.device_memory and max(1, options.device_memory // on_one_gpu),
+    )
+    return share, lanes_for(share, -(-shards // workers))
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES spells them. The driver counts them without making a context."""
+    count = _count_gpus() if choose.has_driver() else 0
+    named = os.environ.get(VISIBLE)
+    return [name.strip() for name in named.split(",")][:count] if named else [str(gpu) for gpu in range(count)]
+
+
+def _count_gpus() -> int:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
