@@ -26,6 +26,7 @@ from seqtool.verbs.base import Verb
 
 # A file this small is one chunk, so threads of its own would only pass it along.
 SMALL_BYTES = 1 << 20
+PART_NUMBER = re.compile(r"^-\d{5,}")
 
 
 class Job(NamedTuple):
@@ -155,15 +156,15 @@ def _superseded(attempt: _Attempt, earlier: list[File]) -> list[str]:
     """This shard's files from a run that cut it otherwise. Left there, their rows would be read twice."""
     folder, shard = attempt.job.folder, attempt.shard
     new = {file.path for file in attempt.commit.files}
-    # A name with its part number, if any, taken out.
-    numbered = re.compile(rf"(?s)(.*{re.escape(os.path.basename(shard.stem))})(?:-\d{{5,}})?((?:\.[^/]*)?)")
-    families = {numbered.sub(r"\1\2", path) for path in new} if earlier else set()
-    old = [
-        path
-        for file in earlier
-        if (path := folder.root + file.path) not in new and numbered.sub(r"\1\2", path) in families
-        if records.is_unchanged(folder, file)
-    ]
+    start = os.path.basename(shard.stem)
+
+    def unnumbered(path: str) -> str:
+        parent, name = os.path.split(path)
+        return f"{parent}/{PART_NUMBER.sub('', name.removeprefix(start), 1)}"
+
+    families = set(map(unnumbered, new))
+    left = {path: file for file in earlier if (path := folder.root + file.path) not in new}
+    old = [path for path, file in left.items() if unnumbered(path) in families and records.is_unchanged(folder, file)]
     if attempt.parts is not None:
         # A run that was killed may have left parts and no record.
         old += itertools.takewhile(storage.is_file, (folder.output(shard, n) for n in itertools.count(attempt.parts)))

@@ -1,0 +1,1 @@
+"""What a folder of shards costs beside the same data in one file."""

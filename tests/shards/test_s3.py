@@ -1,0 +1,128 @@
+import gc
+import os
+
+import numpy as np
+import pytest
+from pyarrow import fs
+
+import seqtool
+from seqtool.formats.s3 import download, upload
+
+from .conftest import KEY, SECRET
+from .folders import PAD, contents, counts, make, read, start, wait_until, write
+
+pytestmark = pytest.mark.slow
+
+
+def url(s3, key):
+    return f"s3://{s3.base_path}{key}"
+
+
+def put(s3, key, data):
+    with s3.open_output_stream(key, compression=None) as stream:
+        stream.write(data)
+
+
+def put_folder(s3, folder):
+    for name, data in contents(folder).items():
+        put(s3, f"{folder}/{name}", data)
+
+
+def keys(s3, folder):
+    return [it.path for it in s3.get_file_info(fs.FileSelector(folder, True, recursive=True)) if it.is_file]
+
+
+def objects(s3, folder):
+    found = (key for key in keys(s3, folder) if "/_shards/" not in key)
+    return {key.removeprefix(f"{folder}/"): s3.open_input_file(key).read() for key in found}
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.arrows", "a.npy", "a.npz", "a.jsonl.gz", "a.idx", "hf"])
+def test_every_format_goes_there_and_back(host_cli, s3, name):
+    array = np.random.default_rng(0).integers(0, 2**31, (400 if "jsonl" in name else 40_000, 100), np.int32)
+    np.save("in.npy", array)
+    host_cli("convert", "in.npy", "-o", url(s3, f"a b/{name}"), *["--format", "hf"] * (name == "hf"))
+    for source in (f"a b/{name}", "a b"):
+        host_cli("convert", url(s3, source), "-o", "back.npy")
+        assert np.array_equal(np.load("back.npy"), array)
+
+
+@pytest.mark.parametrize("path", ["in", "in/", "in/*/*.parquet", "in/**/00[12].parquet", "in/1*", "in/0/000.parquet"])
+def test_addresses_mean_what_paths_do(host_cli, s3, path):
+    make("in", 4)
+    write("in/_hidden/a.parquet", [[1]])
+    put_folder(s3, "in")
+    host_cli(*PAD, path, "-o", "out/")
+    assert host_cli(*PAD, url(s3, path), "-o", url(s3, "out/")).stderr == ""
+    assert objects(s3, "out") == contents("out")
+
+
+def test_resuming_notices_changed_objects(host_cli, s3):
+    make("in", 4)
+    put_folder(s3, "in")
+    words = (*PAD, url(s3, "in"), "-o", url(s3, "out/"), "--resume", "--max-file-size", "900")
+    assert counts(host_cli, *words) == (4, 0, 0)
+    assert counts(host_cli, *words) == (0, 4, 0)
+    s3.delete_file("out/1/001-00001.parquet")
+    write("in/0/000.parquet", [[1]])
+    put(s3, "in/0/000.parquet", contents("in")["0/000.parquet"])
+    assert counts(host_cli, *words) == (2, 2, 0)
+    host_cli(*PAD, "in", "-o", "out/", "--max-file-size", "900")
+    assert objects(s3, "out") == contents("out")
+
+
+def test_only_the_needed_ranges_are_fetched(host_cli, s3, monkeypatch):
+    write("in/a.parquet", [[1]] * 100, blob=[os.urandom(100_000) for _ in range(100)])
+    put_folder(s3, "in")
+    sizes, read_at = [], download.ObjectSource.read_at
+    monkeypatch.setattr(download.ObjectSource, "read_at", lambda *it: sizes.append(it[2]) or read_at(*it))
+    host_cli("convert", url(s3, "in"), "--keep", "x", "-o", "out.parquet")
+    assert read("out.parquet") == [[1]] * 100 and 0 < sum(sizes) < 2_000_000
+
+
+@pytest.mark.parametrize("blocks", [0, 1, 6])
+def test_a_failed_upload_leaves_the_old_object(s3, blocks):
+    def failing():
+        yield from [bytes(4 << 20)] * blocks
+        raise OSError("the disk failed")
+
+    put(s3, "out/a", b"old")
+    with pytest.raises(seqtool.RunError, match="the disk failed"):
+        upload.publish([(url(s3, "out/a"), failing())])
+    gc.collect()
+    assert objects(s3, "out") == {"a": b"old"}
+
+
+def test_bad_data_publishes_nothing(host_cli, s3):
+    write("in.parquet", [[1]] * 50 + [[1, 2]])
+    host_cli("pad", "--to", 1, "in.parquet", "--chunk-rows", 5, "-o", url(s3, "out/a.parquet"), status=3)
+    gc.collect()
+    assert objects(s3, "out") == {}
+
+
+def test_errors_tell_the_store_from_the_data_and_hold_no_credentials(host_cli, s3, monkeypatch):
+    put(s3, "in/a.parquet", b"PAR1")
+    assert "does not exist" in host_cli("convert", url(s3, "other"), "-o", "a.npy", status=2).stderr
+    host_cli("convert", url(s3, "in"), "-o", url(s3, "out/"), "--keep-going", status=3)
+    stored = b"".join(s3.open_input_file(key).read() for key in keys(s3, "out")).decode()
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET + "-mistyped")
+    stderr = host_cli("convert", url(s3, "in/a.parquet"), "-o", "a.npy", status=1).stderr
+    assert "ACCESS_DENIED" in stderr and "cut short" in stored
+    assert not any(secret in stderr + stored for secret in (KEY, SECRET))
+
+
+def test_a_run_resumes_after_the_server_is_killed(host_cli, s3, minio):
+    make("in", 120)
+    put_folder(s3, "in")
+    host_cli(*PAD, "in", "-o", "whole/")
+    words = (*PAD, url(s3, "in"), "-o", url(s3, "out/"))
+    process = start(*words)
+    wait_until(lambda: len(keys(s3, "out/_shards")) >= 10, process)
+    minio.kill()
+    stderr = process.communicate()[1]
+    minio.start()
+    assert process.returncode == 1 and "Traceback" not in stderr, stderr
+    assert objects(s3, "out").items() < contents("whole").items()
+    written, skipped, _ = counts(host_cli, *words, "--resume")
+    assert written and skipped
+    assert objects(s3, "out") == contents("whole")
