@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import logging
 import os
+import signal
 import threading
 from collections.abc import Iterator, Sequence
+from multiprocessing import resource_tracker
 from typing import Any
 
 import seqtool
@@ -14,7 +16,7 @@ from seqtool.errors import RunError, UsageError
 from seqtool.run_options import RunOptions
 from seqtool.shards import records
 from seqtool.shards.fingerprint import absolute, with_absolute_paths
-from seqtool.shards.job import Job, Outcome, failed, run_shard
+from seqtool.shards.job import Job, Outcome, Stopped, failed, run_shard
 from seqtool.shards.layout import Shard
 from seqtool.shards.workers import worker_environments, worker_options
 
@@ -95,7 +97,12 @@ def _run_task(task: _Task) -> Outcome:
             )
             runner.resources.divide(worker.state.nthreads)
         runner.choose_device(task.run_bytes)
-    return run_shard(task.job, task.shard, runner)
+    state = worker.state.tasks[worker.get_current_task()]
+    try:
+        return run_shard(task.job, task.shard, runner, lambda: state.state == "cancelled")
+    except Stopped:
+        # The scheduler drops a task that nobody wants any more, and runs any other again.
+        raise distributed.Reschedule from None
 
 
 @contextlib.contextmanager
@@ -106,13 +113,26 @@ def _connected(options: RunOptions, shards: int) -> Iterator[tuple[Any, RunOptio
         if options.workers is not None:
             environments = worker_environments(options, min(options.workers, shards))
             options, lanes = worker_options(options, environments, shards)
-            address = stack.enter_context(_local_cluster(environments, lanes))
+            with _interrupts_held():
+                address = stack.enter_context(_local_cluster(environments, lanes))
         try:
             client = stack.enter_context(distributed.Client(address, set_as_default=False))
         except (OSError, ValueError) as error:
             cause = f"no Dask scheduler answers at --scheduler ({type(error).__name__})"
             raise RunError(cause, hint="Its address looks like tcp://HOST:8786.") from None
         yield client, options
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """What starts meanwhile never gets a terminal's Ctrl-C, which would make each worker print a traceback."""
+    # Starting this helper process lifts the block, so it comes first.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _local_cluster(environments: list[dict[str, str]], lanes: int) -> Any:
