@@ -65,7 +65,8 @@ def _outcome(future: Any, job: Job, shard: Shard) -> Outcome:
         outcome: Outcome = future.result()
     except distributed.KilledWorker:
         error = RunError("each worker that ran it died", hint="Lower --memory, or give the workers more.")
-        return failed(job, shard, records.Record(shard.relative, records.input_stamp(shard), job.chain, []), error)
+        record = records.Record(shard.relative, records.measure_input(shard)[1], job.chain, [])
+        return failed(job, shard, record, error)
     except Exception as error:
         if isinstance(error, RunError) or future.status == "error":
             raise

@@ -1,7 +1,6 @@
 """A whole run that writes a folder: which shards are left to do, doing them, and closing the folder."""
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,6 @@ from typing import TypeVar
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import SeqtoolError
-from seqtool.formats import storage
 from seqtool.formats.addresses import is_remote
 from seqtool.run_options import RunOptions
 from seqtool.shards import closing
@@ -18,7 +16,7 @@ from seqtool.shards.fingerprint import chain_fingerprint
 from seqtool.shards.job import Job, Outcome, shard_output
 from seqtool.shards.layout import Folder, Shard, find_shards
 from seqtool.shards.local import run_here
-from seqtool.shards.records import Record, current_record
+from seqtool.shards.records import Record, current_record, measure_input
 from seqtool.shards.totals import total_error, total_report
 from seqtool.verbs.base import Verb
 
@@ -114,9 +112,8 @@ def _current_records(job: Job, shards: Sequence[Shard]) -> Iterator[Record | Non
 
 def _size(job: Job, shards: Sequence[Shard]) -> int:
     def size_of(shard: Shard) -> int:
-        with contextlib.suppress(OSError, SeqtoolError):
-            path = shard.inputs[-1]
-            return (storage.stamp(path) or (0, ""))[0] if is_remote(path) else os.path.getsize(path)
+        with contextlib.suppress(SeqtoolError):
+            return measure_input(shard)[0]
         return 0
 
     sample = shards[:: len(shards) // SIZE_SAMPLE or 1] if job.options.device == "auto" else []

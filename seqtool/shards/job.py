@@ -14,18 +14,18 @@ from seqtool.engine.report import Report
 from seqtool.engine.runner import Runner
 from seqtool.errors import RunError, SeqtoolError
 from seqtool.formats import storage
+from seqtool.formats.addresses import is_remote
 from seqtool.formats.commit import Commit
 from seqtool.formats.outputs import COLUMN, Output, OutputOptions, plan_output
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.shards import records
 from seqtool.shards.layout import FORMAT_OF_KIND, Folder, Shard
+from seqtool.shards.pace import Pace
 from seqtool.shards.parts import PartTooLarge, fill_parts
 from seqtool.shards.records import File, Record
 from seqtool.verbs.base import Verb
 
-# A file this small is one chunk, so threads of its own would only pass it along.
-SMALL_BYTES = 1 << 20
 PART_NUMBER = re.compile(r"^-\d{5,}")
 
 
@@ -56,11 +56,12 @@ def run_shard(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], b
         earlier = records.load(job.folder, shard)
         record = record._replace(outputs=earlier.outputs if earlier else [])
         # Before the reading, so that a file which changes meanwhile does not pass for finished.
-        record = record._replace(input_stamp=records.input_stamp(shard))
+        size, stamp = records.measure_input(shard)
+        record = record._replace(input_stamp=stamp)
         least_ratio = 0.0
         while True:
             try:
-                return _attempt(_Attempt(job, shard, least_ratio, is_stopped), runner, record)
+                return _attempt(_Attempt(job, shard, size, least_ratio, is_stopped), runner, record)
             except PartTooLarge as error:
                 least_ratio = error.ratio
     except SeqtoolError as error:
@@ -99,9 +100,10 @@ class _Attempt:
 
     description = ""
 
-    def __init__(self, job: Job, shard: Shard, least_ratio: float, is_stopped: Callable[[], bool]) -> None:
+    def __init__(self, job: Job, shard: Shard, size: int, least_ratio: float, is_stopped: Callable[[], bool]) -> None:
         self.job, self.shard = job, shard
         self.commit = Commit()
+        self.pace = Pace(size, is_remote(shard.path), job.is_crowded)
         self.parts: int | None = None
         self._least_ratio = least_ratio
         self._is_stopped = is_stopped
@@ -124,6 +126,7 @@ class _Attempt:
             for chunk in chunks:
                 if self._is_stopped():
                     raise Stopped
+                self.pace.note_output(chunk.nbytes)
                 yield chunk
         finally:
             if isinstance(chunks, Generator):
@@ -133,9 +136,7 @@ class _Attempt:
 def _attempt(attempt: _Attempt, runner: Runner, record: Record) -> Outcome:
     job, shard, root = attempt.job, attempt.shard, attempt.job.folder.root
     with attempt.commit as commit:
-        with runner.open(job.verbs, [shard.path]) as source, contextlib.ExitStack() as manner:
-            if job.is_crowded and (source.size or 0) <= SMALL_BYTES:
-                manner.enter_context(runner.resources.on_this_thread())
+        with attempt.pace.computing(runner.resources), runner.open(job.verbs, [shard.path]) as source:
             report = runner.run(job.verbs, source, lambda schema: attempt.planned(source.kind, schema), shard.relative)
         for path in _superseded(attempt, record.outputs):
             commit.remove(path)

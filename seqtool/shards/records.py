@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from seqtool.errors import UsageError
@@ -34,13 +33,11 @@ class Record(NamedTuple):
     error: str | None = None  # then `outputs` are those of an earlier run
 
 
-def input_stamp(shard: Shard) -> str:
+def measure_input(shard: Shard) -> tuple[int, str]:
+    """Its size and its stamp."""
     with reading(shard.path):
-        return joined([storage.stamp(path) for path in shard.inputs])
-
-
-def joined(stamps: Sequence[tuple[int, str] | None]) -> str:
-    return " ".join("missing" if stamp is None else f"{stamp[0]}-{stamp[1]}" for stamp in stamps)
+        stamps = [storage.stamp(path) or (0, "missing") for path in shard.inputs]
+    return sum(size for size, _ in stamps), " ".join(f"{size}-{text}" for size, text in stamps)
 
 
 def is_unchanged(folder: Folder, file: File) -> bool:
@@ -55,7 +52,7 @@ def current_record(folder: Folder, shard: Shard, chain: str) -> Record | None:
     if record.error is None and not all(is_unchanged(folder, file) for file in record.outputs):
         return None
     # A result that took its input's place is its own proof.
-    is_same_input = (shard.is_in_place and record.error is None) or record.input_stamp == input_stamp(shard)
+    is_same_input = (shard.is_in_place and record.error is None) or record.input_stamp == measure_input(shard)[1]
     return record if is_same_input else None
 
 
