@@ -97,6 +97,7 @@ class Commit:
         try:
             if error is None:
                 self._publish()
+                self._staged.clear()
         finally:
             for _, staged in self._staged:
                 staged.discard()

@@ -83,7 +83,8 @@ def save(folder: Folder, shard: Shard, record: Record, durably: bool = False) ->
     with writing(path):
         if not os.path.isdir(folder.root + RECORDS):
             os.makedirs(folder.root + RECORDS, exist_ok=True)
-        with open(path, "wb") as file:
+        # A buffer of a given size saves asking the system what kind of file this is.
+        with open(path, "wb", buffering=len(text) + 1) as file:
             file.write(text)
 
 
