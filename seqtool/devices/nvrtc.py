@@ -57,7 +57,8 @@ def compile_source(source: str, capability: int) -> bytes:
     program = nvrtc.createProgram(source, "seqtool.cu", (), ())
     try:
         nvrtc.compileProgram(program, (*OPTIONS, f"-arch={target}", f"-I{kernel_folder()}"))
-        return bytes(nvrtc.getCUBIN(program) if is_native else nvrtc.getPTX(program))
+        # CuPy takes the last byte for the end of a string, and cuts it off.
+        return bytes(nvrtc.getCUBIN(program) if is_native else nvrtc.getPTX(program)) + b"\0"
     except nvrtc.NVRTCError as error:
         raise RunError(f"a GPU kernel does not compile:\n{nvrtc.getProgramLog(program)}") from error
     finally:
