@@ -67,6 +67,9 @@ def _outcome(future: Any, job: Job, shard: Shard) -> Outcome:
         error = RunError("each worker that ran it died", hint="Lower --memory, or give the workers more.")
         record = records.Record(shard.relative, records.measure_input(shard)[1], job.chain, [])
         return failed(job, shard, record, error)
+    except ImportError as error:
+        hint = "Install seqtool wherever the scheduler and the workers run."
+        raise RunError(f"the cluster cannot import {error.name}", hint=hint) from None
     except Exception as error:
         if isinstance(error, RunError) or future.status == "error":
             raise

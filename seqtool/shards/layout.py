@@ -76,11 +76,11 @@ def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> li
     shards = []
     for path, relative in data_files(paths):
         # An output folder inside an input folder holds results, not more input.
-        is_result = (real := places.of(path)).startswith(root) and len(real) - len(relative) < len(root)
-        if is_result and os.path.basename(path) != relative:
+        place = places.of_name(path)
+        if place.startswith(root) and place.endswith("/" + relative) and len(place) - len(relative) < len(root):
             continue
         shard = Shard(path, relative, *_output_name(relative, options))
-        shards.append(shard._replace(is_in_place=places.of(folder.output(shard)) == real))
+        shards.append(shard._replace(is_in_place=places.of(folder.output(shard)) == places.of(path)))
     if not shards:
         raise UsageError("the only data files are those in the output folder", path=folder.root)
     _check_names(shards, folder, options, places)
@@ -145,10 +145,12 @@ class _Places:
         self._folders: dict[str, str] = {}
 
     def of(self, path: str) -> str:
+        return os.path.realpath(path) if not is_remote(path) and os.path.islink(path) else self.of_name(path)
+
+    def of_name(self, path: str) -> str:
+        """Of a link itself, and not of its target."""
         if is_remote(path):
             return path
-        if os.path.islink(path):
-            return os.path.realpath(path)
         folder, name = os.path.split(path)
         if folder not in self._folders:
             self._folders[folder] = os.path.realpath(folder)

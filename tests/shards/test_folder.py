@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +102,20 @@ def test_an_output_folder_inside_the_input_is_not_input(host_cli):
     write("in/a.parquet", [[1]])
     for _ in range(2):
         assert counts(host_cli, *PAD, "in", "-o", "in/out/") == (1, 0, 0)
+
+
+def test_a_link_into_the_output_folder_is_still_input(host_cli):
+    write("out/_kept", [[1]])
+    os.makedirs("in/sub")
+    os.symlink(os.path.abspath("out/_kept"), "in/sub/a.parquet")
+    assert counts(host_cli, "reverse", "in", "-o", "out/") == (1, 0, 0)
+
+
+def test_a_local_run_imports_neither_dask_nor_remote_file_systems(host_cli):
+    np.save("a.npy", np.zeros((2, 2)))
+    script = "import seqtool, sys; seqtool.Chain.parse('reverse').run('a.npy', 'out/'); print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "seqtool.shards.job" in modules and not modules & {"dask", "distributed", "pyarrow.fs"}
 
 
 def test_files_of_other_runs_stay_and_are_named(host_cli):
