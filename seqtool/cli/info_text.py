@@ -1,6 +1,5 @@
 """An input's facts, laid out for a terminal."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,13 +45,19 @@ def _lengths(column: dict[str, Any], width: int, has_blocks: bool) -> list[str]:
     if lengths["min"] == lengths["max"]:
         lines = [f"every row has {counted(lengths['max'], 'cell')}"]
         return lines if [it["to"] for it in column["padding"]] in ([], [lengths["max"]]) else lines + _padding(column)
-    figures = [f"{key}_{lengths[key]:,}" for key in ("min", "p25", "p50", "p75", "p90", "p99", "max")]
-    figures += [
-        f"mean_{lengths['mean']:,.1f}",
-        *[counted(column["empty_rows"], "empty row")] * bool(column["empty_rows"]),
-    ]
-    summary = textwrap.wrap("  ".join(figure.replace(" ", "_") for figure in figures), max(width, 20))
-    return [*(line.replace("_", " ") for line in summary), *_histogram(column, width, has_blocks), *_padding(column)]
+    figures = [f"{key} {lengths[key]:,}" for key in ("min", "p25", "p50", "p75", "p90", "p99", "max")]
+    figures.append(f"mean {lengths['mean']:,.1f}")
+    if column["empty_rows"]:
+        figures.append(counted(column["empty_rows"], "empty row"))
+    return [*_wrapped(figures, width), *_histogram(column, width, has_blocks), *_padding(column)]
+
+
+def _wrapped(figures: Sequence[str], width: int) -> list[str]:
+    lines = [figures[0]]
+    for figure in figures[1:]:
+        joined = f"{lines[-1]}  {figure}"
+        lines[-1:] = [joined] if len(joined) <= width else [lines[-1], figure]
+    return lines
 
 
 def _histogram(column: dict[str, Any], width: int, has_blocks: bool) -> list[str]:
