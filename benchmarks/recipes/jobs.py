@@ -18,7 +18,7 @@ JOBS = {
     "pack": Job(
         "Add EOS, pack by best fit with position ids, to .npy",
         "tokens",
-        400_000_000,
+        200_000_000,
         f"pad --eos {it.EOS} "
         f"then pack --to {it.PACKED_WIDTH} --strategy best-fit --overflow split --positions-as position_ids "
         f"then pad --all-columns --to {it.PACKED_WIDTH} --fill input_ids={it.EOS} --fill position_ids=0 "
@@ -27,14 +27,14 @@ JOBS = {
     "megatron": Job(
         "Add EOS, to Megatron's files as uint16",
         "tokens",
-        400_000_000,
+        800_000_000,
         f"pad --eos {it.EOS} then cast --to uint16 --keep input_ids --format megatron",
         "docs",
     ),
     "finetune": Job(
         "Join prompt and completion, label, cut, pad left, mask, to .npy",
         "chat",
-        100_000_000,
+        120_000_000,
         f"concat -c prompt,completion --as input_ids then pad -c input_ids --eos {it.EOS} "
         f"then set 'labels = where(pos(input_ids) < len(prompt), {it.IGNORED}, input_ids)' "
         f"then pad -c input_ids,labels --to {it.CHAT_WIDTH} --overflow truncate --side left "
@@ -44,7 +44,7 @@ JOBS = {
     "history": Job(
         "Filter histories, keep the last 50, multi-hot, pad left, look up, to .npy",
         "history",
-        40_000_000,
+        50_000_000,
         f"filter --where 'rating >= {it.LEAST_RATING}' then slice -c item,time --last {it.HISTORY_WIDTH} "
         f"then densify --indices item --width {it.ITEMS} --as seen "
         f"then pad -c item,time --to {it.HISTORY_WIDTH} --side left --fill 0 "
@@ -53,23 +53,23 @@ JOBS = {
     "audio": Job(
         "Roll, mask and cut frames into windows, to .npy",
         "audio",
-        200_000_000,
+        320_000_000,
         f"roll --by shift then mask --where 'start <= pos(frames) < start + {it.MASKED_FRAMES}' "
         f"then window --size {it.WINDOW} --step {it.WINDOW_STEP} --remainder drop --keep clip,frames",
     ),
     "densify": Job(
         "Sparse rows to a dense .npy",
         "sparse",
-        40_000_000,
+        64_000_000,
         f"densify --indices index --values value --width {it.DENSE_WIDTH} --keep dense",
     ),
     "sparsify": Job(
-        "A dense .npy to sparse rows, to Parquet", "dense", 400_000_000, "sparsify --indices-as index", "sparse.parquet"
+        "A dense .npy to sparse rows, to Parquet", "dense", 640_000_000, "sparsify --indices-as index", "sparse.parquet"
     ),
     "events": Job(
         "Cut, sum, sort and pad particle events, to .npy",
         "events",
-        40_000_000,
+        50_000_000,
         f"filter --where 'pt > {it.LEAST_PT} and abs(eta) < {it.MOST_ETA}' "
         f"then filter --where 'len(pt) >= {it.LEAST_PARTICLES}' then set 'ht = sum(pt)' then sort --by pt --desc "
         f"then pad --all-columns --to {it.PARTICLES} --overflow truncate --fill 0",

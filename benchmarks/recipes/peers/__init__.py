@@ -8,8 +8,8 @@ _SHARED = {"megatron": ["stream"], "audio": ["numpy-windows"], "densify": ["nump
 
 # By peer and job, the recipes that its module has, the fastest first. Only TRL can pack.
 RECIPES = {
-    "trl": {"pack": ["threads", "in-memory"]},
-    "polars": _SHARED | {"finetune": _BOTH, "history": _BOTH, "events": _BOTH},
+    "trl": {"pack": ["in-memory", "threads"]},
+    "polars": _SHARED | {"finetune": _BOTH[::-1], "history": _BOTH, "events": _BOTH},
     "duckdb": _SHARED | {"finetune": _BOTH, "history": _BOTH, "events": _BOTH},
     "awkward": _SHARED | {"finetune": _BOTH[:1], "history": _BOTH[:1], "events": _BOTH},
 }
