@@ -4,7 +4,7 @@ project(seqtool LANGUAGES CXX)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB cpu_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 nanobind_add_module(_native NOMINSIZE ${cpu_sources})
 target_include_directories(_native PRIVATE kernels)
 target_compile_features(_native PRIVATE cxx_std_17)

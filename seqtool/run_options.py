@@ -72,6 +72,7 @@ class RunOptions(Options):
     )
     memory: Any = option(SIZE, "The budget for all buffers in flight. By default, half of what the process may use.")
     device_memory: Any = option(SIZE, "The budget on the GPU.")
+    trust_input: bool = option(FLAG, "Let the GPU decompress zstd pages that have no checksum.", default=False)
     threads: int | None = option(whole_number(1, 4096), "CPU threads. By default, one for each usable core.")
     chunk_rows: int | None = option(whole_number(1, INT64_MAX), "A cap on a chunk's rows.")
     report: str | None = option(PATH, "Write the rows and cells of each step here, as JSON.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from seqtool.data.column import AnyColumn, HostArray
+from seqtool.data.column import AnyColumn, Column, HostArray
 
 
 class Origin(NamedTuple):
@@ -36,8 +36,12 @@ class Chunk(NamedTuple):
     def nbytes(self) -> int:
         return sum(column.nbytes for column in self.columns.values())
 
+    @property
+    def is_on_device(self) -> bool:
+        return any(isinstance(column, Column) and column.is_on_device for column in self.columns.values())
+
     def slice(self, start: int, stop: int) -> "Chunk":
-        """Rows [start, stop) of a chunk on the host."""
+        """Rows [start, stop) of a chunk whose offsets are on the host."""
         if (start, stop) == (0, self.rows):
             return self
         columns = {name: column.slice(start, stop) for name, column in self.columns.items()}

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from seqtool.data.types import ColumnType
 
-# A C-contiguous NumPy or CuPy array. Readers give, and writers get, NumPy arrays, which may be read-only.
+# A C-contiguous NumPy or CuPy array. Between readers, segments and writers, only `values` and `nulls` are ever on a
+# GPU. NumPy arrays may be read-only.
 Array: TypeAlias = Any
 HostArray: TypeAlias = NDArray[Any]
 
@@ -50,13 +51,17 @@ class Column(NamedTuple):
         parts = (self.values, self.offsets, self.null_rows, self.nulls, self.pool)
         return sum(part.nbytes for part in parts if part is not None)
 
+    @property
+    def is_on_device(self) -> bool:
+        return not all(isinstance(part, np.ndarray | None) for part in (self.values, self.offsets, self.nulls))
+
     def map_buffers(self, convert: Callable[[Array], Array]) -> "Column":
         """Applies `convert` to each buffer that may live on a device."""
         offsets, nulls = (None if part is None else convert(part) for part in (self.offsets, self.nulls))
         return self._replace(values=convert(self.values), offsets=offsets, nulls=nulls)
 
     def slice(self, start: int, stop: int) -> "Column":
-        """Rows [start, stop) of a column on the host, sharing its values."""
+        """Rows [start, stop) of a column whose offsets are on the host, sharing its values."""
         null_rows = None if self.null_rows is None else self.null_rows[start:stop]
         if self.offsets is None:
             return self._replace(values=self.values[start:stop], null_rows=null_rows)

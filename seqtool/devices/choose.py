@@ -1,5 +1,7 @@
 """Which device a run gets, and starting it while the input is being read."""
 
+import contextlib
+import ctypes
 import os
 import threading
 from concurrent.futures import Future
@@ -30,13 +32,22 @@ def open_gpu(index: int = 0) -> "Cuda":
         return _gpus[index]
 
 
+def _start_driver(index: int) -> None:
+    """Makes the context that CuPy will use, while CuPy is being imported. CuPy reports whatever fails here."""
+    with contextlib.suppress(OSError):
+        driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
+        if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(device), index) == 0:
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+
+
 def start_gpu(name: str, memory: int | None, fallback: Device | None = None) -> Future[Device]:
     """Opens `cuda` or `cuda:N` on a thread of its own."""
     started: Future[Device] = Future()
+    index = int(name.partition(":")[2] or 0)
 
     def start() -> None:
         try:
-            gpu = open_gpu(int(name.partition(":")[2] or 0))
+            gpu = open_gpu(index)
             gpu.limit_memory(memory)
             started.set_result(gpu)
         except RunError as error:
@@ -48,5 +59,7 @@ def start_gpu(name: str, memory: int | None, fallback: Device | None = None) -> 
         except BaseException as error:
             started.set_exception(error)
 
+    if index not in _gpus and has_driver():
+        threading.Thread(target=_start_driver, args=(index,), name="seqtool-driver-start", daemon=True).start()
     threading.Thread(target=start, name="seqtool-gpu-start", daemon=True).start()
     return started

@@ -1,6 +1,7 @@
-"""An NVIDIA GPU, through CuPy. Each thread works on a stream of its own, so copies and kernels overlap."""
+"""An NVIDIA GPU, through CuPy. Each thread at work has a stream of its own, so copies and kernels overlap."""
 
 import contextlib
+import functools
 import math
 import threading
 from collections.abc import Iterator
@@ -10,9 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from seqtool.data.column import Array, HostArray
-from seqtool.devices import nvrtc
+from seqtool.devices import nvcomp, nvrtc
 from seqtool.devices.base import Shape
-from seqtool.devices.gpu import THREADS, Gpu, Launcher
+from seqtool.devices.gpu import THREADS, Codecs, Gpu, Launcher
 from seqtool.errors import RunError
 from seqtool.runtime.buffers import SMALLEST_POOLED, BufferPool
 
@@ -37,6 +38,7 @@ def gpu_count() -> int:
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.own_stream: Any = None
+        self.sleeper: Any = None  # an event that is waited for without spinning
         self.in_transit: list[HostArray] = []  # host memory that a copy may still be reading
 
 
@@ -52,6 +54,8 @@ class Cuda(Gpu):
         self._current_stream = cupy.cuda.get_current_stream
         self._errors = (self._runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
         self._thread = _ThreadState()
+        # The pool keeps freed memory by stream, so the fewer streams are in use, the less it needs.
+        self._idle_streams: list[Any] = []
         self._pool = cupy.cuda.MemoryPool()
         self.pinned = BufferPool(IDLE_PINNED_BYTES, self._pin)
         nvrtc.version()
@@ -69,23 +73,51 @@ class Cuda(Gpu):
     def working(self, stream: Any = None) -> Iterator[None]:
         """With the caller's `stream`, work is queued there, and nothing is waited for without need."""
         try:
-            with self.cupy.cuda.Device(self.index):
-                if stream is None and self._thread.own_stream is None:
-                    self._thread.own_stream = self.cupy.cuda.Stream(non_blocking=True)
-                with stream or self._thread.own_stream:
-                    try:
-                        yield
-                    finally:
-                        if stream is None or self._thread.in_transit:
-                            self.wait()
+            with self.cupy.cuda.Device(self.index), self._own_stream() if stream is None else stream:
+                try:
+                    yield
+                finally:
+                    if stream is None or self._thread.in_transit:
+                        self.wait()
         except self._errors as error:
             if "MemoryAllocation" in str(error) or "OUT_OF_MEMORY" in str(error):
                 raise MemoryError(str(error)) from error
             raise RunError(f"{self.name} failed: {error}", hint="--device cpu does without it.") from error
 
+    @contextlib.contextmanager
+    def _own_stream(self) -> Iterator[None]:
+        thread, outer = self._thread, self._thread.own_stream
+        if outer is None:
+            try:
+                thread.own_stream = self._idle_streams.pop()
+            except IndexError:
+                thread.own_stream = self.cupy.cuda.Stream(non_blocking=True)
+        try:
+            with thread.own_stream:
+                yield
+        finally:
+            if outer is None:
+                self._idle_streams.append(thread.own_stream)
+                thread.own_stream = None
+
     def wait(self) -> None:
-        self._current_stream().synchronize()
-        self._thread.in_transit.clear()
+        thread, stream = self._thread, self._current_stream()
+        if thread.own_stream is None:
+            stream.synchronize()
+        else:
+            # A run has many threads that wait, and they should leave the cores to those that read and write.
+            thread.sleeper = thread.sleeper or self.cupy.cuda.Event(block=True, disable_timing=True)
+            thread.sleeper.record(stream)
+            thread.sleeper.synchronize()
+        thread.in_transit.clear()
+
+    def stream(self) -> int:
+        handle: int = self._current_stream().ptr
+        return handle
+
+    @functools.cached_property
+    def codecs(self) -> Codecs | None:
+        return None if (library := nvcomp.library()) is None else nvcomp.Nvcomp(self, library)
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
@@ -115,8 +147,13 @@ class Cuda(Gpu):
         if isinstance(array, np.ndarray):
             return array
         copy = (self.pinned.empty if array.nbytes <= LARGEST_PINNED else np.empty)(array.shape, array.dtype)
+        # A copy to memory that is not pinned returns only when it is done, and spins until then.
+        is_pinned = self._is_pinned(copy)
+        if not is_pinned:
+            self.wait()
         self._copy(copy.ctypes.data, array.data.ptr, array.nbytes)
-        self.wait()
+        if is_pinned:
+            self.wait()
         return copy
 
     def address(self, array: Array) -> int:
@@ -139,7 +176,8 @@ class Cuda(Gpu):
             self._runtime.memcpyAsync(target, source, size, self._runtime.memcpyDefault, self._current_stream().ptr)
 
     def _pin(self, size: int) -> Any:
-        return self.cupy.cuda.PinnedMemoryPointer(self.cupy.cuda.PinnedMemory(size), 0)
+        with self.cupy.cuda.Device(self.index):
+            return self.cupy.cuda.PinnedMemoryPointer(self.cupy.cuda.PinnedMemory(size), 0)
 
     def _is_pinned(self, array: HostArray) -> bool:
         owner: Any = array

@@ -3,10 +3,12 @@
 import os
 import struct
 import threading
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Argument, Device
+from seqtool.runtime.buffers import BufferPool
 
 THREADS = 256  # in a block, as in kernels/cuda/block.cuh
 OPERATORS = '#include "cuda/operators.cuh"\n'
@@ -34,15 +36,38 @@ extern "C" __global__ void __launch_bounds__(THREADS, MinBlocks<Kernel>::VALUE) 
 """
 
 
+class Codecs(ABC):
+    """Compression on a GPU, by `snappy` or `zstd`. Addresses and sizes are int64 arrays, and each call waits."""
+
+    @abstractmethod
+    def decompress(
+        self, codec: str, sources: HostArray, sizes: HostArray, targets: HostArray, plain: HostArray
+    ) -> bool:
+        """Whether each stream gave its `plain` bytes. Corrupt streams are undefined behaviour."""
+
+    @abstractmethod
+    def compress(self, codec: str, sources: HostArray, sizes: HostArray) -> tuple[Array, HostArray, HostArray]:
+        """A buffer that holds the streams, and their addresses and sizes. No input is empty."""
+
+
 class Gpu(Device):
     def __init__(self) -> None:
         super().__init__()
+        self.pinned = BufferPool(0)  # host memory that is quick to copy
         self._launchers: dict[tuple[str, str], Launcher] = {}
         self._loading: dict[tuple[str, str], threading.Lock] = {}
 
     @abstractmethod
     def load(self, source: str) -> Launcher:
         """Compiles a source whose kernel is named `entry`."""
+
+    @property
+    def codecs(self) -> Codecs | None:
+        return None
+
+    def stream(self) -> int:
+        """The handle of the stream that this thread works on."""
+        return 0
 
     def launch(self, kernel: str, blocks: int, *arguments: Argument, source: str = OPERATORS) -> None:
         """Starts the struct that `kernel` spells and `source` defines, with `arguments` as its fields."""

@@ -18,6 +18,7 @@ class AlignmentWatch:
         # Groups of columns that have been aligned in every chunk so far.
         self._before = [names] if is_changed and len(names) > 1 else []
         self._after = list(self._before)
+        self.names = [name for group in self._before for name in group]
 
     def watch_input(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         return _refining(self._before, chunks) if self._before else chunks

@@ -1,6 +1,6 @@
 """Joins a plan's stages into one stream of chunks, and counts the rows between them."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 
 from seqtool.data.chunk import Chunk
 from seqtool.engine.segment import Segment
@@ -14,15 +14,27 @@ class Flow:
         self._groups = _groups(plan.stages)
         self._rows = [0] * (len(self._groups) + 1)  # into each group, and out of the last
 
-    def stream(self, chunks: Iterator[Chunk], to_host: bool = True) -> Generator[Chunk, None, None]:
-        """Without `to_host`, the last stage's results stay on the device."""
+    def stream(
+        self, chunks: Iterator[Chunk], to_host: bool = True, staying: Collection[str] = ()
+    ) -> Generator[Chunk, None, None]:
+        """Without `to_host`, the last stage's results stay on the device. With it, the `staying` values do."""
+        is_offloaded = self._run.resources.offload is not None
+        if is_offloaded and not (self._groups and isinstance(self._groups[0][0], ChunkStage)):
+            # The reader may have left values on the GPU, and stream stages work on the host.
+            chunks = Segment([], self._run, staying=() if self._groups else staying).stream(chunks)
         for index, group in enumerate(self._groups):
             chunks = self._numbered(chunks, index)
             if isinstance(group[0], StreamStage):
                 chunks = group[0].stream(chunks, self._run)
             else:
                 stages = [stage for stage in group if isinstance(stage, ChunkStage)]
-                chunks = Segment(stages, self._run, to_host or group is not self._groups[-1]).stream(chunks)
+                if group is self._groups[-1]:
+                    chunks = Segment(stages, self._run, to_host, staying if is_offloaded else ()).stream(chunks)
+                else:
+                    goes_on = is_offloaded and isinstance(self._groups[index + 1][0], ChunkStage)
+                    chunks = Segment(stages, self._run, staying=stages[-1].needed_after if goes_on else ()).stream(
+                        chunks
+                    )
         return self._numbered(chunks, len(self._groups))
 
     @property

@@ -9,11 +9,12 @@ from typing import Protocol
 from seqtool.data.chunk import Chunk
 from seqtool.data.from_arrow import as_column
 from seqtool.data.types import Schema
-from seqtool.devices import choose
+from seqtool.devices import choose, offload
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.engine.alignment import AlignmentWatch
 from seqtool.engine.flow import Flow
+from seqtool.engine.handover import copied_columns, intake_of
 from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.errors import DataError
 from seqtool.formats.inputs import Input, InputOptions, open_input
@@ -86,8 +87,11 @@ class Runner:
 
         plan = make_plan(verbs, source.schema, self.options)
         self.choose_device(source.size)
-        writing = self._sink(output, plan).description
-        return explain(plan, source.schema, source.description, writing, self.device().description)
+        device, intake = self.device(), intake_of(sink := self._sink(output, plan))
+        copied = copied_columns(plan, intake, AlignmentWatch(plan, source.schema).names)
+        read = source.copying(copied).ways(plan.reads, self.resources, plan.row_limit)
+        written = {**intake.ways, **{name: read[name] for name in copied if "copied" in read.get(name, "")}}
+        return explain(plan, source.schema, source.description, sink.description, device.description, (read, written))
 
     def run(self, verbs: Sequence[Verb], source: Input, output: Destination, shard: str = "") -> Report:
         began = time.perf_counter()
@@ -96,16 +100,19 @@ class Runner:
         self.choose_device(source.size)
         if plan.needs_survey:
             sink = self._sink(output, plan := self.surveyed(verbs, source, shard))
-        run = Run(self.device, self.resources, {}, shard)
+        run = Run(self.device, self._job_resources(), {}, shard)
         flow, alignment = Flow(plan, run), AlignmentWatch(plan, source.schema)
+        intake = intake_of(sink)
+        source = source.copying(copied_columns(plan, intake, alignment.names))
 
         def results() -> Generator[Chunk, None, None]:
-            yield from alignment.watch_output(flow.stream(alignment.watch_input(self._read(source, plan))))
+            chunks = alignment.watch_input(self._read(source, plan, run.resources))
+            yield from alignment.watch_output(flow.stream(chunks, staying=intake.on_device))
             # Here an error still keeps the output from appearing.
             self.device()
             self._check_dropped(dropped_shares(plan, run.tally))
 
-        size = sink.write(results(), self.resources)
+        size = sink.write(results(), run.resources)
         device, steps = self.device(), step_reports(plan, run.tally, flow.rows_after)
         counts = (flow.rows_in, flow.rows_out, size, steps, dropped_shares(plan, run.tally))
         warnings = plan.warnings + alignment.warnings()
@@ -122,12 +129,24 @@ class Runner:
         return plan
 
     def stream(self, plan: Plan, source: Input, shard: str = "", to_host: bool = True) -> Generator[Chunk, None, None]:
-        return Flow(plan, Run(self.device, self.resources, {}, shard)).stream(self._read(source, plan), to_host)
+        # With nothing to do there, a trip to the GPU and back would only cost time.
+        resources = self._job_resources() if plan.stages else self.resources
+        return Flow(plan, Run(self.device, resources, {}, shard)).stream(self._read(source, plan, resources), to_host)
 
-    def _read(self, source: Input, plan: Plan) -> Iterator[Chunk]:
+    def _job_resources(self) -> Resources:
+        if (started := self._gpu) is None:
+            return self.resources
+
+        def offload_for(resources: Resources) -> offload.Offload:
+            nbytes = offload.batch_bytes(resources.share, self.options.device_memory, resources.max_in_flight)
+            return offload.Offload(started, nbytes, self.options.trust_input)
+
+        return self.resources.beside_gpu(offload_for)
+
+    def _read(self, source: Input, plan: Plan, resources: Resources) -> Iterator[Chunk]:
         known = [rows for rows in (source.rows, plan.row_limit) if rows is not None]
         self._observer.begin_pass(min(known, default=None), plan.is_survey)
-        with contextlib.closing(source.chunks(plan.reads, self.resources, plan.row_limit)) as chunks:
+        with contextlib.closing(source.chunks(plan.reads, resources, plan.row_limit)) as chunks:
             for chunk in chunks:
                 self._observer.advance(chunk.rows, chunk.nbytes)
                 yield chunk

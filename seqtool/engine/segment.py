@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from seqtool.data.chunk import Chunk
@@ -24,7 +24,11 @@ class Outcome(NamedTuple):
 class Segment:
     """Only its last stage may change the rows, so a row has one number throughout."""
 
-    def __init__(self, stages: Sequence[ChunkStage], run: Run, to_host: bool = True) -> None:
+    def __init__(
+        self, stages: Sequence[ChunkStage], run: Run, to_host: bool = True, staying: Collection[str] = ()
+    ) -> None:
+        """The values of the `staying` columns are left where they are. Without stages it only fetches the others."""
+        self._staying = staying
         self._stages = stages
         self._run = run
         self._to_host = to_host
@@ -48,8 +52,9 @@ class Segment:
         resources = self._run.resources
         cells = {name: _cells(column) for name, column in chunk.columns.items() if name in self._reads}
         made = sum(stage.forecast(chunk.rows, cells) for stage in self._stages)
-        if chunk.rows > 1 and made > 2 * resources.chunk_bytes:
-            count = min(chunk.rows, -(-made // resources.chunk_bytes))
+        enough = resources.offload.batch_bytes if resources.offload and self._staying else resources.chunk_bytes
+        if chunk.rows > 1 and (size := max(made, chunk.nbytes if chunk.is_on_device else 0)) > 2 * enough:
+            count = min(chunk.rows, -(-size // enough))
             edges = (chunk.rows * piece // count for piece in range(count + 1))
             return (piece for start, stop in itertools.pairwise(edges) for piece in self._cut(chunk.slice(start, stop)))
         if chunk.rows == 1 and made + chunk.nbytes > resources.memory:
@@ -64,7 +69,7 @@ class Segment:
             with device.working():
                 for stage in self._stages:
                     stage.run(work)
-                return Outcome([(work.finish(self._stages[-1].needed_after, self._to_host), work.tally)])
+                return Outcome([(self._finished(work), work.tally)])
         except DataError as error:
             if work.failed_row is None:
                 raise
@@ -80,6 +85,16 @@ class Segment:
         first = self._process(chunk.slice(0, chunk.rows // 2))
         second = Outcome([], first.error) if first.error else self._process(chunk.slice(chunk.rows // 2, chunk.rows))
         return Outcome(first.results + second.results, second.error)
+
+    def _finished(self, work: Work) -> Chunk:
+        names = self._stages[-1].needed_after if self._stages else list(work.columns)
+        chunk, get = work.finish(names, to_host=False), work.device.get
+        fetched: dict[str, AnyColumn] = {}
+        for name, column in chunk.columns.items():
+            if isinstance(column, Column) and self._to_host:
+                stays = name in self._staying and column.offsets is not None
+                fetched[name] = column._replace(offsets=get(column.offsets)) if stays else column.map_buffers(get)
+        return chunk.with_columns(fetched)
 
 
 def _cells(column: AnyColumn) -> int:

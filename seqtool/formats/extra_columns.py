@@ -1,7 +1,8 @@
 """--with: columns from .npy files, set beside another input's."""
 
 import contextlib
-from collections.abc import Generator, Sequence
+import copy
+from collections.abc import Generator, Mapping, Sequence
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, Column
@@ -46,6 +47,14 @@ class WithColumns(Input):
                     done += part.rows
         if done != limit:
             self._check_rows(done, is_all=True)
+
+    def copying(self, forms: Mapping[str, object]) -> Input:
+        twin = copy.copy(self)
+        twin._base = self._base.copying(forms)
+        return twin
+
+    def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
+        return self._base.ways([name for name in names if name not in self._arrays], resources, limit)
 
     def _read(self, name: str, start: int, stop: int, resources: Resources) -> AnyColumn:
         array = self._arrays[name]

@@ -1,8 +1,9 @@
 """Files as an input. The pieces of all of them go through one parallel map, so small files overlap too."""
 
 import contextlib
-from collections.abc import Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import copy
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import pyarrow as pa
 
@@ -12,13 +13,13 @@ from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
-from seqtool.errors import DataError, UsageError, unknown_column
+from seqtool.errors import DataError, SeqtoolError, UsageError, unknown_column
 from seqtool.formats.detect import Opening, open_reader
 from seqtool.formats.inputs import Input, InputOptions
 from seqtool.formats.listing import data_files
 from seqtool.formats.merging import merged_schema
 from seqtool.formats.partitions import Partition, partition_of, partition_types, repeated
-from seqtool.formats.reader import Batch, Piece, Reader, Request
+from seqtool.formats.reader import Batch, Piece, Reader, Request, Sealed
 from seqtool.formats.source import STANDARD_INPUT, reading
 from seqtool.formats.splitting import split
 from seqtool.runtime.resources import Resources
@@ -52,6 +53,7 @@ class FileInput(Input):
                     plain_type(pa.struct(reader.schema))
             self._readers.append(reader)
         self.schema, self._faults = merged_schema(self._readers)
+        self._copied: Mapping[str, object] = {}
         self._stored = set(self.schema.types)
         self._partitions = [partition_of(file.relative) for file in files]
         for name, kind in partition_types(self._partitions).items():
@@ -73,13 +75,25 @@ class FileInput(Input):
             if name in self._faults:
                 raise self._faults[name]
 
-        def load(task: _Task) -> list[Chunk]:
-            with reading(str(task.origin.path)):
-                return [part for chunk in self._load(task, names) for part in split(chunk, resources.chunk_bytes)]
+        def load(tasks: list[_Task]) -> tuple[list[Chunk], SeqtoolError | None]:
+            if len(tasks) > 1 and (first := tasks[0].piece.together) is not None:
+                # Each piece then meets the fault by itself, which names the right file.
+                with contextlib.suppress(SeqtoolError), reading(""):
+                    first.prepare([task.piece.together for task in tasks])
+            chunks: list[Chunk] = []
+            try:
+                for task in tasks:
+                    with reading(str(task.origin.path)):
+                        for chunk in list(self._load(task, names)):
+                            chunks += [chunk] if chunk.is_on_device else split(chunk, resources.chunk_bytes)
+            except SeqtoolError as error:
+                return chunks, error
+            return chunks, None
 
-        loaded = resources.map(load, self._tasks(names, resources, limit), lambda task: task.piece.nbytes)
+        batches = _batched(self._tasks(names, resources, limit))
+        loaded = resources.map(load, batches, lambda tasks: sum(task.piece.nbytes for task in tasks))
         with contextlib.closing(loaded):
-            for chunks in loaded:
+            for chunks, error in loaded:
                 # Taken out one by one, so that each is freed once it has been used.
                 chunks.reverse()
                 while chunks:
@@ -87,19 +101,39 @@ class FileInput(Input):
                     step = resources.chunk_rows or chunk.rows
                     for start in range(0, chunk.rows, step):
                         yield chunk.slice(start, min(start + step, chunk.rows))
+                if error is not None:
+                    raise error
+
+    def copying(self, forms: Mapping[str, object]) -> Input:
+        twin = copy.copy(self)
+        twin._copied = forms
+        return twin
+
+    def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
+        found: dict[str, dict[str, None]] = {}
+        for reader in self._readers:
+            with reading(reader.name):
+                for name, way in reader.ways(self._request(reader, names, resources, limit)).items():
+                    found.setdefault(name, {})[way] = None
+        return {name: " or ".join(ways) for name, ways in found.items()}
 
     def close(self) -> None:
         """Lets go of pipes and their copies on disk."""
         self._readers = []
 
+    def _request(self, reader: Reader, names: Sequence[str], resources: Resources, limit: int | None) -> Request:
+        stored = set(reader.schema.names) - self._faults.keys()
+        return Request(
+            {name: self.schema.types[name] for name in names if name in stored}, resources, limit, self._copied
+        )
+
     def _tasks(self, names: Sequence[str], resources: Resources, limit: int | None) -> Iterator[_Task]:
         for reader, partition in zip(self._readers, self._partitions, strict=True):
             if limit == 0:
                 return
-            types = {name: self.schema.types[name] for name in names if name in reader.schema.names}
             first_row = 0
             with reading(reader.name):
-                for piece in reader.pieces(Request(types, resources, limit)):
+                for piece in reader.pieces(self._request(reader, names, resources, limit)):
                     wanted = piece.rows if limit is None else min(piece.rows, limit)
                     if wanted:
                         yield _Task(piece, Origin(reader.name, first_row), wanted, partition)
@@ -122,12 +156,35 @@ class FileInput(Input):
         found = batch.columns.get(name)
         if found is None:
             found = repeated(None if name in self._stored else task.partition.get(name), kind.arrow, batch.rows)
+        elif isinstance(found, Sealed):
+            # No stage looks at it, so none has to know of it.
+            return cast(AnyColumn, found)
         elif isinstance(found, Column):
             if found.type == kind:
                 return found
             found = as_arrow(found)
         with reading(str(task.origin.path), name):
             return arrow_column(found, kind)
+
+
+def _batched(tasks: Iterator[_Task]) -> Iterator[list[_Task]]:
+    batch: list[_Task] = []
+    size = 0
+    try:
+        for task in tasks:
+            own, first = task.piece.together, batch[0].piece.together if batch else None
+            if first and not (own and own.key == first.key and size + task.piece.nbytes <= first.most_bytes):
+                yield batch
+                batch, size = [], 0
+            batch, size = [*batch, task], size + task.piece.nbytes
+            if own is None:
+                yield batch
+                batch, size = [], 0
+    except SeqtoolError:
+        # The rows before a fault come before it.
+        yield from [batch] if batch else []
+        raise
+    yield from [batch] if batch else []
 
 
 def _row_cuts(options: InputOptions, files: int) -> "RowCuts | None":

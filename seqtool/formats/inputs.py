@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from seqtool.data.chunk import Chunk
@@ -29,8 +29,16 @@ class Input(ABC):
     ) -> Generator[Chunk, None, None]:
         """The named columns of the first `limit` rows, in order, in chunks of the size that `resources` asks for.
 
-        No chunk is empty.
+        No chunk is empty. Where `resources` has an offload, chunks may be larger, and have values on the GPU.
         """
+
+    def copying(self, forms: Mapping[str, object]) -> "Input":
+        """The same input, which leaves these columns sealed in files that store them in these forms."""
+        return self
+
+    def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
+        """How `chunks` would read each column, where a format has several ways."""
+        return {}
 
 
 @contextlib.contextmanager

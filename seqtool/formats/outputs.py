@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import itertools
 import os
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -13,7 +14,7 @@ from seqtool.errors import UsageError
 from seqtool.formats import FORMAT_NAMES
 from seqtool.formats.addresses import resolved
 from seqtool.formats.commit import Commit, is_written_through
-from seqtool.formats.writer import Target, Writer
+from seqtool.formats.writer import Intake, Target, Writer
 from seqtool.runtime.resources import Resources
 
 COLUMN = "{col}"
@@ -54,6 +55,13 @@ class Output:
         places = ", ".join("standard output" if target.path == "-" else target.path for target in targets)
         self.description = f"{writer.kind} to {places}"
 
+    @property
+    def intake(self) -> Intake:
+        each = [self._writer.intake(target) for target in self._targets]
+        copied = {name: form for intake in each for name, form in intake.copied.items()}
+        ways = {name: way for intake in each for name, way in intake.ways.items()}
+        return Intake([name for intake in each for name in intake.on_device], copied, ways)
+
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         """Writes and commits, and returns the bytes written. After any exception the old output is as it was."""
         with Commit() as commit:
@@ -66,10 +74,10 @@ class Output:
 
         def jobs() -> Iterator[tuple[Writer[Any], Callable[[], Any], int]]:
             try:
-                for chunk in filter(lambda chunk: chunk.rows, chunks):
+                for chunk in itertools.chain((chunk for chunk in chunks if chunk.rows), [None]):
                     for writer, target in zip(writers, self._targets, strict=True):
-                        part = chunk.only(list(target.schema.types))
-                        yield writer, writer.encode(part), part.nbytes
+                        for job in writer.jobs(chunk and chunk.only(list(target.schema.types))):
+                            yield writer, *job
             finally:
                 if isinstance(chunks, Generator):
                     chunks.close()

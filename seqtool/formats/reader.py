@@ -1,8 +1,8 @@
 """What each format's reader provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -12,10 +12,20 @@ from seqtool.errors import DataError
 from seqtool.runtime.resources import Resources
 
 
+class Sealed(ABC):
+    """A column as its file stores it, for a writer that copies it. On the way it is only ever cut."""
+
+    rows: int
+    nbytes: int
+
+    @abstractmethod
+    def slice(self, start: int, stop: int) -> "Sealed": ...
+
+
 class Batch(NamedTuple):
     """Rows as a reader finds them: sound Arrow arrays in any layout, or columns."""
 
-    columns: Mapping[str, pa.Array | Column]
+    columns: Mapping[str, pa.Array | Column | Sealed]
     rows: int
 
     @classmethod
@@ -27,18 +37,31 @@ class Batch(NamedTuple):
         return [self]
 
 
+class Together(ABC):
+    """Lets neighbouring pieces with equal keys, of any files, do the bulk of their loading at once."""
+
+    key: object
+    most_bytes: int
+
+    @abstractmethod
+    def prepare(self, members: Sequence[Any]) -> None:
+        """Called on the first member, before any of them is loaded."""
+
+
 class Piece(NamedTuple):
     """Consecutive rows that any thread may load, at the same time as other pieces."""
 
     rows: int
     nbytes: int  # roughly, once loaded
     load: Callable[[], list[Batch]]
+    together: Together | None = None
 
 
 class Request(NamedTuple):
     types: Mapping[str, ColumnType]  # the columns to read, with the types that they have across all files
     resources: Resources
     limit: int | None  # rows past this many are not wanted
+    copied: Mapping[str, object] = {}  # columns that may be left sealed, with the form that the output needs
 
 
 class Reader(ABC):
@@ -55,6 +78,10 @@ class Reader(ABC):
     def __init__(self, name: str, size: int | None) -> None:
         self.name = name
         self.size = size
+
+    def ways(self, request: Request) -> dict[str, str]:
+        """How each column would be read, where a format has several ways."""
+        return {}
 
     @abstractmethod
     def pieces(self, request: Request) -> Iterator[Piece]:

@@ -1,7 +1,7 @@
 """What each format's writer provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from seqtool.data.chunk import Chunk
@@ -22,6 +22,19 @@ class Target(NamedTuple):
     lengths_out: str | None = None
 
 
+class Intake(NamedTuple):
+    """What an output takes besides decoded columns on the host."""
+
+    on_device: Collection[str]  # columns whose values may stay on a GPU
+    copied: Mapping[str, object]  # for each column, the form in which it could be copied from the input
+    ways: Mapping[str, str]  # how each column is written, where a format has several ways
+
+
+class Job(NamedTuple, Generic[Encoded]):
+    run: Callable[[], Encoded]
+    nbytes: int
+
+
 class Writer(ABC, Generic[Encoded]):
     """Each chunk goes through `encode` in order, the job from that on any thread, and its result to `append` in order.
 
@@ -39,11 +52,20 @@ class Writer(ABC, Generic[Encoded]):
     def check(cls, target: Target) -> None:
         """Raises UsageError for what the schema shows to be impossible."""
 
+    @classmethod
+    def intake(cls, target: Target) -> Intake:
+        return Intake((), {}, {})
+
     @abstractmethod
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None: ...
 
     @abstractmethod
     def encode(self, chunk: Chunk) -> Callable[[], Encoded]: ...
+
+    def jobs(self, chunk: Chunk | None) -> Iterator[Job[Encoded]]:
+        """A writer that gathers or cuts chunks has any number of jobs for each. None follows the last chunk."""
+        if chunk is not None:
+            yield Job(self.encode(chunk), chunk.nbytes)
 
     def append(self, encoded: Encoded) -> None:
         """Jobs that write at known offsets leave nothing to do here."""

@@ -1,19 +1,26 @@
 """The threads and the memory that one run may use, and how they are shared out."""
 
 import contextlib
+import copy
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from seqtool.runtime import machine
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.parallel import Item, Result, ordered_map, serial_map
 
+if TYPE_CHECKING:
+    from seqtool.devices.offload import Offload
+
 # Large enough that Python's work for a chunk is small beside its copy.
 CHUNK_BYTES = 16 << 20
 # Reading, computing, writing and idle buffers each get one share of the memory budget.
 SHARES = 4
+# Threads that drive a GPU mostly sleep, so it takes this many to keep one busy, however few the cores are.
+GPU_THREADS = 12
 
 
 class Resources:
@@ -27,6 +34,22 @@ class Resources:
         self.buffers = BufferPool(min(self.share, 4 * self.max_in_flight * CHUNK_BYTES))
         self._executor = ThreadPoolExecutor(self.threads, "seqtool")
         self._thread = threading.local()
+        self.offload: Offload | None = None
+        self._gpu_threads = threads or max(self.threads, GPU_THREADS)
+        self._gpu_executor = ThreadPoolExecutor(self._gpu_threads, "seqtool")
+
+    def beside_gpu(self, offload: "Callable[[Resources], Offload]") -> "Resources":
+        """The same memory, for a job whose readers and writers may use a GPU."""
+        twin = copy.copy(self)
+        twin._executor, twin.max_in_flight = self._gpu_executor, self._gpu_threads + 2
+        twin.offload = offload(twin)
+        return twin
+
+    @property
+    def input_buffers(self) -> BufferPool:
+        """For what is read as it is. Once a GPU has started they are pinned, which saves a copy."""
+        gpu = self.offload.gpu() if self.offload is not None and self.offload.started.done() else None
+        return self.buffers if gpu is None else gpu.pinned
 
     def divide(self, jobs: int) -> None:
         """Makes room for that many jobs at once, each with maps of its own."""
@@ -55,4 +78,5 @@ class Resources:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         # After an interrupt nobody should wait for a long task to end.
-        self._executor.shutdown(wait=error is None or isinstance(error, Exception), cancel_futures=True)
+        for executor in (self._executor, self._gpu_executor):
+            executor.shutdown(wait=error is None or isinstance(error, Exception), cancel_futures=True)

@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as arrays
 
 from seqtool.data.from_arrow import as_column
 from seqtool.data.types import DTYPES
-from seqtool.formats.parquet.old_pyarrow import READS_NULL_FIXED_LISTS
+from seqtool.formats.parquet.with_pyarrow import READS_NULL_FIXED_LISTS
 
 from .strategies import numbers, seeded, tables
 from .tables import comparable, read, read_chunks, rows, write

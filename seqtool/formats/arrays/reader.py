@@ -56,7 +56,7 @@ class ArrayReader(Reader):
             reads = {}
             for name, array in arrays.items():
                 start, stop = (cell, cell + cells) if name in self._cut else (row, row + count)
-                reads[name] = array.defer(start, stop, request.resources.buffers)
+                reads[name] = array.defer(start, stop, request.resources.input_buffers)
             yield Piece(count, count * row_bytes + cells * cell_bytes, partial(self._load, reads, count, offsets))
             row, cell = row + count, cell + cells
 

@@ -1,30 +1,24 @@
-"""Reads Parquet with pyarrow: row groups side by side, small ones together, and a huge one bit by bit."""
+"""Reads Parquet: row groups side by side, small ones together, and a huge one bit by bit."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
-# `pyarrow.parquet` exports the same class, but also loads every remote file system: a fifth of a small job's time.
-from pyarrow._parquet import ParquetReader as Decoder
+from seqtool.data.column import Column
+from seqtool.formats.parquet.direct import Chunks, DirectReader
+from seqtool.formats.parquet.faults import LeftToPyarrow
+from seqtool.formats.parquet.footer import Footer
+from seqtool.formats.parquet.routing import route
+from seqtool.formats.parquet.stored import StoredColumn, StoredField, StoredGroup
+from seqtool.formats.parquet.with_pyarrow import ArrowReader, schema_of
+from seqtool.formats.reader import Batch, Piece, Reader, Request, Sealed, Together
+from seqtool.formats.source import Source, reading
 
-from seqtool.formats.parquet.old_pyarrow import footer_without_arrow_schema, needs_plain_lists
-from seqtool.formats.reader import Batch, Piece, Reader, Request
-from seqtool.formats.source import Source, cut_short
-
-READ_BUFFER_BYTES = 1 << 20
 # A larger row group is streamed even where memory would hold it, since nothing else starts until it is decoded.
 MAX_WHOLE_GROUP_BYTES = 512 << 20
-VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
-
-
-class _Groups(NamedTuple):
-    """Consecutive row groups."""
-
-    indices: list[int]
-    rows: int
-    nbytes: int
+# Pages that are read directly are decoded side by side, so such a group is streamed from this many chunks' bytes.
+MAX_WHOLE_DIRECT_CHUNKS = 4
 
 
 class ParquetReader(Reader):
@@ -33,80 +27,169 @@ class ParquetReader(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source.name, source.size)
         self._source = source
-        if source.size < 12 or source.read_at(source.size - 4, 4) != b"PAR1":
-            raise cut_short("the Parquet footer is missing")
-        with source.open() as file:
-            decoder = _decoder(file)
-            self.schema = decoder.schema_arrow
-            self.rows = sum(decoder.metadata.row_group(index).num_rows for index in range(decoder.num_row_groups))
+        footer = Footer.read(source)
+        self.schema = schema_of(footer)
+        self.rows = sum(footer.rows.tolist())
+
+    def ways(self, request: Request) -> dict[str, str]:
+        routing = route(Footer.read(self._source), self.schema, request)
+        return {
+            **dict.fromkeys(routing.direct, "read directly"),
+            **dict.fromkeys(routing.copied, "copied as its compressed bytes"),
+            **{name: f"read by pyarrow ({why})" for name, why in routing.others.items()},
+        }
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        resources, left = request.resources, request.limit
-        with self._source.open() as file:
-            decoder = _decoder(file)
-            footer = decoder.metadata
-            if needs_plain_lists([self.schema.field(name).type for name in request.types]):
-                footer = _decoder(footer_without_arrow_schema(self._source)).metadata
-            leaves = [index for index, path in enumerate(decoder.column_paths) if path[0] in request.types]
-            for groups in _gathered(decoder, leaves, resources.chunk_bytes, left):
-                batches = self._decode(footer, groups, leaves, resources.chunk_bytes, left or groups.rows)
-                if left is not None:
-                    left -= groups.rows
-                if not leaves:
-                    yield Piece(groups.rows, 0, Batch({}, groups.rows).ready)
-                elif (left or 0) < 0 or groups.nbytes > min(resources.share // 2, MAX_WHOLE_GROUP_BYTES):
-                    for batch in batches:
-                        yield Piece(batch.rows, sum(part.nbytes for part in batch.columns.values()), batch.ready)
-                else:
-                    yield Piece(groups.rows, groups.nbytes, partial(list, batches))
-
-    def _decode(
-        self, footer: "pa.FileMetaData", groups: _Groups, leaves: list[int], nbytes: int, max_rows: int
-    ) -> Iterator[Batch]:
-        """Batches of about `nbytes`."""
-        rows = min(max_rows, groups.rows // -(-groups.nbytes // nbytes) + 1)
-        found = 0
-        with self._source.open() as file:
-            decoder = _decoder(file, footer)
-            for batch in decoder.iter_batches(rows, groups.indices, leaves, use_threads=False):
-                found += batch.num_rows
-                # In a file sorted by length the rows here may be far above the mean.
-                decoder.set_batch_size(min(rows, batch.num_rows * nbytes // max(1, batch.nbytes) + 1))
-                yield Batch.of_arrow(batch)
-        if found != groups.rows:
-            raise pa.ArrowInvalid(f"{groups.rows} rows are declared from row group {groups.indices[0]}, {found} stored")
+        file, left = _File(self._source, self.schema, request), request.limit
+        for groups in _gathered(file, left):
+            if left is not None and left < groups.rows and request.types:
+                # pyarrow stops at the page that has the last row wanted, so damage beyond that raises nothing.
+                yield from _pieces_of(file.by_pyarrow(groups, list(request.types), left))
+            elif groups.nbytes > file.most_whole_bytes and request.types:
+                yield from _pieces_of(file.stream(groups))
+            else:
+                load = _Load(file, groups)
+                yield Piece(groups.rows, groups.nbytes, load, load if file.is_offloaded else None)
+            left = None if left is None else left - groups.rows
 
 
-def _decoder(file: pa.NativeFile, footer: "pa.FileMetaData | None" = None) -> Decoder:
-    decoder = Decoder()
-    decoder.open(
-        file, metadata=footer, buffer_size=READ_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
-    )
-    return decoder
+class _Groups(NamedTuple):
+    """Consecutive row groups."""
+
+    numbers: list[int]
+    rows: int
+    nbytes: int
 
 
-def _gathered(decoder: Decoder, leaves: list[int], nbytes: int, limit: int | None) -> Iterator[_Groups]:
-    """The row groups that hold the first `limit` rows, joined while they stay within `nbytes`."""
-    run, seen = _Groups([], 0, 0), 0
-    for index in range(decoder.num_row_groups):
-        group = decoder.metadata.row_group(index)
+class _File:
+    """One pass over one file."""
+
+    def __init__(self, source: Source, schema: pa.Schema, request: Request) -> None:
+        resources, offload = request.resources, request.resources.offload
+        self.source = source
+        self.footer = footer = Footer.read(source)
+        self.routing = routing = route(footer, schema, request)
+        self.direct = {name: DirectReader(lists, resources) for name, lists in routing.direct.items()}
+        self._arrow = ArrowReader(source, footer, [schema.field(name).type for name in request.types])
+        self._copied = [
+            StoredField(name, request.types[name], source, footer, routing.leaves[name], self._arrow)
+            for name in routing.copied
+        ]
+        self.is_offloaded = offload is not None and bool(self.direct)
+        self.piece_bytes = offload.batch_bytes if offload is not None and self.direct else resources.chunk_bytes
+        by_pages = MAX_WHOLE_GROUP_BYTES if routing.others else MAX_WHOLE_DIRECT_CHUNKS * self.piece_bytes
+        self.most_whole_bytes = min(resources.share // 2, by_pages)
+
+    def chunks(self, name: str, groups: _Groups) -> Chunks:
+        leaf = self.routing.leaves[name][0].number
+        return Chunks(self.source, self.footer.chunks[:, leaf][groups.numbers], self.footer.rows[groups.numbers])
+
+    def load(self, groups: _Groups, ready: dict[str, Column]) -> list[Batch]:
+        """`ready` has the direct columns that were decoded already."""
+        columns, others = dict(ready), list(self.routing.others)
+        for name in (name for name in self.direct if name not in ready):
+            try:
+                with reading(self.source.name, name):
+                    columns[name] = self.direct[name].read([self.chunks(name, groups)])
+            except LeftToPyarrow:
+                others.append(name)
+        whole = [Batch({**columns, **self._stored(groups)}, groups.rows)]
+        return list(_aligned([whole, self.by_pyarrow(groups, others)])) if others else whole
+
+    def stream(self, groups: _Groups) -> Iterator[Batch]:
+        streams = [self._by_pages(name, groups) for name in self.direct]
+        streams += [self.by_pyarrow(groups, list(self.routing.others))] if self.routing.others else []
+        return _aligned([*streams, [Batch(self._stored(groups), groups.rows)]])
+
+    def by_pyarrow(self, groups: _Groups, names: list[str], most_rows: int | None = None) -> Iterator[Batch]:
+        leaves = sorted(leaf.number for name in names for leaf in self.routing.leaves[name])
+        rows = min(most_rows or groups.rows, groups.rows // -(-groups.nbytes // self.piece_bytes) + 1)
+        return map(Batch.of_arrow, self._arrow.batches(groups.numbers, leaves, rows, self.piece_bytes))
+
+    def _by_pages(self, name: str, groups: _Groups) -> Iterator[Batch]:
+        done = 0
+        try:
+            with reading(self.source.name, name):
+                for column in self.direct[name].stream(self.chunks(name, groups), len(self.direct)):
+                    done += column.rows
+                    yield Batch({name: column}, column.rows)
+        except LeftToPyarrow:
+            for batch in self.by_pyarrow(groups, [name]):
+                if done < batch.rows:
+                    yield _sliced(batch, done, batch.rows)
+                done = max(0, done - batch.rows)
+
+    def _stored(self, groups: _Groups) -> dict[str, StoredColumn]:
+        return {
+            field.name: StoredColumn([StoredGroup(field, number) for number in groups.numbers], 0, groups.rows)
+            for field in self._copied
+        }
+
+
+class _Load(Together):
+    """A piece of whole row groups. A GPU decodes several at once, even of different files."""
+
+    def __init__(self, file: _File, groups: _Groups) -> None:
+        self._file = file
+        self._groups = groups
+        self._ready: dict[str, Column] = {}
+        self.key = list(file.routing.direct.items())
+        self.most_bytes = file.piece_bytes
+
+    def __call__(self) -> list[Batch]:
+        ready, self._ready = self._ready, {}
+        return self._file.load(self._groups, ready)
+
+    def prepare(self, members: Sequence["_Load"]) -> None:
+        for name, reader in self._file.direct.items():
+            try:
+                column = reader.read([member._file.chunks(name, member._groups) for member in members])
+            except LeftToPyarrow:
+                continue
+            start = 0
+            for member in members:
+                member._ready[name] = column.slice(start, start := start + member._groups.rows)
+
+
+def _gathered(file: _File, limit: int | None) -> Iterator[_Groups]:
+    """The row groups that hold the first `limit` rows, joined while they stay within a piece's bytes."""
+    run, seen, routing = _Groups([], 0, 0), 0, file.routing
+    facts = (routing.groups.tolist(), file.footer.rows[routing.groups].tolist(), routing.sizes.tolist())
+    for number, rows, size in zip(*facts, strict=True):
         if limit is not None and seen >= limit:
             break
-        if group.num_rows <= 0:
-            continue
-        # `group.column` aborts the process where the metadata is damaged. Asking for no rows raises an error instead.
-        if leaves:
-            next(decoder.iter_batches(0, [index], leaves, use_threads=False), None)
-        size = 8 * group.num_rows + sum(_decoded_bytes(group.column(leaf)) for leaf in leaves)
-        if run.indices and run.nbytes + size > nbytes:
+        is_cut = limit is not None and seen + rows > limit
+        if run.numbers and (run.nbytes + size > min(file.piece_bytes, file.most_whole_bytes) or is_cut):
             yield run
             run = _Groups([], 0, 0)
-        run.indices.append(index)
-        run, seen = _Groups(run.indices, run.rows + group.num_rows, run.nbytes + size), seen + group.num_rows
-    if run.indices:
+        run.numbers.append(number)
+        run, seen = _Groups(run.numbers, run.rows + rows, run.nbytes + size), seen + rows
+    if run.numbers:
         yield run
 
 
-def _decoded_bytes(column: "pa.ColumnChunkMetaData") -> int:
-    """An estimate, which is low for long strings that repeat."""
-    return int(max(column.total_uncompressed_size, column.num_values * VALUE_BYTES.get(column.physical_type, 8)))
+def _pieces_of(batches: Iterator[Batch]) -> Iterator[Piece]:
+    return (Piece(batch.rows, sum(part.nbytes for part in batch.columns.values()), batch.ready) for batch in batches)
+
+
+def _aligned(streams: Sequence[Iterable[Batch]]) -> Iterator[Batch]:
+    """The same rows' columns from several streams, cut wherever one of them is."""
+    sources = [iter(stream) for stream in streams]
+    heads = [next(source, None) for source in sources]
+    while len(batches := [head for head in heads if head is not None]) == len(sources):
+        rows = min(batch.rows for batch in batches)
+        yield Batch({name: it for batch in batches for name, it in _sliced(batch, 0, rows).columns.items()}, rows)
+        heads = [
+            _sliced(batch, rows, batch.rows) if rows < batch.rows else next(source, None)
+            for batch, source in zip(batches, sources, strict=True)
+        ]
+
+
+def _sliced(batch: Batch, start: int, stop: int) -> Batch:
+    if (start, stop) == (0, batch.rows):
+        return batch
+    columns = {
+        name: it.slice(start, stop) if isinstance(it, Column | Sealed) else it[start:stop]
+        for name, it in batch.columns.items()
+    }
+    return Batch(columns, stop - start)

@@ -1,31 +1,44 @@
-"""Writes Parquet with pyarrow, in row groups whose size does not depend on the chunks'."""
+"""Writes Parquet: row groups are encoded side by side, and their column chunks placed in order."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.to_arrow import arrow_schema, record_batch
+from seqtool.data.from_arrow import as_column
+from seqtool.data.to_arrow import arrow_schema, as_arrow
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import Cpu
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.commit import Commit
-from seqtool.formats.splitting import split
-from seqtool.formats.writer import Target, Writer
+from seqtool.formats.parquet import metadata, tables
+from seqtool.formats.parquet.encode import encode_groups
+from seqtool.formats.parquet.faults import LeftToPyarrow
+from seqtool.formats.parquet.footer import MAGIC, Footer, chunk_starts, framed
+from seqtool.formats.parquet.grouping import Grouper, RowGroup
+from seqtool.formats.parquet.metadata import ColumnChunk
+from seqtool.formats.parquet.nesting import NumberLists, is_direct
+from seqtool.formats.parquet.stored import Copyable, StoredColumn
+from seqtool.formats.parquet.with_pyarrow import encoded
+from seqtool.formats.writer import Intake, Job, Target, Writer
 from seqtool.runtime.resources import Resources
 
 # Small enough that a reader has groups for all its threads, and large enough for a dictionary to pay.
 ROW_GROUP_BYTES = 32 << 20
-# Chunks join a row group in parts of this fraction of it, which is how near it comes to its size.
-PARTS_IN_GROUP = 8
-# A batch costs kilobytes beside its data, so a run of this many small ones is joined while it waits.
-JOINED_BATCHES = 256
-SMALL_BATCH_BYTES = 64 << 10
+DEFAULT_COMPRESSION = "snappy"
+# Each row group of a batch takes half a MiB on the GPU, however small it is.
+MOST_BATCH_GROUPS = 64
+
+# Each row group's rows, and its chunks in the order of the leaves.
+Encoded = list[tuple[int, list[ColumnChunk]]]
 
 
-class ParquetWriter(Writer[list[pa.RecordBatch]]):
+class ParquetWriter(Writer[Encoded]):
     kind = "Parquet"
-    compressions = ("snappy", "zstd", "lz4", "gzip", "none")
+    compressions = tuple(tables.CODECS)
     has_row_groups = True
 
     @classmethod
@@ -37,50 +50,147 @@ class ParquetWriter(Writer[list[pa.RecordBatch]]):
                 hint = "Write .arrow, or leave the column out with --drop."
                 raise UsageError(f"Parquet cannot hold the type {kind}", hint=hint, path=target.path, column=name)
 
+    @classmethod
+    def intake(cls, target: Target) -> Intake:
+        types = target.schema.types
+        direct = [name for name, kind in types.items() if is_direct(kind)]
+        ways = {name: "written directly" if name in direct else "written by pyarrow" for name in types}
+        if target.row_group_size is not None:
+            return Intake(direct, {}, ways)
+        codec = tables.CODECS[target.compression or DEFAULT_COMPRESSION]
+        columns = zip(types, _template(arrow_schema(target.schema)).columns, strict=True)
+        return Intake(direct, {name: Copyable(codec, [leaf.form for leaf in own]) for name, own in columns}, ways)
+
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._schema = arrow_schema(target.schema)
-        self._group_bytes = target.row_group_size or max(1, min(ROW_GROUP_BYTES, resources.share // 2))
-        self._encoder = _encoder(commit.create(target.path), self._schema, target.compression or "snappy")
-        self._pending: list[pa.RecordBatch] = []
-        self._pending_bytes = 0
-        self._small_run = 0
+        self._template = _template(self._schema)
+        self._columns = dict(zip(self._schema.names, self._template.columns, strict=True))
+        self._leaves = [leaf for own in self._template.columns for leaf in own]
+        self._direct = {
+            name: lists
+            for name, kind in target.schema.types.items()
+            if is_direct(kind) and (lists := NumberLists.of(kind, self._columns[name][0].form))
+        }
+        self._compression = target.compression or DEFAULT_COMPRESSION
+        self._cpu = Cpu(resources.buffers)
+        self._offload = resources.offload if self._direct else None
+        group_bytes = target.row_group_size or max(1, min(ROW_GROUP_BYTES, resources.share // 2))
+        self._grouper = Grouper(group_bytes, resources.share // 2, is_exact=target.row_group_size is not None)
+        self._batch: list[RowGroup] = []
+        self._described: list[bytes] = []
+        self._rows = 0
+        self._file = commit.create(target.path)
+        self._position = 0
 
-    def encode(self, chunk: Chunk) -> Callable[[], list[pa.RecordBatch]]:
-        part_bytes = max(1, self._group_bytes // PARTS_IN_GROUP)
-        return lambda: [record_batch(part, self._schema) for part in split(chunk, part_bytes)]
+    def jobs(self, chunk: Chunk | None) -> Iterator[Job[Encoded]]:
+        # A GPU takes many row groups at once.
+        enough = 0 if self._offload is None else self._offload.batch_bytes * 3 // 4
+        for group in self._grouper.close() if chunk is None else self._grouper.add(chunk):
+            self._batch.append(group)
+            if _nbytes(self._batch) >= enough or len(self._batch) >= MOST_BATCH_GROUPS:
+                yield self._take_batch()
+        if chunk is None and self._batch:
+            yield self._take_batch()
 
-    def append(self, encoded: list[pa.RecordBatch]) -> None:
-        for batch in encoded:
-            if self._pending_bytes + (size := batch.nbytes) > self._group_bytes:
-                self._write_group()
-            self._pending.append(batch)
-            self._pending_bytes += size
-            self._small_run = self._small_run + 1 if size < SMALL_BATCH_BYTES else 0
-            if self._small_run == JOINED_BATCHES:
-                self._pending[-JOINED_BATCHES:] = [pa.concat_batches(self._pending[-JOINED_BATCHES:])]
-                self._small_run = 0
+    def encode(self, chunk: Chunk) -> Callable[[], Encoded]:
+        return partial(self._encode, [RowGroup([chunk], chunk.rows, chunk.nbytes)])
+
+    def append(self, encoded: Encoded) -> None:
+        for rows, chunks in encoded:
+            self._described.append(metadata.row_group(self._leaves, chunks, rows, self._position or len(MAGIC)))
+            self._rows += rows
+            for chunk in chunks:
+                self._write(chunk.data)
 
     def finish(self) -> None:
-        self._write_group()
-        self._encoder.close()
+        self._write(framed(metadata.file_footer(self._template, self._described, self._rows)))
 
-    def _write_group(self) -> None:
-        if self._pending:
-            table = pa.Table.from_batches(self._pending)
-            self._pending, self._pending_bytes, self._small_run = [], 0, 0
+    def _write(self, data: Any) -> None:
+        if not self._position:
+            self._position = self._file.write(MAGIC)
+        self._position += self._file.write(data)
+
+    def _take_batch(self) -> Job[Encoded]:
+        batch, self._batch = self._batch, []
+        return Job(partial(self._encode, batch), _nbytes(batch))
+
+    def _encode(self, batch: list[RowGroup]) -> Encoded:
+        done = [self._copied(group) for group in batch]
+        for name in self._direct:
+            if left := [index for index, chunks in enumerate(done) if name not in chunks]:
+                encoded = self._directly(name, [_parts(batch[index], name) for index in left])
+                for index, chunk in zip(left, encoded, strict=True):
+                    done[index][name] = [chunk]
+        for group, chunks in zip(batch, done, strict=True):
+            chunks |= self._by_pyarrow(group, [name for name in self._columns if name not in chunks])
+        return [
+            (group.rows, [chunk for name in self._columns for chunk in chunks[name]])
+            for group, chunks in zip(batch, done, strict=True)
+        ]
+
+    def _copied(self, group: RowGroup) -> dict[str, list[ColumnChunk]]:
+        copies = {}
+        columns: dict[str, object] = dict(group.parts[0].columns)
+        for name, column in columns.items():
+            if isinstance(column, StoredColumn) and column.groups[0].rows == group.rows:
+                with contextlib.suppress(LeftToPyarrow):
+                    copies[name] = column.groups[0].copy(self._cpu.empty)
+        return copies
+
+    def _directly(self, name: str, given: list[list[Any]]) -> list[ColumnChunk]:
+        groups, offload = [[as_column(part) for part in parts] for parts in given], self._offload
+
+        def encode_on(device: Device) -> list[ColumnChunk]:
             try:
-                self._encoder.write_table(table, row_group_size=len(table))
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-                raise DataError(f"Parquet cannot hold a value: {error}", hint="Write .arrow instead.") from None
+                return encode_groups(device, self._cpu, self._direct[name], self._compression, groups)
+            except DataError as error:
+                error.column = name
+                raise
+
+        if offload is not None and (gpu := offload.gpu()) is not None:
+            if offload.is_worth(sum(part.nbytes for parts in groups for part in parts)):
+                with contextlib.suppress(MemoryError), gpu.working():
+                    return encode_on(gpu)
+            if any(part.is_on_device for parts in groups for part in parts):
+                with gpu.working():
+                    groups = [[part.map_buffers(gpu.get) for part in parts] for parts in groups]
+        return encode_on(self._cpu)
+
+    def _by_pyarrow(self, group: RowGroup, names: list[str]) -> dict[str, list[ColumnChunk]]:
+        """pyarrow writes a file of its own in memory, from which the chunks are taken."""
+        if not names:
+            return {}
+        schema = pa.schema([self._schema.field(name) for name in names])
+        parts = zip(*([as_arrow(part) for part in _parts(group, name)] for name in names), strict=True)
+        table = pa.Table.from_batches([pa.RecordBatch.from_arrays(list(arrays), schema=schema) for arrays in parts])
+        try:
+            file = encoded(schema, self._compression, table)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise DataError(f"Parquet cannot hold a value: {error}", hint="Write .arrow instead.") from None
+        footer = Footer.of_file(file)
+        (facts,) = footer.chunks
+        extents = enumerate(zip(chunk_starts(facts).tolist(), facts["stored"].tolist(), strict=True))
+        chunks = (ColumnChunk.stored_in(footer, 0, leaf, file[start : start + size]) for leaf, (start, size) in extents)
+        return {name: [next(chunks) for _ in self._columns[name]] for name in names}
 
 
-def _encoder(sink: Any, schema: pa.Schema, compression: str) -> pq.ParquetWriter:
-    return pq.ParquetWriter(sink, schema, compression=compression, write_page_checksum=True)
+def _parts(group: RowGroup, name: str) -> list[Any]:
+    columns: list[object] = [part.columns[name] for part in group.parts]
+    return [column.decoded() if isinstance(column, StoredColumn) else column for column in columns]
+
+
+def _nbytes(groups: Iterable[RowGroup]) -> int:
+    return sum(group.nbytes for group in groups)
+
+
+def _template(schema: pa.Schema) -> Footer:
+    """pyarrow decides how each type is stored, so that it reads back as the same."""
+    return Footer.of_file(encoded(schema, "none"))
 
 
 def _is_storable(kind: pa.DataType) -> bool:
     try:
-        _encoder(pa.MockOutputStream(), pa.schema([("column", kind)]), "none").close()
+        _template(pa.schema([("column", kind)]))
     except (pa.ArrowException, OSError):
         return False
     return True

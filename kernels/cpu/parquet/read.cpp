@@ -1,0 +1,37 @@
+#include "common/parquet/snappy.h"
+#include "common/parquet/values.h"
+#include "cpu/parquet/footer.h"
+#include "cpu/parquet/read_levels.h"
+#include "cpu/parquet/unpack.h"
+#include "cpu/registry.h"
+
+namespace seq {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Parquet's numbers are copied as they are");
+
+struct CopyRanges {
+  const Range* ranges;
+  i64 count;
+
+  void run() const {
+    for (i64 at = 0; at < count; ++at) std::copy_n(ranges[at].source, ranges[at].size, ranges[at].target);
+  }
+};
+
+SEQ_KERNEL(ParseFooter)
+SEQ_KERNEL(ScanPages)
+SEQ_KERNEL(ReadLevels)
+SEQ_KERNEL(CopyRanges)
+SEQ_KERNEL(ForEach<SplitLevels>)
+SEQ_KERNEL(ForEach<CheckSnappy>)
+SEQ_KERNEL(UnpackValues<u32, u8>)
+SEQ_KERNEL(UnpackValues<u32, u16>)
+SEQ_KERNEL(UnpackValues<u16, u16>)
+SEQ_KERNEL(UnpackValues<u32, u32>)
+SEQ_KERNEL(UnpackValues<u64, u64>)
+SEQ_KERNEL(ForEach<SpreadValues<u8>>)
+SEQ_KERNEL(ForEach<SpreadValues<u16>>)
+SEQ_KERNEL(ForEach<SpreadValues<u32>>)
+SEQ_KERNEL(ForEach<SpreadValues<u64>>)
+
+}  // namespace seq

@@ -1,0 +1,86 @@
+// From decompressed pages, whose levels have been read, to a column's values.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "common/parquet/runs.h"
+
+namespace seq {
+
+// A narrow integer is stored in 32 bits, and T keeps the low ones.
+template <class Stored, class T> struct UnpackValues {
+  const Page* pages;
+  i64 page_count;
+  T* out;
+  Fault* fault;
+
+  void run() const {
+    for (i64 index = 0; index < page_count; ++index) {
+      const Page& page = pages[index];
+      if (page.values == 0) continue;
+      if (page.encoding == PLAIN) copy(page.data.at, page.values, out + page.first_value);
+      else if (!look_up(page, out + page.first_value)) return fault->report(index);
+    }
+  }
+
+ private:
+  // Wider indices are rare, since writers keep a dictionary within about 1 MiB.
+  static constexpr int TUNED_BITS = 20;
+  using Unpacker = bool (*)(const u8*, i64, Bytes, T*);
+
+  static T stored_at(const u8* values, i64 index) { return T(load_bytes<Stored>(values + index * sizeof(Stored))); }
+
+  static void copy(const u8* values, i64 count, T* out) {
+    if constexpr (sizeof(T) == sizeof(Stored)) std::memcpy(out, values, count * sizeof(T));
+    else for (i64 at = 0; at < count; ++at) out[at] = stored_at(values, at);
+  }
+
+  // Groups of eight indices. It reads up to 4 bytes past the last.
+  template <int BITS> static bool unpack_groups(const u8* packed, i64 groups, Bytes dictionary, T* out) {
+    for (; groups; --groups, packed += BITS, out += 8) {
+#pragma GCC unroll 8
+      for (int at = 0; at < 8; ++at) {
+        u32 index = load_bytes<u32>(packed + at * BITS / 8) >> at * BITS % 8 & ((1u << BITS) - 1);
+        if (__builtin_expect(index >= dictionary.size, 0)) return false;
+        out[at] = stored_at(dictionary.at, index);
+      }
+    }
+    return true;
+  }
+
+  template <int... BITS> static constexpr auto unpackers(std::integer_sequence<int, BITS...>) {
+    return std::array<Unpacker, sizeof...(BITS)>{unpack_groups<BITS>...};
+  }
+
+  static bool look_up(const Page& page, T* out) {
+    static constexpr auto UNPACKERS = unpackers(std::make_integer_sequence<int, TUNED_BITS + 1>());
+    Runs runs;
+    Run run;
+    if (!open_indices(page.data, runs)) return false;
+    for (i64 left = page.values; left; left -= run.count, out += run.count) {
+      if (!runs.next(left, run)) return false;
+      if (!run.packed) {
+        if (run.value >= page.dictionary.size) return false;
+        std::fill_n(out, run.count, stored_at(page.dictionary.at, run.value));
+        continue;
+      }
+      i64 groups = 0;
+      if (runs.bits <= TUNED_BITS) {
+        groups = run.count / 8;
+        while (groups && groups * runs.bits + 4 > runs.end - run.packed) groups = runs.bits ? groups - 1 : 0;
+        if (!UNPACKERS[runs.bits](run.packed, groups, page.dictionary, out)) return false;
+      }
+      for (i64 at = groups * 8; at < run.count; ++at) {
+        u32 index = packed_value(run.packed, runs.bits, at);
+        if (index >= page.dictionary.size) return false;
+        out[at] = stored_at(page.dictionary.at, index);
+      }
+    }
+    return true;
+  }
+};
+
+}  // namespace seq

@@ -1,0 +1,113 @@
+// A column's values on their way into pages: their bounds, which of them occur, and their packed form.
+#include <type_traits>
+
+#include "common/parquet/values.h"
+#include "cpu/registry.h"
+
+namespace seq {
+
+template <class T, Order ORDER> struct SurveyValues {
+  const Span* spans;
+  i64 span_count;
+
+  void run() const {
+    // The second loop finds its values in the first-level cache.
+    constexpr i64 STEP = 4096;
+    for (const Span* span = spans; span < spans + span_count; ++span) {
+      for (i64 at = 0; at < span->count; at += STEP) {
+        survey(static_cast<const T*>(span->values) + at, lesser(STEP, span->count - at), *span->bounds, span->presence);
+      }
+    }
+  }
+
+ private:
+  static void survey(const T* __restrict values, i64 count, Bounds& bounds, u8* __restrict presence) {
+    // Signed, because that is the comparison that every x86-64 has for vectors.
+    using Signed = std::make_signed_t<T>;
+    constexpr T SIGN = Keys<T, ORDER>::SIGN;
+    constexpr Signed LOWEST = Signed(SIGN), HIGHEST = Signed(T(~SIGN));
+    Signed least = HIGHEST, greatest = LOWEST;
+    for (i64 at = 0; at < count; ++at) {
+      Signed key = Keys<T, ORDER>::of(values[at]) ^ SIGN, nan = -Signed(Keys<T, ORDER>::is_nan(values[at]));
+      least = lesser<Signed>(least, (key & ~nan) | (HIGHEST & nan));
+      greatest = greater<Signed>(greatest, (key & ~nan) | (LOWEST & nan));
+    }
+    if (least > greatest) return;
+    bounds.inverted_least = greater(bounds.inverted_least, ~u64(T(least ^ SIGN)));
+    bounds.greatest = greater<u64>(bounds.greatest, T(greatest ^ SIGN));
+    if (ORDER == FLOATING || bounds.greatest - ~bounds.inverted_least >= PRESENCE_SLOTS) return;
+#pragma GCC unroll 4
+    for (i64 at = 0; at < count; ++at) presence[Keys<T, ORDER>::of(values[at]) % PRESENCE_SLOTS] = 1;
+  }
+};
+
+// Here a block is always a whole page.
+template <class T, class Stored> struct PackValues {
+  const Block* blocks;
+  i64 block_count;
+
+  void run() const {
+    for (const Block* page = blocks; page < blocks + block_count; ++page) {
+      if (page->bits) pack_indices(*page);
+      else pack_plain(static_cast<const T*>(page->values), page->count, page->out);
+    }
+  }
+
+ private:
+  static void pack_plain(const T* __restrict values, i64 count, u8* __restrict out) {
+    for (i64 at = 0; at < count; ++at) {
+      Stored value = values[at];
+      std::memcpy(out + at * sizeof value, &value, sizeof value);
+    }
+  }
+
+  static void pack_indices(const Block page) {
+    i64 header = 0;
+    for (int byte; (byte = index_header_byte(page, header)) >= 0;) page.out[header++] = byte;
+    u8* out = page.out + header;
+    i64 done = page.bits == 1 ? pack_groups<1>(page, out) : page.bits == 2 ? pack_groups<2>(page, out)
+               : page.bits == 4 ? pack_groups<4>(page, out) : page.bits == 8 ? pack_groups<8>(page, out)
+               : page.bits == 16 ? pack_groups<16>(page, out) : pack_groups<24>(page, out);
+    for (i64 at = done; at < page.size - header; ++at) out[at] = index_byte<T>(page, at);
+  }
+
+  // The whole groups of eight. Returns their bytes.
+  template <int BITS> static i64 pack_groups(const Block page, u8* __restrict out) {
+    const T* values = static_cast<const T*>(page.values);
+    for (i64 group = 0; group < page.count / 8; ++group, values += 8, out += BITS) {
+      u32 word = 0;
+#pragma GCC unroll 8
+      for (int at = 0; at < 8; ++at) {
+        u32 index = page.indices[u64(values[at]) - page.least];
+        if constexpr (BITS >= 8) std::memcpy(out + at * BITS / 8, &index, BITS / 8);
+        else word |= index << at * BITS;
+      }
+      if constexpr (BITS < 8) std::memcpy(out, &word, BITS);
+    }
+    return page.count / 8 * BITS;
+  }
+};
+
+SEQ_KERNEL(SurveyValues<u8, UNSIGNED>)
+SEQ_KERNEL(SurveyValues<u16, UNSIGNED>)
+SEQ_KERNEL(SurveyValues<u32, UNSIGNED>)
+SEQ_KERNEL(SurveyValues<u64, UNSIGNED>)
+SEQ_KERNEL(SurveyValues<u8, SIGNED>)
+SEQ_KERNEL(SurveyValues<u16, SIGNED>)
+SEQ_KERNEL(SurveyValues<u32, SIGNED>)
+SEQ_KERNEL(SurveyValues<u64, SIGNED>)
+SEQ_KERNEL(SurveyValues<u16, FLOATING>)
+SEQ_KERNEL(SurveyValues<u32, FLOATING>)
+SEQ_KERNEL(SurveyValues<u64, FLOATING>)
+// A float is packed as its bits.
+SEQ_KERNEL(PackValues<i8, u32>)
+SEQ_KERNEL(PackValues<u8, u32>)
+SEQ_KERNEL(PackValues<i16, u32>)
+SEQ_KERNEL(PackValues<u16, u32>)
+SEQ_KERNEL(PackValues<i32, u32>)
+SEQ_KERNEL(PackValues<u32, u32>)
+SEQ_KERNEL(PackValues<i64, u64>)
+SEQ_KERNEL(PackValues<u64, u64>)
+SEQ_KERNEL(PackValues<u16, u16>)
+
+}  // namespace seq

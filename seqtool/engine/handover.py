@@ -1,0 +1,28 @@
+"""Which columns go from the input to the output unopened, and which may reach the output on the GPU."""
+
+from collections.abc import Collection, Mapping
+
+from seqtool.formats.writer import Intake
+from seqtool.plan.plan import Plan
+from seqtool.stages.base import ChunkStage
+
+
+def intake_of(sink: object) -> Intake:
+    """A sink that says nothing takes decoded columns on the host."""
+    intake: Intake = getattr(sink, "intake", Intake((), {}, {}))
+    return intake
+
+
+def copied_columns(plan: Plan, intake: Intake, watched: Collection[str]) -> Mapping[str, object]:
+    """Those that no stage looks at, with the form in which the output would take them.
+
+    A run that changes nothing is asked to write the data anew, so it copies nothing, and so checks everything.
+    """
+    # Step 0 settles nulls, in every column.
+    if not plan.stages or any(
+        it.changes_rows or not isinstance(it, ChunkStage) or not it.step.number for it in plan.stages
+    ):
+        return {}
+    used = {name for stage in plan.stages for name in (*stage.reads, *stage.writes)} | set(watched)
+    passing = [name for name in plan.reads if name in plan.schema.untouched and name not in used]
+    return {name: intake.copied[name] for name in passing if name in intake.copied}

@@ -1,0 +1,117 @@
+"""From pages to rows. The CPU reads the levels, and either device unpacks the values."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtool.data.column import Array, Column, HostArray, offsets_of
+from seqtool.data.types import ColumnType
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST, Cpu
+from seqtool.formats.parquet import tables
+from seqtool.formats.parquet.faults import Verdict, check
+from seqtool.formats.parquet.launching import for_each, put_table, unsigned
+from seqtool.formats.parquet.nesting import NumberLists
+from seqtool.formats.parquet.pages import PageRun, decompress
+
+# The values of one warp of a GPU. With fewer, more warps repeat the walk over a page's runs.
+WARP_VALUES = 32 << 10
+WARP = 32
+SPREAD_GROUP = 64
+
+
+class Fragment(NamedTuple):
+    """What some pages hold.
+
+    `elements` counts its offsets in elements, not cells. Its first row is what comes before the first start of a row,
+    and its last may go on in the next page. The offsets are on the host.
+    """
+
+    elements: Column
+    pages: HostArray
+
+
+def decode_on_cpu(cpu: Cpu, lists: NumberLists, runs: Iterable[PageRun], most_rows: int) -> Fragment:
+    held = list(runs)
+    if not held:
+        check(Verdict.WRONG_ROWS)
+    pages = tables.joined([run.pages for run in held])
+    buffers = decompress(pages, pages["codec"] != tables.UNCOMPRESSED)
+    fault = np.zeros(1, np.uint64)
+    HOST.for_each("SplitLevels", len(pages), pages, fault)
+    check(Verdict.BAD_LEVELS if fault[0] else Verdict.SOUND)
+    fragment = unpacked(cpu, lists, pages, most_rows)
+    del buffers
+    return fragment
+
+
+def unpacked(device: Device, lists: NumberLists, pages: HostArray, most_rows: int) -> Fragment:
+    """From decompressed pages whose levels are on the host, and whose values are on the device."""
+    offsets, null_rows, nulls, count = _read_levels(lists, pages, most_rows)
+    values = device.empty(count, lists.type.dtype)
+    functor = f"UnpackValues<{unsigned(lists.width)}, {unsigned(values.dtype.itemsize)}>"
+    fault = device.zeros(1, np.uint64)
+    if isinstance(device, Cpu):
+        device.call(functor, pages, len(pages), values, fault)
+    else:
+        lanes = -(-count // WARP_VALUES) * WARP
+        for_each(device, functor, lanes, put_table(device, pages), len(pages), WARP_VALUES, values, fault)
+    check(Verdict.BAD_VALUES if device.get(fault)[0] else Verdict.SOUND)
+    if nulls is not None:
+        values, nulls = _spread(device, values, nulls)
+    return Fragment(Column(lists.type, values, offsets, null_rows, nulls), pages)
+
+
+def whole_groups(fragment: Fragment, rows: HostArray) -> Column:
+    """The rows of a fragment that is whole column chunks, which should have these numbers of rows."""
+    elements, pages = fragment
+    assert elements.offsets is not None
+    openings = np.flatnonzero(np.diff(pages["chunk"], prepend=-1))
+    found = [*pages["first_row"][openings].tolist(), elements.rows - 1]
+    if elements.offsets[1] != 0 or found != offsets_of(rows).tolist():
+        check(Verdict.WRONG_ROWS)
+    return in_cells(elements.slice(1, elements.rows))
+
+
+def in_cells(elements: Column) -> Column:
+    """Whole rows of a fragment as a column, checked against the fixed sizes of its type."""
+    kind: ColumnType = elements.type
+    offsets, null_rows = elements.offsets, elements.null_rows
+    assert offsets is not None
+    if kind.cell_shape:
+        offsets, rest = np.divmod(offsets, kind.cell_elements)
+        check(Verdict.BAD_SHAPE if rest.any() else Verdict.SOUND)
+    if kind.length is not None:
+        is_wrong = np.diff(offsets) != kind.length
+        check(Verdict.BAD_SHAPE if (is_wrong if null_rows is None else is_wrong & ~null_rows).any() else Verdict.SOUND)
+    shape = (int(offsets[-1]), *kind.cell_shape)
+    nulls = None if elements.nulls is None else elements.nulls.reshape(shape)
+    return Column(kind, elements.values.reshape(shape), offsets, null_rows, nulls)
+
+
+def _read_levels(
+    lists: NumberLists, pages: HostArray, most_rows: int
+) -> tuple[HostArray, HostArray | None, HostArray | None, int]:
+    """A fragment's offsets, null rows and nulls, and how many values are stored."""
+    room = min(most_rows, int(pages["entries"].sum()))
+    offsets, null_rows = np.empty(room + 2, np.int64), np.zeros(room + 1, np.bool_)
+    result = np.zeros(5, np.int64)
+    arguments = (pages, len(pages), lists.nesting, lists.width, room, offsets[1:], null_rows[1:])
+    HOST.call("ReadLevels", *arguments, None, result)
+    verdict, rows, elements, values, null_count = result.tolist()
+    check(verdict)
+    nulls = None
+    if values < elements:
+        nulls = np.zeros(elements, np.uint8)
+        HOST.call("ReadLevels", *arguments, nulls, result)
+    offsets[0], offsets[rows + 1] = 0, elements
+    return offsets[: rows + 2], null_rows[: rows + 1] if null_count else None, nulls, values
+
+
+def _spread(device: Device, stored: Array, nulls: HostArray) -> tuple[Array, Array]:
+    counts = np.add.reduceat(nulls == 0, np.arange(0, len(nulls), SPREAD_GROUP), dtype=np.int64)
+    values, on_device = device.empty(len(nulls), stored.dtype), device.put(nulls)
+    arguments = (stored, on_device, device.put(offsets_of(counts)), SPREAD_GROUP, len(nulls), values)
+    for_each(device, f"SpreadValues<{unsigned(values.dtype.itemsize)}>", len(counts), *arguments)
+    return values, on_device

@@ -1,0 +1,142 @@
+"""Encodes a list column's row groups as version 2 pages. The CPU writes the levels, and either device the values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from seqtool.data.column import Array, Column, HostArray, offsets_of
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST, Cpu
+from seqtool.errors import DataError
+from seqtool.formats.parquet import tables
+from seqtool.formats.parquet.compress import compress_groups, compress_on_cpu, pack, uses_nvcomp, varint_sizes
+from seqtool.formats.parquet.dictionary import Dictionary, Survey, survey
+from seqtool.formats.parquet.launching import unsigned
+from seqtool.formats.parquet.metadata import ColumnChunk, statistics
+from seqtool.formats.parquet.nesting import NumberLists
+
+# A GPU reads small pages faster, zstd makes large ones smaller, and nvCOMP's zstd is fastest on very small ones.
+PAGE_ELEMENTS = 128 << 10
+ZSTD_PAGE_ELEMENTS = 512 << 10
+NVCOMP_ZSTD_PAGE_ELEMENTS = 32 << 10
+PAGE_ROWS = 64 << 10
+LARGEST_PAGE = 2**31 - 1
+LEVEL_SLACK = 64
+HEADER_ROOM = 96
+# Smaller parts are joined, since a page never spans two.
+SMALL_PART_BYTES = 256 << 10
+
+
+def encode_groups(
+    device: Device, cpu: Cpu, lists: NumberLists, compression: str, groups: list[list[Column]]
+) -> list[ColumnChunk]:
+    """A chunk for each row group, which is given in parts. Their offsets are on the host."""
+    page_elements = PAGE_ELEMENTS
+    if compression == "zstd":
+        page_elements = NVCOMP_ZSTD_PAGE_ELEMENTS if uses_nvcomp(device, compression) else ZSTD_PAGE_ELEMENTS
+    # The buffers that the pages' addresses point into.
+    held: list[Any] = []
+    by_group = [[_paged(device, lists, part, page_elements, held) for part in _coalesced(parts)] for parts in groups]
+    pages = tables.joined([part for parts in by_group for part in parts])
+    edges = offsets_of(np.array([sum(map(len, parts)) for parts in by_group]))
+    owners = np.repeat(np.arange(len(groups)), np.diff(edges))
+    surveys = survey(device, lists, pages["at"], pages["values"], owners)
+    dtype = lists.type.dtype
+    kernel = f"PackValues<{dtype.kind.replace('f', 'u')}{8 * dtype.itemsize}, {unsigned(lists.width)}>"
+    packed = pack(device, kernel, _blocks(device, lists, pages, owners, surveys, held))
+    stored = compress_groups(device, compression, packed, pages, edges.tolist())
+    return [
+        _joined(cpu, compression, pages[start:stop], found)
+        for _, start, stop, found in zip(stored, edges, edges[1:], surveys, strict=False)
+    ]
+
+
+def _coalesced(parts: list[Column]) -> Iterator[Column]:
+    run: list[Column] = []
+    for part in parts:
+        if not part.is_on_device and part.nbytes < SMALL_PART_BYTES:
+            run.append(part)
+            continue
+        yield from [_concatenated(run), part] if run else [part]
+        run = []
+    if run:
+        yield _concatenated(run)
+
+
+def _concatenated(parts: list[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    null_rows = nulls = None
+    if any(it.null_rows is not None for it in parts):
+        null_rows = np.concatenate([np.zeros(it.rows, bool) if it.null_rows is None else it.null_rows for it in parts])
+    if any(it.nulls is not None for it in parts):
+        nulls = np.concatenate([np.zeros(it.values.shape, np.uint8) if it.nulls is None else it.nulls for it in parts])
+    offsets = offsets_of(np.concatenate([np.diff(np.asarray(it.offsets)) for it in parts]))
+    return Column(parts[0].type, np.concatenate([it.values for it in parts]), offsets, null_rows, nulls)
+
+
+def _paged(device: Device, lists: NumberLists, part: Column, page_elements: int, held: list[Any]) -> HostArray:
+    """Cuts a part into pages between rows, with their levels, and with the address of their values on the device."""
+    offsets, cell = np.ascontiguousarray(part.offsets), lists.type.cell_elements
+    by_size = np.searchsorted(offsets, np.arange(0, offsets[-1], max(1, page_elements // cell)))
+    edges = np.array(sorted({*by_size.tolist(), *range(0, part.rows, PAGE_ROWS), part.rows}))
+    pages = tables.table(tables.NEW_PAGE, len(edges) - 1, kind=tables.DATA_V2, first_row=edges[:-1])
+    pages["rows"] = np.diff(edges)
+    values: Array = part.values
+    nulls = None if part.nulls is None else np.ascontiguousarray(device.get(part.nulls))
+    if nulls is not None and nulls.any():
+        values = device.get(values)[nulls == 0]
+    values = device.put(np.ascontiguousarray(values) if isinstance(values, np.ndarray) else values)
+    null_rows = None if part.null_rows is None else np.ascontiguousarray(part.null_rows)
+    # Little of this room is touched, so it costs little.
+    room = np.empty(int(offsets[-1]) * cell + part.rows + LEVEL_SLACK * len(pages), np.uint8)
+    verdict = np.zeros(1, np.int64)
+    HOST.call("WriteLevels", lists.nesting, offsets, null_rows, nulls, pages, len(pages), room, verdict)
+    if verdict[0]:
+        raise DataError("it is declared to have no nulls, but has one")
+    held += [values, room]
+    pages["at"] = device.address(values) + offsets_of(pages["values"])[:-1] * lists.type.dtype.itemsize
+    return pages
+
+
+def _blocks(
+    device: Device, lists: NumberLists, pages: HostArray, owners: HostArray, surveys: list[Survey], held: list[Any]
+) -> HostArray:
+    """What to pack for each page. It settles the pages' encodings and sizes."""
+    choices = np.zeros((len(surveys), 3), np.uint64)
+    for group, (_, _, dictionary) in enumerate(surveys):
+        if dictionary is not None:
+            held.append(device.put(dictionary.indices))
+            choices[group] = dictionary.bits, device.address(held[-1]), dictionary.least % 2**64
+    bits, indices, least = choices.view(np.int64)[owners].T
+    counts = pages["values"]
+    eights = -(-counts // 8)
+    index_bytes = 1 + varint_sizes(2 * eights + 1) * (counts > 0) + eights * bits
+    pages["plain"] = np.where(bits, index_bytes, counts * lists.width)
+    pages["encoding"] = np.where(bits, tables.RLE_DICTIONARY, tables.PLAIN)
+    if np.maximum(pages["plain"] + pages["levels_size"], pages["entries"]).max() > LARGEST_PAGE:
+        raise DataError("Parquet cannot hold a row of 2 GiB", hint="Write .arrow, or cut the rows with `window`.")
+    fields = {"values": pages["at"], "count": counts, "bits": bits, "indices": indices, "least": least}
+    return tables.table(tables.BLOCK, len(pages), **fields, size=pages["plain"])
+
+
+def _joined(cpu: Cpu, compression: str, pages: HostArray, found: Survey) -> ColumnChunk:
+    entries, values = int(pages["entries"].sum()), int(pages["values"].sum())
+    encodings, buffers = 1 << tables.PLAIN | 1 << tables.RLE, []
+    if found.dictionary is not None:
+        encodings |= 1 << tables.RLE_DICTIONARY
+        buffers = compress_on_cpu(compression, first := _dictionary_page(found.dictionary))
+        pages = tables.joined([first, pages])
+    data = cpu.empty(int((pages["levels_size"] + pages["size"]).sum()) + HEADER_ROOM * len(pages), np.uint8)
+    HOST.call("JoinPages", pages, len(pages), data, sizes := np.zeros(3, np.int64))
+    del buffers
+    stored, plain, dictionary_size = sizes.tolist()
+    bounds = statistics(entries - values, found.least, found.greatest)
+    return ColumnChunk(data[:stored], tables.CODECS[compression], encodings, entries, plain, dictionary_size, bounds)
+
+
+def _dictionary_page(dictionary: Dictionary) -> HostArray:
+    values = dictionary.values
+    place = {"at": HOST.address(values), "size": values.nbytes, "plain": values.nbytes}
+    return tables.table(tables.NEW_PAGE, 1, kind=tables.DICTIONARY_PAGE, entries=len(values), **place)

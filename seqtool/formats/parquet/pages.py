@@ -1,0 +1,128 @@
+"""Reads column chunks in windows, and finds their pages."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data.column import HostArray
+from seqtool.devices.cpu import HOST
+from seqtool.formats.parquet import tables
+from seqtool.formats.parquet.faults import LeftToPyarrow, Verdict, check, damaged
+from seqtool.formats.parquet.footer import MAGIC, chunk_starts
+from seqtool.formats.source import Source, cut_short
+
+WINDOW_BYTES = 8 << 20
+# Reading this much of other columns costs less than a second read.
+LARGEST_GAP = 32 << 10
+PAGES_AT_ONCE = 256
+LONGEST_VARINT = 5
+
+Allocate = Callable[[int, type[np.uint8]], HostArray]
+
+
+class PageRun(NamedTuple):
+    """Pages whose addresses point into `data`."""
+
+    data: HostArray
+    pages: HostArray
+
+
+def page_runs(source: Source, chunks: HostArray, allocate: Allocate, window: int, first: int = 0) -> Iterator[PageRun]:
+    """The pages of one leaf's chunks, which are numbered from `first`. A run is about `window` bytes, or one page."""
+    starts, stops = chunk_extents(source, chunks)
+    with source.open() as file:
+        begin = 0
+        while begin < len(chunks):
+            end = begin + 1
+            while end < len(chunks) and 0 <= starts[end] - stops[end - 1] <= LARGEST_GAP:
+                if stops[end] - starts[begin] > window:
+                    break
+                end += 1
+            unread = tables.table(tables.UNREAD, end - begin, entries=chunks["entries"][begin:end])
+            unread["codec"] = chunks["codec"][begin:end]
+            for run in _windows(file, starts[begin:end], stops[begin:end], unread, allocate, window):
+                run.pages["chunk"] += first + begin
+                yield run
+            begin = end
+
+
+def chunk_extents(source: Source, chunks: HostArray) -> tuple[list[int], list[int]]:
+    starts, sizes = chunk_starts(chunks), chunks["stored"]
+    if ((starts < len(MAGIC)) | (starts > source.size) | (sizes < 0) | (sizes > source.size - starts)).any():
+        raise damaged("the footer places a column outside the file")
+    return starts.tolist(), (starts + sizes).tolist()
+
+
+def read_into(file: pa.NativeFile, position: int, target: HostArray) -> None:
+    file.seek(position)
+    if file.readinto(target) != len(target):
+        raise cut_short("the file shrank while it was read")
+
+
+def scan(unread: HostArray) -> tuple[HostArray, bool]:
+    """The whole pages of some chunks, which are moved on past them, and whether only pyarrow decodes one of those."""
+    found: list[HostArray] = []
+    is_odd, result = False, np.zeros(3, np.int64)
+    while True:
+        pages = np.empty(PAGES_AT_ONCE << len(found), tables.PAGE)
+        HOST.call("ScanPages", unread, len(unread), pages, len(pages), result)
+        verdict, count, has_odd_page = result.tolist()
+        check(verdict)
+        found.append(pages[:count])
+        is_odd |= bool(has_odd_page)
+        if count < len(pages):
+            return found[0] if len(found) == 1 else tables.joined(found), is_odd
+
+
+def decompress(pages: HostArray, chosen: HostArray) -> list[pa.Buffer]:
+    """Points the chosen pages at their decompressed data, which lasts as long as the result."""
+    buffers, codecs = [], {tables.SNAPPY: pa.Codec("snappy"), tables.ZSTD: pa.Codec("zstd")}
+    indices = np.flatnonzero(chosen)
+    for at, size, codec, plain in zip(
+        *(pages[key][indices].tolist() for key in ("at", "size", "codec", "plain")), strict=True
+    ):
+        stored = pa.foreign_buffer(at, size)
+        # pyarrow does not say when a snappy stream fills less than the buffer.
+        if codec == tables.SNAPPY and _declared_size(stored) != plain:
+            check(Verdict.BAD_COMPRESSION)
+        buffers.append(codecs[codec].decompress(stored, plain))
+    pages["at"][indices] = [buffer.address for buffer in buffers]
+    pages["size"][indices] = pages["plain"][indices]
+    pages["codec"][indices] = tables.UNCOMPRESSED
+    return buffers
+
+
+def _declared_size(stream: pa.Buffer) -> int | None:
+    size = 0
+    for place, byte in enumerate(bytes(stream[:LONGEST_VARINT])):
+        size |= (byte & 127) << 7 * place
+        if byte < 128:
+            return size
+    return None
+
+
+def _windows(
+    file: pa.NativeFile, starts: list[int], stops: list[int], unread: HostArray, allocate: Allocate, window: int
+) -> Iterator[PageRun]:
+    """Several chunks fit in one window. One alone may take many."""
+    position, left_over = starts[0], np.empty(0, np.uint8)
+    while True:
+        # A page that is larger than the window doubles it.
+        more = min(stops[-1] - position, max(window, len(left_over)))
+        data = allocate(len(left_over) + more, np.uint8)
+        data[: len(left_over)] = left_over
+        read_into(file, position, data[len(left_over) :])
+        position += more
+        unread["at"] = np.subtract(starts, starts[0]) + HOST.address(data)
+        unread["size"] = np.subtract(stops, starts) if len(starts) > 1 else len(data)
+        pages, is_odd = scan(unread)
+        is_done = not (unread["entries"] > 0).any()
+        if is_odd or (position == stops[-1] and not is_done):
+            raise LeftToPyarrow
+        left_over = data[len(data) - int(unread["size"][-1]) :]
+        if len(pages):
+            yield PageRun(data, pages)
+        if is_done:
+            return

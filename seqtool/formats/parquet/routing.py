@@ -1,0 +1,105 @@
+"""Decides which way each column of one file takes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.data.arrow_buffers import is_any_list, item_type
+from seqtool.data.column import HostArray
+from seqtool.data.from_arrow import column_type
+from seqtool.data.types import ColumnType
+from seqtool.formats.parquet import tables
+from seqtool.formats.parquet.footer import Footer, Leaf
+from seqtool.formats.parquet.nesting import NumberLists
+from seqtool.formats.parquet.stored import Copyable
+from seqtool.formats.reader import Request
+
+DIRECT_ENCODINGS = sum(1 << it for it in (tables.PLAIN, tables.PLAIN_DICTIONARY, tables.RLE, tables.RLE_DICTIONARY))
+DIRECT_CODECS = (tables.UNCOMPRESSED, tables.SNAPPY, tables.ZSTD)
+# A copied column gives the output the input's row groups, so those must be of a sensible size.
+SMALLEST_COPIED_GROUP = 1 << 20
+LARGEST_COPIED_GROUP = 256 << 20
+# A decoded value's bytes, by its physical type.
+VALUE_BYTES = np.array([1, 4, 8, 12, 4, 8, 8, 8])
+# Keeps the sums of a damaged footer's sizes from overflowing.
+ABSURD_SIZE = 1 << 40
+
+
+class Routing(NamedTuple):
+    leaves: dict[str, list[Leaf]]
+    direct: dict[str, NumberLists]
+    copied: list[str]
+    # Why pyarrow reads each other column.
+    others: dict[str, str]
+    groups: HostArray  # the numbers of those that have rows
+    sizes: HostArray  # roughly, of each of them once decoded
+
+
+def route(footer: Footer, schema: pa.Schema, request: Request) -> Routing:
+    if len(footer.columns) != len(schema):
+        raise pa.ArrowInvalid("the schema in the footer has fields that belong to nothing")
+    leaves = {name: footer.columns[schema.get_field_index(name)] for name in request.types}
+    groups = np.flatnonzero(footer.rows)
+    chunks = {name: footer.chunks[:, [leaf.number for leaf in own]][groups] for name, own in leaves.items()}
+    sizes = {name: _decoded_bytes(own) for name, own in chunks.items()}
+    offset_bytes = 8 * np.minimum(footer.rows[groups], ABSURD_SIZE)
+    copied = (
+        _copied(schema, request, leaves, chunks) if _suit_output(sum(sizes.values(), offset_bytes), request) else []
+    )
+    direct, others = {}, {}
+    for name in (name for name in leaves if name not in copied):
+        way = _direct(schema.field(name).type, request.types[name], leaves[name], chunks[name])
+        if isinstance(way, str):
+            others[name] = way
+        else:
+            direct[name] = way
+    decoded = sum((size for name, size in sizes.items() if name not in copied), offset_bytes)
+    return Routing(leaves, direct, copied, others, groups, decoded)
+
+
+def _direct(stored: pa.DataType, wanted: ColumnType, leaves: list[Leaf], chunks: HostArray) -> NumberLists | str:
+    innermost, kind = stored, column_type(stored)
+    while is_any_list(innermost):
+        innermost = item_type(innermost)
+    # Other files may have made the type looser.
+    kind = kind._replace(large=wanted.large, length=None if wanted.length is None else kind.length)
+    lists = NumberLists.of(kind, leaves[0].form) if innermost == kind.element and len(leaves) == 1 else None
+    if lists is None:
+        return "no list of numbers"
+    if kind != wanted or (chunks["physical"] != lists.physical).any():
+        return "stored as another type"
+    if not all(codec in DIRECT_CODECS for codec in set(chunks["codec"].ravel().tolist())):
+        return "its compression"
+    if (chunks["encodings"] & ~DIRECT_ENCODINGS).any() or chunks["is_elsewhere"].any():
+        return "its encoding"
+    return lists
+
+
+def _suit_output(sizes: HostArray, request: Request) -> bool:
+    if not request.copied or request.limit is not None or not len(sizes):
+        return False
+    largest = min(LARGEST_COPIED_GROUP, request.resources.share // 4)
+    return bool(sizes.max() <= largest and (len(sizes) == 1 or sizes.mean() >= SMALLEST_COPIED_GROUP))
+
+
+def _copied(
+    schema: pa.Schema, request: Request, leaves: Mapping[str, list[Leaf]], chunks: Mapping[str, HostArray]
+) -> list[str]:
+    def fits(name: str, needed: object) -> bool:
+        if not isinstance(needed, Copyable) or needed.forms != [leaf.form for leaf in leaves[name]]:
+            return False
+        own = chunks[name]
+        is_sound = not own["is_elsewhere"].any() and (own["physical"] == [it.physical for it in needed.forms]).all()
+        is_alike = schema.field(name).type == request.types[name].arrow
+        return bool(is_sound and is_alike and (own["codec"] == needed.codec).all())
+
+    return [name for name, needed in request.copied.items() if name in leaves and fits(name, needed)]
+
+
+def _decoded_bytes(chunks: HostArray) -> HostArray:
+    """An estimate for each row group, which is low for long strings that repeat."""
+    entries, plain = (chunks[key].clip(0, ABSURD_SIZE) for key in ("entries", "plain"))
+    sizes: HostArray = np.maximum(plain, entries * VALUE_BYTES.take(chunks["physical"], mode="clip")).sum(axis=1)
+    return sizes
