@@ -17,6 +17,7 @@ from seqtool.formats import storage
 from seqtool.formats.addresses import is_remote
 from seqtool.formats.commit import Commit
 from seqtool.formats.outputs import COLUMN, Output, OutputOptions, plan_output
+from seqtool.formats.writer import Intake
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.shards import records
@@ -112,6 +113,12 @@ class _Attempt:
         self._output_of = partial(shard_output, self.job, self.shard, kind, schema)
         self._first = self._output_of(None if self.job.options.max_file_size is None else 0)
         return self
+
+    @property
+    def intake(self) -> Intake:
+        # A part may end inside a row group, so parts copy nothing.
+        intake = self._first.intake
+        return intake if self.job.options.max_file_size is None else intake._replace(copied={})
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         wanted = self._while_wanted(chunks)
