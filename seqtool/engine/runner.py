@@ -20,6 +20,7 @@ from seqtool.errors import DataError
 from seqtool.formats.inputs import Input, InputOptions, open_input
 from seqtool.formats.outputs import OutputOptions, plan_output
 from seqtool.plan.plan import Plan, make_plan
+from seqtool.plan.reuse import LatestPlan
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.stages.base import Run
@@ -60,6 +61,7 @@ class Runner:
         self.options = options
         self.resources = Resources(options.threads, options.memory, options.chunk_rows)
         self._observer = observer or Observer()
+        self._plan = LatestPlan(options)
         self._cpu = Cpu(self.resources.buffers)
         self._gpu: Future[Device] | None = None
         if options.device.startswith("cuda"):
@@ -95,7 +97,7 @@ class Runner:
 
     def run(self, verbs: Sequence[Verb], source: Input, output: Destination, shard: str = "") -> Report:
         began = time.perf_counter()
-        plan = make_plan(verbs, source.schema, self.options)
+        plan = self._plan.of(verbs, source.schema)
         sink = self._sink(output, plan)
         self.choose_device(source.size)
         if plan.needs_survey:

@@ -19,6 +19,7 @@ from seqtool.shards.fingerprint import absolute, with_absolute_paths
 from seqtool.shards.job import Job, Outcome, Stopped, failed, run_shard
 from seqtool.shards.layout import Shard
 from seqtool.shards.workers import worker_environments, worker_options
+from seqtool.verbs.base import Verb
 
 try:
     import distributed
@@ -27,8 +28,8 @@ except ImportError:
 
 LOOPBACK = "127.0.0.1"
 
-# In a worker: the runner of its latest run, by that run's options.
-_runners: dict[str, Runner] = {}
+# In a worker: the runner and the verbs of its latest run. Each task brings a copy of them, which would be planned anew.
+_latest: dict[str, tuple[Runner, Sequence[Verb]]] = {}
 _starting = threading.Lock()
 
 
@@ -42,8 +43,8 @@ def run_on_cluster(job: Job, shards: Sequence[Shard], size: int, observer: Obser
             job.chain,
             is_crowded=True,
         )
-        tasks = [_Task(sent, shard._replace(path=absolute(shard.path)), size) for shard in shards]
         run = os.urandom(8).hex()
+        tasks = [_Task(run, sent, shard._replace(path=absolute(shard.path)), size) for shard in shards]
         futures = client.map(_run_task, tasks, key=[f"seqtool-{run}-{index}" for index in range(len(tasks))])
         shard_of = {future.key: shard for future, shard in zip(futures, shards, strict=True)}
         try:
@@ -81,6 +82,7 @@ def _outcome(future: Any, job: Job, shard: Shard) -> Outcome:
 class _Task:
     """One object, since Dask looks inside tuples for tasks of its own."""
 
+    run: str
     job: Job
     shard: Shard
     run_bytes: int
@@ -92,18 +94,20 @@ def _run_task(task: _Task) -> Outcome:
         raise RunError(f"a worker has seqtool {seqtool.__version__}, and this is {task.version}")
     options, worker = task.job.options, distributed.get_worker()
     with _starting:
-        if (runner := _runners.get(key := repr(options))) is None:
+        if task.run not in _latest:
             # Unless told otherwise, a worker keeps to the cores and memory that its cluster gave it.
             memory = options.memory or (worker.memory_manager.memory_limit or 0) // 2 or None
-            _runners.clear()
-            runner = _runners[key] = Runner(
+            runner = Runner(
                 dataclasses.replace(options, threads=options.threads or worker.state.nthreads, memory=memory)
             )
             runner.resources.divide(worker.state.nthreads)
+            _latest.clear()
+            _latest[task.run] = runner, task.job.verbs
+        runner, verbs = _latest[task.run]
         runner.choose_device(task.run_bytes)
     state = worker.state.tasks[worker.get_current_task()]
     try:
-        return run_shard(task.job, task.shard, runner, lambda: state.state == "cancelled")
+        return run_shard(task.job._replace(verbs=verbs), task.shard, runner, lambda: state.state == "cancelled")
     except Stopped:
         # The scheduler drops a task that nobody wants any more, and runs any other again.
         raise distributed.Reschedule from None

@@ -68,6 +68,19 @@ def test_a_shard_without_rows_has_an_output(host_cli, options):
     assert read(f"out/{file['path']}") == []
 
 
+def test_shards_share_a_plan_only_while_their_schemas_are_the_same(host_cli):
+    plain = pa.table({"x": [[1]], "a": [1], "b": [2]})
+    noted = plain.cast(plain.schema.set(1, plain.schema.field("a").with_metadata({"unit": "s"})))
+    tables = [plain, plain.select(["x", "b", "a"]), plain, noted, plain, plain.replace_schema_metadata({"k": "v"})]
+    os.mkdir("in")
+    for index, table in enumerate(tables):
+        with pa.ipc.new_file(f"in/{index}.arrow", table.schema) as writer:
+            writer.write_table(table)
+    host_cli("reverse", "in", "-o", "out/", "--memory", "100M")
+    for index, table in enumerate(tables):
+        assert pa.ipc.open_file(f"out/{index}.arrow").read_all().equals(table, check_metadata=True)
+
+
 def test_another_format_columns_and_lengths(host_cli):
     write("in/v1.2.parquet", [[1], [2, 3]], id=[7, 8])
     host_cli("convert", "in", "-o", "out/{col}/", "--format", "npy", "--lengths-out", "lengths.npy")
