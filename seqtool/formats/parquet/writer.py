@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -185,7 +185,13 @@ def _nbytes(groups: Iterable[RowGroup]) -> int:
 
 def _template(schema: pa.Schema) -> Footer:
     """pyarrow decides how each type is stored, so that it reads back as the same."""
-    return Footer.of_file(encoded(schema, "none"))
+    return _template_of(schema.serialize().to_pybytes())
+
+
+@lru_cache(maxsize=16)
+def _template_of(schema: bytes) -> Footer:
+    """Thousands of shards have one schema."""
+    return Footer.of_file(encoded(pa.ipc.read_schema(pa.py_buffer(schema)), "none"))
 
 
 def _is_storable(kind: pa.DataType) -> bool:
