@@ -140,7 +140,8 @@ class Runner:
             return self.resources
 
         def offload_for(resources: Resources) -> offload.Offload:
-            nbytes = offload.batch_bytes(resources.share, self.options.device_memory, resources.max_in_flight)
+            on_device = self.options.device_memory and self.options.device_memory // resources.jobs
+            nbytes = offload.batch_bytes(resources.share, on_device, resources.max_in_flight)
             return offload.Offload(started, nbytes, self.options.trust_input)
 
         return self.resources.beside_gpu(offload_for)

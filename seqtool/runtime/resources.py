@@ -29,6 +29,7 @@ class Resources:
         self.memory = memory or machine.usable_memory() // 2
         self.chunk_rows = chunk_rows
         self.share = self.memory // SHARES
+        self.jobs = 1  # that run at once
         self.max_in_flight = self.threads + 2
         self.chunk_bytes = max(1, min(CHUNK_BYTES, self.share // self.max_in_flight))
         self.buffers = BufferPool(min(self.share, 4 * self.max_in_flight * CHUNK_BYTES))
@@ -53,6 +54,7 @@ class Resources:
 
     def divide(self, jobs: int) -> None:
         """Makes room for that many jobs at once, each with maps of its own."""
+        self.jobs = jobs
         self.share //= jobs
         self.chunk_bytes = max(1, min(self.chunk_bytes, self.share // self.max_in_flight))
 

@@ -19,7 +19,7 @@ from seqtool.verbs.base import Verb
 
 # Any other run option counts, so that a new one errs on the side of doing work again.
 WITHOUT_EFFECT = (
-    *("device", "memory", "device_memory", "threads", "chunk_rows", "report"),
+    *("device", "memory", "device_memory", "threads", "chunk_rows", "report", "trust_input"),
     *("resume", "keep_going", "shard", "workers", "scheduler"),
 )
 # What comes before the path, in a word that names a file.

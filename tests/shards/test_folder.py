@@ -171,6 +171,15 @@ def test_parts_keep_to_their_size_and_replace_older_ones(host_cli, name):
         assert np.load("back.npy").tolist() == rows
 
 
+def test_parts_of_large_shards_on_each_device(cli):
+    make("in", 2, rows=60_000)
+    cli("reverse", "in", "-o", "out/", "--max-file-size", "400K")
+    for shard in manifest():
+        assert len(shard["outputs"]) > 1 and max(file["bytes"] for file in shard["outputs"]) <= 400 << 10
+        found = [row for file in shard["outputs"] for row in read(f"out/{file['path']}")]
+        assert found == [row[::-1] for row in read(f"in/{shard['input']}")]
+
+
 def test_a_row_larger_than_a_part_gets_a_warning(host_cli):
     write("in/a.parquet", [[1], [2]])
     assert "larger than --max-file-size" in host_cli("convert", "in", "-o", "out/", "--max-file-size", 10).stderr
