@@ -85,8 +85,9 @@ template <int UNIT> SEQ_FN uint4 reverse_units(uint4 vector) {
           __byte_perm(vector.x, 0, ORDER)};
 }
 
-template <class Steps, int UNIT, int CELL_UNITS, bool MAPPED, int TILE_BYTES, int RUNS, int BATCH>
+template <class Steps, int UNIT, int CELL_UNITS, bool MAPPED, int TILE_BYTES, int RUNS, int BATCH, int BLOCKS>
 struct Move {
+  static constexpr int MIN_BLOCKS = BLOCKS;
   using Unit = typename UnitOf<UNIT>::Type;
   static constexpr int VECTOR_UNITS = 16 / UNIT;
   static constexpr int CELL_BYTES = CELL_UNITS * UNIT;

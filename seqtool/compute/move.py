@@ -145,7 +145,7 @@ def _launch_move(
     work = (cell_units, row_work, tile_work, TILE_ALIGNMENT // unit)
     gpu.for_each("FindTile", tiles + 1, target.rows, *layout[3:6], *work, starts)
     shape = f"{unit}, {cell_units}, {str(cell_map is not None).lower()}"
-    kernel = f"Move<{_chain(words)}, {shape}, {tuning.MOVE_TILE_BYTES}, {tuning.MOVE_RUNS}, {tuning.MOVE_BATCH}>"
+    kernel = f"Move<{_chain(words)}, {shape}, {tuning.MOVE_TILE_BYTES}, {tuning.MOVE_RUNS}, {tuning.MOVE_BATCH}, {tuning.MOVE_BLOCKS}>"
     gpu.launch(kernel, tiles, *layout, *mapping, starts, *words)
 
 
