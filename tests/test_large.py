@@ -16,7 +16,8 @@ CHAINS = [
     "sparsify --indices-as at",
     "set 'j=i % len(x)' then gather --indices j",
     "set s=sum(x) then set m=min(x) then set 'y=x >= max(x)'",
-    "mask --where 'i < 50' --fill 1",
+    "mask --where 'i < 50' --fill 1 then mask --where 'x > 2'",
+    "filter --where 'i < 50'",
     "slice -c x,i --first 300 then head -n 3000 then densify --indices i --values x --width 101",
     "filter --where 'n > 1'",
 ]

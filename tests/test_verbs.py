@@ -33,6 +33,7 @@ def test_pad_to_fixes_the_length_and_keeps_the_type(run):
     padded = run("pad --to 3 --mask-as m --lengths-as n", x=x)
     assert padded.schema.types == [pa.list_(pa.uint16(), 3), pa.list_(pa.int8(), 3), pa.int32()]
     assert run("pad --to longest --multiple-of 4", x=x).schema.types == [pa.list_(pa.uint16(), 4)]
+    assert run("pad --to longest", x=x[:0]).schema.types == [pa.list_(pa.uint16())]
     assert run("pad --to 1 --overflow keep", x=x).schema.types == [pa.list_(pa.uint16())]
 
 

@@ -56,7 +56,9 @@ def measure(job, data, clock, with_peers):
                 raise
             print(f"  {name} fails: {str(error)[:100]}")
             continue
-        assert xp.equal(values, xp.adopt(answers.pop()).reshape(values.shape)), f"{name} gives other values"
+        assert xp.equal(values, xp.adopt(answers.pop()).reshape(values.shape)), (
+            f"{job.chain} on {data.shape} rows of {data.cell}-byte cells: {name} gives other values"
+        )
         if with_peers and (peers[name] < FAR_BEHIND * seconds or name.startswith(("PyTorch ", "block"))):
             peers[name] = clock.time(peer, 3)
     return {"seconds": seconds, "bytes": job.traffic(len(values)), "peers": peers if with_peers else {}}

@@ -31,6 +31,7 @@ struct Rows {
   const i64* ends;
   i64 width;
 
+  SEQ_FN bool are_contiguous() const { return !starts || ends == starts + 1; }
   SEQ_FN i64 start(i64 row) const { return starts ? starts[row] : row * width; }
   SEQ_FN i64 end(i64 row) const { return starts ? ends[row] : (row + 1) * width; }
 };

@@ -15,6 +15,8 @@ template <class T, class Result> struct Sum {
   using Out = Result;
   static constexpr bool IS_WIDE = !IS_FLOAT<T> && sizeof(T) == 8;
   using State = typename Either<IS_FLOAT<T>, f64, typename Either<IS_WIDE, Wide, i64>::Type>::Type;
+  // Enough for 32768 values.
+  using Partial = typename Either<!IS_FLOAT<T> && sizeof(T) < 4, i32, State>::Type;
 
   SEQ_FN static State join(State a, State b) { return a + b; }
   SEQ_FN static State of(T value) {
@@ -41,6 +43,7 @@ template <class T, bool IS_MAX> struct Extreme {
   using Value = T;
   using Out = T;
   using State = typename Either<sizeof(T) == 8, u64, u32>::Type;
+  using Partial = State;
   using Bits = typename Either<sizeof(T) == 1, u8, typename Either<sizeof(T) == 2, u16, State>::Type>::Type;
   static constexpr State ALL = Bits(~Bits(0)), SIGN = ALL / 2 + 1, FLIP = IS_MAX ? 0 : ALL;
 

@@ -5,16 +5,15 @@
 
 namespace seq {
 
-constexpr int SELECTION_TILE = 8192;
-
 // Both arrays cover one cell more than there are, so that the end of the last row has a rank.
 struct Selection {
-  u64* words;       // for 32 cells: their bits, and above them how many the tile keeps before them
-  i64* tile_ranks;  // how many are kept before each tile
+  u64* words;       // for 32 cells: their bits, and above them how many their span keeps before them
+  i64* span_ranks;  // how many are kept before each span
+  i64 span_shift;   // a span has 2^span_shift cells
 
   SEQ_FN i64 rank(i64 cell) const {
     u64 word = words[cell / 32];
-    return tile_ranks[cell / SELECTION_TILE] + i64(word >> 32) + count_bits(u32(word) & ((1u << cell % 32) - 1));
+    return span_ranks[cell >> span_shift] + i64(word >> 32) + count_bits(u32(word) & ((1u << cell % 32) - 1));
   }
 };
 
@@ -42,7 +41,6 @@ template <class Bits, bool PLAIN> struct Differs {
   const u8* value_nulls;
   i64 cell_elements;
   u64 infinity;  // the bits of a float type's infinity, and 0 for other types
-  i64 null_differs;
 
   SEQ_FN bool bits_differ(Bits a, Bits b) const {
     Bits size_a = a & Bits(~Bits(0)) >> 1, size_b = b & Bits(~Bits(0)) >> 1;
@@ -50,13 +48,16 @@ template <class Bits, bool PLAIN> struct Differs {
     return a != b && !(infinity && equal_floats);
   }
 
+  SEQ_FN bool element_differs(i64 at, i64 element) const {
+    bool is_null = nulls && nulls[at], wants_null = value_nulls && value_nulls[element];
+    return is_null ? !wants_null : wants_null || bits_differ(values[at], value[element]);
+  }
+
   // PLAIN: a cell is one element, and nothing is null.
   SEQ_FN bool operator()(i64 cell) const {
     if constexpr (PLAIN) return bits_differ(values[cell], value[0]);
     for (i64 element = 0; element < cell_elements; ++element) {
-      i64 at = cell * cell_elements + element;
-      bool is_null = nulls && nulls[at], wants_null = value_nulls && value_nulls[element];
-      if (is_null ? !wants_null && null_differs : wants_null || bits_differ(values[at], value[element])) return true;
+      if (element_differs(cell * cell_elements + element, element)) return true;
     }
     return false;
   }

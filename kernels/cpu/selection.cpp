@@ -8,6 +8,8 @@
 namespace seq {
 namespace {
 
+constexpr int SPAN = 8192;  // as the selection's span_shift must say
+
 // The low bits of eight bytes, as one byte.
 SEQ_FN u32 pack_flags(const u8* flags) {
   u64 bytes;
@@ -21,22 +23,23 @@ template <class Predicate> struct Select {
   i64* total;
   Predicate keeps;
 
-  void run() const {
+  SEQ_WIDE_VECTORS void run() const {
+    const Predicate keeps = this->keeps;
     i64 kept = 0;
-    for (i64 first = 0; first <= cells; first += SELECTION_TILE) {
+    for (i64 first = 0; first <= cells; first += SPAN) {
       // Bytes first and bits afterwards, so that the predicate's loop can be vectorised.
-      u8 flags[SELECTION_TILE];
-      int count = int(lesser<i64>(SELECTION_TILE, cells - first));
+      u8 flags[SPAN];
+      int count = int(lesser<i64>(SPAN, cells - first));
       for (int at = 0; at < count; ++at) flags[at] = keeps(first + at);
-      std::memset(flags + count, 0, lesser(32, SELECTION_TILE - count));
+      std::memset(flags + count, 0, lesser(32, SPAN - count));
       u64 in_tile = 0;
-      for (int at = 0; at <= count && at < SELECTION_TILE; at += 32) {
+      for (int at = 0; at <= count && at < SPAN; at += 32) {
         u32 bits = 0;
         for (int byte = 0; byte < 4; ++byte) bits |= pack_flags(flags + at + 8 * byte) << 8 * byte;
         selection.words[(first + at) / 32] = in_tile << 32 | bits;
         in_tile += count_bits(bits);
       }
-      selection.tile_ranks[first / SELECTION_TILE] = kept;
+      selection.span_ranks[first / SPAN] = kept;
       kept += in_tile;
     }
     *total = kept;

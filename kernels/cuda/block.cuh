@@ -3,7 +3,7 @@
 // A GPU kernel is a struct with a run() method, launched with THREADS threads a block on a one-dimensional grid.
 #pragma once
 
-#include "common/base.h"
+#include "common/numbers.h"
 
 namespace seq {
 
@@ -40,6 +40,44 @@ template <int BYTES, class Read> SEQ_FN uint4 gather_vector(Read read) {
   }
 }
 
+// Neighbouring values that are loaded and stored together. Their address is aligned to their size, or to 16.
+template <class T, int LANES> struct Pack {
+  static constexpr int PART_BYTES = sizeof(T) * LANES < 16 ? sizeof(T) * LANES : 16;
+  using Part = typename UnitOf<PART_BYTES>::Type;
+  struct Parts {
+    Part each[sizeof(T) * LANES / PART_BYTES];
+  };
+
+  T lanes[LANES];
+
+  SEQ_FN static Pack load(const T* first) {
+    Parts parts;
+#pragma unroll
+    for (int at = 0; at < sizeof parts / PART_BYTES; ++at) parts.each[at] = __ldg(reinterpret_cast<const Part*>(first) + at);
+    return bit_cast<Pack>(parts);
+  }
+
+  SEQ_FN void store(T* first) const { *reinterpret_cast<Parts*>(first) = bit_cast<Parts>(*this); }
+};
+
+// Copies the 16-byte vectors that hold `bytes` bytes to shared memory, and returns where the first byte is there.
+// `staged` has ROOM bytes, of which up to 30 go to waste. A barrier must follow.
+template <int ROOM> SEQ_FN const u8* stage(uint4* staged, const void* first, int bytes) {
+  constexpr int EACH = (ROOM / 16 + THREADS - 1) / THREADS;
+  int skipped = u64(first) % 16, vectors = bytes ? (skipped + bytes + 15) / 16 : 0;
+  const uint4* source = reinterpret_cast<const uint4*>(u64(first) - skipped);
+  uint4 loaded[EACH];
+#pragma unroll
+  for (int at = 0; at < EACH; ++at) {
+    if (at * THREADS + threadIdx.x < vectors) loaded[at] = __ldg(source + at * THREADS + threadIdx.x);
+  }
+#pragma unroll
+  for (int at = 0; at < EACH; ++at) {
+    if (at * THREADS + threadIdx.x < vectors) staged[at * THREADS + threadIdx.x] = loaded[at];
+  }
+  return reinterpret_cast<const u8*>(staged) + skipped;
+}
+
 template <class T> SEQ_FN T warp_sum(T value) {
 #pragma unroll
   for (int distance = 16; distance; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
@@ -55,13 +93,12 @@ template <class T> SEQ_FN T warp_inclusive_sum(T value) {
   return value;
 }
 
-// The sum over the earlier threads. Every thread must call it, and a barrier must lie between two calls.
-template <class T> SEQ_FN T block_exclusive_sum(T value, T& total) {
+// `value` is a warp's, in its last lane. Every thread must call it, and a barrier must lie between two calls.
+template <class T> SEQ_FN T sum_of_earlier_warps(T value, T& total) {
   __shared__ T warp_totals[WARPS];
-  T inclusive = warp_inclusive_sum(value);
-  if (threadIdx.x % 32 == 31) warp_totals[threadIdx.x / 32] = inclusive;
+  if (threadIdx.x % 32 == 31) warp_totals[threadIdx.x / 32] = value;
   __syncthreads();
-  T before = inclusive - value;
+  T before = 0;
   total = 0;
 #pragma unroll
   for (int warp = 0; warp < WARPS; ++warp) {
@@ -71,9 +108,17 @@ template <class T> SEQ_FN T block_exclusive_sum(T value, T& total) {
   return before;
 }
 
+// The sum over the earlier threads, under the same rules.
+template <class T> SEQ_FN T block_exclusive_sum(T value, T& total) {
+  T inclusive = warp_inclusive_sum(value);
+  return inclusive - value + sum_of_earlier_warps(inclusive, total);
+}
+
 // A sum across the blocks of one launch, in a single pass (decoupled look-back).
 // `words` is zeroed: a ticket counter, then one word for each block.
 struct GridSum {
+  static constexpr u64 OWN = 1, RUNNING = 2;  // in a word's two low bits: whose total the bits above them hold
+
   u64* words;
 
   // Tiles are dealt out in the order in which blocks start, so a block only ever waits for blocks that are running.
@@ -85,13 +130,18 @@ struct GridSum {
   }
 
   // The sum of the earlier tiles' totals. Every thread must call it.
-  SEQ_FN i64 before(i64 tile, i64 total) const {
-    constexpr u64 OWN = 1, RUNNING = 2;  // in a word's two low bits: whose total the bits above them hold
+  SEQ_FN i64 before(i64 tile, i64 total) const { return publish(tile, total), look_back(tile, total); }
+
+  // Its two halves. Work that is done between them hides the wait for the earlier tiles.
+  SEQ_FN void publish(i64 tile, i64 total) const {
+    if (threadIdx.x == 0) *static_cast<volatile u64*>(words + 1 + tile) = u64(total) << 2 | OWN;
+  }
+
+  SEQ_FN i64 look_back(i64 tile, i64 total) const {
     __shared__ i64 result;
     volatile u64* published = words + 1;
     int lane = threadIdx.x;
     if (lane < 32) {
-      if (lane == 0) published[tile] = u64(total) << 2 | OWN;
       i64 sum = 0;
       for (i64 nearest = tile - 1;; nearest -= 32) {
         u64 word;

@@ -1,7 +1,5 @@
-// Sparse rows to dense ones. A block owns TILE cells of the output: it finds the last entry for each of them in shared
-// memory, and then writes the tile once, so no byte of the output is written twice and no race decides a value.
-//
-// A cell has CELL_UNITS units of UNIT bytes. `out` is aligned to 16, and TILE is a multiple of 16.
+// Sparse rows to dense ones. A block owns a tile of the output and settles it in shared memory, so no byte of the output
+// is written twice, and no race decides a value. `out` is aligned to 16, and a tile's cells are a multiple of 16.
 #pragma once
 
 #include "common/densify.h"
@@ -9,7 +7,103 @@
 
 namespace seq {
 
-template <int INDEX_KIND, int UNIT, int CELL_UNITS, bool HAS_VALUES, int TILE> struct Densify : DensifyArguments {
+// For cells of one UNIT: the tile is filled, and the entries are scattered into it. It lies in at most ROWS rows.
+template <int INDEX_KIND, int UNIT, bool HAS_VALUES, int TILE_BYTES, int ROWS> struct Densify : DensifyArguments {
+  using Unit = typename UnitOf<UNIT>::Type;
+  static constexpr int BATCH = 4;
+
+  i64 tile_cells;
+
+  // Entries are counted from the first row's first, and cells from the tile's first.
+  struct Tile {
+    i64 first_row, first_entry, row_0_cell;
+    i32 rows, cells;
+    Unit* staged;
+    const u32* starts;
+  };
+
+  SEQ_FN i64 index_of(const Tile& tile, u32 entry) const { return read_integer(indices, INDEX_KIND, tile.first_entry + entry); }
+  SEQ_FN Unit value_of(const Tile& tile, u32 entry) const {
+    return __ldg(HAS_VALUES ? reinterpret_cast<const Unit*>(values) + tile.first_entry + entry : reinterpret_cast<const Unit*>(mark));
+  }
+  SEQ_FN i32 cell_of(const Tile& tile, i32 row, i64 index) const {
+    u64 cell = tile.row_0_cell + row * width + u64(index);
+    return u64(index) < u64(width) && cell < u64(tile.cells) ? i32(cell) : -1;
+  }
+
+  // Returns whether this thread met an index for the second time. Which entry then stands there is left to chance.
+  SEQ_FN bool scatter(const Tile& tile, u32* seen) const {
+    bool has_duplicates = false;
+    u32 entries = tile.starts[tile.rows];
+    i32 row = 0;
+    for (u32 base = threadIdx.x; base < entries; base += THREADS * BATCH) {
+      i64 at_indices[BATCH];
+      Unit at_values[BATCH];
+#pragma unroll
+      for (int at = 0; at < BATCH; ++at) {
+        u32 entry = lesser(base + at * THREADS, entries - 1);
+        at_indices[at] = index_of(tile, entry), at_values[at] = value_of(tile, entry);
+      }
+#pragma unroll
+      for (int at = 0; at < BATCH; ++at) {
+        u32 entry = base + at * THREADS;
+        if (entry >= entries) break;
+        row = last_where(row, tile.rows - 1, [&](i32 row) { return tile.starts[row] <= entry; });
+        if (u64(at_indices[at]) >= u64(width)) out_of_range->report(tile.first_row + row);
+        i32 cell = cell_of(tile, row, at_indices[at]);
+        if (cell < 0) continue;
+        tile.staged[cell] = at_values[at];
+        if ((HAS_VALUES || duplicated) && atomicOr(seen + cell / 32, 1u << cell % 32) >> cell % 32 & 1) {
+          has_duplicates = true;
+          if (duplicated) duplicated->report(tile.first_row + row);
+        }
+      }
+    }
+    return has_duplicates;
+  }
+
+  // A warp goes through a row's entries in order, and of the lanes with one index only the last writes.
+  SEQ_FN void scatter_in_order(const Tile& tile) const {
+    int lane = threadIdx.x % 32;
+    for (i32 row = threadIdx.x / 32; row < tile.rows; row += WARPS) {
+      for (u32 base = tile.starts[row], end = tile.starts[row + 1]; base < end; base += 32) {
+        i32 cell = base + lane < end ? cell_of(tile, row, index_of(tile, base + lane)) : -1;
+        if (__match_any_sync(ALL_LANES, cell) >> lane == 1 && cell >= 0) tile.staged[cell] = value_of(tile, base + lane);
+        __syncwarp();
+      }
+    }
+  }
+
+  SEQ_FN void run() const {
+    __shared__ uint4 staged[TILE_BYTES / 16];
+    __shared__ u32 seen[TILE_BYTES / UNIT / 32], starts[ROWS + 1], has_duplicates;
+    i64 first_cell = blockIdx.x * tile_cells, first_row = first_cell / width;
+    i32 cells = i32(lesser(tile_cells, rows * width - first_cell));
+    u32 skipped = u32(first_cell - first_row * width);
+    Tile tile{first_row, offsets[first_row], -i64(skipped), i32((skipped + cells - 1) / u32(width) + 1), cells, reinterpret_cast<Unit*>(staged), starts};
+    for (int row = threadIdx.x; row <= tile.rows; row += THREADS) starts[row] = u32(offsets[first_row + row] - tile.first_entry);
+    uint4 filled = __ldg(reinterpret_cast<const uint4*>(fill));
+    for (int at = threadIdx.x; at < TILE_BYTES / 16; at += THREADS) staged[at] = filled;
+    for (int at = threadIdx.x; at < TILE_BYTES / UNIT / 32; at += THREADS) seen[at] = 0;
+    if (threadIdx.x == 0) has_duplicates = 0;
+    __syncthreads();
+    if (scatter(tile, seen)) has_duplicates = 1;
+    __syncthreads();
+    if (HAS_VALUES && has_duplicates) {
+      scatter_in_order(tile);
+      __syncthreads();
+    }
+
+    Unit* own = reinterpret_cast<Unit*>(out) + first_cell;
+    int vectors = cells * UNIT / 16, cell = vectors * (16 / UNIT) + threadIdx.x;
+    for (int at = threadIdx.x; at < vectors; at += THREADS) reinterpret_cast<uint4*>(own)[at] = staged[at];
+    if (cell < cells) own[cell] = tile.staged[cell];
+  }
+};
+
+// For cells of CELL_UNITS units: shared memory holds the number of each of TILE cells' last entry.
+template <int INDEX_KIND, int UNIT, int CELL_UNITS, int TILE> struct DensifyTensors : DensifyArguments {
+  static constexpr int MIN_BLOCKS = 6;
   using Unit = typename UnitOf<UNIT>::Type;
   static constexpr int VECTOR_UNITS = 16 / UNIT;
   static constexpr int BATCH = 4;
@@ -49,24 +143,14 @@ template <int INDEX_KIND, int UNIT, int CELL_UNITS, bool HAS_VALUES, int TILE> s
 
     const Unit* own_values = reinterpret_cast<const Unit*>(values) + first_entry * CELL_UNITS;
     auto unit_of = [&](u32 winner, u32 part) {
-      Unit filled = __ldg(reinterpret_cast<const Unit*>(fill) + part);
-      if constexpr (HAS_VALUES) return winner ? __ldg(own_values + i64(winner - 1) * CELL_UNITS + part) : filled;
-      else return winner ? __ldg(reinterpret_cast<const Unit*>(mark) + part) : filled;
+      const Unit* cell = values ? own_values + i64(winner - 1) * CELL_UNITS : reinterpret_cast<const Unit*>(mark);
+      return __ldg((winner ? cell : reinterpret_cast<const Unit*>(fill)) + part);
     };
     auto load_vector = [&](i64 vector) {
-      if constexpr (CELL_UNITS == 1 && UNIT <= 4) {
-        __align__(16) u32 own[VECTOR_UNITS];
-#pragma unroll
-        for (int at = 0; at < VECTOR_UNITS / 4; ++at) {
-          reinterpret_cast<uint4*>(own)[at] = reinterpret_cast<const uint4*>(winners)[int(vector) * (VECTOR_UNITS / 4) + at];
-        }
-        return gather_vector<UNIT>([&](int at) { return unit_of(own[at], 0); });
-      } else {
-        return gather_vector<UNIT>([&](int at) {
-          u64 unit = vector * VECTOR_UNITS + at;
-          return unit_of(winners[unit / CELL_UNITS], unit % CELL_UNITS);
-        });
-      }
+      return gather_vector<UNIT>([&](int at) {
+        u64 unit = vector * VECTOR_UNITS + at;
+        return unit_of(winners[unit / CELL_UNITS], unit % CELL_UNITS);
+      });
     };
 
     Unit* own_out = reinterpret_cast<Unit*>(out) + first_cell * CELL_UNITS;

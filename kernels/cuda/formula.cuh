@@ -8,12 +8,6 @@
 
 namespace seq {
 
-template <class T, int LANES> struct alignas(sizeof(T) * LANES < 16 ? sizeof(T) * LANES : 16) Pack {
-  T lanes[LANES];
-
-  SEQ_FN static Pack& at(i64 array, i64 first) { return *reinterpret_cast<Pack*>(reinterpret_cast<T*>(array) + first); }
-};
-
 template <class Formula, int LANES> struct Evaluate {
   i64 count;
   Formula formula;

@@ -1,5 +1,8 @@
 // The length pass of a fused chain: checks every row against every step, and writes the output's offsets.
-// A null or refused row gets no cells. A block takes THREADS * ITEMS rows.
+// A null or refused row gets no cells.
+//
+// A thread takes four neighbouring rows in each of ROUNDS rounds, so their offsets are summed in registers and written
+// as whole vectors. The grid covers one row more than there are, whose offset is the total. `offsets` is aligned to 16.
 #pragma once
 
 #include "cuda/block.cuh"
@@ -7,7 +10,9 @@
 
 namespace seq {
 
-template <class Steps, int ITEMS> struct Measure {
+template <class Steps, int ROUNDS, int BLOCKS> struct Measure {
+  static constexpr int MIN_BLOCKS = BLOCKS;
+
   i64 rows;
   Rows source;
   const u8* null_rows;
@@ -17,68 +22,87 @@ template <class Steps, int ITEMS> struct Measure {
   GridSum grid_sum;
   Steps chain;
 
-  SEQ_FN i64 measure_row(i64 row, i64 n, i64 (&cells_in)[Steps::STEPS]) const {
-    if (n > MAX_ROW_CELLS) return fault->report(fault_code(row, 0, true)), 0;
-    chain.lay_out(row, i32(n), [&](int step, Layout layout) {
-      cells_in[step] += n;
-      n = layout.length();
-      if (layout.valid && n <= MAX_ROW_CELLS) return true;
-      fault->report(fault_code(row, step, layout.valid));
-      n = 0;
-      return false;
-    });
-    return n;
+  // A length past MAX_ROW_CELLS stays past it.
+  SEQ_FN void load_lengths(i64 first, u32 (&lengths)[4]) const {
+    auto narrowed = [](i64 length) { return u32(length) | (length >> 32 ? 1u << 31 : 0); };
+    if (source.are_contiguous() && first + 4 <= rows && source.starts) {
+      i64 edges[5];
+#pragma unroll
+      for (int at = 0; at < 5; ++at) edges[at] = __ldg(source.starts + first + at);
+#pragma unroll
+      for (int at = 0; at < 4; ++at) lengths[at] = narrowed(edges[at + 1] - edges[at]);
+    } else {
+#pragma unroll
+      for (int at = 0; at < 4; ++at) lengths[at] = first + at < rows ? narrowed(source.end(first + at) - source.start(first + at)) : 0;
+    }
   }
 
-  // One word of padding for each thread keeps both access patterns off each other's banks.
-  SEQ_FN static int padded(int item) { return item + item / ITEMS; }
+  SEQ_FN u32 measure_row(i64 row, u32 n, u64 (&cells_in)[Steps::STEPS]) const {
+    int refused = n > MAX_ROW_CELLS ? 1 : -1;  // the low byte of a fault's code
+    if (refused < 0) {
+      chain.lay_out(row, i32(n), [&](int step, Layout layout) {
+        cells_in[step] += n;
+        n = u32(layout.length());
+        if (!layout.valid || layout.length() > MAX_ROW_CELLS) refused = step << 1 | layout.valid;
+        return refused < 0;
+      });
+    }
+    if (refused < 0) return n;
+    fault->report(fault_code(row, refused >> 1, refused & 1));
+    return 0;
+  }
 
   SEQ_FN void run() const {
-    __shared__ i64 lengths[THREADS * (ITEMS + 1)];
-    __shared__ i64 warp_cells[Steps::STEPS][WARPS];
-    i64 tile = grid_sum.take_tile(), first = tile * THREADS * ITEMS;
-    int thread = threadIdx.x;
+    __shared__ u64 warp_cells[Steps::STEPS][WARPS];
+    int thread = threadIdx.x, lane = thread % 32;
+    i64 tile = grid_sum.take_tile(), first = (tile * WARPS + thread / 32) * (128 * ROUNDS) + 4 * lane;
 
-    i64 source_lengths[ITEMS], cells_in[Steps::STEPS] = {};
+    u32 lengths[ROUNDS][4];
 #pragma unroll
-    for (int item = 0; item < ITEMS; ++item) {
-      i64 row = lesser(first + item * THREADS + thread, rows - 1);
-      source_lengths[item] = source.end(row) - source.start(row);
-    }
+    for (int round = 0; round < ROUNDS; ++round) load_lengths(first + 128 * round, lengths[round]);
+    u64 cells_in[Steps::STEPS] = {};
+    i64 before[ROUNDS], in_warp = 0;
 #pragma unroll
-    for (int item = 0; item < ITEMS; ++item) lengths[padded(item * THREADS + thread)] = source_lengths[item];
-#pragma unroll 2
-    for (int item = thread; item < THREADS * ITEMS; item += THREADS) {
-      i64 row = first + item;
-      bool has_cells = row < rows && !(null_rows && null_rows[row]);
-      lengths[padded(item)] = has_cells ? measure_row(row, lengths[padded(item)], cells_in) : 0;
+    for (int round = 0; round < ROUNDS; ++round) {
+      i64 own = 0;
+#pragma unroll
+      for (int at = 0; at < 4; ++at) {
+        i64 row = first + 128 * round + at;
+        bool has_cells = row < rows && !(null_rows && null_rows[row]);
+        own += lengths[round][at] = has_cells ? measure_row(row, lengths[round][at], cells_in) : 0;
+      }
+      i64 through_own = warp_inclusive_sum(own);
+      before[round] = in_warp + through_own - own;
+      in_warp += __shfl_sync(ALL_LANES, through_own, 31);
     }
 #pragma unroll
     for (int step = 0; step < Steps::STEPS; ++step) {
-      i64 cells = warp_sum(cells_in[step]);
-      if (thread % 32 == 0) warp_cells[step][thread / 32] = cells;
+      u64 cells = warp_sum(cells_in[step]);
+      if (lane == 0) warp_cells[step][thread / 32] = cells;
     }
-    __syncthreads();
-
-    i64* own = lengths + padded(thread * ITEMS);
-    i64 sum = 0, total;
-#pragma unroll
-    for (int item = 0; item < ITEMS; ++item) sum += own[item];
-    sum = block_exclusive_sum(sum, total);
-#pragma unroll
-    for (int item = 0; item < ITEMS; ++item) own[item] = sum += own[item];
-    i64 before = grid_sum.before(tile, total);
+    i64 total, start = sum_of_earlier_warps(in_warp, total);
+    start += grid_sum.before(tile, total);
 
 #pragma unroll
-    for (int item = thread; item < THREADS * ITEMS; item += THREADS) {
-      if (first + item < rows) offsets[first + item + 1] = before + lengths[padded(item)];
+    for (int round = 0; round < ROUNDS; ++round) {
+      i64 row = first + 128 * round;
+      Pack<i64, 4> starts = {{start + before[round]}};
+#pragma unroll
+      for (int at = 1; at < 4; ++at) starts.lanes[at] = starts.lanes[at - 1] + lengths[round][at - 1];
+      if (row + 3 <= rows) {
+        starts.store(offsets + row);
+      } else {
+#pragma unroll
+        for (int at = 0; at < 3; ++at) {
+          if (row + at <= rows) offsets[row + at] = starts.lanes[at];
+        }
+      }
     }
-    if (tile == 0 && thread == 0) offsets[0] = 0;
     if (thread == Steps::STEPS) atomicAdd(totals + thread, u64(total));
     if (thread < Steps::STEPS) {
-      i64 cells = 0;
+      u64 cells = 0;
       for (int warp = 0; warp < WARPS; ++warp) cells += warp_cells[thread][warp];
-      atomicAdd(totals + thread, u64(cells));
+      atomicAdd(totals + thread, cells);
     }
   }
 };

@@ -3,10 +3,11 @@
 
 #include "common/rows.h"
 #include "cuda/copy.cuh"
+#include "cuda/compact.cuh"
 #include "cuda/densify.cuh"
 #include "cuda/gather.cuh"
 #include "cuda/measure.cuh"
-#include "cuda/move.cuh"
+#include "cuda/move_short.cuh"
 #include "cuda/positions.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/selection.cuh"

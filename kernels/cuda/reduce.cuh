@@ -7,15 +7,14 @@
 
 namespace seq {
 
-template <class Reducer> SEQ_FN typename Reducer::State join_warp(typename Reducer::State state) {
-  using State = typename Reducer::State;
+template <class Reducer, class State> SEQ_FN State join_warp(State state) {
   struct Words { u32 each[sizeof(State) / 4]; };
 #pragma unroll
   for (int distance = 16; distance; distance /= 2) {
     Words other = bit_cast<Words>(state);
 #pragma unroll
     for (u32& word : other.each) word = __shfl_xor_sync(ALL_LANES, word, distance);
-    state = Reducer::join(state, bit_cast<State>(other));
+    state = State(Reducer::join(state, bit_cast<State>(other)));
   }
   return state;
 }
@@ -36,6 +35,7 @@ template <class Reducer, int ELEMENTS> struct TiledReduction : ReduceArguments<R
 template <class Reducer, int ELEMENTS, bool HAS_NULLS, int STAGED_BYTES> struct Reduce : TiledReduction<Reducer, ELEMENTS> {
   using State = typename Reducer::State;
   using T = typename Reducer::Value;
+  using Partial = typename Reducer::Partial;
   static constexpr int SHORT_ROW = 48;
 
   struct Tile {
@@ -49,13 +49,13 @@ template <class Reducer, int ELEMENTS, bool HAS_NULLS, int STAGED_BYTES> struct 
     high = row == tile.rows ? tile.cells : i32(this->offsets[tile.first_row + row + 1] - tile.first_cell);
   }
 
-  SEQ_FN State fold(const Tile& tile, i32 low, i32 high, i32 step, i32 element) const {
-    State state{};
+  SEQ_FN Partial fold(const Tile& tile, i32 low, i32 high, i32 step, i32 element) const {
+    Partial state{};
 #pragma unroll 8
     for (i32 cell = low; cell < high; cell += step) {
       auto at = typename Either<STAGED_BYTES != 0, i32, i64>::Type(cell) * ELEMENTS + element;
       State own = Reducer::of(tile.values[at]);
-      state = Reducer::join(state, HAS_NULLS && this->nulls[tile.first_cell * ELEMENTS + at] ? State{} : own);
+      state = Partial(Reducer::join(state, HAS_NULLS && this->nulls[tile.first_cell * ELEMENTS + at] ? State{} : own));
     }
     return state;
   }
@@ -74,19 +74,7 @@ template <class Reducer, int ELEMENTS, bool HAS_NULLS, int STAGED_BYTES> struct 
     Tile tile{begin.row, begin.unit, i32(this->end_row(blockIdx.x) - begin.row), i32(this->tiles[blockIdx.x + 1].unit - begin.unit)};
     tile.values = this->values + begin.unit * ELEMENTS;
     if constexpr (STAGED_BYTES != 0) {
-      int skipped = u64(tile.values) % 16, vectors = tile.cells ? (skipped + tile.cells * ELEMENTS * int(sizeof(T)) + 15) / 16 : 0;
-      const uint4* source = reinterpret_cast<const uint4*>(u64(tile.values) - skipped);
-      constexpr int EACH = STAGED_BYTES / 16 / THREADS;
-      uint4 loaded[EACH];
-#pragma unroll
-      for (int at = 0; at < EACH; ++at) {
-        if (at * THREADS + threadIdx.x < vectors) loaded[at] = __ldg(source + at * THREADS + threadIdx.x);
-      }
-#pragma unroll
-      for (int at = 0; at < EACH; ++at) {
-        if (at * THREADS + threadIdx.x < vectors) staged[at * THREADS + threadIdx.x] = loaded[at];
-      }
-      tile.values = reinterpret_cast<const T*>(reinterpret_cast<const u8*>(staged) + skipped);
+      tile.values = reinterpret_cast<const T*>(stage<STAGED_BYTES>(staged, tile.values, tile.cells * ELEMENTS * sizeof(T)));
       if (threadIdx.x == 0) long_count = 0;
       __syncthreads();
     }

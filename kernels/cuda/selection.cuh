@@ -1,5 +1,7 @@
-// Selecting cells, and copying the selected ones together. A block takes SELECTION_TILE cells, and each warp 1024 of
-// them: as it goes through them 32 at a time, lane i keeps the i-th word of bits.
+// Makes a selection in one pass, and with it compacts one plane of scalar cells.
+//
+// A predicate's `apply<LANES>(first)` gives the bits of so many neighbouring cells. A warp takes one span, in ROUNDS rounds.
+// It packs its kept cells together in shared memory while the earlier blocks' counts arrive, and then writes them out.
 #pragma once
 
 #include "common/selection.h"
@@ -7,39 +9,51 @@
 
 namespace seq {
 
-static_assert(SELECTION_TILE == THREADS * 32);
-
-// Copies one warp's selected cells, of CELL_UNITS units each. `rank` is that of the lane's word.
-template <int UNIT, int CELL_UNITS> SEQ_FN void compact_warp(const Plane& plane, i64 first_cell, u32 bits, i64 rank) {
-  using Unit = typename UnitOf<UNIT>::Type;
-  constexpr int BATCH = UNIT == 16 ? 4 : 8;
-  int lane = threadIdx.x % 32;
-  i64 warp_rank = __shfl_sync(ALL_LANES, rank, 0);
-  i32 own_rank = i32(rank - warp_rank);
-  const Unit* source = reinterpret_cast<const Unit*>(plane.source) + first_cell * CELL_UNITS;
-  Unit* out = reinterpret_cast<Unit*>(plane.out) + warp_rank * CELL_UNITS;
+template <class Bits, bool PLAIN> struct DiffersByLanes : Differs<Bits, PLAIN> {
+  template <int LANES> SEQ_FN u32 apply(i64 first) const {
+    u32 kept = 0;
+    if constexpr (PLAIN) {
+      auto cells = Pack<Bits, LANES>::load(this->values + first);
+      Bits value = __ldg(this->value);
+      bool by_bits = !this->infinity;
+#pragma unroll
+      for (int lane = 0; lane < LANES; ++lane) kept |= u32(cells.lanes[lane] != value) << lane;
+      if (sizeof(Bits) == 1 || by_bits) return kept;
+#pragma unroll
+      for (int lane = 0; lane < LANES; ++lane) kept &= ~(u32(!this->bits_differ(cells.lanes[lane], value)) << lane);
+    } else {
 #pragma unroll 1
-  for (i64 base = 0; base < 32LL * CELL_UNITS; base += BATCH) {
-    Unit loaded[BATCH];
-    i64 places[BATCH];
-#pragma unroll
-    for (int at = 0; at < BATCH; ++at) {
-      u64 unit = (base + at) * 32 + lane;
-      u32 cell = u32(unit / CELL_UNITS);
-      u32 up_to_cell = __shfl_sync(ALL_LANES, bits, cell / 32) << (31 - cell % 32);
-      i32 place = __shfl_sync(ALL_LANES, own_rank, cell / 32) + __popc(up_to_cell) - 1;
-      places[at] = up_to_cell >> 31 ? i64(place) * CELL_UNITS + i64(unit % CELL_UNITS) : -1;
-      if (places[at] >= 0) loaded[at] = __ldg(source + unit);
+      for (int lane = 0; lane < LANES; ++lane) kept |= u32((*this)(first + lane)) << lane;
     }
-#pragma unroll
-    for (int at = 0; at < BATCH; ++at) {
-      if (places[at] >= 0) out[places[at]] = loaded[at];
-    }
+    return kept;
   }
-}
+};
 
-// Makes a selection. With a UNIT, it also compacts one plane, while the cells that the predicate read are in the cache.
-template <class Predicate, int UNIT, int CELL_UNITS> struct Select {
+// For wide cells, which one thread would be slow to compare: called for each LANES elements, it sets a zeroed flag for
+// each cell that differs.
+template <class Bits, int LANES, int CELL_ELEMENTS> struct FlagDiffering {
+  Differs<Bits, false> differs;
+  u8* flags;
+
+  SEQ_FN void operator()(u64 item) const {
+    u64 first = item * LANES, element = first % CELL_ELEMENTS;
+    bool any = false;
+    if constexpr (LANES == 1) {
+      any = differs.element_differs(first, element);
+    } else {
+      auto own = Pack<Bits, LANES>::load(differs.values + first), wanted = Pack<Bits, LANES>::load(differs.value + element);
+#pragma unroll
+      for (int lane = 0; lane < LANES; ++lane) any |= differs.bits_differ(own.lanes[lane], wanted.lanes[lane]);
+    }
+    if (any) flags[first / CELL_ELEMENTS] = 1;
+  }
+};
+
+// With COMPACTS, LANES cells of the plane have 16 bytes, to which it is aligned.
+template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS> struct Select {
+  using Unit = typename UnitOf<16 / LANES>::Type;
+  static constexpr int MIN_BLOCKS = BLOCKS, SPAN = 32 * LANES * ROUNDS, WORDS = SPAN / 32, LANES_IN_WORD = 32 / LANES;
+
   i64 cells;
   Selection selection;
   i64* total;
@@ -47,81 +61,101 @@ template <class Predicate, int UNIT, int CELL_UNITS> struct Select {
   Plane plane;
   Predicate keeps;
 
-  SEQ_FN void run() const {
-    constexpr int BATCH = 16;
-    i64 tile = grid_sum.take_tile(), warp_cell = tile * SELECTION_TILE + threadIdx.x / 32 * 1024;
-    int lane = threadIdx.x % 32;
-    u32 bits = 0;
-    if (warp_cell + 1024 <= cells) {
-#pragma unroll 1
-      for (int base = 0; base < 32; base += BATCH) {
-        bool kept[BATCH];
-#pragma unroll
-        for (int at = 0; at < BATCH; ++at) kept[at] = keeps(warp_cell + lane + (base + at) * 32);
-#pragma unroll
-        for (int at = 0; at < BATCH; ++at) {
-          u32 word = __ballot_sync(ALL_LANES, kept[at]);
-          if (lane == base + at) bits = word;
-        }
-      }
-    } else {
-#pragma unroll 1
-      for (int at = 0; at < 32; ++at) {
-        i64 cell = warp_cell + lane + at * 32;
-        u32 word = __ballot_sync(ALL_LANES, cell < cells && keeps(cell));
-        if (lane == at) bits = word;
-      }
-    }
+  struct Span {
+    uint4 staged[COMPACTS ? 32 * ROUNDS + 1 : 1];
+    u32 bits[WORDS];
+    u16 ranks[WORDS];
+  };
 
-    int in_tile, before = block_exclusive_sum(__popc(bits), in_tile);
-    i64 word = tile * THREADS + threadIdx.x;
-    if (word <= cells / 32) selection.words[word] = u64(before) << 32 | bits;
-    i64 tile_rank = grid_sum.before(tile, in_tile);
-    if (threadIdx.x == 0) {
-      selection.tile_ranks[tile] = tile_rank;
-      if (tile == gridDim.x - 1) *total = tile_rank + in_tile;
-    }
-    if constexpr (UNIT != 0) compact_warp<UNIT, CELL_UNITS>(plane, warp_cell, bits, tile_rank + before);
-  }
-};
-
-// Compacts a plane of narrow cells by a selection that exists.
-template <int UNIT, int CELL_UNITS> struct Compact {
-  i64 cells;
-  Selection selection;
-  Plane plane;
-
-  SEQ_FN void run() const {
-    i64 at = i64(blockIdx.x) * THREADS + threadIdx.x;
-    u64 word = at <= cells / 32 ? selection.words[at] : 0;
-    i64 rank = selection.tile_ranks[blockIdx.x] + i64(word >> 32);
-    compact_warp<UNIT, CELL_UNITS>(plane, at / 32 * 1024, u32(word), rank);
-  }
-};
-
-// The same for wide cells, where a tile of the selection would be too much for one block. A block takes 1024 units.
-template <int UNIT, int CELL_UNITS> struct CompactWide {
-  i64 cells;
-  Selection selection;
-  Plane plane;
-
-  SEQ_FN void run() const {
-    using Unit = typename UnitOf<UNIT>::Type;
+  SEQ_FN void decide(Span& span, i64 first) const {
     constexpr int BATCH = 4;
-    Unit loaded[BATCH];
-    i64 places[BATCH];
-#pragma unroll
-    for (int at = 0; at < BATCH; ++at) {
-      u64 unit = (u64(blockIdx.x) * BATCH + at) * THREADS + threadIdx.x;
-      i64 cell = lesser<i64>(unit / CELL_UNITS, cells);
-      bool kept = selection.words[cell / 32] >> cell % 32 & 1;
-      places[at] = kept ? selection.rank(cell) * CELL_UNITS + i64(unit % CELL_UNITS) : -1;
-      if (kept) loaded[at] = __ldg(reinterpret_cast<const Unit*>(plane.source) + unit);
+    int lane = threadIdx.x % 32;
+    const Unit* source = reinterpret_cast<const Unit*>(plane.source) + first;
+    if (first + SPAN > cells) {
+#pragma unroll 1
+      for (int at = lane; at < SPAN; at += 32) {
+        u32 bits = __ballot_sync(ALL_LANES, first + at < cells && keeps.template apply<1>(first + at));
+        if (lane == 0) span.bits[at / 32] = bits;
+        if (COMPACTS && bits >> lane & 1) reinterpret_cast<Unit*>(span.staged)[at] = source[at];
+      }
+      return;
     }
+#pragma unroll 1
+    for (int base = lane; base < 32 * ROUNDS; base += 32 * BATCH) {
+      uint4 loaded[BATCH];
+      u32 kept[BATCH];
 #pragma unroll
-    for (int at = 0; at < BATCH; ++at) {
-      if (places[at] >= 0) reinterpret_cast<Unit*>(plane.out)[places[at]] = loaded[at];
+      for (int at = 0; at < BATCH; ++at) {
+        if constexpr (COMPACTS) loaded[at] = __ldg(reinterpret_cast<const uint4*>(source) + base + 32 * at);
+      }
+#pragma unroll
+      for (int at = 0; at < BATCH; ++at) kept[at] = keeps.template apply<LANES>(first + (base + 32 * at) * LANES);
+#pragma unroll
+      for (int at = 0; at < BATCH; ++at) {
+        u32 bits = kept[at] << lane % LANES_IN_WORD * LANES;
+#pragma unroll
+        for (int distance = 1; distance < LANES_IN_WORD; distance *= 2) bits |= __shfl_xor_sync(ALL_LANES, bits, distance);
+        if (lane % LANES_IN_WORD == 0) span.bits[(base + 32 * at) / LANES_IN_WORD] = bits;
+        if constexpr (COMPACTS) span.staged[base + 32 * at] = loaded[at];
+      }
     }
+  }
+
+  // Writes the span's words, and returns how many cells it keeps.
+  SEQ_FN int count(Span& span, i64 first) const {
+    int kept = 0;
+#pragma unroll
+    for (int base = 0; base < WORDS; base += 32) {
+      int word = base + threadIdx.x % 32;
+      u32 bits = word < WORDS ? span.bits[word] : 0;
+      int through_own = warp_inclusive_sum(__popc(bits)), before = kept + through_own - __popc(bits);
+      if (word < WORDS) span.ranks[word] = u16(before);
+      if (word < WORDS && first + 32 * word <= cells) selection.words[first / 32 + word] = u64(before) << 32 | bits;
+      kept += __shfl_sync(ALL_LANES, through_own, 31);
+    }
+    return kept;
+  }
+
+  // In place: a cell only ever moves towards the start.
+  SEQ_FN void pack(Span& span) const {
+#pragma unroll 2
+    for (int vector = threadIdx.x % 32; vector < 32 * ROUNDS; vector += 32) {
+      auto own = bit_cast<Pack<Unit, LANES>>(span.staged[vector]);
+      u32 bits = span.bits[vector / LANES_IN_WORD], skipped = vector % LANES_IN_WORD * LANES;
+      Unit* next = reinterpret_cast<Unit*>(span.staged) + span.ranks[vector / LANES_IN_WORD] + __popc(bits & ((1u << skipped) - 1));
+      bits >>= skipped;
+      __syncwarp();
+#pragma unroll
+      for (int lane = 0; lane < LANES; ++lane) {
+        if (bits >> lane & 1) *next++ = own.lanes[lane];
+      }
+    }
+  }
+
+  SEQ_FN void write(const Span& span, u8* out, int bytes) const {
+    const u32* words = reinterpret_cast<const u32*>(span.staged);
+    int lane = threadIdx.x % 32, head = sizeof(Unit) >= 4 ? 0 : lesser(bytes, int(-u64(out) % 4)), whole = (bytes - head) / 4;
+#pragma unroll 4
+    for (int at = lane; at < whole; at += 32) {
+      reinterpret_cast<u32*>(out + head)[at] = sizeof(Unit) >= 4 ? words[at] : __funnelshift_r(words[at], words[at + 1], 8 * head);
+    }
+    int edge = lane < head ? lane : lane + 4 * whole;
+    if (sizeof(Unit) < 4 && edge < bytes) out[edge] = reinterpret_cast<const u8*>(words)[edge];
+  }
+
+  SEQ_FN void run() const {
+    __shared__ Span spans[WARPS];
+    Span& span = spans[threadIdx.x / 32];
+    i64 tile = grid_sum.take_tile(), number = tile * WARPS + threadIdx.x / 32;
+    decide(span, number * SPAN);
+    __syncwarp();
+    int in_tile, kept = count(span, number * SPAN), before = sum_of_earlier_warps(kept, in_tile);
+    grid_sum.publish(tile, in_tile);
+    if constexpr (COMPACTS) pack(span);
+    i64 rank = grid_sum.look_back(tile, in_tile) + before;
+    if (threadIdx.x % 32 == 0) selection.span_ranks[number] = rank;
+    if (threadIdx.x == 0 && tile == gridDim.x - 1) *total = rank + in_tile;
+    if constexpr (COMPACTS) write(span, plane.out + rank * sizeof(Unit), kept * sizeof(Unit));
   }
 };
 

@@ -39,10 +39,16 @@ def densify(
     if isinstance(device, Cpu):
         device.call("Densify", *arguments)
     elif isinstance(device, Gpu):
-        unit = unit_of(size, device.address(values))
-        tile = max(16, min(tuning.DENSIFY_TILE_CELLS, tuning.DENSIFY_TILE_BYTES // size // 16 * 16))
-        kernel = f"Densify<{kind}, {unit}, {size // unit}, {str(not one_value).lower()}, {tile}>"
-        device.launch(kernel, blocks_for(len(out), tile), *arguments)
+        unit, tile_bytes = unit_of(size, device.address(values)), tuning.DENSIFY_TILE_BYTES
+        if unit == size:
+            tile = min(tile_bytes // size, (tuning.DENSIFY_ROWS - 2) * width // 16 * 16)
+            kernel = f"Densify<{kind}, {unit}, {str(not one_value).lower()}, {tile_bytes}, {tuning.DENSIFY_ROWS}>"
+            device.launch(kernel, blocks_for(len(out), tile), *arguments, tile)
+        else:
+            tile = max(16, min(4096, tuning.DENSIFY_TENSOR_TILE_BYTES // size // 16 * 16))
+            device.launch(
+                f"DensifyTensors<{kind}, {unit}, {size // unit}, {tile}>", blocks_for(len(out), tile), *arguments
+            )
     return out
 
 

@@ -24,6 +24,28 @@ _CODES = {
     )
 }
 CPU_BLOCK = 512
+_STRUCT = """#include "cuda/formula.cuh"
+namespace seq {{
+struct Formula {{
+  Fault* fault;
+  RowFinder finder;
+  i64 arguments[{arguments}];
+
+  template <int LANES> SEQ_FN u32 apply(i64 first) const {{
+    u32 kept = 0;
+    RowCursor cursor;
+    {before}
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) {{
+      i64 item = first + lane;
+{each}
+    }}
+    {after}
+    return kept;
+  }}
+}};
+}}
+"""
 
 
 class Instruction(NamedTuple):
@@ -49,8 +71,10 @@ class Formula:
         self.has_checks = any(it.op == "Check" for it in instructions)
         self._arguments = arguments
         self._table = np.array([(_CODES[op], *rest) for op, *rest in instructions], np.int64)
-        # The arrays that are read or written item by item, which the GPU does by whole vectors.
-        self._streams = {it.a: TYPES[it.c] for it in instructions if it.op == "Store" or self._is_stream(it)}
+        # What reads or writes an array item by item, which the GPU does by whole vectors.
+        self._streams = {
+            number: it for number, it in enumerate(instructions) if it.op == "Store" or self._is_stream(it)
+        }
 
     def run(
         self, device: Device, items: int, arguments: Sequence[Argument], finder: tuple[Array, Array], status: Status
@@ -59,17 +83,16 @@ class Formula:
         if isinstance(device, Cpu):
             self._interpret(0, items, CPU_BLOCK, arguments, finder, status)
         elif isinstance(device, Gpu):
-            widest = max(int(name[1:]) // 8 for name in self._streams.values())
-            is_aligned = all(device.address(arguments[slot]) % 16 == 0 for slot in self._streams)
-            lanes = max(4, 16 // widest) if is_aligned else 1
+            lanes = self._lanes(device, arguments)
+            lanes = lanes if lanes == 1 else max(4, lanes)
             fields = (items, status.address(0), *finder, *arguments)
-            device.launch(
-                f"Evaluate<Formula, {lanes}>", blocks_for(items, THREADS * lanes), *fields, source=self._source
-            )
+            source = self._sources[False]
+            device.launch(f"Evaluate<Formula, {lanes}>", blocks_for(items, THREADS * lanes), *fields, source=source)
 
-    def as_predicate(self, arguments: Sequence[Argument], status: Status) -> Predicate:
-        """For a GPU, and a formula that needs no rows and has one Store: its value is used in place of being stored."""
-        return Predicate("Formula", (status.address(0), *NO_FINDER, *arguments), self._predicate_source)
+    def as_predicate(self, gpu: Device, arguments: Sequence[Argument], status: Status) -> Predicate:
+        """For a formula that needs no rows and has one Store: its value is used in place of being stored."""
+        fields = (status.address(0), *NO_FINDER, *arguments)
+        return Predicate("Formula", fields, self._lanes(gpu, arguments), self._sources[True])
 
     def registers_at(self, item: int, arguments: Sequence[Argument], finder: tuple[Array, Array]) -> list[int]:
         """Every register's word for one item, from arguments on the host."""
@@ -94,43 +117,47 @@ class Formula:
     def _is_stream(self, it: Instruction) -> bool:
         return it.op == "Load" and self.instructions[it.b].op == "Item"
 
+    def _lanes(self, gpu: Device, arguments: Sequence[Argument]) -> int:
+        """How many items fill a vector of the widest array, or 1 if an array is not aligned."""
+        if any(gpu.address(arguments[it.a]) % 16 for it in self._streams.values() if it.op == "Load"):
+            return 1
+        return 128 // max(int(TYPES[it.c][1:]) for it in self._streams.values())
+
     @functools.cached_property
-    def _source(self) -> str:
-        stored = {it.a for it in self.instructions if it.op == "Store"}
-        packs = {slot: f"Pack<{name}, LANES>" for slot, name in self._streams.items()}
-        in_memory = {slot: f"{pack}::at(arguments[{slot}], first)" for slot, pack in packs.items()}
-        return self._struct(
-            "template <int LANES> SEQ_FN void apply(i64 first) const {",
-            *(f"{pack} p{slot}{'' if slot in stored else ' = ' + in_memory[slot]};" for slot, pack in packs.items()),
-            "RowCursor cursor;",
-            "#pragma unroll",
-            "for (int lane = 0; lane < LANES; ++lane) {",
-            "i64 item = first + lane;",
-            *(self._statement(number, it, in_packs=True) for number, it in enumerate(self.instructions)),
-            "}",
-            *(f"{in_memory[slot]} = p{slot};" for slot in stored),
+    def _sources(self) -> dict[bool, str]:
+        return {is_predicate: self._source(is_predicate) for is_predicate in (False, True)}
+
+    def _source(self, is_predicate: bool) -> str:
+        """Only numbers and fixed names go into it: no text of the user's, such as a column's name."""
+        before, after = [], []
+        for number, (op, slot, _, kind) in self._streams.items():
+            pack, first = f"Pack<{TYPES[kind]}, LANES>", f"({TYPES[kind]}*)arguments[{slot}] + first"
+            if op == "Load":
+                before.append(f"auto p{number} = {pack}::load({first});")
+            elif not is_predicate:
+                before.append(f"{pack} p{number};")
+                after.append(f"p{number}.store({first});")
+        statements = [self._statement(number, it, is_predicate) for number, it in enumerate(self.instructions)]
+        return _STRUCT.format(
+            arguments=self._arguments, before=" ".join(before), each="\n".join(statements), after=" ".join(after)
         )
 
-    @functools.cached_property
-    def _predicate_source(self) -> str:
-        statements = (self._statement(number, it, in_packs=False) for number, it in enumerate(self.instructions))
-        return self._struct("SEQ_FN bool operator()(i64 item) const {", "bool kept;", *statements, "return kept;")
-
-    def _struct(self, *method: str) -> str:
-        # Only numbers and fixed names go into the source: no text of the user's, such as a column's name.
-        fields = f"Fault* fault;\nRowFinder finder;\ni64 arguments[{self._arguments}];"
-        lines = ['#include "cuda/formula.cuh"', "namespace seq {", "struct Formula {", fields, *method, "}", "};", "}"]
-        return "\n".join(lines)
-
-    def _statement(self, number: int, it: Instruction, in_packs: bool) -> str:
+    def _statement(self, number: int, it: Instruction, is_predicate: bool) -> str:
         op, a, b, c = it
         if op == "Check":
             return f"if (r{a}) fault->report(item << CHECK_BITS | {b});"
         if op == "Store":
-            return f"p{a}.lanes[lane] = from_word<{TYPES[c]}>(r{b});" if in_packs else f"kept = r{b};"
+            return (
+                f"kept |= u32(r{b} != 0) << lane;"
+                if is_predicate
+                else f"p{number}.lanes[lane] = from_word<{TYPES[c]}>(r{b});"
+            )
         if op == "Load":
-            in_pack = in_packs and self._is_stream(it)
-            value = f"to_word(p{a}.lanes[lane])" if in_pack else f"to_word(((const {TYPES[c]}*)arguments[{a}])[r{b}])"
+            value = (
+                f"to_word(p{number}.lanes[lane])"
+                if number in self._streams
+                else f"to_word((({TYPES[c]}*)arguments[{a}])[r{b}])"
+            )
         else:
             special = {"Constant": f"i64({a % 2**64}ULL)", "Argument": f"arguments[{a}]", "Item": "item"}
             special["Row"] = f"cursor.seek(finder, r{a})"

@@ -18,6 +18,7 @@ from seqtool.devices.gpu import THREADS, Gpu
 OP_CUTS: dict[str, int] = _native.OP_CUTS
 _OP_CODES = {name: code for code, name in enumerate(OP_CUTS)}
 TILE_ALIGNMENT = 128  # bytes, as in kernels/cuda/tiles.cuh
+FEW_ROWS = 32  # as in kernels/cuda/move_short.cuh
 
 
 class Counting(NamedTuple):
@@ -79,13 +80,15 @@ def measure(device: Device, source: Rows, null_rows: Array | None, moves: Sequen
     reported = len(moves) + 2
     if source.rows == 0:
         return Measurement(device.zeros(1, np.int64), Status(device, reported))
-    blocks = blocks_for(source.rows, THREADS * tuning.MEASURE_ROWS_PER_THREAD)
+    # The kernel has a copy of the chain for each row that a thread takes, so a long chain gets fewer.
+    rounds = max(1, tuning.MEASURE_ROUNDS >> len(moves) // 4)
+    blocks = blocks_for(source.rows + 1, THREADS * 4 * rounds)
     status = Status(device, reported, scratch=blocks + 1)
     offsets = device.empty(source.rows + 1, np.int64)
     shared = (source.rows, *source.words(device), null_rows, offsets, status.address(0), status.address(1))
     words = _words(device, moves)
     if isinstance(device, Gpu):
-        kernel = f"Measure<{_chain(words)}, {tuning.MEASURE_ROWS_PER_THREAD}>"
+        kernel = f"Measure<{_chain(words)}, {rounds}, {tuning.MEASURE_BLOCKS}>"
         device.launch(kernel, blocks, *shared, status.address(reported), *words)
     elif isinstance(device, Cpu):
         device.call("Measure", *shared, np.array(words, np.int64), len(moves))
@@ -136,16 +139,23 @@ def _launch_move(
 
     names = list(OP_CUTS)
     runs_in_row = 1 + sum(OP_CUTS[names[code]] for code in words[::6])
-    most_rows = min(tuning.MOVE_ROWS, tuning.MOVE_RUNS // runs_in_row)
-    tile_work = (tuning.MOVE_TILE_BYTES - 2 * TILE_ALIGNMENT) // unit
-    row_work = blocks_for(tile_work, most_rows - 2)
     cell_units = size // unit
+    if cell_units == 1 and cell_map is None and cells * size < tuning.SHORT_ROW_BYTES * target.rows:
+        tile_bytes, most_rows, batch, blocks = tuning.MOVE_SHORT
+        runs = max(tile_bytes // 16, blocks_for(FEW_ROWS * runs_in_row, THREADS) * THREADS)
+        kernel = f"MoveShort<{_chain(words)}, {unit}, {tile_bytes}, {runs}, {batch}, {blocks}>"
+    else:
+        tile_bytes, most_rows, batch, blocks = tuning.MOVE_NARROW if size < 4 else tuning.MOVE
+        runs = max(tile_bytes // 16, 2048)
+        most_rows = min(most_rows, runs // runs_in_row)
+        shape = f"{unit}, {cell_units}, {str(cell_map is not None).lower()}"
+        kernel = f"Move<{_chain(words)}, {shape}, {tile_bytes}, {runs}, {batch}, {blocks}>"
+    tile_work = (tile_bytes - 2 * TILE_ALIGNMENT) // unit
+    row_work = blocks_for(tile_work, most_rows - 2)
     tiles = blocks_for(cells * cell_units + target.rows * row_work, tile_work)
     starts = gpu.empty((tiles + 1, 2), np.int64)
     work = (cell_units, row_work, tile_work, TILE_ALIGNMENT // unit)
     gpu.for_each("FindTile", tiles + 1, target.rows, *layout[3:6], *work, starts)
-    shape = f"{unit}, {cell_units}, {str(cell_map is not None).lower()}"
-    kernel = f"Move<{_chain(words)}, {shape}, {tuning.MOVE_TILE_BYTES}, {tuning.MOVE_RUNS}, {tuning.MOVE_BATCH}, {tuning.MOVE_BLOCKS}>"
     gpu.launch(kernel, tiles, *layout, *mapping, starts, *words)
 
 

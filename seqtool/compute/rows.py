@@ -23,13 +23,15 @@ def row_at(device: Device, offsets: Array, cell: int) -> int:
     return int(np.searchsorted(device.get(offsets), cell, side="right")) - 1
 
 
-def first_unequal_row(device: Device, first: Array, second: Array) -> int | None:
-    """The lowest row to which two columns' offsets give different lengths."""
-    if first is second:
-        return None
+def compare_lengths(device: Device, first: Array, second: Array) -> Status:
+    """Its fault is the lowest row to which two columns' offsets give different lengths."""
     status = Status(device, 1)
-    device.for_each("CompareLengths", len(first) - 1, first, second, status.address(0))
-    return status.fault()
+    device.for_each("CompareLengths", 0 if first is second else len(first) - 1, first, second, status.address(0))
+    return status
+
+
+def first_unequal_row(device: Device, first: Array, second: Array) -> int | None:
+    return None if first is second else compare_lengths(device, first, second).fault()
 
 
 def first_set(device: Device, flags: Array) -> int | None:

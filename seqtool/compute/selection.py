@@ -11,52 +11,90 @@ from seqtool.data.cell import Cell
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument, Device
 from seqtool.devices.cpu import Cpu
-from seqtool.devices.gpu import OPERATORS, THREADS, Gpu
+from seqtool.devices.gpu import OPERATORS, THREADS, WARPS, Gpu
 
-TILE = 8192  # cells, as in kernels/common/selection.h
+_CPU_SPAN = 8192  # cells, as in kernels/cpu/selection.cpp
 INFINITY_BITS = {2: 0x7C00, 4: 0x7F80_0000, 8: 0x7FF0 << 48}
+_ZERO = Cell(np.zeros((), np.uint8))
 
 
 class Predicate(NamedTuple):
-    """A struct that says of each cell whether it is kept: its name, its fields, and on the GPU its source."""
+    """A struct that says of each cell whether it is kept: its name, its fields, and on the GPU its source.
+
+    `lanes` is how many cells it would take at once on a GPU, and 1 if its arrays are not aligned for more.
+    """
 
     name: str
     arguments: tuple[Argument, ...]
+    lanes: int
     source: str = OPERATORS
 
 
-def differs(device: Device, values: Array, nulls: Array | None, value: Cell, null_differs: bool = True) -> Predicate:
+def differs(device: Device, values: Array, nulls: Array | None, value: Cell) -> Predicate:
     """Keeps the cells that differ from `value`, where NaN equals NaN and a null equals only a null."""
     size, elements = values.dtype.itemsize, value.values.size
-    is_plain = elements == 1 and nulls is None and value.nulls is None
+    has_nulls = nulls is not None or value.nulls is not None
     wanted = (device.constant(value.pattern), None if value.nulls is None else device.constant(value.null_pattern))
-    infinity = INFINITY_BITS[size] if values.dtype.kind == "f" else 0
-    name = f"Differs<u{8 * size}, {str(is_plain).lower()}>"
-    return Predicate(name, (values, nulls, *wanted, elements, infinity, int(null_differs)))
+    arguments = (values, nulls, *wanted, elements, INFINITY_BITS[size] if values.dtype.kind == "f" else 0)
+    if isinstance(device, Gpu) and cell_bytes(values) >= tuning.WIDE_CELL_BYTES:
+        lanes = 1 if has_nulls else unit_of(cell_bytes(values), device.address(values)) // size
+        flags = device.zeros(len(values), np.uint8)
+        device.for_each(f"FlagDiffering<u{8 * size}, {lanes}, {elements}>", values.size // lanes, *arguments, flags)
+        return is_set(device, flags)
+    is_plain = elements == 1 and not has_nulls
+    name = f"{'DiffersByLanes' if isinstance(device, Gpu) else 'Differs'}<u{8 * size}, {str(is_plain).lower()}>"
+    return Predicate(name, arguments, 16 // size if device.address(values) % 16 == 0 and elements == 1 else 1)
+
+
+def is_set(device: Device, flags: Array) -> Predicate:
+    return differs(device, flags, None, _ZERO)
 
 
 class Selection:
-    """Which cells a predicate keeps. `likely` is a plane that will be compacted, which a GPU does in the same pass."""
+    """Which cells a predicate keeps. `likely` is a plane that will be compacted, which a GPU may do in the same pass.
+
+    A GPU would have to wait for the number of kept cells, so its results have room for all. Cut them to `kept`.
+    """
 
     def __init__(self, device: Device, cells: int, predicate: Predicate, likely: Array | None = None) -> None:
         self._device = device
         self._cells = cells
-        self._tiles = tiles = cells // TILE + 1
-        self._status = Status(device, 1, scratch=tiles + 1)
-        self.words = (device.empty(cells // 32 + 1, np.uint64), device.empty(tiles, np.int64))
         # The kernel may not have run yet when the caller lets go of the predicate's arrays.
         self._predicate = predicate
         self._early: tuple[Array, Array] | None = None
+        lanes, rounds = predicate.lanes, tuning.SELECT_ROUNDS
+        can_compact = isinstance(device, Gpu) and lanes > 1
+        if (
+            can_compact
+            and likely is not None
+            and cell_bytes(likely) in (1, 2, 4, 8)
+            and device.address(likely) % 16 == 0
+        ):
+            lanes, self._early = 16 // cell_bytes(likely), (likely, device.empty(likely.shape, likely.dtype))
+        span = 32 * lanes * rounds if isinstance(device, Gpu) else _CPU_SPAN
+        blocks = cells // (span * WARPS) + 1
+        self._status = Status(device, 1, scratch=blocks + 1)
+        self.words = (
+            device.empty(cells // 32 + 1, np.uint64),
+            device.empty(blocks * WARPS, np.int64),
+            span.bit_length() - 1,
+        )
         shared = (cells, *self.words, self._status.address(0))
         if isinstance(device, Cpu):
             device.call(f"Select<{predicate.name}>", *shared, *predicate.arguments)
         elif isinstance(device, Gpu):
-            shape, plane = "0, 0", (None, None, 0)
-            if likely is not None and 0 < cell_bytes(likely) < tuning.WIDE_CELL_BYTES:
-                self._early = likely, device.empty(likely.shape, likely.dtype)
-                shape, plane = self._shape(likely), (*self._early, cell_bytes(likely))
-            arguments = (*shared, self._status.address(1), *plane, *predicate.arguments)
-            device.launch(f"Select<{predicate.name}, {shape}>", tiles, *arguments, source=predicate.source)
+            kernel = (
+                f"Select<{predicate.name}, {lanes}, {rounds}, {str(bool(self._early)).lower()}, {tuning.SELECT_BLOCKS}>"
+            )
+            arguments = (
+                *shared,
+                self._status.address(1),
+                *(self._early or (None, None)),
+                16 // lanes,
+                *predicate.arguments,
+            )
+            device.launch(kernel, blocks, *arguments, source=predicate.source)
+        self._room = self.kept if isinstance(device, Cpu) else cells
 
     @property
     def kept(self) -> int:
@@ -66,19 +104,18 @@ class Selection:
     def compact(self, plane: Array) -> Array:
         """The kept cells of an array that has one for each."""
         if self._early is not None and plane is self._early[0]:
-            return self._early[1][: self.kept]
+            return self._early[1]
         device, size = self._device, cell_bytes(plane)
-        out = device.empty((self.kept, *plane.shape[1:]), plane.dtype)
+        out = device.empty((self._room, *plane.shape[1:]), plane.dtype)
         arguments = (self._cells, *self.words, plane, out, size)
-        if out.size == 0:
-            return out
         if isinstance(device, Cpu):
             device.call("Compact", *arguments)
-        elif isinstance(device, Gpu) and size < tuning.WIDE_CELL_BYTES:
-            device.launch(f"Compact<{self._shape(plane)}>", self._tiles, *arguments)
-        elif isinstance(device, Gpu):
-            units = plane.nbytes // unit_of(size, device.address(plane))
-            device.launch(f"CompactWide<{self._shape(plane)}>", blocks_for(units, 4 * THREADS), *arguments)
+        elif isinstance(device, Gpu) and size:
+            unit = unit_of(size, device.address(plane))
+            words = max(1, 32 * unit // size)
+            parts = blocks_for(size // unit, 32)
+            blocks = blocks_for(blocks_for(self._cells, 32 * words) * parts, WARPS)
+            device.launch(f"Compact<{unit}, {size // unit}, {words}, {parts}>", blocks, *arguments)
         return out
 
     def offsets(self, offsets: Array) -> Array:
@@ -89,13 +126,13 @@ class Selection:
 
     def positions(self, offsets: Array) -> Array:
         """Each kept cell's position in its row, as int64."""
-        device, out = self._device, self._device.empty(self.kept, np.int64)
+        device, out = self._device, self._device.empty(self._room, np.int64)
         if out.size:
             arguments = (self._cells, *self.words, *row_finder(device, offsets, self._cells), out)
             if isinstance(device, Cpu):
                 device.call("Positions", *arguments)
             elif isinstance(device, Gpu):
-                device.launch("Positions", self._tiles, *arguments)
+                device.launch("Positions", blocks_for(self._cells, 32 * THREADS), *arguments)
         return out
 
     def stripped_lengths(self, offsets: Array, from_left: bool) -> Array:
@@ -103,7 +140,3 @@ class Selection:
         out = self._device.empty(len(offsets) - 1, np.int64)
         self._device.for_each("StrippedLengths", len(out), *self.words, offsets, int(from_left), out)
         return out
-
-    def _shape(self, plane: Array) -> str:
-        unit = unit_of(cell_bytes(plane), self._device.address(plane))
-        return f"{unit}, {cell_bytes(plane) // unit}"

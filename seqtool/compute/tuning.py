@@ -1,22 +1,36 @@
 """The numbers that shape the GPU's launches. benchmarks/kernels measures their effect."""
 
-MOVE_TILE_BYTES = 32 << 10
-MOVE_RUNS = 2048
-MOVE_ROWS = 512
-MOVE_BATCH = 4
-MOVE_BLOCKS = 4
+from typing import NamedTuple
 
-MEASURE_ROWS_PER_THREAD = 8
 
-DENSIFY_TILE_CELLS = 8192
-DENSIFY_TILE_BYTES = 64 << 10
+class MoveShape(NamedTuple):
+    tile_bytes: int
+    rows: int  # in a tile, at most
+    batch: int  # vectors that a thread has in flight
+    blocks: int  # on a multiprocessor, at least
 
-# From this size, a tile of a selection is too much for one block to copy.
+
+MOVE = MoveShape(32 << 10, 512, 4, 6)
+MOVE_NARROW = MoveShape(32 << 10, 512, 2, 8)
+MOVE_SHORT = MoveShape(16 << 10, 2048, 2, 6)
+SHORT_ROW_BYTES = 256
+
+MEASURE_ROUNDS = 4
+MEASURE_BLOCKS = 4
+
+DENSIFY_TILE_BYTES = 16 << 10
+DENSIFY_ROWS = 1024
+DENSIFY_TENSOR_TILE_BYTES = 64 << 10
+
+SELECT_ROUNDS = 8
+SELECT_BLOCKS = 5
+
+# From this size, neighbouring threads share a cell.
 WIDE_CELL_BYTES = 64
 
 # For each thread, by the bytes of one load.
 GATHER_LOADS_IN_FLIGHT = {1: 16, 2: 8, 4: 8, 8: 4, 16: 4}
 
 REDUCE_STAGED_BYTES = 16 << 10
-REDUCE_ROWS = 1024
-REDUCE_WIDE_TILE_BYTES = 64 << 10
+REDUCE_ROWS = 2048
+REDUCE_WIDE_TILE_BYTES = 128 << 10

@@ -11,6 +11,7 @@ from seqtool.devices.base import Argument, Device
 from seqtool.runtime.buffers import BufferPool
 
 THREADS = 256  # in a block, as in kernels/cuda/block.cuh
+WARPS = THREADS // 32
 OPERATORS = '#include "cuda/operators.cuh"\n'
 WORD_MASK = 2**64 - 1
 

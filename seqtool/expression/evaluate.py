@@ -13,7 +13,7 @@ from seqtool.compute.formula import CHECK_BITS
 from seqtool.compute.layout import Status
 from seqtool.compute.reduce import reduce_rows
 from seqtool.compute.rows import even_offsets, first_set, row_at
-from seqtool.compute.selection import Predicate, differs
+from seqtool.compute.selection import Predicate, is_set
 from seqtool.data import arrow_buffers
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
@@ -26,7 +26,6 @@ from seqtool.expression.tree import FLOAT64, Node
 from seqtool.stages.tally import Step
 from seqtool.stages.work import Work
 
-_FALSE = Cell(np.zeros((), np.uint8))
 _REDUCERS = {"sum": "Sum", "mean": "Sum", "min": "Min", "all": "Min", "max": "Max", "any": "Max"}
 
 
@@ -95,14 +94,14 @@ class Evaluation:
         """The same for a Selection, which on a GPU evaluates it in its own pass. Call `check` after that."""
         tree = self._expression.tree
         if not isinstance(self._device, Gpu):
-            return differs(self._device, self.truths(), None, _FALSE)
+            return is_set(self._device, self.truths())
         arguments = self._arguments(tree)
         compiled = self._expression.compiled(tree, arguments, True)
         if compiled.formula.needs_rows:
-            return differs(self._device, self._run(tree, compiled, arguments)[0], None, _FALSE)
+            return is_set(self._device, self._run(tree, compiled, arguments)[0])
         pending = _Pending(tree, compiled, [arguments.get(key) for key in compiled.arguments], Status(self._device, 1))
         self._pending.append(pending)
-        return compiled.formula.as_predicate(pending.arguments, pending.status)
+        return compiled.formula.as_predicate(self._device, pending.arguments, pending.status)
 
     def check(self) -> None:
         """Waits for the formulas that can refuse, and raises the first fault."""

@@ -38,8 +38,15 @@ class DensifyStage(ChunkStage):
         return 8 * rows * self.width + 32 * entries if self.duplicates == "sum" else 0
 
     def run(self, work: Work) -> None:
+        with work.aligned(self.step, self.reads):
+            column = self._dense(work)
+        null_rows = either_null(*(work[name].null_rows for name in self.reads))
+        entries = len(work[self.indices].values)
+        work[self.target] = column = with_null_rows(work.device, column, null_rows)
+        work.count(self.step, self.target, entries, len(column.values))
+
+    def _dense(self, work: Work) -> Column:
         device, indices = work.device, work[self.indices]
-        work.require_aligned(self.step, self.reads)
         self._refuse_nulls(work, self.indices, "an index is null")
         status = Status(device, 3)
         values = None if self.values is None else work[self.values]
@@ -57,12 +64,9 @@ class DensifyStage(ChunkStage):
             nulls = plane(values.nulls, fill.null_pattern)
         elif fill.nulls is not None:
             nulls = plane(device.zeros((1, *self.kind.cell_shape), np.uint8), fill.null_pattern, one_value=True)
+        offsets = even_offsets(device, work.rows, self.width)
         self._check(work, status)
-        column = Column(self.kind, dense, even_offsets(device, work.rows, self.width), None, nulls, pool)
-        work[self.target] = column = with_null_rows(
-            device, column, either_null(*(work[it].null_rows for it in self.reads))
-        )
-        work.count(self.step, self.target, len(indices.values), len(column.values))
+        return Column(self.kind, dense, offsets, None, nulls, pool)
 
     def _summed(self, work: Work, values: Column | None) -> Column:
         device, indices, status = work.device, work[self.indices], Status(work.device, 3)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from seqtool.compute.columns import first_cells
 from seqtool.compute.rows import first_set, row_at
 from seqtool.compute.selection import Predicate, Selection, differs
 from seqtool.data.cell import Cell
@@ -40,20 +41,27 @@ class KeepCells(ChunkStage):
     def select(self, work: Work, likely: Array | None) -> Selection: ...
 
     def run(self, work: Work) -> None:
-        work.require_aligned(self.step, dict.fromkeys([self.guide, *self.sources.values()]))
         guide = work[self.guide]
         columns = {target: work[source] for target, source in self.sources.items()}
-        selection = self.select(work, next((column.values for column in columns.values()), None))
-        offsets = selection.offsets(guide.offsets)
-        for target, column in columns.items():
-            nulls = None if column.nulls is None else selection.compact(column.nulls)
-            values = selection.compact(column.values)
-            work[target] = column._replace(type=self.writes[target], values=values, offsets=offsets, nulls=nulls)
-            cells = len(column.values)
-            work.count(self.step, target, cells, len(values), (cells - len(values)) * self.drops)
-        if self.positions_as is not None:
-            positions = selection.positions(guide.offsets)
-            work[self.positions_as] = Column(self.writes[self.positions_as], positions, offsets, guide.null_rows)
+        with work.aligned(self.step, dict.fromkeys([self.guide, *self.sources.values()])):
+            selection = self.select(work, next((column.values for column in columns.values()), None))
+            offsets = selection.offsets(guide.offsets)
+            results = {
+                target: column._replace(
+                    type=self.writes[target],
+                    values=selection.compact(column.values),
+                    offsets=offsets,
+                    nulls=None if column.nulls is None else selection.compact(column.nulls),
+                )
+                for target, column in columns.items()
+            }
+            if (name := self.positions_as) is not None:
+                results[name] = Column(self.writes[name], selection.positions(guide.offsets), offsets, guide.null_rows)
+        cells, kept = len(guide.values), selection.kept
+        for target, column in results.items():
+            work[target] = first_cells(column, kept)
+        for target in columns:
+            work.count(self.step, target, cells, kept, (cells - kept) * self.drops)
 
 
 class KeepDifferent(KeepCells):

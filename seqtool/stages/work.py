@@ -1,11 +1,12 @@
 """One chunk on its way through some stages."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
 from seqtool.compute.columns import take_rows
-from seqtool.compute.rows import first_unequal_row, length_at
+from seqtool.compute.rows import compare_lengths, first_unequal_row, length_at
 from seqtool.data import arrow_buffers
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, Array, ArrowColumn, Column, HostArray
@@ -67,6 +68,19 @@ class Work:
     def require_aligned(self, step: Step, names: Iterable[str], hint: str = ALIGNMENT_HINT) -> None:
         if found := self.misalignment({name: self[name].offsets for name in names}):
             raise self.error(step, *found, hint)
+
+    @contextlib.contextmanager
+    def aligned(self, step: Step, names: Collection[str]) -> Iterator[None]:
+        """`require_aligned` for kernels that need only equal totals to be safe: a GPU does not wait for the answer."""
+        first, *others = (self[name] for name in names)
+        if any(len(other.values) != len(first.values) for other in others):
+            self.require_aligned(step, names)
+        statuses = [compare_lengths(self.device, first.offsets, other.offsets) for other in others]
+        try:
+            yield
+        finally:
+            if any(status.fault() is not None for status in statuses):
+                self.require_aligned(step, names)
 
     def take_rows(self, rows: HostArray, names: Iterable[str]) -> None:
         """Keeps only these columns, with the rows at these int64 positions. Each stays on the side where it is."""

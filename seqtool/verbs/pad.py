@@ -122,7 +122,8 @@ class Pad(ResultVerb):
                 0, Op("Require", 0, length, refusal=lambda *_: ("the input changed between its two passes", None))
             )
         filled = planner.moved(program, target, *ops)
-        is_fixed = length is not None and (self.overflow != "keep" or self.to == "longest")
+        # An input with no cells keeps plain lists, since Parquet has no fixed size of 0.
+        is_fixed = width > 0 if self.to == "longest" else self.to is not None and self.overflow != "keep"
         return filled._replace(type=filled.type.with_length(width)) if is_fixed else filled
 
     def _too_long(self, length: int, *_: int) -> tuple[str, str]:

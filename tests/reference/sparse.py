@@ -7,7 +7,10 @@ from .table import FLOATS, Col, Refused, fresh_name, random_cell, require_aligne
 
 
 def random_densify(random, table):
-    if not all(name in table and table[name].cell_shape is not None for name in ("x", "y")):
+    if (
+        not all(name in table and table[name].cell_shape is not None for name in ("x", "y"))
+        or "int" not in table["y"].element
+    ):
         return None
     values = random.choice([None, "x", "x"])
     column = table[values] if values else Col([], "uint8", ())
