@@ -1,6 +1,7 @@
 """The process around the command: a quick start, signals, and a quick end."""
 
 import contextlib
+import ctypes
 import gc
 import os
 import signal
@@ -19,9 +20,21 @@ def _on_signal(number: int, frame: object) -> NoReturn:
     raise Signalled(128 + number)
 
 
+def _keep_freed_memory() -> None:
+    """glibc would return a compressed page's memory to the system each time, and fault it in again for the next.
+
+    These are the highest values that it reaches by itself.
+    """
+    trim_threshold, mmap_threshold = -1, -3
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(trim_threshold, 64 << 20)
+        mallopt(mmap_threshold, 32 << 20)
+
+
 def main() -> NoReturn:
     # No matrices are multiplied, and OpenBLAS would start a thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_freed_memory()
     try:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:

@@ -10,14 +10,29 @@ from seqtool.devices.gpu import Gpu
 BATCH_BYTES = 128 << 20
 # The CPU is done with less before a GPU has made its round trips.
 SMALLEST_BATCH = 1 << 20
-# At their peak, reading, the chain and writing together hold about this many batches for each item in flight.
-DEVICE_BATCHES_PER_ITEM = 6
+# In flight while reading, and as many while writing. With more, their threads mostly queue for the GIL.
+BATCHES = 5
+# Batches are this much smaller where the CPU has a part in each, or where many jobs run at once.
+HOST_PARTS = 4
+# With the buffers that are kept for use again, a run takes about this many batches of a GPU's memory.
+PEAK_BATCHES = 64
 
 
 class Offload(NamedTuple):
     started: Future[Device]
     batch_bytes: int
     trusts_input: bool
+
+    @property
+    def batches(self) -> int:
+        return BATCHES
+
+    @property
+    def window_bytes(self) -> int:
+        return BATCHES * self.batch_bytes
+
+    def piece_bytes(self, needs_cpu: bool) -> int:
+        return max(1, self.batch_bytes // HOST_PARTS) if needs_cpu else self.batch_bytes
 
     def gpu(self) -> Gpu | None:
         """Waits for it to start. None where `auto` fell back to the CPU."""
@@ -28,7 +43,7 @@ class Offload(NamedTuple):
         return nbytes >= SMALLEST_BATCH
 
 
-def batch_bytes(share: int, device_memory: int | None, in_flight: int) -> int:
+def batch_bytes(share: int, device_memory: int | None, jobs: int) -> int:
     """Batches count against the host's budget too, since the CPU takes over those that a GPU has no room for."""
-    on_device = BATCH_BYTES if device_memory is None else device_memory // (in_flight * DEVICE_BATCHES_PER_ITEM)
-    return max(1, min(BATCH_BYTES, share // in_flight, on_device))
+    on_device = BATCH_BYTES if device_memory is None else device_memory // (PEAK_BATCHES * jobs)
+    return max(1, min(BATCH_BYTES // min(jobs, HOST_PARTS), share // BATCHES, on_device))

@@ -1,6 +1,8 @@
 """Runs whole jobs. One runner has one set of threads, buffers and devices, however many jobs it runs."""
 
 import contextlib
+import math
+import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -12,6 +14,7 @@ from seqtool.data.types import Schema
 from seqtool.devices import choose, offload
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
+from seqtool.engine import auto
 from seqtool.engine.alignment import AlignmentWatch
 from seqtool.engine.flow import Flow
 from seqtool.engine.handover import copied_columns, intake_of
@@ -19,15 +22,13 @@ from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.errors import DataError
 from seqtool.formats.inputs import Input, InputOptions, open_input
 from seqtool.formats.outputs import OutputOptions, plan_output
+from seqtool.formats.writer import Intake
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.plan.reuse import LatestPlan
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.stages.base import Run
 from seqtool.verbs.base import Verb
-
-# A GPU costs about a second to start, and its operators save little while the CPU does the reading and writing.
-GPU_REPAYS_FROM_BYTES: int | None = None
 
 
 class Sink(Protocol):
@@ -64,6 +65,8 @@ class Runner:
         self._plan = LatestPlan(options)
         self._cpu = Cpu(self.resources.buffers)
         self._gpu: Future[Device] | None = None
+        self._starting = threading.Lock()
+        self._bytes_to_come = 0
         if options.device.startswith("cuda"):
             self._gpu = choose.start_gpu(options.device, options.device_memory)
 
@@ -88,8 +91,9 @@ class Runner:
         from seqtool.plan.explain import explain
 
         plan = make_plan(verbs, source.schema, self.options)
-        self.choose_device(source.size)
-        device, intake = self.device(), intake_of(sink := self._sink(output, plan))
+        intake = intake_of(sink := self._sink(output, plan))
+        self._start_gpu_if_it_repays(plan, source, intake)
+        device = self.device()
         copied = copied_columns(plan, intake, AlignmentWatch(plan, source.schema).names)
         read = source.copying(copied).ways(plan.reads, self.resources, plan.row_limit)
         written = {**intake.ways, **{name: read[name] for name in copied if "copied" in read.get(name, "")}}
@@ -99,12 +103,11 @@ class Runner:
         began = time.perf_counter()
         plan = self._plan.of(verbs, source.schema)
         sink = self._sink(output, plan)
-        self.choose_device(source.size)
+        self._start_gpu_if_it_repays(plan, source, intake := intake_of(sink))
         if plan.needs_survey:
-            sink = self._sink(output, plan := self.surveyed(verbs, source, shard))
+            intake = intake_of(sink := self._sink(output, plan := self.surveyed(verbs, source, shard)))
         run = Run(self.device, self._job_resources(), {}, shard)
         flow, alignment = Flow(plan, run), AlignmentWatch(plan, source.schema)
-        intake = intake_of(sink)
         source = source.copying(copied_columns(plan, intake, alignment.names))
 
         def results() -> Generator[Chunk, None, None]:
@@ -136,15 +139,10 @@ class Runner:
         return Flow(plan, Run(self.device, resources, {}, shard)).stream(self._read(source, plan, resources), to_host)
 
     def _job_resources(self) -> Resources:
-        if (started := self._gpu) is None:
+        if self._gpu is None:
             return self.resources
-
-        def offload_for(resources: Resources) -> offload.Offload:
-            on_device = self.options.device_memory and self.options.device_memory // resources.jobs
-            nbytes = offload.batch_bytes(resources.share, on_device, resources.max_in_flight)
-            return offload.Offload(started, nbytes, self.options.trust_input)
-
-        return self.resources.beside_gpu(offload_for)
+        nbytes = offload.batch_bytes(self.resources.share, self.options.device_memory, self.resources.jobs)
+        return self.resources.beside_gpu(offload.Offload(self._gpu, nbytes, self.options.trust_input))
 
     def _read(self, source: Input, plan: Plan, resources: Resources) -> Iterator[Chunk]:
         known = [rows for rows in (source.rows, plan.row_limit) if rows is not None]
@@ -163,10 +161,21 @@ class Runner:
         )
 
     def choose_device(self, size: int | None) -> None:
-        """Lets `auto` judge by the bytes of input that are to come."""
-        is_large = GPU_REPAYS_FROM_BYTES is not None and (size or 0) >= GPU_REPAYS_FROM_BYTES
-        if self.options.device == "auto" and self._gpu is None and is_large and choose.has_driver():
-            self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)
+        """Lets `auto` judge by the bytes of all the inputs that are to come, once it has seen one of them."""
+        self._bytes_to_come = size or 0
+
+    def _start_gpu_if_it_repays(self, plan: Plan, source: Input, intake: Intake) -> None:
+        size = max(self._bytes_to_come, source.size or 0)
+        if self.options.device != "auto" or self._gpu or size < auto.SMALLEST_INPUT or not choose.has_driver():
+            return
+        names = [name for name in plan.reads if name not in copied_columns(plan, intake, ())]
+        integers = source.integer_bytes(names, self.resources) * size // (source.size or size)
+        # A chain that stops early reads only a part.
+        share = 1.0 if plan.row_limit is None else min(1.0, plan.row_limit / (source.rows or math.inf))
+        load = auto.Load(int(size * share), int(integers * share), writes_parquet=bool(intake.on_device))
+        with self._starting:
+            if self._gpu is None and auto.gpu_repays(plan, load, self.resources.threads):
+                self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)
 
     def _check_dropped(self, shares: dict[str, float]) -> None:
         limit = self.options.max_dropped

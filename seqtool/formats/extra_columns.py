@@ -53,6 +53,9 @@ class WithColumns(Input):
         twin._base = self._base.copying(forms)
         return twin
 
+    def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
+        return self._base.integer_bytes([name for name in names if name not in self._arrays], resources)
+
     def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
         return self._base.ways([name for name in names if name not in self._arrays], resources, limit)
 

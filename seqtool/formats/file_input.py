@@ -109,6 +109,12 @@ class FileInput(Input):
         twin._copied = forms
         return twin
 
+    def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
+        largest = max(self._readers, key=lambda reader: reader.size or 0)
+        with reading(largest.name):
+            found = largest.integer_bytes(self._request(largest, names, resources, None))
+        return found * (self.size or 0) // (largest.size or 1)
+
     def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
         found: dict[str, dict[str, None]] = {}
         for reader in self._readers:

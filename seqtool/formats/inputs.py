@@ -36,6 +36,10 @@ class Input(ABC):
         """The same input, which leaves these columns sealed in files that store them in these forms."""
         return self
 
+    def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
+        """Roughly the decoded bytes of the integers whose decoding a GPU could take over."""
+        return 0
+
     def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
         """How `chunks` would read each column, where a format has several ways."""
         return {}

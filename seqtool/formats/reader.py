@@ -83,6 +83,10 @@ class Reader(ABC):
         """How each column would be read, where a format has several ways."""
         return {}
 
+    def integer_bytes(self, request: Request) -> int:
+        """The decoded bytes of the integers whose decoding a GPU could take over."""
+        return 0
+
     @abstractmethod
     def pieces(self, request: Request) -> Iterator[Piece]:
         """The file's rows in order. What must be read in order is read here, and the rest in each piece's `load`."""

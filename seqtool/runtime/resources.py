@@ -36,14 +36,12 @@ class Resources:
         self._executor = ThreadPoolExecutor(self.threads, "seqtool")
         self._thread = threading.local()
         self.offload: Offload | None = None
-        self._gpu_threads = threads or max(self.threads, GPU_THREADS)
-        self._gpu_executor = ThreadPoolExecutor(self._gpu_threads, "seqtool")
+        self._gpu_executor = ThreadPoolExecutor(threads or max(self.threads, GPU_THREADS), "seqtool")
 
-    def beside_gpu(self, offload: "Callable[[Resources], Offload]") -> "Resources":
+    def beside_gpu(self, offload: "Offload") -> "Resources":
         """The same memory, for a job whose readers and writers may use a GPU."""
         twin = copy.copy(self)
-        twin._executor, twin.max_in_flight = self._gpu_executor, self._gpu_threads + 2
-        twin.offload = offload(twin)
+        twin.offload, twin._executor = offload, self._gpu_executor
         return twin
 
     @property
@@ -73,7 +71,10 @@ class Resources:
         """An `ordered_map` on the run's threads, within one share of its memory. `weigh` gives an item's bytes."""
         if getattr(self._thread, "works_alone", False):
             return serial_map(work, items)
-        return ordered_map(work, items, self._executor, self.max_in_flight, self.share, weigh)
+        count, nbytes = self.max_in_flight, self.share
+        if (offload := self.offload) is not None:
+            count, nbytes = max(count, offload.batches), min(nbytes, max(offload.window_bytes, self.chunk_bytes))
+        return ordered_map(work, items, self._executor, count, nbytes, weigh)
 
     def __enter__(self) -> "Resources":
         return self

@@ -213,7 +213,8 @@ def test_one_bar_counts_the_shards(host_cli):
 def test_auto_starts_one_gpu_by_the_size_of_all_shards(host_cli, monkeypatch):
     make("in", 4)
     starts, start_gpu = [], choose.start_gpu
-    monkeypatch.setattr(runner, "GPU_REPAYS_FROM_BYTES", 3 * os.path.getsize("in/0/000.parquet"))
+    monkeypatch.setattr(runner.auto, "SMALLEST_INPUT", 3 * os.path.getsize("in/0/000.parquet"))
+    monkeypatch.setattr(runner.auto, "START_SECONDS", -1)
     monkeypatch.setattr(choose, "has_driver", lambda: True)
     monkeypatch.setattr(choose, "start_gpu", lambda *args, **kw: starts.append(args) or start_gpu(*args, **kw))
     host_cli(*PAD, "in/0/000.parquet", "-o", "one/")

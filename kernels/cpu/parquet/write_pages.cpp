@@ -62,7 +62,7 @@ struct PackedRun {
 }  // namespace
 
 // Fills in the levels, entries and values of pages whose rows are given.
-// `out` has a byte for each element and row, and LEVEL_SLACK more for each page.
+// `out` has room for the smaller of their two forms, and LEVEL_SLACK more for each page.
 struct WriteLevels {
   const Nesting* nesting;
   const i64* offsets;  // in cells

@@ -11,6 +11,18 @@ template <class T, Order ORDER> struct SurveyValues {
   i64 span_count;
 
   void run() const {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2")) return with_wide_vectors();
+#endif
+    survey_spans();
+  }
+
+ private:
+#if defined(__x86_64__)
+  __attribute__((target("avx2"))) void with_wide_vectors() const { survey_spans(); }
+#endif
+
+  SEQ_FN void survey_spans() const {
     // The second loop finds its values in the first-level cache.
     constexpr i64 STEP = 4096;
     for (const Span* span = spans; span < spans + span_count; ++span) {
@@ -20,8 +32,7 @@ template <class T, Order ORDER> struct SurveyValues {
     }
   }
 
- private:
-  static void survey(const T* __restrict values, i64 count, Bounds& bounds, u8* __restrict presence) {
+  SEQ_FN static void survey(const T* __restrict values, i64 count, Bounds& bounds, u8* __restrict presence) {
     // Signed, because that is the comparison that every x86-64 has for vectors.
     using Signed = std::make_signed_t<T>;
     constexpr T SIGN = Keys<T, ORDER>::SIGN;

@@ -13,6 +13,7 @@ from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.launching import for_table, gathered, laid_out
+from seqtool.formats.parquet.pages import bytes_at
 
 # Snappy works in blocks of this size anyway, so those of one page can be compressed side by side, and joined.
 BLOCK_BYTES = 64 << 10
@@ -62,16 +63,16 @@ def compress_groups(
         yield [data, *([] if is_done else compress_on_cpu(compression, own))]
 
 
-def compress_on_cpu(compression: str, pages: HostArray) -> list[pa.Buffer]:
+def compress_on_cpu(compression: str, pages: HostArray) -> list[bytes]:
     """Points the pages at their compressed data, which lasts as long as the result."""
     if compression == "none":
         return []
     codec, buffers = pa.Codec("lz4_raw" if compression == "lz4" else compression), []
     for page, (kind, at, size) in enumerate(pages[["kind", "at", "size"]].tolist()):
-        buffer = codec.compress(pa.foreign_buffer(at, size)) if size else None
+        buffer = codec.compress(bytes_at(at, size), asbytes=True) if size else None
         # A dictionary page has no way to say that it is not compressed.
-        if buffer is not None and (buffer.size < size * WORTHWHILE_SHARE or kind == tables.DICTIONARY_PAGE):
-            pages["at"][page], pages["size"][page], pages["is_compressed"][page] = buffer.address, buffer.size, 1
+        if buffer is not None and (len(buffer) < size * WORTHWHILE_SHARE or kind == tables.DICTIONARY_PAGE):
+            pages["at"][page], pages["size"][page], pages["is_compressed"][page] = HOST.address(buffer), len(buffer), 1
             buffers.append(buffer)
     return buffers
 

@@ -43,14 +43,13 @@ class DirectReader(NamedTuple):
         entries = sum(sum(part.facts["entries"].tolist()) for part in parts)
         return whole_groups(self._decode(runs, entries, sum(rows.tolist())), rows)
 
-    def stream(self, chunk: Chunks, streams: int) -> Iterator[Column]:
-        """One chunk's rows, as one of several streams that share the memory for reading."""
+    def stream(self, chunk: Chunks, nbytes: int, streams: int) -> Iterator[Column]:
+        """One chunk's rows, as one of several streams that share `nbytes` at a time."""
         resources, rows = self.resources, int(chunk.rows[0])
-        nbytes = (resources.chunk_bytes if resources.offload is None else resources.offload.batch_bytes) // streams
         runs = page_runs(chunk.source, chunk.facts, resources.buffers.empty, min(WINDOW_BYTES, resources.chunk_bytes))
         fragments = resources.map(
             lambda batch: self._decode(lambda _: batch[0], batch[1], rows).elements,
-            _batches(runs, max(1, nbytes // self.lists.width)),
+            _batches(runs, max(1, nbytes // streams // self.lists.width)),
             lambda batch: batch[1] * self.lists.width * streams,
         )
         with contextlib.closing(fragments):

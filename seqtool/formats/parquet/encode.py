@@ -16,13 +16,13 @@ from seqtool.formats.parquet.launching import unsigned
 from seqtool.formats.parquet.metadata import ColumnChunk, statistics
 from seqtool.formats.parquet.nesting import NumberLists
 
-# A GPU reads small pages faster, zstd makes large ones smaller, and nvCOMP's zstd is fastest on very small ones.
-PAGE_ELEMENTS = 128 << 10
-ZSTD_PAGE_ELEMENTS = 512 << 10
+# Pages of up to 1 MiB of indices, as other writers make them. nvCOMP's zstd is fastest on far smaller ones.
+PAGE_ELEMENTS = 512 << 10
 NVCOMP_ZSTD_PAGE_ELEMENTS = 32 << 10
 PAGE_ROWS = 64 << 10
 LARGEST_PAGE = 2**31 - 1
 LEVEL_SLACK = 64
+RUN_BYTES = 24
 HEADER_ROOM = 96
 # Smaller parts are joined, since a page never spans two.
 SMALL_PART_BYTES = 256 << 10
@@ -32,9 +32,9 @@ def encode_groups(
     device: Device, cpu: Cpu, lists: NumberLists, compression: str, groups: list[list[Column]]
 ) -> list[ColumnChunk]:
     """A chunk for each row group, which is given in parts. Their offsets are on the host."""
-    page_elements = PAGE_ELEMENTS
-    if compression == "zstd":
-        page_elements = NVCOMP_ZSTD_PAGE_ELEMENTS if uses_nvcomp(device, compression) else ZSTD_PAGE_ELEMENTS
+    is_small = compression == "zstd" and uses_nvcomp(device, compression)
+    # Floats are written as they are, so fewer of them fill a page.
+    page_elements = (NVCOMP_ZSTD_PAGE_ELEMENTS if is_small else PAGE_ELEMENTS) // (1 + (lists.type.dtype.kind == "f"))
     # The buffers that the pages' addresses point into.
     held: list[Any] = []
     by_group = [[_paged(device, lists, part, page_elements, held) for part in _coalesced(parts)] for parts in groups]
@@ -89,8 +89,11 @@ def _paged(device: Device, lists: NumberLists, part: Column, page_elements: int,
         values = device.get(values)[nulls == 0]
     values = device.put(np.ascontiguousarray(values) if isinstance(values, np.ndarray) else values)
     null_rows = None if part.null_rows is None else np.ascontiguousarray(part.null_rows)
-    # Little of this room is touched, so it costs little.
-    room = np.empty(int(offsets[-1]) * cell + part.rows + LEVEL_SLACK * len(pages), np.uint8)
+    # Levels take the smaller of two forms: a byte an entry at most, or a few runs for each row, or each line of a cell.
+    size, shape = int(offsets[-1]) * cell + part.rows, lists.type.cell_shape
+    if nulls is None:
+        size = min(size, RUN_BYTES * (part.rows + (part.values.size // shape[-1] if shape else 0)))
+    room = np.empty(size + LEVEL_SLACK * len(pages), np.uint8)
     verdict = np.zeros(1, np.int64)
     HOST.call("WriteLevels", lists.nesting, offsets, null_rows, nulls, pages, len(pages), room, verdict)
     if verdict[0]:

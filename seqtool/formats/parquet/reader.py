@@ -39,6 +39,9 @@ class ParquetReader(Reader):
             **{name: f"read by pyarrow ({why})" for name, why in routing.others.items()},
         }
 
+    def integer_bytes(self, request: Request) -> int:
+        return route(Footer.read(self._source), self.schema, request).integer_bytes
+
     def pieces(self, request: Request) -> Iterator[Piece]:
         file, left = _File(self._source, self.schema, request), request.limit
         for groups in _gathered(file, left):
@@ -76,7 +79,11 @@ class _File:
             for name in routing.copied
         ]
         self.is_offloaded = offload is not None and bool(self.direct)
-        self.piece_bytes = offload.batch_bytes if offload is not None and self.direct else resources.chunk_bytes
+        self.piece_bytes = resources.chunk_bytes
+        if offload is not None and self.direct:
+            self.piece_bytes = offload.piece_bytes(
+                bool(routing.others) or (routing.has_zstd and not offload.trusts_input)
+            )
         by_pages = MAX_WHOLE_GROUP_BYTES if routing.others else MAX_WHOLE_DIRECT_CHUNKS * self.piece_bytes
         self.most_whole_bytes = min(resources.share // 2, by_pages)
 
@@ -110,7 +117,7 @@ class _File:
         done = 0
         try:
             with reading(self.source.name, name):
-                for column in self.direct[name].stream(self.chunks(name, groups), len(self.direct)):
+                for column in self.direct[name].stream(self.chunks(name, groups), self.piece_bytes, len(self.direct)):
                     done += column.rows
                     yield Batch({name: column}, column.rows)
         except LeftToPyarrow:

@@ -83,11 +83,9 @@ class ParquetWriter(Writer[Encoded]):
         self._position = 0
 
     def jobs(self, chunk: Chunk | None) -> Iterator[Job[Encoded]]:
-        # A GPU takes many row groups at once.
-        enough = 0 if self._offload is None else self._offload.batch_bytes * 3 // 4
         for group in self._grouper.close() if chunk is None else self._grouper.add(chunk):
             self._batch.append(group)
-            if _nbytes(self._batch) >= enough or len(self._batch) >= MOST_BATCH_GROUPS:
+            if self._is_batch_full():
                 yield self._take_batch()
         if chunk is None and self._batch:
             yield self._take_batch()
@@ -109,6 +107,15 @@ class ParquetWriter(Writer[Encoded]):
         if not self._position:
             self._position = self._file.write(MAGIC)
         self._position += self._file.write(data)
+
+    def _is_batch_full(self) -> bool:
+        """A GPU takes many row groups at once."""
+        if self._offload is None or len(self._batch) >= MOST_BATCH_GROUPS:
+            return True
+        columns: dict[str, object] = dict(self._batch[0].parts[0].columns)
+        needs_cpu = not all(name in self._direct or isinstance(it, StoredColumn) for name, it in columns.items())
+        needs_cpu |= self._compression not in ("snappy", "zstd", "none")
+        return _nbytes(self._batch) >= self._offload.piece_bytes(needs_cpu) * 3 // 4
 
     def _take_batch(self) -> Job[Encoded]:
         batch, self._batch = self._batch, []

@@ -1,0 +1,43 @@
+"""Whether a GPU repays its start, for --device auto. docs/parquet.md says how the rates were measured."""
+
+from typing import NamedTuple
+
+from seqtool.plan.plan import Plan
+from seqtool.stages.base import ChunkStage
+
+GB = 1e9
+# No job on less input repays it, so none is looked at more closely.
+SMALLEST_INPUT = 16 << 20
+# Making a context, and ending it.
+START_SECONDS = 0.7
+# One core's seconds for a GB of decoded integers.
+DECODE_SECONDS = 1.6
+ENCODE_SECONDS = 2.6
+STEP_SECONDS = {"sort": 4.0, "set": 1.5, "filter": 1.5, "sparsify": 1.5}
+OTHER_STEP_SECONDS = 0.3
+# What either device leaves to the CPU, for a GB that is read from a file or written to one.
+FILE_SECONDS = 0.45
+# What the CPU spends on a GB that crosses to the GPU decoded, or back.
+CROSSING_SECONDS = 0.3
+# Each further core adds this share of the first one's speed.
+FURTHER_CORE = 0.85
+DISK_SECONDS = 0.7
+
+
+class Load(NamedTuple):
+    stored: int  # bytes of input
+    integers: int  # decoded bytes of the Parquet columns of integers among them
+    writes_parquet: bool
+
+
+def gpu_repays(plan: Plan, load: Load, cores: int) -> bool:
+    stored, integers = load.stored / GB, load.integers / GB
+    decoded = max(stored, integers)
+    written = stored if load.writes_parquet else decoded
+    stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage)]
+    steps = sum(STEP_SECONDS.get(stage.step.verb, OTHER_STEP_SECONDS) for stage in stages)
+    taken_over = integers * (DECODE_SECONDS + ENCODE_SECONDS * load.writes_parquet) + decoded * steps
+    shared = (stored + written) * FILE_SECONDS
+    crossing = (decoded - integers + written * (not load.writes_parquet)) * CROSSING_SECONDS
+    speed, disk = 1 + (cores - 1) * FURTHER_CORE, written * DISK_SECONDS
+    return START_SECONDS + max(disk, (shared + crossing) / speed) < max(disk, (shared + taken_over) / speed)
