@@ -4,11 +4,14 @@ import importlib.util
 import os
 import shutil
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from seqtool import Chain
-from seqtool.devices import nvrtc
+from seqtool.devices import choose, nvcomp, nvrtc, offload
 from seqtool.verbs import VERBS, verb_class
+from tests.parquet.stand_in import StandIn
 from tests.test_large import CHAINS, large_table
 from tests.test_verbs import table_of
 
@@ -25,7 +28,6 @@ def compiled(monkeypatch):
     """The binaries of the kernels that a test's chains launch in the emulator, for an old card and a new one."""
     from concurrent.futures import Future
 
-    from seqtool.devices import choose
     from tests.emulator import EmulatedGpu
 
     binaries, gpu, started = [], EmulatedGpu(), Future()
@@ -56,4 +58,15 @@ def test_narrow_and_wide_cells(compiled, dtype):
             large_table("short", dtype)[:50], device="cuda"
         )
     assert len(compiled) > len(CHAINS)
+    assert all(binary.startswith(b"\x7fELF") for binary in compiled)
+
+
+def test_parquet_kernels(compiled, tmp_path, monkeypatch):
+    monkeypatch.setattr(offload, "SMALLEST_BATCH", 0)
+    monkeypatch.setattr(type(gpu := choose.start_gpu().result()), "codecs", nvcomp.Nvcomp(gpu, StandIn()))
+    kinds = (pa.int8(), pa.uint16(), pa.int32(), pa.int64(), pa.float32())
+    table = pa.table({str(kind): pa.array([[1, None, 2] * 99], pa.list_(kind)) for kind in kinds})
+    pq.write_table(table, tmp_path / "in.parquet", data_page_version="1.0")
+    Chain.parse("convert").run(tmp_path / "in.parquet", tmp_path / "out.parquet", device="cuda")
+    assert len(compiled) > 4 * len(kinds)
     assert all(binary.startswith(b"\x7fELF") for binary in compiled)

@@ -52,7 +52,7 @@ def contests(options, rules, scratch):
                 files, output, variant.column, variant.cell_size, variant.width, variant.compression, group_rows
             )
             entries = Contest(job, task, rules).run()
-            print(report.describe_contest(JOBS[job].about.format(**task._asdict()), facts, entries, rules.runs))
+            print(report.describe_contest(JOBS[job].about.format(**task._asdict()), facts, entries, rules))
             yield {"job": job, "input": name, **facts, "entries": [asdict(entry) for entry in entries]}
 
 

@@ -35,6 +35,7 @@ def add_shared_options(parser):
     add("--corpus-tokens", type=count, default="50M", metavar="N", help="the most to tokenize (%(default)s)")
     add("--tokenizer", type=Path, metavar="FILE", help="a tokenizer.json (GPT-2's, downloaded)")
     add("--runs", type=count, default=3, metavar="N", help="runs of each tool; the fastest counts (%(default)s)")
+    add("--peer-runs", type=count, metavar="N", help="fewer runs of the peers and the floor, where time is short")
     add("--cores", type=count, default=cores(), metavar="N", help="cores for each timed process (all)")
     add("--timeout", type=float, default=600, metavar="SECONDS", help="stops a longer run (%(default)s)")
     add("--all-recipes", action="store_true", help="also run the peers' slower recipes")
@@ -47,6 +48,7 @@ def rules_of(options, machine):
     return Rules(
         tools=options.tools,
         runs=options.runs,
+        peer_runs=min(options.peer_runs or options.runs, options.runs),
         cores=machine["cores"],
         timeout=options.timeout,
         all_recipes=options.all_recipes,

@@ -19,6 +19,7 @@ TOOLS = [*DEVICES, *peers.RECIPES, "floor"]
 class Rules:
     tools: list[str]
     runs: int
+    peer_runs: int
     cores: int
     timeout: float
     all_recipes: bool
@@ -126,11 +127,11 @@ class Contest:
         recipes = {peer: jobs[self.job] for peer, jobs in self.peers.RECIPES.items() if self.job in jobs}
         tools = [tool for tool in (*DEVICES, *recipes, "floor") if tool in self.rules.tools]
         entries = [entry for tool in tools for entry in entries_for(tool, recipes.get(tool), self.rules)]
-        for _ in range(self.rules.runs):
+        for turn in range(self.rules.runs):
             for entry in entries:
                 if entry.tool == "floor" and self.reference is None:
                     entry.absent = "no output to imitate"
-                if not (entry.absent or entry.failure):
+                if not (entry.absent or entry.failure) and (entry.tool in DEVICES or turn < self.rules.peer_runs):
                     self.run_once(entry)
         return entries
 

@@ -76,13 +76,18 @@ def results_table(entries):
     return table(header, [row(entry, peer_seconds) for entry in entries])
 
 
-def describe_contest(title, facts, entries, runs):
+def describe_runs(rules):
+    fewer = f", and of {rules.peer_runs} for the peers and the floor" * (rules.peer_runs < rules.runs)
+    return f"Best of {rules.runs}{fewer}."
+
+
+def describe_contest(title, facts, entries, rules):
     groups = f"row groups of {facts['group_rows']:,} rows" if facts["group_rows"] else "default row groups"
     return (
         f"### {title}: {facts['about']}\n\n"
         f"{facts['values']:,} values in {facts['rows']:,} rows ({facts['distinct_rows']:,} before repeats, "
         f"median length {facts['median_length']}); {mebibytes(facts['bytes'])} MiB in {facts['files']} Parquet "
-        f"file{'s' * (facts['files'] > 1)}, {facts['compression']}, {groups}. Best of {runs}.\n\n"
+        f"file{'s' * (facts['files'] > 1)}, {facts['compression']}, {groups}. {describe_runs(rules)}\n\n"
     ) + results_table(entries)
 
 

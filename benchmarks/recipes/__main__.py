@@ -59,7 +59,7 @@ def contest(name, options, rules, scratch):
     task = Task(files, str(scratch / name / job.output), EMBEDDINGS, facts["group_rows"])
     entries = RecipeContest(name, task, rules).run()
     amounts = f"{facts['values']:,} values in {facts['rows']:,} rows, {report.mebibytes(facts['bytes'])} MiB"
-    print(f"### {job.about}\n\nFrom {facts['about']}: {amounts}. Best of {rules.runs}.\n")
+    print(f"### {job.about}\n\nFrom {facts['about']}: {amounts}. {report.describe_runs(rules)}\n")
     print(report.results_table(entries))
     return {"job": name, **facts, "entries": [asdict(entry) for entry in entries]}
 

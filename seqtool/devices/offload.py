@@ -6,16 +6,17 @@ from typing import NamedTuple
 from seqtool.devices.base import Device
 from seqtool.devices.gpu import Gpu
 
-# Decoded bytes at once. nvCOMP gives a page to one warp, so it takes many pages to occupy a card.
-BATCH_BYTES = 128 << 20
+# Decoded bytes at once. nvCOMP gives a page to one warp, so it takes many pages to occupy a card. With
+# 128 MiB, a job on an H200 took a fifth longer.
+BATCH_BYTES = 256 << 20
 # The CPU is done with less before a GPU has made its round trips.
 SMALLEST_BATCH = 1 << 20
 # In flight while reading, and as many while writing. With more, their threads mostly queue for the GIL.
-BATCHES = 5
+BATCHES = 3
 # Batches are this much smaller where the CPU has a part in each, or where many jobs run at once.
-HOST_PARTS = 4
+HOST_PARTS = 6
 # With the buffers that are kept for use again, a run takes about this many batches of a GPU's memory.
-PEAK_BATCHES = 64
+PEAK_BATCHES = 40
 
 
 class Offload(NamedTuple):

@@ -10,18 +10,20 @@ GB = 1e9
 SMALLEST_INPUT = 16 << 20
 # Making a context, and ending it.
 START_SECONDS = 0.7
+# Pinning the buffers for results that come back decoded.
+PINNING_SECONDS = 0.2
 # One core's seconds for a GB of decoded integers.
-DECODE_SECONDS = 1.6
-ENCODE_SECONDS = 2.6
+DECODE_SECONDS = 1.4
+ENCODE_SECONDS = 2.8
 STEP_SECONDS = {"sort": 4.0, "set": 1.5, "filter": 1.5, "sparsify": 1.5}
 OTHER_STEP_SECONDS = 0.3
 # What either device leaves to the CPU, for a GB that is read from a file or written to one.
 FILE_SECONDS = 0.45
 # What the CPU spends on a GB that crosses to the GPU decoded, or back.
 CROSSING_SECONDS = 0.3
-# Each further core adds this share of the first one's speed.
-FURTHER_CORE = 0.85
-DISK_SECONDS = 0.7
+# The share of the work that more cores do not speed up.
+SERIAL_SHARE = 0.035
+DISK_SECONDS = 0.55
 
 
 class Load(NamedTuple):
@@ -39,5 +41,6 @@ def gpu_repays(plan: Plan, load: Load, cores: int) -> bool:
     taken_over = integers * (DECODE_SECONDS + ENCODE_SECONDS * load.writes_parquet) + decoded * steps
     shared = (stored + written) * FILE_SECONDS
     crossing = (decoded - integers + written * (not load.writes_parquet)) * CROSSING_SECONDS
-    speed, disk = 1 + (cores - 1) * FURTHER_CORE, written * DISK_SECONDS
-    return START_SECONDS + max(disk, (shared + crossing) / speed) < max(disk, (shared + taken_over) / speed)
+    speed, disk = cores / (1 + (cores - 1) * SERIAL_SHARE), written * DISK_SECONDS
+    start = START_SECONDS + PINNING_SECONDS * (not load.writes_parquet)
+    return start + max(disk, (shared + crossing) / speed) < max(disk, (shared + taken_over) / speed)

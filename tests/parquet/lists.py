@@ -70,21 +70,22 @@ def tokens(rows, mean=100, seed=0, vocabulary=5000):
     return pa.ListArray.from_arrays(offsets.astype(np.int32), values[: offsets[-1]])
 
 
-def contents(array):
+def contents(array, nan_bits=True):
     """What an array holds, bit for bit, however its lists are spelled."""
     array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     valid = array.is_valid().to_numpy(False).tobytes()
     if hasattr(array, "value_lengths"):
-        return valid, array.value_lengths().drop_null().to_pylist(), contents(array.flatten())
+        return valid, array.value_lengths().drop_null().to_numpy().tolist(), contents(array.flatten(), nan_bits)
     if pa.types.is_floating(array.type):
-        array = array.view(pa.from_numpy_dtype(f"u{array.type.byte_width}"))
-    return valid, array.drop_null().to_pylist()
+        values = array.drop_null().to_numpy()
+        return valid, (values if nan_bits else np.where(np.isnan(values), np.nan, values)).tobytes()
+    return valid, array.drop_null().to_numpy(False).tolist()
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, nan_bits=True):
     assert found.column_names == expected.column_names
     for name in expected.column_names:
-        same = contents(found[name]) == contents(expected[name])
+        same = contents(found[name], nan_bits) == contents(expected[name], nan_bits)
         assert same, f"{name} differs: {expected[name].type}"
 
 

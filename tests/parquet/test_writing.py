@@ -147,6 +147,16 @@ def test_a_copy_gives_way_where_the_rows_grow_past_the_budget(host_cli, calls, w
     assert len(chunks_of("out.parquet")) > 3 and calls["decode by pyarrow"] == 6
 
 
+def test_a_copied_column_of_nulls_keeps_its_empty_dictionary(host_cli):
+    pq.write_table(table := pa.table({"ids": tokens(9), "text": pa.nulls(9, pa.string())}), "in.parquet")
+    host_cli("reverse", "in.parquet", "-o", "out.parquet")
+    before, after = (chunks_of(name, 1)[0] for name in ("in.parquet", "out.parquet"))
+    assert (
+        after.data_page_offset - after.dictionary_page_offset == before.data_page_offset - before.dictionary_page_offset
+    )
+    assert read_back("out.parquet")["text"] == table["text"]
+
+
 def test_files_that_can_and_cannot_be_copied(host_cli, with_text):
     pq.write_table(with_text, "other.parquet", compression="zstd")
     host_cli("reverse", "other.parquet", "in.parquet", "other.parquet", "-o", "out.parquet")

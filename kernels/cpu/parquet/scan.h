@@ -98,7 +98,8 @@ struct ScanPages {
       bool is_mislabelled = page.codec != chunk.codec && page.plain && page.plain != page.data.size;
       bool is_known = page.encoding == PLAIN || (page.encoding == RLE_DICTIONARY && page.kind != DICTIONARY_PAGE);
       result->has_odd_page |= is_mislabelled || !is_known || header.has_odd_levels;
-      if (page.codec == UNCOMPRESSED) page.plain = page.data.size = page.codec == chunk.codec || page.plain ? page.data.size : 0;
+      if (page.codec != chunk.codec && !page.plain) page.data = {body.at + body.size, 0};
+      if (page.codec == UNCOMPRESSED) page.plain = page.data.size;
     }
     return SOUND;
   }
