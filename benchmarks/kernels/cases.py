@@ -1,12 +1,13 @@
 """What is measured: a chain, its columns, the bytes that it must move, and the peers' ways to the same values."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from seqtool import Ragged
+from seqtool import Gather, Ragged
 
 from .arrays import Torch
 from .inputs import UNIFORM_LENGTH
@@ -132,16 +133,15 @@ def densify(data):
     return Job(f"densify --indices i --values v --width {width}", columns, "dense", traffic, plain, special)
 
 
-def gather_table(data):
-    from seqtool import Gather
-
-    table = np.random.default_rng(1).random((50257, 128), np.float32)
+def gather_table(table_rows, data):
+    """The indices are evenly spread, so a cache helps only where it holds the whole table."""
+    table = np.arange(min(table_rows, data.cells), dtype=np.float32)[:, None] + np.arange(128, dtype=np.float32)
     ids, on_device = (
-        data.repeated(np.random.default_rng(2).integers(0, len(table), 999_983, np.int32), data.cells),
+        data.repeated(np.random.default_rng(2).permutation(len(table)).astype(np.int32), data.cells),
         data.xp.put(table),
     )
     verb = Gather(table=table, indices="x", as_="out")
-    size = min(len(table), data.cells) * 512 + data.cells * 516
+    size = table.nbytes + data.cells * 516
     return Job(
         verb,
         {"x": Ragged(ids, data.lengths)},
@@ -214,6 +214,21 @@ def row_sum(data):
     return Job("set s=sum(x)", {"x": Ragged(data.values, data.lengths)}, "s", lambda _: size, plain, special)
 
 
+def cast(data):
+    size = data.cells * math.prod(data.cell_shape) * 2 + data.cells * data.cell_bytes
+    columns = {"x": Ragged(data.values, data.lengths)}
+    return Job(
+        "cast --to float16", columns, "x", lambda _: size, lambda xp, own: xp.cast(own(data.values), "float16"), {}
+    )
+
+
+def concat(data):
+    job = moving(Moving("", "2 * n", "j % n"), data)
+    columns = job.columns | {"y": Ragged(data.values + 0, data.lengths)}
+    size = 4 * data.cells * data.cell_bytes + 24 * data.rows
+    return job._replace(chain="concat -c x,y --as z", columns=columns, result="z", traffic=lambda _: size, per_row=None)
+
+
 def elementwise(chain, compute, data):
     columns = {"x": Ragged(data.values, data.lengths)}
     return Job(
@@ -229,13 +244,16 @@ def elementwise(chain, compute, data):
 # For each, what makes its job, and its target share of a copy's bandwidth on long rows and on the others.
 CASES = {name: (functools.partial(moving, case), 85, 55) for name, case in MOVING.items()} | {
     "densify": (densify, 80, 55),
-    "gather table": (gather_table, 80, 55),
+    "gather table": (functools.partial(gather_table, 50257), 80, 55),
+    "gather big table": (functools.partial(gather_table, 2**21), 80, 55),
     "roll two axes": (roll_two_axes, 80, 55),
     "filter": (filter_cells, 60, 40),
     "sparsify": (sparsify, 60, 40),
     "sum": (row_sum, 60, 40),
     "gather indices": (gather_indices, 0, 0),
+    "cast": (cast, 0, 0),
+    "concat": (concat, 0, 0),
     "set": (functools.partial(elementwise, "set 'x=x + 1'", lambda _, x: x + 1), 0, 0),
     "mask where": (functools.partial(elementwise, "mask --where 'x < 50'", lambda _, x: x * (x >= 50)), 0, 0),
 }
-ONLY_TENSORS = ("gather table", "roll two axes")
+ONLY_TENSORS = ("gather table", "gather big table", "roll two axes")

@@ -66,7 +66,7 @@ class GpuClock:
 
     def _once(self, call):
         self._launched = False
-        self._torch.cuda._sleep(1_500_000)
+        self._torch.cuda._sleep(5_000_000)
         self._start.record()
         call()
         if not self._launched:

@@ -8,27 +8,33 @@
 namespace seq {
 
 // For cells of one UNIT: the tile is filled, and the entries are scattered into it. It lies in at most ROWS rows.
-template <int INDEX_KIND, int UNIT, bool HAS_VALUES, int TILE_BYTES, int ROWS> struct Densify : DensifyArguments {
+template <int INDEX_KIND, int UNIT, bool HAS_VALUES, int TILE_BYTES, int ROWS, int BATCH, int BLOCKS>
+struct Densify : DensifyArguments {
   using Unit = typename UnitOf<UNIT>::Type;
-  static constexpr int BATCH = 4;
+  static constexpr int MIN_BLOCKS = BLOCKS;
 
   i64 tile_cells;
 
   // Entries are counted from the first row's first, and cells from the tile's first.
   struct Tile {
-    i64 first_row, first_entry, row_0_cell;
+    i64 first_row, first_entry;
+    u32 skipped;  // the first row's cells before the tile
     i32 rows, cells;
     Unit* staged;
     const u32* starts;
   };
 
-  SEQ_FN i64 index_of(const Tile& tile, u32 entry) const { return read_integer(indices, INDEX_KIND, tile.first_entry + entry); }
+  // One that is out of range becomes `width` or more.
+  SEQ_FN u32 index_of(const Tile& tile, u32 entry) const {
+    i64 index = read_integer(indices, INDEX_KIND, tile.first_entry + entry);
+    return INDEX_KIND == 8 || INDEX_KIND == -8 ? u32(lesser(u64(index), u64(width))) : u32(index);
+  }
   SEQ_FN Unit value_of(const Tile& tile, u32 entry) const {
     return __ldg(HAS_VALUES ? reinterpret_cast<const Unit*>(values) + tile.first_entry + entry : reinterpret_cast<const Unit*>(mark));
   }
-  SEQ_FN i32 cell_of(const Tile& tile, i32 row, i64 index) const {
-    u64 cell = tile.row_0_cell + row * width + u64(index);
-    return u64(index) < u64(width) && cell < u64(tile.cells) ? i32(cell) : -1;
+  SEQ_FN i32 cell_of(const Tile& tile, i32 row, u32 index) const {
+    u32 cell = row * u32(width) + index - tile.skipped;
+    return index < u32(width) && cell < u32(tile.cells) ? i32(cell) : -1;
   }
 
   // Returns whether this thread met an index for the second time. Which entry then stands there is left to chance.
@@ -37,7 +43,7 @@ template <int INDEX_KIND, int UNIT, bool HAS_VALUES, int TILE_BYTES, int ROWS> s
     u32 entries = tile.starts[tile.rows];
     i32 row = 0;
     for (u32 base = threadIdx.x; base < entries; base += THREADS * BATCH) {
-      i64 at_indices[BATCH];
+      u32 at_indices[BATCH];
       Unit at_values[BATCH];
 #pragma unroll
       for (int at = 0; at < BATCH; ++at) {
@@ -48,8 +54,8 @@ template <int INDEX_KIND, int UNIT, bool HAS_VALUES, int TILE_BYTES, int ROWS> s
       for (int at = 0; at < BATCH; ++at) {
         u32 entry = base + at * THREADS;
         if (entry >= entries) break;
-        row = last_where(row, tile.rows - 1, [&](i32 row) { return tile.starts[row] <= entry; });
-        if (u64(at_indices[at]) >= u64(width)) out_of_range->report(tile.first_row + row);
+        if (entry >= tile.starts[row + 1]) row = last_where(row + 1, tile.rows - 1, [&](i32 row) { return tile.starts[row] <= entry; });
+        if (at_indices[at] >= u32(width)) out_of_range->report(tile.first_row + row);
         i32 cell = cell_of(tile, row, at_indices[at]);
         if (cell < 0) continue;
         tile.staged[cell] = at_values[at];
@@ -80,7 +86,7 @@ template <int INDEX_KIND, int UNIT, bool HAS_VALUES, int TILE_BYTES, int ROWS> s
     i64 first_cell = blockIdx.x * tile_cells, first_row = first_cell / width;
     i32 cells = i32(lesser(tile_cells, rows * width - first_cell));
     u32 skipped = u32(first_cell - first_row * width);
-    Tile tile{first_row, offsets[first_row], -i64(skipped), i32((skipped + cells - 1) / u32(width) + 1), cells, reinterpret_cast<Unit*>(staged), starts};
+    Tile tile{first_row, offsets[first_row], skipped, i32((skipped + cells - 1) / u32(width) + 1), cells, reinterpret_cast<Unit*>(staged), starts};
     for (int row = threadIdx.x; row <= tile.rows; row += THREADS) starts[row] = u32(offsets[first_row + row] - tile.first_entry);
     uint4 filled = __ldg(reinterpret_cast<const uint4*>(fill));
     for (int at = threadIdx.x; at < TILE_BYTES / 16; at += THREADS) staged[at] = filled;

@@ -10,7 +10,8 @@
 
 namespace seq {
 
-template <class Steps, int ROUNDS, int BLOCKS> struct Measure {
+// With EVEN, every row comes out `width` cells long unless it is refused, so no block has to wait for another.
+template <class Steps, bool EVEN, int ROUNDS, int BLOCKS, int WINDOWS> struct Measure {
   static constexpr int MIN_BLOCKS = BLOCKS;
 
   i64 rows;
@@ -19,18 +20,18 @@ template <class Steps, int ROUNDS, int BLOCKS> struct Measure {
   i64* offsets;
   Fault* fault;
   u64* totals;  // zeroed; the cells that go into each step, and then the cells that come out
+  i64 width;
   GridSum grid_sum;
   Steps chain;
 
   // A length past MAX_ROW_CELLS stays past it.
   SEQ_FN void load_lengths(i64 first, u32 (&lengths)[4]) const {
     auto narrowed = [](i64 length) { return u32(length) | (length >> 32 ? 1u << 31 : 0); };
-    if (source.are_contiguous() && first + 4 <= rows && source.starts) {
-      i64 edges[5];
+    if (source.are_contiguous() && first + 4 <= rows && source.starts && u64(source.starts) % 16 == 0) {
+      auto starts = Pack<i64, 4>::load(source.starts + first);
+      i64 end = __ldg(source.starts + first + 4);
 #pragma unroll
-      for (int at = 0; at < 5; ++at) edges[at] = __ldg(source.starts + first + at);
-#pragma unroll
-      for (int at = 0; at < 4; ++at) lengths[at] = narrowed(edges[at + 1] - edges[at]);
+      for (int at = 0; at < 4; ++at) lengths[at] = narrowed((at < 3 ? starts.lanes[(at + 1) % 4] : end) - starts.lanes[at]);
     } else {
 #pragma unroll
       for (int at = 0; at < 4; ++at) lengths[at] = first + at < rows ? narrowed(source.end(first + at) - source.start(first + at)) : 0;
@@ -55,7 +56,7 @@ template <class Steps, int ROUNDS, int BLOCKS> struct Measure {
   SEQ_FN void run() const {
     __shared__ u64 warp_cells[Steps::STEPS][WARPS];
     int thread = threadIdx.x, lane = thread % 32;
-    i64 tile = grid_sum.take_tile(), first = (tile * WARPS + thread / 32) * (128 * ROUNDS) + 4 * lane;
+    i64 tile = EVEN ? blockIdx.x : grid_sum.take_tile(), first = (tile * WARPS + thread / 32) * (128 * ROUNDS) + 4 * lane;
 
     u32 lengths[ROUNDS][4];
 #pragma unroll
@@ -81,14 +82,14 @@ template <class Steps, int ROUNDS, int BLOCKS> struct Measure {
       if (lane == 0) warp_cells[step][thread / 32] = cells;
     }
     i64 total, start = sum_of_earlier_warps(in_warp, total);
-    start += grid_sum.before(tile, total);
+    if constexpr (!EVEN) grid_sum.publish(tile, total), start += grid_sum.look_back<WINDOWS>(tile, total);
 
 #pragma unroll
     for (int round = 0; round < ROUNDS; ++round) {
       i64 row = first + 128 * round;
-      Pack<i64, 4> starts = {{start + before[round]}};
+      Pack<i64, 4> starts = {{EVEN ? row * width : start + before[round]}};
 #pragma unroll
-      for (int at = 1; at < 4; ++at) starts.lanes[at] = starts.lanes[at - 1] + lengths[round][at - 1];
+      for (int at = 1; at < 4; ++at) starts.lanes[at] = starts.lanes[at - 1] + (EVEN ? width : lengths[round][at - 1]);
       if (row + 3 <= rows) {
         starts.store(offsets + row);
       } else {

@@ -58,8 +58,14 @@ struct Move : MoveArguments<Steps, UNIT, CELL_UNITS> {
 
   SEQ_FN static bool is_one_run(const Table& table, u32 cell) { return !(table.starts_from(cell) & ((1u << VECTOR_UNITS) - 2)); }
 
-  // Writes vectors [first, end) that lie within one run, and lists the others so that whole warps can take them later.
-  SEQ_FN void copy_narrow(const Table& table, uint4* vectors, int first, int end, u16* mixed, u32* mixed_count) const {
+  SEQ_FN void copy_narrow(const Table& table, uint4* vectors, int first, int end) const {
+    // A vector in which runs start goes cell by cell. The thread of the first of those runs takes it.
+    for (u32 run = threadIdx.x; run < table.count; run += THREADS) {
+      int vector = table.first_cells[run] / VECTOR_UNITS, cell = vector * VECTOR_UNITS;
+      if (vector >= first && vector < end && __ffs(table.starts_from(cell) & ~1u) - 1 == table.first_cells[run] - cell) {
+        vectors[vector] = load_vector(table, cell);
+      }
+    }
     for (int base = threadIdx.x; base < end; base += THREADS * BATCH) {
       uint4 loaded[BATCH];
       i32 directions[BATCH];
@@ -78,7 +84,6 @@ struct Move : MoveArguments<Steps, UNIT, CELL_UNITS> {
       for (int at = 0; at < BATCH; ++at) {
         int vector = base + at * THREADS;
         if (is_whole[at]) vectors[vector] = directions[at] < 0 ? reverse_units<UNIT>(loaded[at]) : loaded[at];
-        else if (vector >= first && vector < end) mixed[atomicAdd(mixed_count, 1u)] = u16(vector);
       }
     }
   }
@@ -99,30 +104,18 @@ struct Move : MoveArguments<Steps, UNIT, CELL_UNITS> {
   }
 
   SEQ_FN void write_by_table(Table& table, const Tile& tile) const {
-    __shared__ u32 mixed_count;
     table.clear();
-    if (threadIdx.x == 0) mixed_count = 0;
     __syncthreads();
-    this->for_each_run(tile, u64(this->values), [&](i32 cell, const u8* first, const Run& run) {
-      table.add(cell, first, run.direction, CELL_BYTES);
+    this->for_each_run(tile, [&](i32 cell, i64 from, const Run& run) {
+      table.add(cell, run.direction ? this->values + from * CELL_BYTES : run.fill, run.direction, CELL_BYTES);
     });
     table.sort();
 
     u32 phase = u32(tile.origin() % CELL_UNITS);
     uint4* vectors = reinterpret_cast<uint4*>(this->out + tile.origin());
     if (tile.first_vector() < tile.end_vector()) {
-      if constexpr (NARROW) {
-        // The table is sorted, so its first cells are no longer needed.
-        static_assert(RUNS >= TILE_BYTES / 16);
-        u16* mixed = table.first_cells;
-        copy_narrow(table, vectors, tile.first_vector(), tile.end_vector(), mixed, &mixed_count);
-        __syncthreads();
-        for (u32 at = threadIdx.x; at < mixed_count; at += THREADS) {
-          vectors[mixed[at]] = load_vector(table, mixed[at] * VECTOR_UNITS);
-        }
-      } else {
-        copy_wide(table, vectors, tile.first_vector(), tile.end_vector(), phase);
-      }
+      if constexpr (NARROW) copy_narrow(table, vectors, tile.first_vector(), tile.end_vector());
+      else copy_wide(table, vectors, tile.first_vector(), tile.end_vector(), phase);
     }
     this->write_edges(tile, [&](int unit) { return load_unit(table, phase + unit); });
   }

@@ -33,23 +33,27 @@ template <class Steps, int UNIT, int CELL_UNITS> struct MoveArguments {
     SEQ_FN int end_vector() const { return high() / VECTOR_UNITS; }
   };
 
-  // A thread for each row traces the chain, and calls `visit(first cell, first source, run)` for each run in the tile.
-  // The source's cell 0 is at the address `cells`.
-  template <class Visit> SEQ_FN void for_each_run(const Tile& tile, u64 cells, Visit visit) const {
+  // A thread for each row traces the chain, and calls `visit(first cell, first source cell, run)` for each run in the tile.
+  template <class Visit> SEQ_FN void for_each_run(const Tile& tile, Visit visit) const {
     i64 origin = tile.origin() / CELL_UNITS, low = tile.begin.unit / CELL_UNITS, high = (tile.end.unit + CELL_UNITS - 1) / CELL_UNITS;
     for (i64 row = tile.begin.row + threadIdx.x; row <= tile.end.row; row += THREADS) {
       i64 to = target.start(row), to_end = target.end(row), from = source.start(row), from_end = source.end(row);
       i32 position = i32(greater(low, to) - to), end = i32(lesser(high, to_end) - to), first_cell = i32(to - origin);
       if (position >= end) continue;
       Layout layouts[Steps::STEPS];
-      chain.lay_out(row, i32(from_end - from), [&](int step, Layout layout) { return layouts[step] = layout, true; });
+      bool is_sound = from_end - from <= MAX_ROW_CELLS;
+      chain.lay_out(row, i32(from_end - from), [&](int step, Layout layout) {
+        is_sound &= layout.valid && layout.length() <= MAX_ROW_CELLS;
+        return layouts[step] = layout, true;
+      });
       do {
-        Run run{position, end - position, 1, nullptr};
+        // In rows of one width, a refused row has cells too. They are never used, and get what `out` happens to hold.
+        Run run{position, end - position, is_sound, reinterpret_cast<const u8*>(out)};
 #pragma unroll
         for (int step = Steps::STEPS - 1; step >= 0; --step) {
           if (run.direction) trace(layouts[step], chain.steps[step].fill, run);
         }
-        visit(first_cell + position, run.direction ? reinterpret_cast<const u8*>(cells + (from + run.position) * CELL_BYTES) : run.fill, run);
+        visit(first_cell + position, from + run.position, run);
         position += run.count;
       } while (position < end);
     }

@@ -42,7 +42,7 @@ def densify(
         unit, tile_bytes = unit_of(size, device.address(values)), tuning.DENSIFY_TILE_BYTES
         if unit == size:
             tile = min(tile_bytes // size, (tuning.DENSIFY_ROWS - 2) * width // 16 * 16)
-            kernel = f"Densify<{kind}, {unit}, {str(not one_value).lower()}, {tile_bytes}, {tuning.DENSIFY_ROWS}>"
+            kernel = f"Densify<{kind}, {unit}, {str(not one_value).lower()}, {tile_bytes}, {tuning.DENSIFY_ROWS}, {tuning.DENSIFY_BATCH}, {tuning.DENSIFY_BLOCKS}>"
             device.launch(kernel, blocks_for(len(out), tile), *arguments, tile)
         else:
             tile = max(16, min(4096, tuning.DENSIFY_TENSOR_TILE_BYTES // size // 16 * 16))

@@ -62,6 +62,11 @@ class Measurement(NamedTuple):
 
     offsets: Array
     status: Status
+    width: int | None = None  # where the offsets are its multiples
+
+    @property
+    def rows(self) -> Rows:
+        return Rows.between(self.offsets) if self.width is None else Rows(len(self.offsets) - 1, width=self.width)
 
     @property
     def refusal(self) -> Refusal | None:
@@ -75,22 +80,25 @@ class Measurement(NamedTuple):
         return self.status.words[1:]
 
 
-def measure(device: Device, source: Rows, null_rows: Array | None, moves: Sequence[Move]) -> Measurement:
-    """Null and refused rows get no cells."""
+def measure(
+    device: Device, source: Rows, null_rows: Array | None, moves: Sequence[Move], width: int | None = None
+) -> Measurement:
+    """Null and refused rows get no cells. A `width` that all others will have saves a GPU the running sum."""
     reported = len(moves) + 2
     if source.rows == 0:
         return Measurement(device.zeros(1, np.int64), Status(device, reported))
     # The kernel has a copy of the chain for each row that a thread takes, so a long chain gets fewer.
-    rounds = max(1, tuning.MEASURE_ROUNDS >> len(moves) // 4)
+    rounds = max(1, tuning.MEASURE_ROUNDS >> len(moves) // 4) if source.rows > tuning.MANY_ROWS else 1
     blocks = blocks_for(source.rows + 1, THREADS * 4 * rounds)
     status = Status(device, reported, scratch=blocks + 1)
     offsets = device.empty(source.rows + 1, np.int64)
     shared = (source.rows, *source.words(device), null_rows, offsets, status.address(0), status.address(1))
     words = _words(device, moves)
     if isinstance(device, Gpu):
-        kernel = f"Measure<{_chain(words)}, {rounds}, {tuning.MEASURE_BLOCKS}>"
-        device.launch(kernel, blocks, *shared, status.address(reported), *words)
-    elif isinstance(device, Cpu):
+        kernel = f"Measure<{_chain(words)}, {str(width is not None).lower()}, {rounds}, {tuning.MEASURE_BLOCKS}, {tuning.LOOK_BACK_WINDOWS}>"
+        device.launch(kernel, blocks, *shared, width or 0, status.address(reported), *words)
+        return Measurement(offsets, status, width)
+    if isinstance(device, Cpu):
         device.call("Measure", *shared, np.array(words, np.int64), len(moves))
     return Measurement(offsets, status)
 
@@ -142,11 +150,11 @@ def _launch_move(
     cell_units = size // unit
     if cell_units == 1 and cell_map is None and cells * size < tuning.SHORT_ROW_BYTES * target.rows:
         tile_bytes, most_rows, batch, blocks = tuning.MOVE_SHORT
-        runs = max(tile_bytes // 16, blocks_for(FEW_ROWS * runs_in_row, THREADS) * THREADS)
+        runs = blocks_for(FEW_ROWS * runs_in_row, THREADS) * THREADS
         kernel = f"MoveShort<{_chain(words)}, {unit}, {tile_bytes}, {runs}, {batch}, {blocks}>"
     else:
         tile_bytes, most_rows, batch, blocks = tuning.MOVE_NARROW if size < 4 else tuning.MOVE
-        runs = max(tile_bytes // 16, 2048)
+        runs = tuning.MOVE_RUNS
         most_rows = min(most_rows, runs // runs_in_row)
         shape = f"{unit}, {cell_units}, {str(cell_map is not None).lower()}"
         kernel = f"Move<{_chain(words)}, {shape}, {tile_bytes}, {runs}, {batch}, {blocks}>"

@@ -83,9 +83,7 @@ class Selection:
         if isinstance(device, Cpu):
             device.call(f"Select<{predicate.name}>", *shared, *predicate.arguments)
         elif isinstance(device, Gpu):
-            kernel = (
-                f"Select<{predicate.name}, {lanes}, {rounds}, {str(bool(self._early)).lower()}, {tuning.SELECT_BLOCKS}>"
-            )
+            kernel = f"Select<{predicate.name}, {lanes}, {rounds}, {str(bool(self._early)).lower()}, {tuning.SELECT_BLOCKS}, {tuning.LOOK_BACK_WINDOWS}>"
             arguments = (
                 *shared,
                 self._status.address(1),

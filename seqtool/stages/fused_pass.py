@@ -36,15 +36,16 @@ class FusedPass:
         if not program.type.is_sequence:
             return Column(program.type, lengths_of(device, offsets), null_rows=source.null_rows)
         cells = len(source.values)
+        rows = target = Rows.between(source.offsets)
         if (measurement := self._measure(program)) is not None:
+            target = measurement.rows
             # A GPU would have to stop and wait for the exact number.
             exact = isinstance(device, Cpu)
             cells = measurement.cells[-1] if exact else program.most_cells(source.rows, cells)
         if program.is_mask:
             source = Column(program.type, device.empty(0, np.int8), source.offsets, source.null_rows)
         moves = [(self._move(op), op.fill) for op in program.ops]
-        layout = Rows.between(source.offsets), Rows.between(offsets)
-        moved = move_planes(device, source, *layout, moves, cells, program.inner)
+        moved = move_planes(device, source, rows, target, moves, cells, program.inner)
         return moved._replace(type=program.type, offsets=offsets)
 
     def compare(self, step: Step, programs: dict[str, Program]) -> None:
@@ -76,7 +77,8 @@ class FusedPass:
             source = self._work[program.source]
             null_rows = None if source.null_rows is None else self._device.put(source.null_rows)
             moves = [self._move(op) for op in ops]
-            self._measured[key] = program, measure(self._device, Rows.between(source.offsets), null_rows, moves)
+            width = program.type.length if null_rows is None else None
+            self._measured[key] = program, measure(self._device, Rows.between(source.offsets), null_rows, moves, width)
         return self._measured[key][1]
 
     def _move(self, op: Op) -> Move:
