@@ -79,7 +79,8 @@ def contents(array, nan_bits=True):
     if pa.types.is_floating(array.type):
         values = array.drop_null().to_numpy()
         return valid, (values if nan_bits else np.where(np.isnan(values), np.nan, values)).tobytes()
-    return valid, array.drop_null().to_numpy(False).tolist()
+    present = array.drop_null()
+    return valid, present.to_numpy().tolist() if pa.types.is_integer(array.type) else present.to_pylist()
 
 
 def assert_same(found, expected, nan_bits=True):
