@@ -56,6 +56,10 @@ def seconds_for(call, runs):
     return statistics.median(times)
 
 
+def show(what, ours, peer, lead):
+    print(f"| {what} | {ours} | {peer} | {lead:.2f} |")
+
+
 def padding(cells, runs):
     ragged, chain = Ragged(*tokens(cells, "cuda")), Chain.parse(PAD)
     to_padded = torch.ops.aten._jagged_to_padded_dense_forward
@@ -65,9 +69,7 @@ def padding(cells, runs):
     peer = seconds_for(lambda: to_padded(values, offsets, [WIDTH]), runs)
     for name, call in calls.items():
         ours = seconds_for(call, runs)
-        print(
-            f"| `pad --to`, {len(ragged):,} rows, {name} | {ours * 1e6:.0f} µs | {peer * 1e6:.0f} µs | {peer / ours:.2f} |"
-        )
+        show(f"`pad --to`, {len(ragged):,} rows, {name}", f"{ours * 1e6:.0f} µs", f"{peer * 1e6:.0f} µs", peer / ours)
 
 
 def compiling():
@@ -126,16 +128,14 @@ def loading(cells):
         speed = rows_a_second(ours())
         for workers in (0, os.cpu_count()):
             peer = rows_a_second(theirs(workers))
-            print(
-                f"| `batches`; a DataLoader with {workers} workers | {speed:,.0f} rows/s | {peer:,.0f} rows/s | {speed / peer:.1f} |"
-            )
+            what = f"`batches`, beside a DataLoader with {workers} workers"
+            show(what, f"{speed:,.0f} rows/s", f"{peer:,.0f} rows/s", speed / peer)
 
 
 def main():
     argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
-    print(
-        f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores\n\n| what | seqtool | peer | times as fast |\n|---|---:|---:|---:|"
-    )
+    print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores\n")
+    print("| what | seqtool | peer | times as fast |\n|---|---:|---:|---:|")
     padding(256 * 898, 1000)
     padding(2**27, 20)
     compiling()

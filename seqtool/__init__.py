@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from seqtool.chain import Chain as Chain
     from seqtool.engine.report import Report as Report
     from seqtool.memory.ragged import Ragged as Ragged
+    from seqtool.verbs import *  # noqa: F403
 
 __version__ = "0.1.0"
 

@@ -24,6 +24,7 @@ class Kind(NamedTuple):
     metavar: str  # empty for a flag
     convert: Callable[[Any], Any]
     repeats: bool = False
+    words: tuple[str, ...] = ()  # that a shell can offer
 
 
 class Option(NamedTuple):
@@ -134,7 +135,7 @@ def or_word(kind: Kind, word: str) -> Kind:
         except ValueError as error:
             raise ValueError(f"{error}, or {word!r}") from None
 
-    return Kind(f"{kind.metavar}|{word}", convert)
+    return Kind(f"{kind.metavar}|{word}", convert, words=(word,))
 
 
 def or_column(kind: Kind) -> Kind:
@@ -162,7 +163,7 @@ def choice(*words: str) -> Kind:
             raise ValueError(f"one of {', '.join(words)}" + (f" ({suggestion})" if suggestion else ""))
         return str(value)
 
-    return Kind("|".join(words), convert)
+    return Kind("|".join(words), convert, words=words)
 
 
 def text(metavar: str) -> Kind:

@@ -66,7 +66,7 @@ class RunOptions(Options):
     null_rows: str = option(choice("keep", "empty", "drop", "error"), "What to do with null rows.", default="keep")
     null_fill: Any = option(VALUE, "Replace null cells as they are read.")
     device: str = option(
-        Kind("auto|cuda|cuda:N|cpu", _device),
+        Kind("auto|cuda|cuda:N|cpu", _device, words=("auto", "cuda", "cpu")),
         "auto takes a GPU where the job repays its start-up. cuda never falls back.",
         default="auto",
     )

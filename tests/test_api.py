@@ -1,6 +1,7 @@
 """The Python interface."""
 
 import gc
+import inspect
 import pickle
 import subprocess
 import sys
@@ -14,6 +15,13 @@ import pytest
 
 import seqtool
 from seqtool import Chain, DataError, Ragged, UsageError
+from seqtool.data.from_arrow import arrow_column, as_column, column_type
+from seqtool.data.to_arrow import as_arrow
+from seqtool.data.types import Schema
+from seqtool.devices import choose
+from seqtool.memory.collate import Collate
+from seqtool.plan.plan import make_plan
+from seqtool.run_options import RunOptions
 
 
 class Library:
@@ -58,6 +66,11 @@ def test_the_public_names():
     assert all(getattr(seqtool, name).__doc__ for name in dir(seqtool))
 
 
+def test_type_checkers_see_every_verb():
+    source = inspect.getsource(seqtool.verbs)
+    assert [verb for verb in seqtool.verbs.VERBS if f" as {seqtool.verbs.class_name(verb)}\n" not in source] == []
+
+
 def test_a_chain_is_built_from_text_or_from_verbs():
     chain = Chain(seqtool.Slice(last=50), seqtool.Pad(to=50, side="left", fill={"x": -1}, columns=["x"]))
     assert str(chain) == "slice --last 50 then pad --columns x --fill x=-1 --to 50 --side left"
@@ -95,6 +108,19 @@ def test_arrays_and_dicts(library):
         "n": [1, 2],
         "m": [[1, 0, 0], [1, 1, 0]],
     }
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+def test_batch_after_batch_of_a_fixed_size(device):
+    gpu, kind = choose.start_gpu(device, None).result(), pa.list_(pa.int16())
+    verbs = Chain.parse("pad --eos 9 --to 4 --overflow truncate --mask-as m").verbs
+    with gpu.working():
+        collate = Collate.of(gpu, make_plan(verbs, Schema({"x": column_type(kind)}, {}, {}), RunOptions()), 2)
+        for rows in ([[1, 2, 3, 4, 5], [6]], [[], [7, 8]], [[], []]):
+            results = collate({"x": as_column(arrow_column(pa.array(rows, kind))).map_buffers(gpu.put)})
+            got = {name: as_arrow(it.map_buffers(gpu.get)).to_pylist() for name, it in results.items()}
+            assert got["x"] == [[*row[:3], 9, 0, 0, 0][:4] for row in rows]
+            assert got["m"] == [[int(at <= len(row)) for at in range(4)] for row in rows]
 
 
 def test_values_that_start_anywhere(library):

@@ -126,3 +126,21 @@ def test_doctor(host_cli):
 @pytest.mark.gpu
 def test_doctor_finds_the_gpu(host_cli):
     assert json.loads(host_cli("doctor", "--json").stdout)["devices"][1]["works"]
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("ga", ["gather", "gather-pad"]),
+        ("pad --over", ["--overflow"]),
+        ("pad --side ", ["right", "left"]),
+        ("pad --as then th", ["then"]),
+        ("pad --to 3 then rev", ["reverse"]),
+        ("reverse -o ", []),
+    ],
+)
+def test_bash_completes(line, offered):
+    words = ["seqtool", *line.split(" ")]
+    script = f"""seqtool() {{ {shlex.join(SEQTOOL)} "$@"; }}; eval "$(seqtool completion bash)"
+        COMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1}; _seqtool seqtool; echo "${{COMPREPLY[@]}}" """
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True).stdout.split() == offered

@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -122,14 +123,15 @@ def main():
         for case, *_ in group:
             results[case, shape, cell] = measure(CASES[case][0](data), data, clock, not options.no_peers)
         del data
+        print(f"{len(results)} of {len(selected)} cases", file=sys.stderr)
+        if options.json:
+            with open(options.json, "w") as file:
+                json.dump(
+                    {"device": clock.name, "copy": copy, "results": [[*key, it] for key, it in results.items()]}, file
+                )
         clock.release_memory()
     print(f"{clock.name}: a copy reads and writes {copy / 1e9:.0f} GB/s\n{table.__doc__}\n")
     print(table(results, options.shapes, copy, on_gpu))
-    if options.json:
-        with open(options.json, "w") as file:
-            json.dump(
-                {"device": clock.name, "copy": copy, "results": [[*key, it] for key, it in results.items()]}, file
-            )
 
 
 if __name__ == "__main__":

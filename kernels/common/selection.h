@@ -44,8 +44,9 @@ template <class Bits, bool PLAIN> struct Differs {
 
   SEQ_FN bool bits_differ(Bits a, Bits b) const {
     Bits size_a = a & Bits(~Bits(0)) >> 1, size_b = b & Bits(~Bits(0)) >> 1;
-    bool equal_floats = (size_a | size_b) == 0 || (size_a > Bits(infinity) && size_b > Bits(infinity));
-    return a != b && !(infinity && equal_floats);
+    // No branches: which cells are kept is hard to predict.
+    bool equal_floats = ((size_a | size_b) == 0) | ((size_a > Bits(infinity)) & (size_b > Bits(infinity)));
+    return (a != b) & !((infinity != 0) & equal_floats);
   }
 
   SEQ_FN bool element_differs(i64 at, i64 element) const {

@@ -22,16 +22,23 @@ template <class Body> void with_size(i64 bytes, Body body) {
 // `cell` is repeated to at least 16 bytes, as every fill is.
 template <class Size> SEQ_FN void fill_cells(u8* out, const u8* cell, i64 count, Size size) {
   if constexpr (!std::is_same_v<Size, i64>) {
-    u8 pattern[16];
-    std::memcpy(pattern, cell, 16);
+    u64 word;
+    std::memcpy(&word, cell, 8);
     i64 bytes = count * size;
-    if (bytes >= 16) {
-      for (i64 at = 0; at + 16 < bytes; at += 16) std::memcpy(out + at, pattern, 16);
-      std::memcpy(out + bytes - 16, pattern, 16);
+    if (bytes >= 256 && word == (word & 0xff) * 0x0101010101010101ULL) return void(std::memset(out, int(word), bytes));
+    if (bytes >= 32) {
+      const u64 pattern __attribute__((vector_size(32))) = {word, word, word, word};
+      for (i64 at = 0; at + 32 < bytes; at += 32) std::memcpy(out + at, &pattern, 32);
+      std::memcpy(out + bytes - 32, &pattern, 32);
       return;
     }
   }
   for (i64 at = 0; at < count; ++at) std::memcpy(out + at * size, cell, size);
+}
+
+// While one row is read backwards, the hardware does not foresee that the next lies after it.
+SEQ_FN void prefetch(const u8* first, i64 bytes) {
+  for (i64 at = 0; at < lesser<i64>(bytes, 8192); at += 64) __builtin_prefetch(first + at);
 }
 
 // `last` is the source cell that comes out first.

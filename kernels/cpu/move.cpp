@@ -87,10 +87,10 @@ struct Move {
     }
   }
 
-  template <class Size> void move_cells(Size size) const {
-    for_each_run([&](i64 to, const u8* from, const Run& run) {
+  template <class Size> SEQ_WIDE_VECTORS void move_cells(Size size) const {
+    for_each_run([&](i64 to, const u8* from, const Run& run) __attribute__((always_inline)) {
       if (run.direction > 0) std::memcpy(out + to * size, from, run.count * size);
-      else if (run.direction < 0) reverse_cells(out + to * size, from, run.count, size);
+      else if (run.direction < 0) prefetch(from + size, run.count * size), reverse_cells(out + to * size, from, run.count, size);
       else fill_cells(out + to * size, from, run.count, size);
     });
   }

@@ -137,28 +137,20 @@ struct GridSum {
     if (threadIdx.x == 0) *static_cast<volatile u64*>(words + 1 + tile) = u64(total) << 2 | OWN;
   }
 
-  template <int WINDOWS = 4> SEQ_FN i64 look_back(i64 tile, i64 total) const {
+  SEQ_FN i64 look_back(i64 tile, i64 total) const {
     __shared__ i64 result;
     volatile u64* published = words + 1;
     int lane = threadIdx.x;
     if (lane < 32) {
       i64 sum = 0;
-      auto word_of = [&](i64 nearest) { return nearest >= lane ? published[nearest - lane] : RUNNING; };
-      // Hundreds of tiles are in flight, so several windows of 32 are fetched in each round trip.
-      bool is_found = false;
-      for (i64 nearest = tile - 1; !is_found; nearest -= 32 * WINDOWS) {
-        u64 words[WINDOWS];
-#pragma unroll
-        for (int window = 0; window < WINDOWS; ++window) words[window] = word_of(nearest - 32 * window);
-#pragma unroll
-        for (int window = 0; window < WINDOWS && !is_found; ++window) {
-          while (__any_sync(ALL_LANES, words[window] == 0)) words[window] = word_of(nearest - 32 * window);
-          u32 running = __ballot_sync(ALL_LANES, words[window] & RUNNING);
-          sum += running & ((1u << lane) - 1) ? 0 : words[window] >> 2;
-          is_found = running;
-        }
+      for (i64 nearest = tile - 1;; nearest -= 32) {
+        u64 word;
+        do word = nearest >= lane ? published[nearest - lane] : RUNNING;
+        while (__any_sync(ALL_LANES, word == 0));
+        u32 running = __ballot_sync(ALL_LANES, word & RUNNING);
+        sum += warp_sum<i64>(running & ((1u << lane) - 1) ? 0 : word >> 2);
+        if (running) break;
       }
-      sum = warp_sum(sum);
       if (lane == 0) published[tile] = u64(sum + total) << 2 | RUNNING, result = sum;
     }
     __syncthreads();

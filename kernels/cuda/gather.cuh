@@ -37,10 +37,7 @@ template <int ENTRY_ROWS, int INDEX_KIND, bool SHARED, int UNIT, int CELL_UNITS,
 #pragma unroll
     for (int at = 0; at < BATCH; ++at) loaded[at] = gather_vector<UNIT>([&](int unit) { return __ldg(sources[at][unit]); });
 #pragma unroll
-    for (int at = 0; at < BATCH; ++at) {
-      // A streaming store leaves a table in the cache.
-      __stcs(reinterpret_cast<uint4*>(out) + first + at * THREADS + threadIdx.x, loaded[at]);
-    }
+    for (int at = 0; at < BATCH; ++at) reinterpret_cast<uint4*>(out)[first + at * THREADS + threadIdx.x] = loaded[at];
   }
 };
 

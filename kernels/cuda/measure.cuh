@@ -11,7 +11,7 @@
 namespace seq {
 
 // With EVEN, every row comes out `width` cells long unless it is refused, so no block has to wait for another.
-template <class Steps, bool EVEN, int ROUNDS, int BLOCKS, int WINDOWS> struct Measure {
+template <class Steps, bool EVEN, int ROUNDS, int BLOCKS> struct Measure {
   static constexpr int MIN_BLOCKS = BLOCKS;
 
   i64 rows;
@@ -82,7 +82,7 @@ template <class Steps, bool EVEN, int ROUNDS, int BLOCKS, int WINDOWS> struct Me
       if (lane == 0) warp_cells[step][thread / 32] = cells;
     }
     i64 total, start = sum_of_earlier_warps(in_warp, total);
-    if constexpr (!EVEN) grid_sum.publish(tile, total), start += grid_sum.look_back<WINDOWS>(tile, total);
+    if constexpr (!EVEN) start += grid_sum.before(tile, total);
 
 #pragma unroll
     for (int round = 0; round < ROUNDS; ++round) {

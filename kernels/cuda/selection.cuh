@@ -50,7 +50,7 @@ template <class Bits, int LANES, int CELL_ELEMENTS> struct FlagDiffering {
 };
 
 // With COMPACTS, LANES cells of the plane have 16 bytes, to which it is aligned.
-template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS, int WINDOWS> struct Select {
+template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS> struct Select {
   using Unit = typename UnitOf<16 / LANES>::Type;
   static constexpr int MIN_BLOCKS = BLOCKS, SPAN = 32 * LANES * ROUNDS, WORDS = SPAN / 32, LANES_IN_WORD = 32 / LANES;
 
@@ -152,7 +152,7 @@ template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS, int
     int in_tile, kept = count(span, number * SPAN), before = sum_of_earlier_warps(kept, in_tile);
     grid_sum.publish(tile, in_tile);
     if constexpr (COMPACTS) pack(span);
-    i64 rank = grid_sum.look_back<WINDOWS>(tile, in_tile) + before;
+    i64 rank = grid_sum.look_back(tile, in_tile) + before;
     if (threadIdx.x % 32 == 0) selection.span_ranks[number] = rank;
     if (threadIdx.x == 0 && tile == gridDim.x - 1) *total = rank + in_tile;
     if constexpr (COMPACTS) write(span, plane.out + rank * sizeof(Unit), kept * sizeof(Unit));

@@ -16,7 +16,7 @@ from seqtool.run_options import RunOptions
 
 CLOSED_PIPE = 141
 # Commands that run no chain. Each is a module of this package with a `run(words)`.
-OTHER_COMMANDS = ("info", "doctor")
+OTHER_COMMANDS = ("info", "doctor", "completion")
 
 
 def run_command(words: Sequence[str]) -> int:

@@ -20,6 +20,7 @@ seqtool slice --last 50 then pad --to 50 --side left history/ -o out.parquet"""
 _OTHER_COMMANDS = [
     ("info", "Describe an input: types, nulls, lengths, and what padding would cost."),
     ("doctor", "Say which devices work, and why not."),
+    ("completion", "Print a script that completes verbs and options in bash, zsh or fish."),
 ]
 _STATUSES = "Exit status: 0 done, 1 the run failed, 2 the command is wrong, 3 the data is bad."
 _VALUES = (

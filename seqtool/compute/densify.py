@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from seqtool.compute import tuning
-from seqtool.compute.layout import Status, blocks_for, cell_bytes, integer_kind, type_name, unit_of
+from seqtool.compute.layout import Status, blocks_for, cell_bytes, integer_kind, template, type_name, unit_of
 from seqtool.compute.rows import even_offsets
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Device
@@ -39,10 +39,10 @@ def densify(
     if isinstance(device, Cpu):
         device.call("Densify", *arguments)
     elif isinstance(device, Gpu):
-        unit, tile_bytes = unit_of(size, device.address(values)), tuning.DENSIFY_TILE_BYTES
+        unit = unit_of(size, device.address(values))
         if unit == size:
-            tile = min(tile_bytes // size, (tuning.DENSIFY_ROWS - 2) * width // 16 * 16)
-            kernel = f"Densify<{kind}, {unit}, {str(not one_value).lower()}, {tile_bytes}, {tuning.DENSIFY_ROWS}, {tuning.DENSIFY_BATCH}, {tuning.DENSIFY_BLOCKS}>"
+            tile = min(tuning.DENSIFY.tile_bytes // size, (tuning.DENSIFY.rows - 2) * width // 16 * 16)
+            kernel = template("Densify", kind, unit, not one_value, *tuning.DENSIFY)
             device.launch(kernel, blocks_for(len(out), tile), *arguments, tile)
         else:
             tile = max(16, min(4096, tuning.DENSIFY_TENSOR_TILE_BYTES // size // 16 * 16))

@@ -23,7 +23,8 @@ _CODES = {
         ["Constant", "Argument", "Item", "Row", "Load", "Store", "Check", *_native.OPERATIONS.split()]
     )
 }
-CPU_BLOCK = 512
+# So that a dozen registers stay in the first-level cache.
+CPU_BLOCK = 256
 _STRUCT = """#include "cuda/formula.cuh"
 namespace seq {{
 struct Formula {{

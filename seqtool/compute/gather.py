@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from seqtool.compute import tuning
 from seqtool.compute.finder import NO_FINDER, row_finder
-from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, unit_of
+from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, template, unit_of
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
@@ -42,6 +42,6 @@ def gather(device: Device, entries: Entries, source: Rows, values: Array, fill: 
     elif isinstance(device, Gpu):
         unit = unit_of(size, device.address(values))
         batch = max(1, tuning.GATHER_LOADS_IN_FLIGHT[unit] * unit // 16)
-        kernel = f"Gather<{form}, {kind}, {str(entries.is_shared).lower()}, {unit}, {size // unit}, {batch}>"
+        kernel = template("Gather", form, kind, entries.is_shared, unit, size // unit, batch)
         device.launch(kernel, blocks_for(out.nbytes, 16 * THREADS * batch), *arguments)
     return out

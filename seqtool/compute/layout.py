@@ -42,6 +42,11 @@ def type_name(dtype: np.dtype[Any]) -> str:
     return f"{dtype.kind.replace('b', 'u')}{8 * dtype.itemsize}"
 
 
+def template(name: str, *parameters: object) -> str:
+    """A template's instance, as C++ spells it."""
+    return f"{name}<{', '.join(str(it).lower() if isinstance(it, bool) else str(it) for it in parameters)}>"
+
+
 def cell_bytes(values: Array) -> int:
     size: int = math.prod(values.shape[1:]) * values.dtype.itemsize
     return size

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqtool import _native
 from seqtool.compute import tuning
-from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, unit_of
+from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, template, unit_of
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST, Cpu
@@ -95,7 +95,7 @@ def measure(
     shared = (source.rows, *source.words(device), null_rows, offsets, status.address(0), status.address(1))
     words = _words(device, moves)
     if isinstance(device, Gpu):
-        kernel = f"Measure<{_chain(words)}, {str(width is not None).lower()}, {rounds}, {tuning.MEASURE_BLOCKS}, {tuning.LOOK_BACK_WINDOWS}>"
+        kernel = template("Measure", _chain(words), width is not None, rounds, tuning.MEASURE_BLOCKS)
         device.launch(kernel, blocks, *shared, width or 0, status.address(reported), *words)
         return Measurement(offsets, status, width)
     if isinstance(device, Cpu):
@@ -123,48 +123,63 @@ def move(
     if out.size == 0 or source.rows == 0:
         return out
     size = cell_bytes(values)
-    words = _words(device, moves or [COPY])
-    layout = (*source.words(device), *target.words(device), values, out)
-    if isinstance(device, Cpu):
+    if isinstance(device, Gpu):
+        GpuMove(device, target, moves, size, cells, cell_map, device.address(values))(source, values, out)
+    elif isinstance(device, Cpu):
+        words = _words(device, moves or [COPY])
+        layout = (source.rows, *source.words(device), *target.words(device), values, out, size)
         mapping = (
             (None, None, 0, 0) if cell_map is None else (*cell_map, size // len(cell_map.parts), len(cell_map.parts))
         )
-        device.call("Move", source.rows, *layout, size, *mapping, np.array(words, np.int64), len(words) // 6)
-    elif isinstance(device, Gpu):
-        _launch_move(device, target, layout, words, size, cells, cell_map)
+        device.call("Move", *layout, *mapping, np.array(words, np.int64), len(words) // 6)
     return out
 
 
-def _launch_move(
-    gpu: Gpu, target: Rows, layout: tuple[Array, ...], words: list[int], size: int, cells: int, cell_map: CellMap | None
-) -> None:
-    part_bytes = size if cell_map is None else size // len(cell_map.parts)
-    unit = unit_of(part_bytes, gpu.address(layout[-2]))
-    mapping = [None, None]
-    if cell_map is not None:
-        mapping = [_unit_map(gpu, cell_map.parts, part_bytes // unit), None]
-        mapping[1] = None if cell_map.fill is None else gpu.constant(cell_map.fill)
+class GpuMove:
+    """The cell pass for one target, cut into tiles. It serves any source whose values are aligned to `unit`."""
 
-    names = list(OP_CUTS)
-    runs_in_row = 1 + sum(OP_CUTS[names[code]] for code in words[::6])
-    cell_units = size // unit
-    if cell_units == 1 and cell_map is None and cells * size < tuning.SHORT_ROW_BYTES * target.rows:
-        tile_bytes, most_rows, batch, blocks = tuning.MOVE_SHORT
-        runs = blocks_for(FEW_ROWS * runs_in_row, THREADS) * THREADS
-        kernel = f"MoveShort<{_chain(words)}, {unit}, {tile_bytes}, {runs}, {batch}, {blocks}>"
-    else:
-        tile_bytes, most_rows, batch, blocks = tuning.MOVE_NARROW if size < 4 else tuning.MOVE
-        runs = tuning.MOVE_RUNS
-        most_rows = min(most_rows, runs // runs_in_row)
-        shape = f"{unit}, {cell_units}, {str(cell_map is not None).lower()}"
-        kernel = f"Move<{_chain(words)}, {shape}, {tile_bytes}, {runs}, {batch}, {blocks}>"
-    tile_work = (tile_bytes - 2 * TILE_ALIGNMENT) // unit
-    row_work = blocks_for(tile_work, most_rows - 2)
-    tiles = blocks_for(cells * cell_units + target.rows * row_work, tile_work)
-    starts = gpu.empty((tiles + 1, 2), np.int64)
-    work = (cell_units, row_work, tile_work, TILE_ALIGNMENT // unit)
-    gpu.for_each("FindTile", tiles + 1, target.rows, *layout[3:6], *work, starts)
-    gpu.launch(kernel, tiles, *layout, *mapping, starts, *words)
+    def __init__(
+        self,
+        gpu: Gpu,
+        target: Rows,
+        moves: Sequence[Move],
+        size: int,
+        cells: int,
+        cell_map: CellMap | None = None,
+        address: int = 0,
+    ) -> None:
+        """A cell has `size` bytes. `address` is that of the values, where they may be less aligned than their cells."""
+        self._gpu = gpu
+        self._target = target.words(gpu)
+        moves = moves or [COPY]
+        part_bytes = size if cell_map is None else size // len(cell_map.parts)
+        self.unit = unit = unit_of(part_bytes, address)
+        mapping = [None, None]
+        if cell_map is not None:
+            mapping = [_unit_map(gpu, cell_map.parts, part_bytes // unit), None]
+            mapping[1] = None if cell_map.fill is None else gpu.constant(cell_map.fill)
+
+        words, cell_units, runs_in_row = _words(gpu, moves), size // unit, 1 + sum(OP_CUTS[it.op] for it in moves)
+        short_row_bytes = tuning.SHORT_EVEN_ROW_BYTES if target.width else tuning.SHORT_ROW_BYTES
+        if cell_units == 1 and cell_map is None and cells * size < short_row_bytes * target.rows:
+            tile_bytes, most_rows, batch, blocks = tuning.MOVE_SHORT_MANY_RUNS if runs_in_row > 4 else tuning.MOVE_SHORT
+            runs = blocks_for(FEW_ROWS * runs_in_row, THREADS) * THREADS
+            self._kernel = template("MoveShort", _chain(words), unit, tile_bytes, runs, batch, blocks)
+        else:
+            tile_bytes, most_rows, batch, blocks = tuning.MOVE_NARROW if size < 4 else tuning.MOVE
+            most_rows = min(most_rows, tuning.MOVE_RUNS // runs_in_row)
+            shape = (unit, cell_units, cell_map is not None, tile_bytes, tuning.MOVE_RUNS, batch, blocks)
+            self._kernel = template("Move", _chain(words), *shape)
+        tile_work = (tile_bytes - 2 * TILE_ALIGNMENT) // unit
+        row_work = blocks_for(tile_work, most_rows - 2)
+        self._tiles = blocks_for(cells * cell_units + target.rows * row_work, tile_work)
+        starts = gpu.empty((self._tiles + 1, 2), np.int64)
+        work = (cell_units, row_work, tile_work, TILE_ALIGNMENT // unit)
+        gpu.for_each("FindTile", len(starts), target.rows, *self._target, *work, starts)
+        self._fields = (*mapping, starts, *words)
+
+    def __call__(self, source: Rows, values: Array | None, out: Array) -> None:
+        self._gpu.launch(self._kernel, self._tiles, *source.words(self._gpu), *self._target, values, out, *self._fields)
 
 
 def _unit_map(gpu: Gpu, parts: HostArray, units_in_part: int) -> Array:

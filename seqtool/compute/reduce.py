@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from seqtool.compute import tuning
-from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, type_name
+from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, template, type_name
 from seqtool.data.column import Array
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
@@ -47,7 +47,7 @@ def _launch(gpu: Gpu, reducer: str, arguments: tuple[Array, ...]) -> None:
     gpu.for_each("FindTile", tiles + 1, rows, *Rows.between(offsets).words(gpu), 1, row_work, tile_cells, 1, starts)
     # The largest state has 16 bytes.
     tiled = (*arguments, tiles, starts, *(gpu.empty((tiles, elements, 2), np.int64) for _ in ("heads", "tails")))
-    gpu.launch(f"Reduce<{reducer}, {elements}, {str(nulls is not None).lower()}, {staged}>", tiles, *tiled)
+    gpu.launch(template("Reduce", reducer, elements, nulls is not None, staged), tiles, *tiled)
     lanes = 32 if staged else 1
     blocks = blocks_for(tiles * elements * lanes, THREADS)
     gpu.launch(f"JoinTiles<{reducer}, {elements}, {lanes}>", blocks, *tiled, row_work, tile_cells)

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtool.compute import tuning
 from seqtool.compute.finder import row_finder
-from seqtool.compute.layout import Status, blocks_for, cell_bytes, unit_of
+from seqtool.compute.layout import Status, blocks_for, cell_bytes, template, unit_of
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument, Device
@@ -42,7 +42,7 @@ def differs(device: Device, values: Array, nulls: Array | None, value: Cell) -> 
         device.for_each(f"FlagDiffering<u{8 * size}, {lanes}, {elements}>", values.size // lanes, *arguments, flags)
         return is_set(device, flags)
     is_plain = elements == 1 and not has_nulls
-    name = f"{'DiffersByLanes' if isinstance(device, Gpu) else 'Differs'}<u{8 * size}, {str(is_plain).lower()}>"
+    name = template("DiffersByLanes" if isinstance(device, Gpu) else "Differs", f"u{8 * size}", is_plain)
     return Predicate(name, arguments, 16 // size if device.address(values) % 16 == 0 and elements == 1 else 1)
 
 
@@ -83,7 +83,7 @@ class Selection:
         if isinstance(device, Cpu):
             device.call(f"Select<{predicate.name}>", *shared, *predicate.arguments)
         elif isinstance(device, Gpu):
-            kernel = f"Select<{predicate.name}, {lanes}, {rounds}, {str(bool(self._early)).lower()}, {tuning.SELECT_BLOCKS}, {tuning.LOOK_BACK_WINDOWS}>"
+            kernel = template("Select", predicate.name, lanes, rounds, bool(self._early), tuning.SELECT_BLOCKS)
             arguments = (
                 *shared,
                 self._status.address(1),

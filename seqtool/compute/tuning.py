@@ -1,34 +1,42 @@
-"""The numbers that shape the GPU's launches. benchmarks/kernels measures their effect."""
+"""The numbers that shape the GPU's launches, chosen on an H200 with benchmarks/kernels.
+
+A comment's figures are shares of a copy's bandwidth: with this number, and with the next best that was tried.
+"""
 
 from typing import NamedTuple
 
 
-class MoveShape(NamedTuple):
+class TileShape(NamedTuple):
     tile_bytes: int
     rows: int  # in a tile, at most
-    batch: int  # vectors that a thread has in flight
-    blocks: int  # on a multiprocessor, at least
+    batch: int  # loads that a thread has in flight
+    blocks: int  # on a multiprocessor, at least, which caps the registers
 
 
-MOVE = MoveShape(32 << 10, 512, 4, 6)
-MOVE_NARROW = MoveShape(32 << 10, 512, 2, 6)
-MOVE_SHORT = MoveShape(12 << 10, 2048, 2, 8)
+# Five steps on log-normal rows of int32: 91%, and 84% with 4 blocks.
+MOVE = TileShape(32 << 10, 512, 4, 6)
+# One step on log-normal rows of bytes: 77%, and 72% with a batch of 4.
+MOVE_NARROW = TileShape(32 << 10, 512, 2, 6)
 MOVE_RUNS = 2048
+# One step on rows of 8 int32: 55%, and 52% with the larger tile. Five on skewed rows: 53%, and 58% with it.
+MOVE_SHORT = TileShape(12 << 10, 2048, 2, 8)
+MOVE_SHORT_MANY_RUNS = TileShape(16 << 10, 2048, 2, 6)
 SHORT_ROW_BYTES = 256
+# Rows of one width meet in the same banks of shared memory, so fewer of them count as short.
+SHORT_EVEN_ROW_BYTES = 64
 
+# Rows of 8 int32: 57%, and 53% with 2 rounds. Fewer rows than MANY_ROWS get one round, which compiles faster.
 MEASURE_ROUNDS = 4
-MEASURE_BLOCKS = 3
+MEASURE_BLOCKS = 4
 MANY_ROWS = 1 << 19
-LOOK_BACK_WINDOWS = 4
 
-DENSIFY_TILE_BYTES = 32 << 10
-DENSIFY_ROWS = 1024
-DENSIFY_BATCH = 4
-DENSIFY_BLOCKS = 5
+# Bytes: 76%, and 65% with tiles of 32 KiB.
+DENSIFY = TileShape(16 << 10, 1024, 4, 8)
 DENSIFY_TENSOR_TILE_BYTES = 64 << 10
 
+# Filtering int32: 64%, and 51% with 4 rounds.
 SELECT_ROUNDS = 8
-SELECT_BLOCKS = 4
+SELECT_BLOCKS = 5
 
 # From this size, neighbouring threads share a cell.
 WIDE_CELL_BYTES = 64
@@ -36,6 +44,7 @@ WIDE_CELL_BYTES = 64
 # For each thread, by the bytes of one load.
 GATHER_LOADS_IN_FLIGHT = {1: 16, 2: 8, 4: 8, 8: 4, 16: 4}
 
+# Summing rows of 8 bytes: 61%, and 53% with 1024 rows.
 REDUCE_STAGED_BYTES = 16 << 10
 REDUCE_ROWS = 2048
 REDUCE_WIDE_TILE_BYTES = 128 << 10

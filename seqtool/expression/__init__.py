@@ -1,1 +1,1 @@
-"""The expression language: text is parsed to a typed tree, lowered to a formula, and evaluated on a chunk."""
+"""The expression language: text is parsed to a typed tree, which is lowered to a formula."""

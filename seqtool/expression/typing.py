@@ -30,7 +30,12 @@ def literal(value: bool | int | float | None) -> Node:
 
 
 def cast(node: Node, dtype: np.dtype[Any]) -> Node:
-    return node if node.dtype == dtype else Node("cast", dtype, node)
+    if node.dtype == dtype:
+        return node
+    fits = (
+        _is_number(node) and node.dtype.kind != "f" != dtype.kind and limits(dtype)[0] <= node.value <= limits(dtype)[1]
+    )
+    return Node("literal", dtype, value=node.value) if fits else Node("cast", dtype, node)
 
 
 def arithmetic(op: str, left: Node, right: Node) -> Node:

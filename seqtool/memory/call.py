@@ -7,12 +7,14 @@ from typing import Any
 
 from seqtool.compute.rows import first_set, row_at
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import Column
+from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column, as_column
 from seqtool.data.types import BFLOAT16, Schema
 from seqtool.devices.base import Device
+from seqtool.devices.gpu import Gpu
 from seqtool.engine.runner import Runner
 from seqtool.errors import DataError, UsageError
+from seqtool.memory.collate import Collate
 from seqtool.memory.frameworks import Place
 from seqtool.memory.ragged import Ragged, array_or_ragged, column_of, place_of, ragged_of
 from seqtool.memory.tables import MemoryInput, TableOutput
@@ -34,6 +36,7 @@ _FOR_FILES = (
     "report",
 )
 _NO_OPTIONS = RunOptions()
+_HOST = Place()
 
 
 class Caller:
@@ -42,6 +45,7 @@ class Caller:
     def __init__(self, verbs: Sequence[Verb]) -> None:
         self._verbs = verbs
         self._plans: dict[object, Plan] = {}
+        self._collates: dict[object, Collate | None] = {}
 
     def __call__(self, data: Any, options: RunOptions | None) -> Any:
         if options is not None and (flags := options.given(*_FOR_FILES)):
@@ -50,7 +54,7 @@ class Caller:
         if hasattr(data, "__arrow_c_stream__"):
             return self._through_engine(MemoryInput.of_stream(data), options).table
         named = data if isinstance(data, Mapping) else {"values": data}
-        place = max(map(place_of, named.values()), key=lambda it: (it.gpu is not None, it.is_torch), default=Place())
+        place = max(map(place_of, named.values()), key=lambda it: (it.gpu is not None, it.is_torch), default=_HOST)
         if options.device != "auto" and not str(place).startswith(options.device):
             raise UsageError(f"the arrays are on {place}, and are worked on there, not on {options.device}")
         with place.working():
@@ -70,6 +74,8 @@ class Caller:
             counts = ", ".join(f"{name!r} has {column.rows}" for name, column in columns.items())
             raise DataError(f"the columns need the same number of rows: {counts or 'there is none'}")
         chunk = Chunk(columns, rows.pop())
+        if isinstance(device, Gpu) and (results := self._collated(columns, chunk.rows, device, options)) is not None:
+            return results
         results = self._at_once(chunk, device, options)
         if results is None:
             on_host = chunk._replace(columns={name: column.map_buffers(device.get) for name, column in columns.items()})
@@ -84,6 +90,17 @@ class Caller:
                 name: as_column(arrow_column(output.table[name], kind)).map_buffers(device.put) for name, kind in kinds
             }
         return {name: without_nulls(name, column, device) for name, column in results.items()}
+
+    def _collated(
+        self, columns: dict[str, Column], rows: int, gpu: Gpu, options: RunOptions
+    ) -> dict[str, Column] | None:
+        key = gpu, rows, _plan_key(columns, options)
+        if (collate := self._collates.get(key, False)) is False:
+            if len(self._collates) >= MAX_CACHED_PLANS:
+                self._collates.clear()
+            plan = self._plan(Chunk(columns, rows), options, {})
+            collate = self._collates[key] = Collate.of(gpu, plan, rows) if options.max_dropped is None else None
+        return collate(columns) if isinstance(collate, Collate) else None
 
     def _at_once(self, chunk: Chunk, device: Device, options: RunOptions) -> dict[str, Column] | None:
         """On this thread and in one piece, or None if that cannot be."""
@@ -101,8 +118,7 @@ class Caller:
         return None
 
     def _plan(self, chunk: Chunk, options: RunOptions, surveyed: dict[str, int]) -> Plan:
-        types = tuple((name, column.type) for name, column in chunk.columns.items())
-        key = types, "" if options is _NO_OPTIONS else str(options), *surveyed.items()
+        key = _plan_key(chunk.columns, options), *surveyed.items()
         if (plan := self._plans.get(key)) is None:
             if len(self._plans) >= MAX_CACHED_PLANS:
                 self._plans.clear()
@@ -116,6 +132,10 @@ class Caller:
         for warning in report.warnings:
             warnings.warn(warning, stacklevel=4)
         return output
+
+
+def _plan_key(columns: Mapping[str, AnyColumn], options: RunOptions) -> object:
+    return *[(name, it.type) for name, it in columns.items()], options is _NO_OPTIONS or str(options)
 
 
 def _schema(chunk: Chunk) -> Schema:

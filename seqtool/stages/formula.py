@@ -10,8 +10,8 @@ from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
 from seqtool.data.from_arrow import row_offsets
 from seqtool.data.types import ColumnType
-from seqtool.expression.evaluate import Evaluation, Expression
 from seqtool.stages.base import ChunkStage
+from seqtool.stages.evaluation import Evaluation, Expression
 from seqtool.stages.selection import KeepCells
 from seqtool.stages.tally import Step
 from seqtool.stages.work import Work

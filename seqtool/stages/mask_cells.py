@@ -7,8 +7,8 @@ from seqtool.compute.layout import Rows, Status
 from seqtool.compute.rows import even_offsets
 from seqtool.data.cell import Cell
 from seqtool.data.types import ColumnType
-from seqtool.expression.evaluate import Evaluation, Expression
 from seqtool.stages.base import ChunkStage
+from seqtool.stages.evaluation import Evaluation, Expression
 from seqtool.stages.work import Work
 
 

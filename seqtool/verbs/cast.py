@@ -2,10 +2,10 @@ import numpy as np
 
 from seqtool.data.types import DTYPES
 from seqtool.errors import UsageError
-from seqtool.expression.evaluate import Expression
 from seqtool.expression.tree import Node, extent_of
 from seqtool.options import choice, option
 from seqtool.plan.planner import Planner
+from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Compute, Copy
 from seqtool.verbs.base import Example, ResultVerb
 

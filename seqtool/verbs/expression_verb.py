@@ -7,10 +7,10 @@ import numpy as np
 from seqtool.data.cell import Cell
 from seqtool.errors import UsageError
 from seqtool.expression import typing as rules
-from seqtool.expression.evaluate import Expression
 from seqtool.expression.parse import parse
 from seqtool.expression.tree import INT64, Node, extent_of
 from seqtool.plan.planner import Planner
+from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Overwrite
 
 

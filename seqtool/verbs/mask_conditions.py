@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from seqtool.data.cell import Cell
 from seqtool.expression import typing as rules
-from seqtool.expression.evaluate import Expression
 from seqtool.expression.parse import position
 from seqtool.expression.tree import INT64, Node
 from seqtool.plan.planner import Planner
+from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Copy
 from seqtool.stages.mask_cells import OverwriteCells
 from seqtool.stages.numbering import CellsBefore

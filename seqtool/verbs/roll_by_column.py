@@ -5,9 +5,9 @@ import math
 from seqtool.data.cell import Cell
 from seqtool.data.values import default_fill
 from seqtool.expression import typing as rules
-from seqtool.expression.evaluate import Expression
 from seqtool.expression.tree import INT64
 from seqtool.plan.planner import Planner
+from seqtool.stages.evaluation import Expression
 from seqtool.verbs.expression_verb import apply, element_of, number_of, overwrite
 
 

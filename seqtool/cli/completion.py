@@ -1,0 +1,62 @@
+"""`seqtool completion SHELL` prints a script, which asks `seqtool completion -- WORDS` what can come next."""
+
+from collections.abc import Sequence
+
+from seqtool.cli.command import OTHER_COMMANDS
+from seqtool.cli.help import command_help
+from seqtool.cli.options import CommandOptions
+from seqtool.cli.terminal import say
+from seqtool.errors import UsageError
+from seqtool.options import Option
+from seqtool.verbs import VERBS, verb_class
+from seqtool.verbs.base import ColumnVerb
+
+_BASH = """_seqtool() { COMPREPLY=($("$1" completion -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)); }
+complete -o default -F _seqtool seqtool"""
+_ZSH = """_seqtool() { compadd -- ${(f)"$($words[1] completion -- "${(@)words[2,CURRENT]}")"} || _files }
+compdef _seqtool seqtool"""
+_FISH = """complete -c seqtool \\
+    -a '(seqtool completion -- (commandline -opc)[2..] (commandline -ct | string collect -a))'"""
+# Where nothing is offered, each shell goes on to file names.
+SCRIPTS = {"bash": _BASH, "zsh": _ZSH, "fish": _FISH}
+_ABOUT = 'Print a script that completes verbs and options. In ~/.bashrc, put: eval "$(seqtool completion bash)"'
+
+
+def run(words: Sequence[str]) -> None:
+    if len(words) > 1 and words[0] == "--":
+        say(
+            "\n".join(
+                word for word in _next_words(words[1:-1]) if word.startswith(words[-1]) and _is_wanted(word, words[-1])
+            )
+        )
+    elif {"--help", "-h"} & set(words):
+        say(command_help("completion", "|".join(SCRIPTS), _ABOUT, []))
+    elif len(words) == 1 and words[0] in SCRIPTS:
+        say(SCRIPTS[words[0]])
+    else:
+        raise UsageError(f"completion takes the name of a shell: {', '.join(SCRIPTS)}")
+
+
+def _is_wanted(word: str, begun: str) -> bool:
+    """Options, and `then`, would crowd out the file names if they were offered unasked."""
+    return bool(begun) or not (word.startswith("-") or word == "then")
+
+
+def _next_words(words: Sequence[str]) -> list[str]:
+    verb: str | None = None
+    takes_value: Option | None = None
+    for word in words:
+        if takes_value is not None:
+            takes_value = None
+        elif word == "then" or (verb is None and word in VERBS):
+            verb = None if word == "then" else word
+        else:
+            takes_value = next((it for it in _options(verb) if word in (it.flag, it.short) and it.kind.metavar), None)
+    if takes_value is not None:
+        return list(takes_value.kind.words)
+    flags = [it.flag for it in _options(verb) if it.flag]
+    return [*flags, "then"] if verb else [*flags, *VERBS, *(() if words else OTHER_COMMANDS)]
+
+
+def _options(verb: str | None) -> list[Option]:
+    return [*(ColumnVerb if verb is None else verb_class(verb)).options(), *CommandOptions.options()]

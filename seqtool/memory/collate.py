@@ -1,0 +1,66 @@
+"""Brings batches to a fixed size on a GPU with one launch for each column, and no wait.
+
+Where no row can be refused and the result's shape is known, nothing about the launch depends on the rows' lengths. So
+it is worked out once for a number of rows, which is what a training loop asks for thousands of times.
+"""
+
+from collections.abc import Mapping
+
+from seqtool.compute.layout import Rows
+from seqtool.compute.move import GpuMove, Move
+from seqtool.compute.rows import even_offsets
+from seqtool.data.column import Column
+from seqtool.data.types import MAX_ROW_CELLS
+from seqtool.devices.gpu import Gpu
+from seqtool.plan.plan import Plan
+from seqtool.stages.fused import Fused
+from seqtool.stages.program import Program
+
+# With so few cells in a batch, and in what an operator adds, no row can grow past MAX_ROW_CELLS.
+MOST_CELLS = MAX_ROW_CELLS // 32
+
+
+class Collate:
+    def __init__(self, gpu: Gpu, plan: Plan, programs: Mapping[str, Program], rows: int) -> None:
+        self._gpu = gpu
+        self._plan = plan
+        self._columns = {}
+        for name, program in programs.items():
+            kind, width = program.type, program.type.length or 0
+            moves = [Move(op.name, op.a, op.b, op.fill.pattern if op.fill else None) for op in program.ops]
+            launch = GpuMove(gpu, Rows(rows, width=width), moves, kind.cell_bytes, rows * width)
+            self._columns[name] = (
+                program,
+                launch,
+                (rows * width, *kind.cell_shape),
+                kind.dtype,
+                even_offsets(gpu, rows, width),
+            )
+        # Later calls may come on other streams.
+        gpu.wait()
+
+    @classmethod
+    def of(cls, gpu: Gpu, plan: Plan, rows: int) -> "Collate | None":
+        if len(plan.stages) != 1 or not isinstance(stage := plan.stages[0], Fused) or plan.is_survey or not rows:
+            return None
+        is_certain = not (stage.unused or stage.alignments) and all(map(_is_certain, stage.programs.values()))
+        return cls(gpu, plan, stage.programs, rows) if is_certain else None
+
+    def __call__(self, columns: Mapping[str, Column]) -> dict[str, Column] | None:
+        """None for columns that need the general way."""
+        gpu, results = self._gpu, dict(columns)
+        for name, (program, launch, shape, dtype, offsets) in self._columns.items():
+            source = columns[program.source]
+            if len(source.values) > MOST_CELLS or gpu.address(source.values) % launch.unit:
+                return None
+            out = gpu.empty(shape, dtype)
+            launch(Rows.between(source.offsets), None if program.is_mask else source.values, out)
+            results[name] = Column(program.type, out, offsets)
+        return {name: results[name] for name in self._plan.schema.types}
+
+
+def _is_certain(program: Program) -> bool:
+    numbers = [number for op in program.ops for number in (op.a, op.b)]
+    is_plain = all(op.refusal is None and (op.fill is None or op.fill.nulls is None) for op in program.ops)
+    is_small = all(isinstance(number, int) and abs(number) <= MOST_CELLS // 2 for number in numbers)
+    return bool(program.type.length and program.type.cell_bytes) and program.inner is None and is_plain and is_small

@@ -1,0 +1,52 @@
+"""The manual's examples run, and print what it says. test_recipes.py has those of docs/recipes.md."""
+
+import doctest
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from scripts import verbs_page
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(language):
+    found = [(page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)) for page in PAGES]
+    return [pytest.param(blocks, id=page.stem) for page, blocks in found if blocks]
+
+
+@pytest.fixture
+def beside_samples(tmp_path, monkeypatch):
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("blocks", examples("console"))
+def test_commands(beside_samples, blocks):
+    for command, printed in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", "".join(blocks), re.M):
+        script = f'seqtool() {{ {shlex.quote(sys.executable)} -m seqtool "$@"; }}\n{command}'
+        done = subprocess.run(["sh", "-c", script], capture_output=True, encoding="utf-8")
+        assert (done.returncode, done.stdout, done.stderr) == (0, printed, ""), command
+
+
+@pytest.mark.parametrize("blocks", examples("pycon"))
+def test_python(beside_samples, blocks):
+    failed, tried = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "page", None, 0)
+    )
+    assert tried and not failed
+
+
+def test_the_page_of_verbs_is_current():
+    assert verbs_page.PAGE.read_text("utf-8") == verbs_page.page(), "run: python -m scripts.verbs_page"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)[^)]*\)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text("utf-8")
