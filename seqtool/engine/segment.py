@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,9 +10,15 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import row_offsets
 from seqtool.errors import DataError, RunError
+from seqtool.runtime.turns import Turns
 from seqtool.stages.base import ChunkStage, Run
 from seqtool.stages.tally import Tally, add_tally
 from seqtool.stages.work import Work
+
+# Seconds before a row that did not fit is tried again, alone. Meanwhile readers and writers finish what they hold.
+RETRY_PAUSES = (0, 0.05, 0.5)
+# All jobs of a process share the memory.
+_turns = Turns()
 
 
 class Outcome(NamedTuple):
@@ -62,11 +69,11 @@ class Segment:
             raise RunError(cause, hint="Raise --memory.", path=chunk.origin.path, row=chunk.origin.file_row(0))
         return [(chunk, made + chunk.nbytes)]
 
-    def _process(self, chunk: Chunk) -> Outcome:
+    def _process(self, chunk: Chunk, failures: int = 0) -> Outcome:
         device = self._run.get_device()
         work = Work(chunk, device, self._run.shard)
         try:
-            with device.working():
+            with _turns.alone() if failures else _turns.shared(), device.working():
                 for stage in self._stages:
                     stage.run(work)
                 return Outcome([(self._finished(work), work.tally)])
@@ -77,11 +84,16 @@ class Segment:
             earlier = self._process(chunk.slice(0, work.failed_row)) if work.failed_row else Outcome([])
             return Outcome(earlier.results, earlier.error or error)
         except MemoryError as error:
-            if chunk.rows == 1:
+            # Results that wait on the GPU would take the room of the rows before them.
+            self._staying = ()
+            if chunk.rows == 1 and failures == len(RETRY_PAUSES):
                 cause = f"even one row does not fit in the memory of {device.description}"
                 hint = "Raise --memory or --device-memory, or use --device cpu."
                 raise RunError(cause, hint=hint, path=chunk.origin.path, row=chunk.origin.file_row(0)) from error
         del work
+        if chunk.rows == 1:
+            time.sleep(RETRY_PAUSES[failures])
+            return self._process(chunk, failures + 1)
         first = self._process(chunk.slice(0, chunk.rows // 2))
         second = Outcome([], first.error) if first.error else self._process(chunk.slice(chunk.rows // 2, chunk.rows))
         return Outcome(first.results + second.results, second.error)
