@@ -1,10 +1,11 @@
 """A chain of verbs: the way in for Python, and all that the command line calls."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 import shlex
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from seqtool import syntax
@@ -61,15 +62,15 @@ class Chain:
         """
         settings = run_options(options)
         place, failure = output if callable(output) else os.fspath(output), None
-        if settings.writes_folder(place):
-            from seqtool.shards.folder import run_folder
+        with _reporting(settings.report) as save:
+            if settings.writes_folder(place):
+                from seqtool.shards.folder import run_folder
 
-            report, failure = run_folder(self.verbs, _paths(inputs), str(place), settings, observer or Observer())
-        else:
-            with Runner(settings, observer) as runner, runner.open(self.verbs, _paths(inputs)) as source:
-                report = runner.run(self.verbs, source, place)
-        if settings.report is not None:
-            _write_report(report, settings.report)
+                report, failure = run_folder(self.verbs, _paths(inputs), str(place), settings, observer or Observer())
+            else:
+                with Runner(settings, observer) as runner, runner.open(self.verbs, _paths(inputs)) as source:
+                    report = runner.run(self.verbs, source, place)
+            save(report)
         if failure is not None:
             raise failure
         return report
@@ -144,10 +145,15 @@ def _paths(inputs: PathLike | Sequence[PathLike]) -> list[str]:
     return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
 
 
-def _write_report(report: Report, path: str) -> None:
+@contextlib.contextmanager
+def _reporting(path: str | None) -> Iterator[Callable[[Report], object]]:
+    """Opens the report first, so that a bad path fails the run before its output is complete."""
+    if path is None:
+        yield lambda report: None
+        return
     import json
 
     from seqtool.formats.commit import atomic_file
 
     with atomic_file(path) as file:
-        file.write(json.dumps(report.to_dict(), indent=2).encode() + b"\n")
+        yield lambda report: file.write(json.dumps(report.to_dict(), indent=2).encode() + b"\n")

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 
 from seqtool import __version__, syntax
 from seqtool.chain import Chain
+from seqtool.cli import allocator, signals
 from seqtool.cli.options import CommandOptions
 from seqtool.cli.terminal import is_terminal, say
 from seqtool.engine.runner import Destination, Observer
 from seqtool.errors import SeqtoolError, UsageError
 from seqtool.run_options import RunOptions
+from seqtool.runtime.resources import default_memory
 
 CLOSED_PIPE = 141
 # Commands that run no chain. Each is a module of this package with a `run(words)`.
@@ -38,9 +40,9 @@ def run_command(words: Sequence[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    with contextlib.suppress(OSError):
-        if sys.stderr is not None:
-            say("seqtool: " + message.replace("\n", "\n  "), sys.stderr)
+    # An error that a signal caused, as in a half-done import, is no news.
+    if not signals.status:
+        say("seqtool: " + message.replace("\n", "\n  "), sys.stderr)
     return status
 
 
@@ -62,6 +64,7 @@ def _dispatch(words: Sequence[str]) -> None:
 
 def _run_chain(line: syntax.Line) -> None:
     options = CommandOptions(**line.options)
+    allocator.fit_budget(options.memory or default_memory())
     verbs = [*(Chain.from_recipe(options.recipe).verbs if options.recipe else ()), *line.verbs]
     chain = Chain(*syntax.with_default_columns(verbs, line.default_columns))
     keywords = {it.field: getattr(options, it.field) for it in RunOptions.options()}

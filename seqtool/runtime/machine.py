@@ -18,7 +18,8 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    limits = [word for folder in _cgroup_folders("") for word in _words(folder, "memory.max")]
+    # Past memory.high a process is not killed, but slowed to a crawl.
+    limits = [word for at in _cgroup_folders("") for word in _words(at, "memory.max") + _words(at, "memory.high")]
     limits += [word for folder in _cgroup_folders("memory") for word in _words(folder, "memory.limit_in_bytes")]
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([installed, *(int(word) for word in limits if word.isdigit())])

@@ -17,16 +17,21 @@ if TYPE_CHECKING:
 
 # Large enough that Python's work for a chunk is small beside its copy.
 CHUNK_BYTES = 16 << 20
-# Reading, computing, writing and idle buffers each get one share of the memory budget.
-SHARES = 4
+# Reading, computing, writing and idle buffers each get one share of the memory budget. The rest is for what codecs
+# need on the way, and for a row group that is being gathered.
+SHARES = 6
 # Threads that drive a GPU mostly sleep, so it takes this many to keep one busy, however few the cores are.
 GPU_THREADS = 12
+
+
+def default_memory() -> int:
+    return machine.usable_memory() // 2
 
 
 class Resources:
     def __init__(self, threads: int | None = None, memory: int | None = None, chunk_rows: int | None = None) -> None:
         self.threads = threads or machine.usable_cores()
-        self.memory = memory or machine.usable_memory() // 2
+        self.memory = memory or default_memory()
         self.chunk_rows = chunk_rows
         self.share = self.memory // SHARES
         self.jobs = 1  # that run at once

@@ -1,0 +1,31 @@
+"""Settings of glibc's allocator, which the command may choose since the process is its own."""
+
+import ctypes
+import sys
+
+TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8
+# Each thread's arena keeps what was freed in it: 16 threads held 250 MiB more than with one arena.
+BUDGET_PER_ARENA = 1 << 30
+
+
+def keep_freed_memory() -> None:
+    """glibc would return a compressed page's memory to the system each time, and fault it in again for the next.
+
+    These are the highest values that it reaches by itself.
+    """
+    _set(TRIM_THRESHOLD, 64 << 20)
+    _set(MMAP_THRESHOLD, 32 << 20)
+
+
+def fit_budget(memory: int) -> None:
+    """Call this before the run's threads start."""
+    _set(ARENA_MAX, min(1024, max(1, memory // BUDGET_PER_ARENA)))
+    if memory < BUDGET_PER_ARENA:
+        # Only a block with a mapping of its own is sure to go back to the system.
+        _set(MMAP_THRESHOLD, 2 << 20)
+        _set(TRIM_THRESHOLD, 16 << 20)
+
+
+def _set(parameter: int, value: int) -> None:
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(parameter, value)
