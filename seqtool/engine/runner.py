@@ -84,7 +84,9 @@ class Runner:
         options = self.options
         extra = tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in options.with_)
         rereadable = any(verb.reads_twice for verb in verbs)
-        reading = InputOptions(options.lengths_from, options.offsets_from, extra)
+        reading = InputOptions(
+            options.lengths_from, options.offsets_from, extra, any(it.name == "head" for it in verbs)
+        )
         return open_input(paths, reading, rereadable, self.resources)
 
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:

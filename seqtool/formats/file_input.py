@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import pyarrow as pa
 
-from seqtool.data.arrow_layouts import plain_type
 from seqtool.data.chunk import Chunk, Origin
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
+from seqtool.data.limits import check_row_lengths
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError, SeqtoolError, UsageError, unknown_column
 from seqtool.formats.detect import Opening, open_reader
 from seqtool.formats.inputs import Input, InputOptions
 from seqtool.formats.listing import data_files
-from seqtool.formats.merging import merged_schema
+from seqtool.formats.merging import merged_schema, set_aside_excess
 from seqtool.formats.partitions import Partition, partition_of, partition_types, repeated
 from seqtool.formats.reader import Batch, Piece, Reader, Request, Sealed
 from seqtool.formats.source import STANDARD_INPUT, reading
@@ -42,15 +42,22 @@ class FileInput(Input):
         files = data_files(paths)
         opening = Opening(_row_cuts(options, len(files)), rereadable, resources)
         self._readers: list[Reader] = []
+        self._unopened: DataError | None = None  # why the readers end before the files do
         for file in files:
-            reader = open_reader(file.path, opening)
+            try:
+                reader = open_reader(file.path, opening)
+            except DataError as error:
+                if not (options.may_stop_early and self._readers):
+                    raise
+                self._unopened = error
+                break
             # Thousands of shards then share one schema, whose metadata can be large.
             if self._readers and reader.schema.equals(self._readers[-1].schema):
                 reader.schema = self._readers[-1].schema
             else:
                 # pyarrow decodes a field's name only when asked, and a damaged one should name its file.
                 with reading(reader.name):
-                    plain_type(pa.struct(reader.schema))
+                    set_aside_excess(reader)
             self._readers.append(reader)
         self.schema, self._faults = merged_schema(self._readers)
         self._copied: Mapping[str, object] = {}
@@ -61,7 +68,7 @@ class FileInput(Input):
                 self.schema.types[name], self.schema.untouched[name] = ColumnType(kind), pa.field(name, kind)
         if self._faults and self._faults.keys() == self._stored:
             raise next(iter(self._faults.values()))
-        self.rows = _total([reader.rows for reader in self._readers])
+        self.rows = None if self._unopened else _total([reader.rows for reader in self._readers])
         self.size = _total([reader.size for reader in self._readers])
         self.description = _describe(self._readers)
         self.kind = self._readers[0].kind
@@ -134,7 +141,7 @@ class FileInput(Input):
         )
 
     def _tasks(self, names: Sequence[str], resources: Resources, limit: int | None) -> Iterator[_Task]:
-        for reader, partition in zip(self._readers, self._partitions, strict=True):
+        for reader, partition in zip(self._readers, self._partitions, strict=False):
             if limit == 0:
                 return
             first_row = 0
@@ -146,12 +153,15 @@ class FileInput(Input):
                     first_row += piece.rows
                     if limit is not None and (limit := limit - wanted) == 0:
                         return
+        if self._unopened is not None and limit != 0:
+            raise self._unopened
 
     def _load(self, task: _Task, names: Sequence[str]) -> Iterator[Chunk]:
         done = 0
         for batch in task.piece.load():
             if (rows := min(batch.rows, task.wanted - done)) > 0:
                 columns = {name: self._column(name, batch, task) for name in names}
+                check_row_lengths(columns, task.origin.file_row(done) or 0)
                 yield Chunk(columns, batch.rows, task.origin.slice(done, done + batch.rows)).slice(0, rows)
             done += batch.rows
         if not task.wanted <= done <= task.piece.rows:

@@ -14,6 +14,7 @@ class InputOptions(NamedTuple):
     lengths_from: str | None = None
     offsets_from: str | None = None
     extra_columns: tuple[tuple[str, str], ...] = ()  # a name and an .npy file for each
+    may_stop_early: bool = False  # a later file that cannot be opened then fails only a run that gets to it
 
 
 class Input(ABC):

@@ -7,6 +7,7 @@ import pyarrow as pa
 from seqtool.data.arrow_buffers import is_fixed_list
 from seqtool.data.arrow_layouts import common_type, plain_type
 from seqtool.data.from_arrow import column_type
+from seqtool.data.limits import nesting_excess, type_excess
 from seqtool.data.types import Schema
 from seqtool.errors import DataError
 from seqtool.formats.reader import Reader
@@ -41,6 +42,18 @@ def merged_schema(readers: Sequence[Reader]) -> tuple[Schema, dict[str, DataErro
                 faults.setdefault(name, DataError(cause, hint=f"{LEAVE_OUT}.", path=reader.name, column=name))
     types = {name: column_type(field.type) for name, field in fields.items()}
     return Schema(types, dict(readers[0].schema.metadata or {}), fields), faults
+
+
+def set_aside_excess(reader: Reader) -> None:
+    """Makes a fault of each column whose type is past the limits, so that nothing else has to look into it."""
+    for index, field in enumerate(reader.schema):
+        name = field.name
+        if cause := nesting_excess(field.type) or type_excess(column_type(field.type)):
+            reader.faults = {
+                **reader.faults,
+                name: DataError(cause, hint=f"{LEAVE_OUT}.", path=reader.name, column=name),
+            }
+            reader.schema = reader.schema.set(index, pa.field(name, pa.null()))
 
 
 def _differ(first: Reader, second: Reader) -> bool:

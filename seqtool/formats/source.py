@@ -15,6 +15,7 @@ from seqtool.formats.descriptors import COPY_BYTES, scratch_file, widen_pipe
 
 STANDARD_INPUT = "standard input"
 HEAD_BYTES = 1024
+TRUSTED_BYTES = 256 << 20
 
 
 class Readable(Protocol):
@@ -64,8 +65,16 @@ class Pipe:
         return self._peeked[:size]
 
     def read_buffer(self, size: int) -> pa.Buffer:
-        buffer = pa.allocate_buffer(size)
-        view = memoryview(buffer).cast("B")
+        if size <= TRUSTED_BYTES:
+            return self._filled(pa.allocate_buffer(size))
+        # A damaged stream may declare any size, so room is made only as the bytes come.
+        data = bytearray()
+        while len(data) < size and (part := self.read_buffer(min(COPY_BYTES, size - len(data)))):
+            data += memoryview(part)
+        return pa.py_buffer(data)
+
+    def _filled(self, buffer: pa.Buffer) -> pa.Buffer:
+        view, size = memoryview(buffer).cast("B"), buffer.size
         filled = min(size, len(self._peeked))
         view[:filled], self._peeked = self._peeked[:filled], self._peeked[filled:]
         while filled < size and (count := os.readv(self._file.fileno(), [view[filled:]])):

@@ -1,8 +1,9 @@
 """A checked chain: its stages, the columns that it reads, and the schema that it writes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from seqtool.data.limits import type_excess
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
 from seqtool.plan.planner import Planner, SurveyNeeded
@@ -12,6 +13,8 @@ from seqtool.stages.head import HeadStage
 from seqtool.stages.tally import Step
 
 MAX_STEPS = 1000
+# Each of these pulls its rows through the one before, on one stack.
+MAX_STREAM_STAGES = 100
 
 
 class Plannable(Protocol):
@@ -51,6 +54,7 @@ def make_plan(
     if len(verbs) > MAX_STEPS:
         raise UsageError(f"a chain may have at most {MAX_STEPS} steps, and this has {len(verbs)}")
     planner = Planner(schema, surveyed)
+    _check_types(planner, schema.types)
     steps = [Step(number, verb.name) for number, verb in enumerate(verbs, 1)]
     if options.null_rows != "keep" or options.null_fill is not None:
         from seqtool.plan.reading import plan_nulls
@@ -61,13 +65,23 @@ def make_plan(
         try:
             verb.plan(planner)
             planner.end()
+            _check_types(planner, planner.lineage.get(step.number, {}))
         except SurveyNeeded as survey:
             return _finished(planner, schema, steps, survey.names, [])._replace(is_survey=True)
         except SeqtoolError as error:
             error.step = str(step)
             raise
+    if (count := sum(not isinstance(stage, ChunkStage) for stage in planner.stages)) > MAX_STREAM_STAGES:
+        kinds = "steps that span rows, such as head and pack"
+        raise UsageError(f"a chain may have at most {MAX_STREAM_STAGES} {kinds}, and this has {count}")
     planner.begin(Step(0, "writing"))
     return _finished(planner, schema, steps, _written(planner, options), _warnings(planner, options))
+
+
+def _check_types(planner: Planner, names: Iterable[str]) -> None:
+    for name in names:
+        if cause := type_excess(planner.types[name]):
+            raise UsageError(cause, column=name)
 
 
 def _written(planner: Planner, options: RunOptions) -> list[str]:

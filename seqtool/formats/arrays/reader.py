@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data.column import HostArray, offsets_of
+from seqtool.data.limits import check_held_whole
 from seqtool.errors import DataError
 from seqtool.formats.arrays.row_cuts import Lengths
 from seqtool.formats.arrays.stored import StoredArray
@@ -53,11 +54,12 @@ class ArrayReader(Reader):
         row = cell = 0
         for count, offsets in self._runs(wanted, row_bytes, cell_bytes, request.resources.chunk_bytes):
             cells = 0 if offsets is None else int(offsets[-1])
-            reads = {}
+            nbytes, reads = count * row_bytes + cells * cell_bytes, {}
+            check_held_whole("the row", nbytes, request.resources.memory, row)
             for name, array in arrays.items():
                 start, stop = (cell, cell + cells) if name in self._cut else (row, row + count)
                 reads[name] = array.defer(start, stop, request.resources.input_buffers)
-            yield Piece(count, count * row_bytes + cells * cell_bytes, partial(self._load, reads, count, offsets))
+            yield Piece(count, nbytes, partial(self._load, reads, count, offsets))
             row, cell = row + count, cell + cells
 
     def _load(self, reads: dict[str, Callable[[], HostArray]], rows: int, offsets: HostArray | None) -> list[Batch]:

@@ -22,6 +22,8 @@ class IpcReader(Reader):
         self._has_footer = has_footer
         if has_footer and (source.size < 18 or source.read_at(source.size - 6, 6) != b"ARROW1"):
             raise cut_short("the Arrow footer is missing")
+        if not has_footer and int.from_bytes(source.read_at(4, 4), "little") > source.size:
+            raise _unfinished("the stream ends inside its schema")
         with source.open() as file:
             opened = pa.ipc.open_file(file) if has_footer else _Stream(file, lambda: file.tell() >= source.size)
             self.schema = without_promise(opened.schema)

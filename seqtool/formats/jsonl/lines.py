@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from seqtool.data.limits import check_held_whole
+from seqtool.errors import DataError
 from seqtool.formats.source import Source
 
+# pyarrow parses less than 2 GiB at once.
+MAX_LINE_BYTES = 1 << 30
 LINE_PADDING = b" \t\r\n"
 
 
@@ -22,9 +26,11 @@ class Lines(NamedTuple):
         return Lines(self.texts[:count], self.numbers[:count], self.first_row)
 
 
-def line_blocks(source: Source, codec: str | None, encoding: str | None, block_bytes: int) -> Iterator[Lines]:
+def line_blocks(
+    source: Source, codec: str | None, encoding: str | None, block_bytes: int, memory: int
+) -> Iterator[Lines]:
     line = row = 0
-    for block in _whole_lines(_utf8_blocks(source, codec, encoding, block_bytes)):
+    for block in _whole_lines(_utf8_blocks(source, codec, encoding, block_bytes), memory):
         # Files that were joined with `cat` have a byte order mark each.
         texts = [text.removeprefix(codecs.BOM_UTF8).strip(LINE_PADDING) for text in block.splitlines()]
         if numbers := [number for number, text in enumerate(texts, line + 1) if text]:
@@ -41,12 +47,16 @@ def _utf8_blocks(source: Source, codec: str | None, encoding: str | None, block_
         decoder.decode(b"", final=True)
 
 
-def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _whole_lines(blocks: Iterator[bytes], memory: int) -> Iterator[bytes]:
     unfinished: list[bytes] = []
+    size = 0
     for block in blocks:
         # A carriage return at the very end may be half of a line end.
         if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
             yield b"".join([*unfinished, block[:end]])
-            unfinished = []
+            unfinished, size = [], 0
         unfinished.append(block[end:])
+        if (size := size + len(block) - end) > MAX_LINE_BYTES:
+            raise DataError(f"a line is longer than {MAX_LINE_BYTES >> 30} GiB")
+        check_held_whole("a line", size, memory)
     yield b"".join(unfinished)

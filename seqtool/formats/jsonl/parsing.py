@@ -18,7 +18,7 @@ from seqtool.formats.jsonl.lines import Lines
 EXACT_INTEGERS = 2**53
 RANGES = {pa.int64(): range(-(2**63), 2**63), pa.uint64(): range(2**64)}
 MAX_DEPTH = 64
-MAX_BLOCK_BYTES = 2**31 - 1
+NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
 def row_type(lines: Lines) -> pa.StructType:
@@ -68,9 +68,7 @@ def parse_line(lines: Lines, index: int) -> dict[str, Any]:
 
 def _parse_fast(lines: Lines, schema: pa.Schema | None) -> pa.Table | None:
     text = b"\n".join(lines.texts)
-    if len(text) >= MAX_BLOCK_BYTES:
-        raise DataError(f"line {lines.numbers[0]} is longer than {MAX_BLOCK_BYTES} bytes", row=lines.first_row)
-    if not all(line.startswith(b"{") and line.endswith(b"}") for line in lines.texts) or b"[" * MAX_DEPTH in text:
+    if not all(line.startswith(b"{") and line.endswith(b"}") for line in lines.texts) or _is_deep(text):
         return None
     unexpected = "infer" if schema is None else "ignore"
     try:
@@ -85,6 +83,17 @@ def _parse_fast(lines: Lines, schema: pa.Schema | None) -> pa.Table | None:
         return None
     is_whole = len(table) == len(lines.texts) and all(column.num_chunks == 1 for column in table.columns)
     return table if is_whole and not any(map(_may_be_rounded, leaves)) else None
+
+
+def _is_deep(text: bytes) -> bool:
+    """pyarrow's parser, and what walks its types, recurse for each level."""
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(text.translate(None, NO_STRUCTURE), np.uint8)
+    is_quote = marks == ord('"')
+    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
+    opens = (brackets == ord("[")) | (brackets == ord("{"))
+    return bool(np.cumsum(np.where(opens, 1, -1)).max(initial=0) > MAX_DEPTH)
 
 
 def _leaves(array: pa.Array) -> Iterator[pa.Array]:

@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from seqtool.formats.jsonl.inference import widened
-from seqtool.formats.jsonl.lines import Lines, line_blocks
+from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, line_blocks
 from seqtool.formats.jsonl.parsing import parse, parse_line, row_type
 from seqtool.formats.reader import Batch, Piece, Reader, Request
 from seqtool.formats.source import Source
@@ -26,7 +26,7 @@ class JsonLinesReader(Reader):
     ) -> None:
         super().__init__(source.name, source.size)
         self._blocks = partial(line_blocks, source, codec, encoding)
-        blocks = self._blocks(BLOCK_BYTES if resources is None else _block_bytes(resources))
+        blocks = self._blocks(*((BLOCK_BYTES, MAX_LINE_BYTES) if resources is None else _sizes(resources)))
         kind, rows = pa.struct([]), 0
         for found, count in map(_survey, blocks) if resources is None else resources.map(_survey, blocks, _weight):
             kind, rows = widened(kind, found), rows + count
@@ -37,14 +37,15 @@ class JsonLinesReader(Reader):
         schema = pa.schema(
             [(name, widened(self.schema.field(name).type, kind.arrow)) for name, kind in request.types.items()]
         )
-        for lines in self._blocks(_block_bytes(request.resources)):
+        for lines in self._blocks(*_sizes(request.resources)):
             if request.limit is not None:
                 lines = lines.first(request.limit - lines.first_row)
             yield Piece(len(lines.texts), _weight(lines), partial(_load, lines, schema))
 
 
-def _block_bytes(resources: Resources) -> int:
-    return min(BLOCK_BYTES, max(1024, resources.chunk_bytes // BYTES_PER_CHARACTER))
+def _sizes(resources: Resources) -> tuple[int, int]:
+    """Of a block, and of the longest line."""
+    return min(BLOCK_BYTES, max(1024, resources.chunk_bytes // BYTES_PER_CHARACTER)), resources.memory
 
 
 def _weight(lines: Lines) -> int:

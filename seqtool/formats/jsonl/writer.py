@@ -23,6 +23,8 @@ CODEC_OF_EXTENSION = {"gz": "gzip", "zst": "zstd"}
 PART_BYTES = 256 << 10
 # The default of the gzip command. pyarrow's is 9, at a fraction of the speed.
 GZIP_LEVEL = 6
+# JSON Lines has no end marker. So the last "}\n" waits for what follows, and a failed run leaves half a line.
+HELD_BACK_BYTES = 2
 
 
 class JsonLinesWriter(Writer[list[pa.Buffer]]):
@@ -39,17 +41,19 @@ class JsonLinesWriter(Writer[list[pa.Buffer]]):
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._codec = target.compression or CODEC_OF_EXTENSION.get(target.path.lower().rpartition(".")[2], "none")
         self._file = commit.create(target.path)
+        self._held_back = b""
 
     def encode(self, chunk: Chunk) -> Callable[[], list[pa.Buffer]]:
         return partial(self._encoded, chunk)
 
     def append(self, encoded: list[pa.Buffer]) -> None:
         for block in encoded:
-            self._file.write(block)
+            self._file.write(self._held_back)
+            self._file.write(block[:-HELD_BACK_BYTES])
+            self._held_back = bytes(block[-HELD_BACK_BYTES:])
 
     def finish(self) -> None:
-        if self._file.size == 0:
-            self._file.write(self._compressed(pa.py_buffer(b"")))
+        self._file.write(self._held_back or self._compressed(pa.py_buffer(b"")))
 
     def _encoded(self, chunk: Chunk) -> list[pa.Buffer]:
         return [self._compressed(_lines(part)) for part in split(chunk, PART_BYTES)]

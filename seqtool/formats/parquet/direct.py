@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.data.column import Column, HostArray
+from seqtool.data.limits import ALWAYS_HELD_BYTES, check_held_whole
 from seqtool.devices.cpu import Cpu
 from seqtool.errors import DataError
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.decode import Fragment, decode_on_cpu, in_cells, whole_groups
-from seqtool.formats.parquet.faults import Verdict, check
+from seqtool.formats.parquet.faults import LeftToPyarrow, Verdict, check
 from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.pages import WINDOW_BYTES, Allocate, PageRun, page_runs
 from seqtool.formats.source import Source
@@ -53,13 +54,16 @@ class DirectReader(NamedTuple):
             lambda batch: batch[1] * self.lists.width * streams,
         )
         with contextlib.closing(fragments):
-            for column in _stitched(fragments, self._to_host):
+            for column in _stitched(fragments, self._to_host, resources.memory):
                 check(Verdict.WRONG_ROWS if (rows := rows - column.rows) < 0 else Verdict.SOUND)
                 yield in_cells(column)
         check(Verdict.WRONG_ROWS if rows else Verdict.SOUND)
 
     def _decode(self, runs: Callable[[Allocate], Iterable[PageRun]], entries: int, most_rows: int) -> Fragment:
         buffers, offload = self.resources.buffers, self.resources.offload
+        if entries * self.lists.width > max(self.resources.share, ALWAYS_HELD_BYTES):
+            # One page of runs can stand for any number of values. pyarrow takes it bit by bit.
+            raise LeftToPyarrow
         if offload is not None and offload.is_worth(entries * self.lists.width):
             from seqtool.formats.parquet.gpu_decode import decode_on_gpu
 
@@ -70,7 +74,11 @@ class DirectReader(NamedTuple):
                 with contextlib.suppress(DataError, MemoryError), gpu.working():
                     pages = runs(gpu.pinned.empty) if early is None else early
                     return decode_on_gpu(gpu, self.lists, pages, most_rows, offload.trusts_input)
-        return decode_on_cpu(Cpu(buffers), self.lists, runs(buffers.empty), most_rows)
+        return decode_on_cpu(Cpu(buffers), self.lists, map(self._affordable, runs(buffers.empty)), most_rows)
+
+    def _affordable(self, run: PageRun) -> PageRun:
+        check_held_whole("a page", int(run.pages["plain"].max(initial=0)), self.resources.memory)
+        return run
 
     def _to_host(self, column: Column) -> Column:
         if not column.is_on_device or (offload := self.resources.offload) is None:
@@ -100,7 +108,7 @@ def _batches(runs: Iterator[PageRun], entries: int) -> Generator[tuple[list[Page
         yield [*dictionary, *batch], count
 
 
-def _stitched(fragments: Iterator[Column], to_host: Callable[[Column], Column]) -> Iterator[Column]:
+def _stitched(fragments: Iterator[Column], to_host: Callable[[Column], Column], memory: int) -> Iterator[Column]:
     """Whole rows. Only a row that lies in several fragments is copied."""
     last: Column | None = None  # rows of which the last may go on
     more: list[Column] = []  # the rest of that row
@@ -117,6 +125,7 @@ def _stitched(fragments: Iterator[Column], to_host: Callable[[Column], Column]) 
         if len((lead := fragment.slice(0, 1)).values):
             check(Verdict.BAD_LEVELS if last is None else Verdict.SOUND)
             more.append(lead)
+            check_held_whole("a row", sum(part.nbytes for part in more), memory)
         if fragment.rows > 1:
             yield from finished()
             last, more = fragment.slice(1, fragment.rows), []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from seqtool.data.column import Column
+from seqtool.data.limits import check_held_whole
 from seqtool.formats.parquet.direct import Chunks, DirectReader
 from seqtool.formats.parquet.faults import LeftToPyarrow
 from seqtool.formats.parquet.footer import Footer
@@ -45,6 +46,9 @@ class ParquetReader(Reader):
     def pieces(self, request: Request) -> Iterator[Piece]:
         file, left = _File(self._source, self.schema, request), request.limit
         for groups in _gathered(file, left):
+            if left is None or left >= groups.rows:
+                # The longest has at least the mean.
+                check_held_whole("a row", groups.nbytes // groups.rows, request.resources.memory)
             if left is not None and left < groups.rows and request.types:
                 # pyarrow stops at the page that has the last row wanted, so damage beyond that raises nothing.
                 yield from _pieces_of(file.by_pyarrow(groups, list(request.types), left))

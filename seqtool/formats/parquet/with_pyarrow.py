@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow._parquet import ParquetReader as Decoder
 from pyarrow._parquet import ParquetWriter as Encoder
 
+from seqtool.data.arrow_layouts import conform
 from seqtool.formats.parquet.footer import MAGIC, Footer, framed
 from seqtool.formats.source import Source
 
@@ -33,8 +34,11 @@ class ArrowReader:
 
     @functools.cached_property
     def _metadata(self) -> "pa.FileMetaData":
-        data, spelled = self._footer.data, " ".join(map(str, self._types))
-        # An extension, such as a tensor with its order of axes, cannot do without the stored schema.
+        data, spelled = (
+            self._footer.data,
+            " ".join(str(it.storage_type if _is_tensor(it) else it) for it in self._types),
+        )
+        # A tensor column gets its type back afterwards. Other extensions cannot do without the stored schema.
         if not READS_NULL_FIXED_LISTS and "fixed_size_list<" in spelled and "extension<" not in spelled:
             data = data.replace(b"ARROW:schema", b"ARROW:hidden")
         return _footer_decoder(data).metadata
@@ -49,9 +53,20 @@ class ArrowReader:
                     break
                 # In a file sorted by length the rows here may be far above the mean.
                 decoder.set_batch_size(min(rows, batch.num_rows * nbytes // max(1, batch.nbytes) + 1))
-                yield batch
+                yield batch if READS_NULL_FIXED_LISTS else self._with_tensors(batch)
         if found != declared:
             raise pa.ArrowInvalid(f"{declared} rows are declared from row group {groups[0]}, {found} stored")
+
+    def _with_tensors(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for field in schema_of(self._footer) if any(map(_is_tensor, self._types)) else ():
+            index, kind = batch.schema.get_field_index(field.name), field.type
+            if _is_tensor(kind) and index >= 0 and not _is_tensor((column := batch.column(index)).type):
+                batch = batch.set_column(index, field, kind.wrap_array(conform(column, kind.storage_type)))
+        return batch
+
+
+def _is_tensor(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.FixedShapeTensorType)
 
 
 def encoded(schema: pa.Schema, compression: str, table: pa.Table | None = None) -> memoryview:
