@@ -1,0 +1,74 @@
+"""The jobs that press hardest on the budget. Each makes its input, and says what the command must write."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+ROW_CELLS = 1000
+PAD = ("pad", "--bos", "1", "--eos", "2")
+
+
+class Case(NamedTuple):
+    words: tuple
+    rows: int
+    cells: int
+    total: int  # of the cells
+    output: str = "out.parquet"
+    is_read_slowly: bool = False
+
+
+def lists(values, length):
+    return pa.LargeListArray.from_arrays(np.arange(0, len(values) + 1, length), values)
+
+
+def padded(source, values, length):
+    rows = len(values) // length
+    return Case((*PAD, source), rows, len(values) + 2 * rows, int(values.sum(dtype=np.int64)) + 3 * rows)
+
+
+def one_row_group(folder, scale):
+    """300 M cells in a single Parquet row group."""
+    values = np.random.default_rng(0).integers(0, 50_000, int(300_000 * scale) * ROW_CELLS, np.int32)
+    if not (path := folder / "group.parquet").exists():
+        pq.write_table(pa.table({"x": lists(values, ROW_CELLS)}), path, row_group_size=len(values))
+    return padded(path, values, ROW_CELLS)
+
+
+def densify(folder, scale):
+    """Four int32 indices a row become 16,000 bytes: a thousandfold."""
+    rows, quarter = int(100_000 * scale), 4000
+    indices = np.random.default_rng(0).integers(0, quarter, (rows, 4), np.int32) + np.arange(4, dtype="i4") * quarter
+    pq.write_table(pa.table({"i": lists(indices.ravel(), 4)}), path := folder / "sparse.parquet")
+    words = ("densify", "--indices", "i", "--width", 4 * quarter, "--keep", "dense", path)
+    return Case(words, rows, rows * 4 * quarter, rows * 4)
+
+
+def slow_reader(folder, scale):
+    """The same 300 M cells into a pipe whose reader dawdles."""
+    return one_row_group(folder, scale)._replace(output="out.arrows", is_read_slowly=True)
+
+
+def many_files(folder, scale):
+    """10,000 Parquet files, read as one table."""
+    values = np.random.default_rng(0).integers(0, 50_000, (int(10_000 * scale), 10 * ROW_CELLS), np.int32)
+    if not (shards := folder / "shards").exists():
+        shards.mkdir()
+        for number, own in enumerate(values):
+            pq.write_table(pa.table({"x": lists(own, ROW_CELLS)}), shards / f"{number:05}.parquet")
+    return padded(shards, values.ravel(), ROW_CELLS)
+
+
+def many_shards(folder, scale):
+    """The same files, each with an output of its own."""
+    return many_files(folder, scale)._replace(output="out/")
+
+
+CASES = {
+    "one-row-group": one_row_group,
+    "densify": densify,
+    "slow-reader": slow_reader,
+    "many-files": many_files,
+    "many-shards": many_shards,
+}
