@@ -12,9 +12,9 @@ from typing import BinaryIO, cast
 from seqtool.errors import UsageError
 from seqtool.formats import storage
 from seqtool.formats.addresses import is_remote, resolved
-from seqtool.formats.descriptors import scratch_file, widen_pipe
 from seqtool.formats.output_file import OutputFile, writing
 from seqtool.formats.staging import StagedFile, backup_path
+from seqtool.runtime.descriptors import scratch_file, widen_pipe
 
 STANDARD_OUTPUT = "standard output"
 OWN_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")

@@ -10,7 +10,7 @@ from typing import Any
 
 from seqtool.errors import RunError
 from seqtool.formats import storage
-from seqtool.formats.descriptors import COPY_BYTES, start_write_back
+from seqtool.runtime.descriptors import COPY_BYTES, start_write_back
 
 WRITE_BACK_BYTES = 4 << 20
 

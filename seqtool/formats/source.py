@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from seqtool.errors import DataError, RunError, SeqtoolError, UsageError
 from seqtool.formats.addresses import is_remote
-from seqtool.formats.descriptors import COPY_BYTES, scratch_file, widen_pipe
+from seqtool.runtime.descriptors import COPY_BYTES, scratch_file, widen_pipe
 
 STANDARD_INPUT = "standard input"
 HEAD_BYTES = 1024

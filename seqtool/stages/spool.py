@@ -7,7 +7,7 @@ from typing import IO
 import pyarrow as pa
 
 from seqtool.errors import RunError
-from seqtool.formats.descriptors import scratch_file
+from seqtool.runtime.descriptors import scratch_file
 
 
 class Spool:

@@ -16,9 +16,9 @@ from seqtool.formats.arrays.npy import lengths_in_file, read_header, stored_npy
 from seqtool.formats.arrays.reader import ArrayReader
 from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.descriptors import COPY_BYTES
 from seqtool.formats.source import Source, cut_short, spool
 from seqtool.runtime.buffers import BufferPool
+from seqtool.runtime.descriptors import COPY_BYTES
 
 
 def open_npz(source: Source, cuts: RowCuts | None) -> ArrayReader:
