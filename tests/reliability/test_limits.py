@@ -80,6 +80,12 @@ CASES = {
     "a row in Arrow": (long_row_of_nulls, "reverse", 3, "row 1, column 'x': a row can have at most 2147483647"),
     "a row that a step makes": (small, "pad --after 2147483647 --memory 999G", 3, "at most 2147483647 cells"),
     "a row past the budget in .npy": (lambda: sparse_npy((1, 2**31 - 1)), "convert", 1, "row 0: the row needs"),
+    "a row past the budget in Arrow": (
+        lambda: save_arrow(x=pa.ListArray.from_arrays([0, 10**7], np.zeros(10**7, np.int64))),
+        "convert",
+        1,
+        "a row needs 80,",
+    ),
     "a row past the budget in Parquet": (lambda: row_of_zeros(0), "convert", 1, "a row needs 80,"),
     "one such row among short ones": (lambda: row_of_zeros(100), "reverse", 1, "the memory budget is"),
     "a line past the budget": (

@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from seqtool.data.limits import check_held_whole
 from seqtool.errors import DataError
 from seqtool.formats.ipc.marker import END_MARKER_BYTES, promises_end, without_promise
 from seqtool.formats.reader import Batch, Piece, Reader, Request
@@ -43,6 +44,9 @@ class IpcReader(Reader):
         may_join = not any("dictionary" in str(self.schema.field(name).type) for name in names)
         for batch in self._batches(file, names, chunk_bytes):
             for part, size in _slices(batch.select(names), chunk_bytes):
+                # All rows share a dictionary, which counts in their size.
+                if may_join:
+                    check_held_whole("a row", size // len(part), request.resources.memory)
                 if parts and (nbytes + size > chunk_bytes or not may_join):
                     yield Piece(rows, nbytes, partial(load, parts))
                     parts, rows, nbytes = [], 0, 0
