@@ -64,6 +64,10 @@ def dropped_shares(plan: Plan, tally: Tally) -> dict[str, float]:
         counts = {name: cells for (number, name), cells in tally.items() if number == step.number}
         lineage = {name: [name] for name in counts} | dict(plan.lineage.get(step.number, {}))
         fates |= {name: _fate_after(name, sources, counts, fates) for name, sources in lineage.items()}
+        for name, sources in lineage.items():
+            # A struct has lost what the fields that the step put back into it have lost.
+            if fields := [fates[it] for it in sources if it in lineage and it.startswith(name + ".")]:
+                fates[name] = min(fates[name], *fields)
     return {name: 1 - fates[name].kept for name in plan.schema.types if fates.get(name, _Fate()).kept < 1}
 
 
