@@ -150,7 +150,8 @@ def or_column(kind: Kind) -> Kind:
 
 def list_of(kind: Kind) -> Kind:
     def convert(value: Any) -> tuple[Any, ...]:
-        entries = value.split(",") if isinstance(value, str) else value if hasattr(value, "__len__") else [value]
+        is_list = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+        entries = value.split(",") if isinstance(value, str) else value if is_list else [value]
         return tuple(kind.convert(entry.strip() if isinstance(entry, str) else entry) for entry in entries)
 
     return Kind(f"{kind.metavar},{kind.metavar}..", convert)
@@ -183,6 +184,18 @@ def texts(metavar: str) -> Kind:
     return Kind(metavar, convert, repeats=True)
 
 
+def _flag(value: Any) -> bool:
+    if isinstance(value, str):
+        raise ValueError("True or False")
+    return bool(value)
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError("a name")
+    return value
+
+
 def _size(value: Any) -> int:
     wanted = "a size such as 512M or 2GiB"
     if not isinstance(value, str):
@@ -202,13 +215,13 @@ def _percent(value: Any) -> float:
     raise ValueError("a percentage from 0 to 100")
 
 
-FLAG = Kind("", bool)
+FLAG = Kind("", _flag)
 COUNT = whole_number(0)
 POSITIVE = whole_number(1)
 INTEGER = whole_number(-INT64_MAX, INT64_MAX - 1)
 SIZE = Kind("SIZE", _size)
 PERCENT = Kind("PERCENT", _percent)
-NAME = text("NAME")
+NAME = Kind("NAME", _name)
 COLUMN = text("COL")
 COLUMNS = texts("A,B")
 PATH = text("PATH")

@@ -224,3 +224,21 @@ def test_no_other_array_library_is_imported():
     script = "import sys, seqtool; seqtool.Chain.parse('reverse')(seqtool.Ragged([1, 2], [2])); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "cupy"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda chain: chain(np.ma.masked_array([[1, 2]], [[0, 1]])), "lose its mask"),
+        (lambda chain: chain([[1, 2], [3]]), "no array of one shape"),
+        (lambda chain: chain(pa.array([[1, 2], [3]])), "no array of one shape"),
+        (lambda chain: chain(np.ones((1, 2)), workers=2), "--workers is for files"),
+        (lambda chain: chain.batches("in.parquet", max_dropped=1), "--max-dropped is for a run that writes"),
+        (lambda chain: chain.batches("in.parquet", report="report.json"), "--report is for a run that writes"),
+        (lambda _: seqtool.Roll(by=1, inverse="no"), "takes True or False"),
+        (lambda _: seqtool.Roll(by=1, as_=""), "takes a name"),
+    ],
+)
+def test_what_would_be_ignored_or_misread_is_refused(call, cause):
+    with pytest.raises(UsageError, match=cause):
+        call(Chain.parse("reverse"))

@@ -14,7 +14,8 @@ from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.engine.runner import Runner
-from seqtool.memory.call import without_nulls
+from seqtool.errors import UsageError
+from seqtool.memory.call import FOR_OUTPUT_FILES, without_nulls
 from seqtool.memory.frameworks import Place
 from seqtool.memory.ragged import ragged_of
 from seqtool.run_options import RunOptions
@@ -33,6 +34,14 @@ _Part = tuple[dict[str, _Ready], int, int]
 
 
 def batches(
+    verbs: Sequence[Verb], paths: Sequence[str], rows: int, options: RunOptions
+) -> Generator[dict[str, Any], None, None]:
+    if flags := options.given(*FOR_OUTPUT_FILES, "max_dropped"):
+        raise UsageError(f"{flags[0]} is for a run that writes files", hint="Use Chain.run.")
+    return _batches(verbs, paths, rows, options)
+
+
+def _batches(
     verbs: Sequence[Verb], paths: Sequence[str], rows: int, options: RunOptions
 ) -> Generator[dict[str, Any], None, None]:
     with Runner(options) as runner, runner.open(verbs, paths) as source:

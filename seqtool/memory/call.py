@@ -19,22 +19,14 @@ from seqtool.memory.frameworks import Place
 from seqtool.memory.ragged import Ragged, array_or_ragged, column_of, place_of, ragged_of
 from seqtool.memory.tables import MemoryInput, TableOutput
 from seqtool.plan.plan import Plan, make_plan
-from seqtool.run_options import RunOptions
+from seqtool.run_options import FOLDER_OPTIONS, RunOptions
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.work import Work
 from seqtool.verbs.base import Verb
 
 MAX_CACHED_PLANS = 256
-_FOR_FILES = (
-    "format",
-    "compression",
-    "row_group_size",
-    "lengths_from",
-    "offsets_from",
-    "lengths_out",
-    "with_",
-    "report",
-)
+FOR_OUTPUT_FILES = ("format", "compression", "row_group_size", "lengths_out", "report", *FOLDER_OPTIONS)
+_FOR_FILES = (*FOR_OUTPUT_FILES, "lengths_from", "offsets_from", "with_")
 _NO_OPTIONS = RunOptions()
 _HOST = Place()
 

@@ -27,7 +27,7 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, array: Any) -> "Place":
-        if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        if isinstance(array, np.ndarray | pa.Array) or not hasattr(array, "__dlpack_device__"):
             return cls()
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(array, torch.Tensor):
@@ -68,9 +68,7 @@ class Place(NamedTuple):
             array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
             array = array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
         else:
-            is_foreign = hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
-            array = np.from_dlpack(array) if is_foreign else np.asarray(array)
-            array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+            array = _as_numpy(array)
         if (element := BFLOAT16 if is_bfloat16 else _ELEMENTS.get(array.dtype)) is None:
             raise UsageError(
                 f"an array needs numbers or bools, and this has {array.dtype}", hint="Pass an Arrow table."
@@ -87,6 +85,20 @@ class Place(NamedTuple):
         else:
             tensor = torch.from_dlpack(array)
         return tensor.view(torch.bfloat16) if element is BFLOAT16 else tensor
+
+
+def _as_numpy(given: Any) -> Array:
+    hint = "Pass a Ragged, or an Arrow table."
+    if type(given).__name__ == "MaskedArray" and np.ma.is_masked(given):
+        raise UsageError("a masked array would lose its mask", hint="Fill it first, or pass an Arrow table.")
+    if isinstance(given, pa.Array) and pa.types.is_nested(given.type):
+        raise UsageError(f"this Arrow array of {given.type} is no array of one shape", hint=hint)
+    try:
+        is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
+        array = np.from_dlpack(given) if is_foreign else np.asarray(given)
+    except (TypeError, ValueError, BufferError) as error:
+        raise UsageError(f"this {type(given).__name__} is no array of one shape: {error}", hint=hint) from error
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
 class _StreamHandle(NamedTuple):

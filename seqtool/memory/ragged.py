@@ -24,7 +24,9 @@ class Ragged:
         self._place = place = Place.of(values)
         with place.working():
             flat, element = place.take_in(values)
-            counts = place.take_in(np.zeros(0, np.int64) if isinstance(lengths, list) and not lengths else lengths)[0]
+            counts = place.take_in(
+                np.zeros(0, np.int64) if isinstance(lengths, list | tuple) and not lengths else lengths
+            )[0]
             if flat.ndim == 0 or counts.ndim != 1 or counts.dtype.kind not in "iu":
                 raise UsageError("a Ragged needs values of at least one axis, and a list of integers as lengths")
             measured = measure(place.device, Rows(len(counts), width=MAX_ROW_CELLS), None, [Move("First", counts, 1)])
