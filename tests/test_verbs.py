@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from seqtool import Chain, DataError, UsageError
@@ -198,3 +199,50 @@ def test_fusion_hides_no_error(run):
 def test_columns_that_are_no_longer_aligned_get_a_warning(run):
     with pytest.warns(UserWarning, match="'x', 'y' had equal lengths"):
         run("pad -c x --eos 1", x=[[1]], y=[[2]])
+
+
+@pytest.mark.parametrize(
+    ("step", "counts"),
+    [
+        ("gather -c x --at 0", {"x": (4, 2)}),
+        ("mask -c x,y --where 'x > y' --fill 0", {"x": (4, 4), "y": (4, 4)}),
+        ("roll -c x --by 1 --axis 0", {"x": (4, 4)}),
+        ("roll -c x --by 1,1 --axis 0,1 --as z", {"z": (4, 4)}),
+        ("set z=x", {"z": (4, 4)}),
+        ("gather-pad -c x --before 1", {"x": (4, 2)}),
+        ("gather-pad -c x,y --after 1 --combine", {"x": (4, 1), "y": (4, 1)}),
+    ],
+)
+def test_a_step_counts_its_own_columns(step, counts, tmp_path):
+    pq.write_table(pa.table({"x": [[1, 2, 3], [4]], "y": [[3, 2, 1], [0]]}), tmp_path / "in.parquet")
+    report = Chain.parse(step).run(tmp_path / "in.parquet", tmp_path / "out.arrow", chunk_rows=1)
+    assert {name: cells[:2] for name, cells in report.steps[0].columns.items()} == counts
+
+
+@pytest.mark.parametrize(
+    ("steps", "keep"),
+    [
+        ("slice -c x --first 1 then roll -c x --by 1,1 --axis 0,1 --as y", "y"),
+        ("slice -c s.a --first 1", "s"),
+        ("slice -c s.a,s.b --first 1 then reverse -c s.b", "s"),
+    ],
+)
+def test_dropped_cells_are_followed_to_the_written_column(steps, keep):
+    table = pa.table({"x": [[1, 2]], "s": [{"a": [1, 2], "b": [3]}]})
+    with pytest.raises(DataError, match="drops 50%"):
+        Chain.parse(steps)(table, keep=keep, max_dropped=49)
+
+
+@pytest.mark.parametrize("step", ["reverse -c s.b --as s.a", "reverse -c s.a --as s.a", "pad -c s.b --mask-as s.a"])
+def test_a_field_is_a_name_that_exists(step):
+    table = pa.table({"s": [{"a": [1, 2], "b": [3]}]})
+    with pytest.raises(UsageError, match="--replace"):
+        Chain.parse(step)(table)
+    replaced = Chain.parse(f"{step} --replace")(table)
+    assert replaced.column_names == ["s"]
+    assert replaced["s"][0]["a"].as_py() != [1, 2]
+
+
+def test_the_indices_of_a_filter_can_replace_a_sequence(run):
+    result = run("filter --where 'x > 1' --indices-as i --replace", x=[[1, 2, 3]], i=[[9]])
+    assert result.to_pydict() == {"x": [[2, 3]], "i": [[1, 2]]}

@@ -42,7 +42,7 @@ class Planner:
 
     def end(self) -> None:
         """Puts the struct fields that the step changed back in their structs."""
-        for name in self._fields.keys() & self.lineage.get(self.step.number, {}).keys():
+        for name in [it for it in self.lineage.get(self.step.number, {}) if it in self._fields]:
             self._store_field(name, *self._fields[name])
         self._fields.clear()
 
@@ -82,7 +82,7 @@ class Planner:
     def new_name(self, name: str, replace: bool) -> str:
         if name in self.lineage.get(self.step.number, {}):
             raise UsageError(f"the step writes {name!r} twice")
-        if name in self.visible and not replace:
+        if self.has(name) and not replace:
             raise UsageError(f"the column {name!r} exists", hint="Choose another name, or add --replace.")
         return name
 
@@ -98,7 +98,10 @@ class Planner:
         self.types[name] = kind
         if not hidden:
             self.untouched.pop(name, None)
-            self.lineage.setdefault(self.step.number, {})[name] = list(sources)
+            written = self.lineage.setdefault(self.step.number, {})
+            # A step of several stages may go on from its own result.
+            earlier = written.get(name, [name])
+            written[name] = [it for source in sources for it in (earlier if source == name else [source])]
             if name not in self.visible and name not in self._fields:
                 self.visible.append(name)
 
@@ -174,4 +177,4 @@ class Planner:
         if (changed := with_field_type(self.types[parent].arrow, keys, self.types[name].arrow)) is None:
             cause = "it lies in a list of structs, whose other fields would not follow the change"
             raise UsageError(cause, hint=f"Select {parent!r} whole, or write the result with --as.", column=name)
-        self.add(StoreField(self.step, parent, keys, name, column_type(changed)), {parent: [name]})
+        self.add(StoreField(self.step, parent, keys, name, column_type(changed)), {parent: [parent, name]})

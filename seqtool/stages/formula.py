@@ -8,12 +8,11 @@ import pyarrow as pa
 from seqtool.compute.selection import Selection
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
-from seqtool.data.from_arrow import row_offsets
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.evaluation import Evaluation, Expression
 from seqtool.stages.selection import KeepCells
-from seqtool.stages.tally import Step
+from seqtool.stages.tally import Step, cells_of
 from seqtool.stages.work import Work
 
 
@@ -65,7 +64,10 @@ class Copy(ChunkStage):
         return f"{self.target!r} = {self.source!r}"
 
     def run(self, work: Work) -> None:
-        work[self.target] = work.columns[self.source]
+        work[self.target] = column = work.columns[self.source]
+        # A result that the step had set aside is counted under its real name.
+        work.tally.pop((self.step.number, self.source), None)
+        work.count(self.step, self.target, cells := cells_of(column), cells)
 
 
 class FilterCells(KeepCells):
@@ -116,15 +118,10 @@ class FilterRows(ChunkStage):
     def run(self, work: Work) -> None:
         kept = np.flatnonzero(work.device.get(Evaluation(self.expression, work).truths()))
         names = [name for name in self.needed_after if name not in self.writes]
-        before = {name: _cells(work, name) for name in names if work.columns[name].type.is_sequence}
+        before = {name: cells_of(work.columns[name]) for name in names if work.columns[name].type.is_sequence}
         if len(kept) < work.rows:
             work.take_rows(kept, names)
         for name, cells in before.items():
-            work.count(self.step, name, cells, after := _cells(work, name), cells - after)
+            work.count(self.step, name, cells, after := cells_of(work.columns[name]), cells - after)
         for name, kind in self.writes.items():
             work[name] = Column(kind, kept + work.start)
-
-
-def _cells(work: Work, name: str) -> int:
-    column = work.columns[name]
-    return len(column.values) if isinstance(column, Column) else int(row_offsets(column)[-1])

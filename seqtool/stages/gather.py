@@ -49,7 +49,7 @@ class GatherStage(ChunkStage):
 
     def run(self, work: Work) -> None:
         source, indices, axis, _ = self.lookup
-        device = work.device
+        device, cells_in = work.device, len(work[self.reads[0]].values)
         null_rows = either_null(*(work[name].null_rows for name in self.reads))
         column = work[source] if isinstance(source, str) else Column(self.kind, device.constant(source))
         if axis > 1:
@@ -72,7 +72,7 @@ class GatherStage(ChunkStage):
             raise self._error(work, entries, rows, entry)
         result = self._result(work, values, None if nulls is None else picked(nulls, self._null), offsets, null_rows)
         work[self.target] = result._replace(pool=column.pool)
-        work.count(self.step, self.target, len(work[self.reads[0]].values), len(result.values))
+        work.count(self.step, self.target, cells_in, len(result.values))
 
     def _along_rows(self, work: Work, null_rows: HostArray | None) -> tuple[Entries, Array | None]:
         """The entries, and the result's offsets where its rows are the indices'."""

@@ -16,7 +16,7 @@ from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import Run, StreamStage
 from seqtool.stages.spool import Spool, Tape
-from seqtool.stages.tally import Step
+from seqtool.stages.tally import Cells, Step, add_tally, cells_of
 
 
 class WholeRoll(NamedTuple):
@@ -24,6 +24,7 @@ class WholeRoll(NamedTuple):
     by: int
     is_flat: bool
     fill: Cell | None  # for a flat roll, one element
+    is_counted: bool  # not if a later stage of the step counts its cells
 
 
 class RollInput(StreamStage):
@@ -49,8 +50,10 @@ class RollInput(StreamStage):
                 origins.append((chunk.origin, chunk.rows))
                 for name, tape in staying.items():
                     tape.append(as_arrow(chunk.columns[name]))
-                for column in rolling.values():
-                    column.append(chunk.columns[column.roll.source])
+                for name, roll in self.rolls.items():
+                    rolling[name].append(source := chunk.columns[roll.source])
+                    if roll.is_counted:
+                        add_tally(run.tally, {(self.step.number, name): Cells(cells := cells_of(source), cells)})
 
             row = 0
             for origin, rows in origins:

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple, TypeAlias
 
+from seqtool.data.column import AnyColumn, Column
+from seqtool.data.from_arrow import row_offsets
+
 
 class Step(NamedTuple):
     """A verb's place in the chain. Number 0 is what happens on reading."""
@@ -25,6 +28,13 @@ class Cells(NamedTuple):
 
 # By the step's number and the column's name after the step.
 Tally: TypeAlias = dict[tuple[int, str], Cells]
+
+
+def cells_of(column: AnyColumn) -> int:
+    """A column that is no sequence has one for each row."""
+    if isinstance(column, Column):
+        return len(column.values)
+    return int(row_offsets(column)[-1]) if column.type.is_sequence else len(column.array)
 
 
 def add_tally(total: Tally, part: Tally) -> None:

@@ -10,7 +10,7 @@ from seqtool.data.from_arrow import as_column
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
 from seqtool.stages.base import Run, StreamStage
-from seqtool.stages.tally import Step
+from seqtool.stages.tally import Cells, Step
 
 
 class Total(StreamStage):
@@ -18,10 +18,12 @@ class Total(StreamStage):
 
     changes_rows = True
 
-    def __init__(self, step: Step, parts: Mapping[str, list[str]], types: Mapping[str, ColumnType]) -> None:
-        """`parts` has, for each written column, the columns whose cells it sums."""
+    def __init__(
+        self, step: Step, parts: Mapping[str, list[str]], types: Mapping[str, ColumnType], sources: list[str]
+    ) -> None:
+        """`parts` has, for each written column, the columns whose cells it sums. Those are cut from `sources`."""
         super().__init__(step, [name for names in parts.values() for name in names], types)
-        self.parts = parts
+        self.parts, self.sources = parts, sources
 
     def describe(self) -> str:
         return f"{', '.join(map(repr, self.parts))} = sums over all rows"
@@ -33,6 +35,9 @@ class Total(StreamStage):
                 for part in parts:
                     with np.errstate(invalid="ignore", over="ignore"):
                         totals[name] += _sum(as_column(chunk.columns[part]))
+        for name in self.sources:
+            read = run.tally.get((self.step.number, name), Cells()).cells_in
+            run.tally[self.step.number, name] = Cells(read, len(totals) // len(self.sources))
         yield Chunk({name: self._column(name, total) for name, total in totals.items()}, 1)
 
     def _column(self, name: str, total: HostArray) -> Column:

@@ -44,7 +44,11 @@ class Filter(ResultVerb):
             planner.names(self.columns)
             planner.add(FilterRows(condition, self.where, indices), {indices or "": []})
             return
-        names = self.select(planner, all_by_default=True) if planner.sequences() or self.columns else []
+        names = (
+            self.select(planner, indices, all_by_default=True)
+            if self.columns or set(planner.sequences()) - {indices}
+            else []
+        )
         if not self.columns:
             # A struct that the expression looks into is filtered whole, and a list inside a struct by itself.
             names += [

@@ -42,4 +42,4 @@ class GatherPad(ColumnVerb):
                 parts.setdefault(result, []).append(cells)
                 types[result] = ColumnType.of_rows(kind.element, kind.cell_shape)
         planner.keep_only([])
-        planner.add(Total(planner.step, parts, types), {name: [] for name in parts})
+        planner.add(Total(planner.step, parts, types, names), {name: [] for name in parts})

@@ -71,6 +71,10 @@ class Pad(ResultVerb):
         fills = self.fills(planner, names) if uses_fill else self.cells(planner, names, "fill")
         bos, eos = (self.cells(planner, names, field, for_each=True) for field in ("bos", "eos"))
 
+        for name in filter(None, (self.mask_as, self.lengths_as)):
+            # If it names a struct's field, that is taken out before the pass begins.
+            planner.has(name)
+
         fused = planner.fuse(names)
         if len(names) > 1 and (self.mask_as is not None or self.lengths_as is not None):
             fused.alignments.append((planner.step, {name: planner.moved(name, name) for name in names}))

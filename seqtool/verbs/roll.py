@@ -49,7 +49,7 @@ class Roll(ResultVerb):
         fills = {} if self.fill is None else values.fills(self.fill, "--fill", types, planner.visible)
         shifts = {name: self._shifts(name, planner.types[name]) for name in names}
 
-        whole = {name: by[0] for name, by in shifts.items() if 0 in by}
+        whole = {name: by for name, by in shifts.items() if 0 in by}
         if whole:
             self._plan_whole(planner, targets, whole, fills)
         for name, target in targets.items():
@@ -71,12 +71,13 @@ class Roll(ResultVerb):
         return {axis: -by if self.inverse else by for axis, by in sums.items()}
 
     def _plan_whole(
-        self, planner: Planner, targets: dict[str, str], shifts: dict[str, int], fills: dict[str, Cell]
+        self, planner: Planner, targets: dict[str, str], shifts: dict[str, dict[int, int]], fills: dict[str, Cell]
     ) -> None:
         from seqtool.stages.roll import RollInput, WholeRoll
 
         rolls = {
-            targets[name]: WholeRoll(name, by, self.axis == "flat", fills.get(name)) for name, by in shifts.items()
+            targets[name]: WholeRoll(name, by[0], self.axis == "flat", fills.get(name), is_counted=len(by) == 1)
+            for name, by in shifts.items()
         }
         planner.add(RollInput(planner.step, rolls, planner.types), {name: [it.source] for name, it in rolls.items()})
 
@@ -113,9 +114,8 @@ def _parts(kind: ColumnType, shifts: dict[int, int], fill: Cell | None) -> HostA
             size = kind.cell_shape[axis - 2]
             sources = np.roll(sources, by % size, axis - 2)
             if fill is not None:
-                np.moveaxis(sources, axis - 2, 0)[
-                    slice(0, min(by, size)) if by >= 0 else slice(max(by, -size), size)
-                ] = -1
+                vacated = slice(None, by) if by >= 0 else slice(by, None)
+                np.moveaxis(sources, axis - 2, 0)[vacated] = -1
     return largest_parts(sources)
 
 
