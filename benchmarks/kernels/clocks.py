@@ -62,7 +62,7 @@ class GpuClock:
         """Three allocators each keep what they have had."""
         self._torch.cuda.empty_cache()
         open_gpu().cupy.get_default_memory_pool().free_all_blocks()
-        open_gpu()._pool.free_all_blocks()
+        open_gpu().release_idle_memory()
 
     def _once(self, call):
         self._launched = False

@@ -52,8 +52,11 @@ class Device(ABC):
     def constant(self, array: HostArray) -> Array:
         """A copy on the device, for all threads, that lasts as long as the array does. The array must not change."""
         if (copy := self._constants.get(id(array))) is None:
-            copy = self.put(array)
+            copy = self._put_constant(array)
             self.wait()
             copy = self._constants.setdefault(id(array), copy)
             weakref.finalize(array, self._constants.pop, id(array), None).atexit = False
         return copy
+
+    def _put_constant(self, array: HostArray) -> Array:
+        return self.put(array)

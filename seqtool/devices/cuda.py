@@ -57,6 +57,9 @@ class Cuda(Gpu):
         # The pool keeps freed memory by stream, so the fewer streams are in use, the less it needs.
         self._idle_streams: list[Any] = []
         self._pool = cupy.cuda.MemoryPool()
+        # A small array that lasts would keep the whole of a large block that it was cut from.
+        self._pool_of_constants = cupy.cuda.MemoryPool()
+        self._limit: int | None = None
         self.pinned = BufferPool(IDLE_PINNED_BYTES, self._pin)
         nvrtc.version()
         with self.working():
@@ -66,8 +69,12 @@ class Cuda(Gpu):
         self.description = f"{properties['name'].decode()} ({self.name})"
 
     def limit_memory(self, size: int | None) -> None:
+        """It counts the bytes in use. CuPy's own limit also counts idle ones that it cannot give back."""
+        self._limit = size
+
+    def release_idle_memory(self) -> None:
         with self.cupy.cuda.Device(self.index):
-            self._pool.set_limit(size=size or 0)
+            self._pool.free_all_blocks()
 
     @contextlib.contextmanager
     def working(self, stream: Any = None) -> Iterator[None]:
@@ -121,7 +128,19 @@ class Cuda(Gpu):
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
-        return self.cupy.ndarray(shape, dtype, self._pool.malloc(size))
+        if self._limit is not None and self._pool.used_bytes() + size > self._limit:
+            raise MemoryError(f"{size:,} more bytes would exceed --device-memory")
+        array = self.cupy.ndarray(shape, dtype, self._pool.malloc(size))
+        if self._limit is not None and self._pool.total_bytes() > self._limit:
+            self.release_idle_memory()
+        return array
+
+    def _put_constant(self, array: HostArray) -> Array:
+        if array.nbytes >= SMALLEST_POOLED or not array.flags.c_contiguous:
+            return self.put(array)
+        copy = self.cupy.ndarray(array.shape, array.dtype, self._pool_of_constants.malloc(array.nbytes))
+        self._copy(copy.data.ptr, array.ctypes.data, array.nbytes)
+        return copy
 
     def zeros(self, shape: Shape, dtype: DTypeLike) -> Array:
         array = self.empty(shape, dtype)
