@@ -13,7 +13,7 @@ from seqtool.cli.help import command_help
 from seqtool.cli.terminal import say, size_text
 from seqtool.compute.layout import Rows
 from seqtool.compute.move import Move, move
-from seqtool.devices import cache, choose, cuda, nvrtc
+from seqtool.devices import cache, choose, cuda, nvcomp, nvrtc
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import RunError, UsageError
@@ -48,6 +48,7 @@ def examine() -> dict[str, Any]:
         if (count := cuda.gpu_count()) == 0:
             raise RunError("CUDA sees no GPU", hint="Check CUDA_VISIBLE_DEVICES, and nvidia-smi.")
         versions |= {"CuPy": nvrtc.import_cupy().__version__, "NVRTC": ".".join(map(str, nvrtc.version()))}
+        versions["nvCOMP"] = "missing, so the CPU compresses Parquet" if nvcomp.library() is None else "6"
         devices += [_finding(f"cuda:{index}", lambda index=index: _gpu(index)) for index in range(count)]  # type: ignore[misc]
     except RunError as error:
         no_driver = "" if choose.has_driver() or "driver" in error.cause else "there is no NVIDIA driver, and "

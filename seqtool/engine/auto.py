@@ -12,9 +12,13 @@ SMALLEST_INPUT = 16 << 20
 START_SECONDS = 0.7
 # Pinning the buffers for results that come back decoded.
 PINNING_SECONDS = 0.2
+# nvCOMP's zstd needs gigabytes of scratch space.
+ZSTD_START_SECONDS = 0.5
 # One core's seconds for a GB of decoded integers.
 DECODE_SECONDS = 1.4
-ENCODE_SECONDS = 2.8
+# By the output's compression. With any other the CPU still does most of the work.
+ENCODE_SECONDS = {None: 2.8, "snappy": 2.8, "zstd": 3.8}
+OTHER_ENCODE_SECONDS = 0.7
 STEP_SECONDS = {"sort": 4.0, "set": 1.5, "filter": 1.5, "sparsify": 1.5}
 OTHER_STEP_SECONDS = 0.3
 # What either device leaves to the CPU, for a GB that is read from a file or written to one.
@@ -30,6 +34,7 @@ class Load(NamedTuple):
     stored: int  # bytes of input
     integers: int  # decoded bytes of the Parquet columns of integers among them
     writes_parquet: bool
+    compression: str | None = None  # of the output
 
 
 def gpu_repays(plan: Plan, load: Load, cores: int) -> bool:
@@ -38,9 +43,12 @@ def gpu_repays(plan: Plan, load: Load, cores: int) -> bool:
     written = stored if load.writes_parquet else decoded
     stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage)]
     steps = sum(STEP_SECONDS.get(stage.step.verb, OTHER_STEP_SECONDS) for stage in stages)
-    taken_over = integers * (DECODE_SECONDS + ENCODE_SECONDS * load.writes_parquet) + decoded * steps
+    encode = ENCODE_SECONDS.get(load.compression, OTHER_ENCODE_SECONDS) * load.writes_parquet
+    taken_over = integers * (DECODE_SECONDS + encode) + decoded * steps
     shared = (stored + written) * FILE_SECONDS
     crossing = (decoded - integers + written * (not load.writes_parquet)) * CROSSING_SECONDS
     speed, disk = cores / (1 + (cores - 1) * SERIAL_SHARE), written * DISK_SECONDS
-    start = START_SECONDS + PINNING_SECONDS * (not load.writes_parquet)
+    start = START_SECONDS + (
+        ZSTD_START_SECONDS * (load.compression == "zstd") if load.writes_parquet else PINNING_SECONDS
+    )
     return start + max(disk, (shared + crossing) / speed) < max(disk, (shared + taken_over) / speed)

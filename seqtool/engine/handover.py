@@ -16,7 +16,7 @@ def intake_of(sink: object) -> Intake:
 def copied_columns(plan: Plan, intake: Intake, watched: Collection[str]) -> Mapping[str, object]:
     """Those that no stage looks at, with the form in which the output would take them.
 
-    A run that changes nothing is asked to write the data anew, so it copies nothing, and so checks everything.
+    A run that changes nothing is asked to write the data anew, so it copies nothing.
     """
     # Step 0 settles nulls, in every column.
     if not plan.stages or any(

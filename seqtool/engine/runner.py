@@ -174,7 +174,7 @@ class Runner:
         integers = source.integer_bytes(names, self.resources) * size // (source.size or size)
         # A chain that stops early reads only a part.
         share = 1.0 if plan.row_limit is None else min(1.0, plan.row_limit / (source.rows or math.inf))
-        load = auto.Load(int(size * share), int(integers * share), writes_parquet=bool(intake.on_device))
+        load = auto.Load(int(size * share), int(integers * share), bool(intake.on_device), self.options.compression)
         with self._starting:
             if self._gpu is None and auto.gpu_repays(plan, load, self.resources.threads):
                 self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)

@@ -164,9 +164,14 @@ def test_files_that_can_and_cannot_be_copied(host_cli, with_text):
     assert stored_bytes("out.parquet", 0)[1:-1] == stored_bytes("in.parquet", 0)
 
 
-def test_a_damaged_column_is_not_copied(host_cli, with_text, tmp_path):
+@pytest.mark.parametrize("has_checksum", [False, True])
+@pytest.mark.parametrize("compression", ["snappy", "zstd", "none"])
+def test_a_damaged_column_is_not_copied(host_cli, with_text, tmp_path, compression, has_checksum):
+    pq.write_table(with_text, "in.parquet", compression=compression, write_page_checksum=has_checksum)
+    words = ("reverse", "in.parquet", "-o", "out.parquet", "--compression", compression)
+    assert "copied" in host_cli(*words, "--explain").stdout
     data = bytearray((tmp_path / "in.parquet").read_bytes())
-    data[1000:1400] = b"\xff" * 400
+    data[30:4030] = b"\xff" * 4000
     (tmp_path / "in.parquet").write_bytes(data)
-    assert "'text': the data is damaged" in host_cli("reverse", "in.parquet", "-o", "out.parquet", status=3).stderr
+    assert "'text': the data is damaged" in host_cli(*words, status=3).stderr
     assert not (tmp_path / "out.parquet").exists()

@@ -23,7 +23,7 @@ SEQ_KERNEL(ScanPages)
 SEQ_KERNEL(ReadLevels)
 SEQ_KERNEL(CopyRanges)
 SEQ_KERNEL(ForEach<SplitLevels>)
-SEQ_KERNEL(ForEach<CheckSnappy>)
+SEQ_KERNEL(ForEach<CheckSnappy>)  // only a GPU needs it, but here the tests can compare it with snappy itself
 SEQ_KERNEL(UnpackValues<u32, u8>)
 SEQ_KERNEL(UnpackValues<u32, u16>)
 SEQ_KERNEL(UnpackValues<u16, u16>)

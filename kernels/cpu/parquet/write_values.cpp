@@ -6,6 +6,8 @@
 
 namespace seq {
 
+constexpr i64 PREFETCH_BYTES = 2048;
+
 template <class T, Order ORDER> struct SurveyValues {
   const Span* spans;
   i64 span_count;
@@ -18,13 +20,15 @@ template <class T, Order ORDER> struct SurveyValues {
   }
 
  private:
+  static constexpr i64 LINE = 64 / sizeof(T);
+
 #if defined(__x86_64__)
   __attribute__((target("avx2"))) void with_wide_vectors() const { survey_spans(); }
 #endif
 
   SEQ_FN void survey_spans() const {
     // The second loop finds its values in the first-level cache.
-    constexpr i64 STEP = 4096;
+    constexpr i64 STEP = 2048;
     for (const Span* span = spans; span < spans + span_count; ++span) {
       for (i64 at = 0; at < span->count; at += STEP) {
         survey(static_cast<const T*>(span->values) + at, lesser(STEP, span->count - at), *span->bounds, span->presence);
@@ -47,8 +51,14 @@ template <class T, Order ORDER> struct SurveyValues {
     bounds.inverted_least = greater(bounds.inverted_least, ~u64(T(least ^ SIGN)));
     bounds.greatest = greater<u64>(bounds.greatest, T(greatest ^ SIGN));
     if (ORDER == FLOATING || bounds.greatest - ~bounds.inverted_least >= PRESENCE_SLOTS) return;
-#pragma GCC unroll 4
-    for (i64 at = 0; at < count; ++at) presence[Keys<T, ORDER>::of(values[at]) % PRESENCE_SLOTS] = 1;
+    i64 at = 0;
+    for (; at + LINE <= count; at += LINE) {
+      // The next step's values arrive while these are marked.
+      __builtin_prefetch(values + at + count);
+#pragma GCC unroll 16
+      for (i64 next = at; next < at + LINE; ++next) presence[Keys<T, ORDER>::of(values[next]) % PRESENCE_SLOTS] = 1;
+    }
+    for (; at < count; ++at) presence[Keys<T, ORDER>::of(values[at]) % PRESENCE_SLOTS] = 1;
   }
 };
 
@@ -86,6 +96,7 @@ template <class T, class Stored> struct PackValues {
   template <int BITS> static i64 pack_groups(const Block page, u8* __restrict out) {
     const T* values = static_cast<const T*>(page.values);
     for (i64 group = 0; group < page.count / 8; ++group, values += 8, out += BITS) {
+      __builtin_prefetch(values + PREFETCH_BYTES / sizeof(T));
       u32 word = 0;
 #pragma GCC unroll 8
       for (int at = 0; at < 8; ++at) {

@@ -18,6 +18,10 @@ from seqtool.formats.parquet.pages import WINDOW_BYTES, Allocate, PageRun, page_
 from seqtool.formats.source import Source
 from seqtool.runtime.resources import Resources
 
+SMALLEST_WINDOW = 4 << 10
+# While the CPU decodes values it also holds their pages, as they are stored and decompressed.
+CPU_COPIES = 2
+
 
 class Chunks(NamedTuple):
     """A leaf's chunks in some row groups of one file."""
@@ -47,11 +51,12 @@ class DirectReader(NamedTuple):
     def stream(self, chunk: Chunks, nbytes: int, streams: int) -> Iterator[Column]:
         """One chunk's rows, as one of several streams that share `nbytes` at a time."""
         resources, rows = self.resources, int(chunk.rows[0])
-        runs = page_runs(chunk.source, chunk.facts, resources.buffers.empty, min(WINDOW_BYTES, resources.chunk_bytes))
+        window = min(WINDOW_BYTES, max(SMALLEST_WINDOW, nbytes // streams))
+        runs = page_runs(chunk.source, chunk.facts, resources.buffers.empty, window)
         fragments = resources.map(
             lambda batch: self._decode(lambda _: batch[0], batch[1], rows).elements,
             _batches(runs, max(1, nbytes // streams // self.lists.width)),
-            lambda batch: batch[1] * self.lists.width * streams,
+            lambda batch: batch[1] * self.lists.width * streams * (CPU_COPIES if resources.offload is None else 1),
         )
         with contextlib.closing(fragments):
             for column in _stitched(fragments, self._to_host, resources.memory):

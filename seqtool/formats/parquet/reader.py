@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seqtool.data.column import Column
 from seqtool.data.limits import check_held_whole
-from seqtool.formats.parquet.direct import Chunks, DirectReader
+from seqtool.formats.parquet.direct import CPU_COPIES, Chunks, DirectReader
 from seqtool.formats.parquet.faults import LeftToPyarrow
 from seqtool.formats.parquet.footer import Footer
 from seqtool.formats.parquet.routing import route
@@ -54,9 +54,10 @@ class ParquetReader(Reader):
                 yield from _pieces_of(file.by_pyarrow(groups, list(request.types), left))
             elif groups.nbytes > file.most_whole_bytes and request.types:
                 yield from _pieces_of(file.stream(groups))
+            elif file.is_offloaded:
+                yield Piece(groups.rows, groups.nbytes, load := _Load(file, groups), load)
             else:
-                load = _Load(file, groups)
-                yield Piece(groups.rows, groups.nbytes, load, load if file.is_offloaded else None)
+                yield Piece(groups.rows, groups.nbytes * (CPU_COPIES if file.direct else 1), _Load(file, groups))
             left = None if left is None else left - groups.rows
 
 

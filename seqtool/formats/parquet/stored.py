@@ -12,11 +12,11 @@ from seqtool.data.from_arrow import arrow_column
 from seqtool.data.types import ColumnType
 from seqtool.devices.cpu import HOST
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.faults import LeftToPyarrow, Verdict, check
-from seqtool.formats.parquet.footer import Footer, Form, Leaf
-from seqtool.formats.parquet.metadata import ColumnChunk
+from seqtool.formats.parquet.faults import LeftToPyarrow
+from seqtool.formats.parquet.footer import MAGIC, Footer, Form, Leaf, framed
+from seqtool.formats.parquet.metadata import ColumnChunk, file_footer, row_group
 from seqtool.formats.parquet.pages import Allocate, chunk_extents, read_into, scan
-from seqtool.formats.parquet.with_pyarrow import ArrowReader
+from seqtool.formats.parquet.with_pyarrow import ArrowReader, decodes, without_arrow_schema
 from seqtool.formats.reader import Sealed
 from seqtool.formats.source import Source, reading
 
@@ -49,9 +49,9 @@ class StoredGroup:
         self._chunks = field.footer.chunks[number][[leaf.number for leaf in field.leaves]]
         self.nbytes: int = sum(self._chunks["stored"].tolist())
 
-    def copy(self, allocate: Allocate) -> list[ColumnChunk]:
-        """The bytes, checked as far as can be without decompressing them."""
-        field, copies = self.field, []
+    def copy(self, allocate: Allocate, template: Footer) -> list[ColumnChunk]:
+        """The bytes, once they are known to be sound. `template` is that of an output with only this field."""
+        field, copies, has_checksums = self.field, [], True
         with reading(field.source.name, field.name), field.source.open() as file:
             extents = chunk_extents(field.source, self._chunks)
             for leaf, chunk, start, stop in zip(field.leaves, self._chunks, *extents, strict=True):
@@ -63,18 +63,21 @@ class StoredGroup:
                 is_flat = tables.REPEATED not in leaf.form.repetitions
                 if unread["entries"][0] or not len(pages) or (is_flat and copy.entries != self.rows):
                     raise LeftToPyarrow
-                unchecked, fault = pages[pages["has_checksum"] == 0], np.zeros(1, np.uint64)
-                HOST.for_each("CheckSnappy", len(unchecked), unchecked, 1, fault)
-                check(Verdict.BAD_COMPRESSION if fault[0] else Verdict.SOUND)
+                has_checksums &= bool(pages["has_checksum"].all())
                 # Some footers have only the first page's offset, even where that is a dictionary.
                 has_dictionary = pages["kind"][0] == tables.DICTIONARY_PAGE
                 first_end = int(pages["at"][0] + pages["size"][0]) - HOST.address(data)
                 copies.append(copy._replace(dictionary_size=first_end if has_dictionary else 0))
+        if not has_checksums:
+            group = row_group(template.columns[0], copies, self.rows, len(MAGIC))
+            footer = framed(without_arrow_schema(file_footer(template, [group], self.rows)))
+            if not decodes(b"".join([MAGIC, *(copy.data for copy in copies), footer]), self.rows):
+                raise LeftToPyarrow
         return copies
 
     @functools.cached_property
     def decoded(self) -> ArrowColumn:
-        """For an output whose row groups cannot follow the input's after all."""
+        """For a row group that cannot be copied after all. If it is damaged, this says how."""
         field = self.field
         with reading(field.source.name, field.name):
             leaves = [leaf.number for leaf in field.leaves]

@@ -16,6 +16,7 @@ from seqtool.formats.source import Source
 READ_BUFFER_BYTES = 1 << 20
 # Older pyarrow fails on a fixed-size list that has a null row, but reads the same column as a plain list.
 READS_NULL_FIXED_LISTS = int(pa.__version__.partition(".")[0]) >= 27
+TRIAL_BATCHES = 4
 # pyarrow would begin another row group.
 MAX_GROUP_ROWS = 64 << 20
 
@@ -40,7 +41,7 @@ class ArrowReader:
         )
         # A tensor column gets its type back afterwards. Other extensions cannot do without the stored schema.
         if not READS_NULL_FIXED_LISTS and "fixed_size_list<" in spelled and "extension<" not in spelled:
-            data = data.replace(b"ARROW:schema", b"ARROW:hidden")
+            data = without_arrow_schema(data)
         return _footer_decoder(data).metadata
 
     def batches(self, groups: Sequence[int], leaves: list[int], rows: int, nbytes: int) -> Iterator[pa.RecordBatch]:
@@ -67,6 +68,21 @@ class ArrowReader:
 
 def _is_tensor(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.FixedShapeTensorType)
+
+
+def without_arrow_schema(footer: bytes) -> bytes:
+    return footer.replace(b"ARROW:schema", b"ARROW:hidden")
+
+
+def decodes(file: bytes, rows: int) -> bool:
+    """Whether a file of one row group gives its rows."""
+    try:
+        decoder = Decoder()
+        decoder.open(pa.BufferReader(file))
+        batches = decoder.iter_batches(rows // TRIAL_BATCHES + 1, [0], use_threads=False)
+        return bool(sum(batch.num_rows for batch in batches) == rows)
+    except (OSError, pa.ArrowException):
+        return False
 
 
 def encoded(schema: pa.Schema, compression: str, table: pa.Table | None = None) -> memoryview:

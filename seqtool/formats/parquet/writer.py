@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -28,6 +28,8 @@ from seqtool.runtime.resources import Resources
 
 # Small enough that a reader has groups for all its threads, and large enough for a dictionary to pay.
 ROW_GROUP_BYTES = 32 << 20
+# While the CPU encodes a row group it holds the values, their packed form, and the compressed pages twice.
+CPU_COPIES = 3
 DEFAULT_COMPRESSION = "snappy"
 # Each row group of a batch takes half a MiB on the GPU, however small it is.
 MOST_BATCH_GROUPS = 64
@@ -65,6 +67,7 @@ class ParquetWriter(Writer[Encoded]):
         self._schema = arrow_schema(target.schema)
         self._template = _template(self._schema)
         self._columns = dict(zip(self._schema.names, self._template.columns, strict=True))
+        self._template_alone = cache(lambda name: _template(pa.schema([self._schema.field(name)])))
         self._leaves = [leaf for own in self._template.columns for leaf in own]
         self._direct = {
             name: lists
@@ -74,7 +77,7 @@ class ParquetWriter(Writer[Encoded]):
         self._compression = target.compression or DEFAULT_COMPRESSION
         self._cpu = Cpu(resources.buffers)
         self._offload = resources.offload if self._direct else None
-        group_bytes = target.row_group_size or max(1, min(ROW_GROUP_BYTES, resources.share // 2))
+        group_bytes = target.row_group_size or max(1, min(ROW_GROUP_BYTES, resources.share // 8))
         self._grouper = Grouper(group_bytes, resources.share // 2, is_exact=target.row_group_size is not None)
         self._batch: list[RowGroup] = []
         self._described: list[bytes] = []
@@ -112,14 +115,12 @@ class ParquetWriter(Writer[Encoded]):
         """A GPU takes many row groups at once."""
         if self._offload is None or len(self._batch) >= MOST_BATCH_GROUPS:
             return True
-        columns: dict[str, object] = dict(self._batch[0].parts[0].columns)
-        needs_cpu = not all(name in self._direct or isinstance(it, StoredColumn) for name, it in columns.items())
-        needs_cpu |= self._compression not in ("snappy", "zstd", "none")
+        needs_cpu = len(self._direct) < len(self._columns) or self._compression not in ("snappy", "zstd", "none")
         return _nbytes(self._batch) >= self._offload.piece_bytes(needs_cpu) * 3 // 4
 
     def _take_batch(self) -> Job[Encoded]:
         batch, self._batch = self._batch, []
-        return Job(partial(self._encode, batch), _nbytes(batch))
+        return Job(partial(self._encode, batch), _nbytes(batch) * (CPU_COPIES if self._offload is None else 1))
 
     def _encode(self, batch: list[RowGroup]) -> Encoded:
         done = [self._copied(group) for group in batch]
@@ -141,7 +142,7 @@ class ParquetWriter(Writer[Encoded]):
         for name, column in columns.items():
             if isinstance(column, StoredColumn) and column.groups[0].rows == group.rows:
                 with contextlib.suppress(LeftToPyarrow):
-                    copies[name] = column.groups[0].copy(self._cpu.empty)
+                    copies[name] = column.groups[0].copy(self._cpu.empty, self._template_alone(name))
         return copies
 
     def _directly(self, name: str, given: list[list[Any]]) -> list[ColumnChunk]:
