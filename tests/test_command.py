@@ -137,6 +137,8 @@ def test_doctor_finds_the_gpu(host_cli):
         ("pad --as then th", ["then"]),
         ("pad --to 3 then rev", ["reverse"]),
         ("reverse -o ", []),
+        ("info --j", ["--json"]),
+        ("completion z", ["zsh"]),
     ],
 )
 def test_bash_completes(line, offered):

@@ -15,8 +15,10 @@ _BASH = """_seqtool() { COMPREPLY=($("$1" completion -- "${COMP_WORDS[@]:1:COMP_
 complete -o default -F _seqtool seqtool"""
 _ZSH = """_seqtool() { compadd -- ${(f)"$($words[1] completion -- "${(@)words[2,CURRENT]}")"} || _files }
 compdef _seqtool seqtool"""
-_FISH = """complete -c seqtool \\
-    -a '(seqtool completion -- (commandline -opc)[2..] (commandline -ct | string collect -a))'"""
+_FISH = """function __seqtool_next
+    seqtool completion -- (commandline -opc)[2..] (commandline -ct | string collect -a) | string match -er .
+end
+complete -c seqtool -f -n '__seqtool_next >/dev/null' -a '(__seqtool_next)'"""
 # Where nothing is offered, each shell goes on to file names.
 SCRIPTS = {"bash": _BASH, "zsh": _ZSH, "fish": _FISH}
 _ABOUT = 'Print a script that completes verbs and options. In ~/.bashrc, put: eval "$(seqtool completion bash)"'
@@ -24,11 +26,7 @@ _ABOUT = 'Print a script that completes verbs and options. In ~/.bashrc, put: ev
 
 def run(words: Sequence[str]) -> None:
     if len(words) > 1 and words[0] == "--":
-        say(
-            "\n".join(
-                word for word in _next_words(words[1:-1]) if word.startswith(words[-1]) and _is_wanted(word, words[-1])
-            )
-        )
+        say("\n".join(word for word in _next_words(words[1:-1]) if _is_wanted(word, words[-1])))
     elif {"--help", "-h"} & set(words):
         say(command_help("completion", "|".join(SCRIPTS), _ABOUT, []))
     elif len(words) == 1 and words[0] in SCRIPTS:
@@ -39,10 +37,12 @@ def run(words: Sequence[str]) -> None:
 
 def _is_wanted(word: str, begun: str) -> bool:
     """Options, and `then`, would crowd out the file names if they were offered unasked."""
-    return bool(begun) or not (word.startswith("-") or word == "then")
+    return word.startswith(begun) if begun else not (word.startswith("-") or word == "then")
 
 
 def _next_words(words: Sequence[str]) -> list[str]:
+    if words and words[0] in OTHER_COMMANDS:
+        return list(SCRIPTS) if words[0] == "completion" else ["--json", "--help"]
     verb: str | None = None
     takes_value: Option | None = None
     for word in words:
