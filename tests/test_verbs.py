@@ -246,3 +246,22 @@ def test_a_field_is_a_name_that_exists(step):
 def test_the_indices_of_a_filter_can_replace_a_sequence(run):
     result = run("filter --where 'x > 1' --indices-as i --replace", x=[[1, 2, 3]], i=[[9]])
     assert result.to_pydict() == {"x": [[2, 3]], "i": [[1, 2]]}
+
+
+@pytest.mark.parametrize(
+    ("steps", "options", "expected"),
+    [
+        ("reverse -c s.a then pad -c s.a --to 2", {"null_rows": "empty", "keep": "s.a"}, [[None, 1], [0, 0], [0, 0]]),
+        ("convert", {"null_rows": "drop", "null_fill": 7, "keep": "s.a"}, [[1, 7]]),
+        ("set y=s.t.k", {"null_fill": 7, "keep": "y"}, [7, 2, 7]),
+        (
+            "convert",
+            {"null_fill": "s.t.k=7"},
+            [{"a": a, "t": {"k": k}} for a, k in [([1, None], 7), (None, 2), (None, 7)]],
+        ),
+        ("convert", {"null_rows": "drop", "keep": "s.t.k"}, [None, 2, None]),
+    ],
+)
+def test_nulls_are_settled_in_the_fields_that_are_named(run, steps, options, expected):
+    result = run(steps, options, s=[{"a": [1, None], "t": None}, {"a": None, "t": {"k": 2}}, None])
+    assert result.column(0).to_pylist() == expected

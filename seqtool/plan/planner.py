@@ -1,6 +1,6 @@
 """What a verb plans with: the table's columns as they stand before its step, and the stages so far."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
@@ -35,6 +35,8 @@ class Planner:
         self.vanished: list[tuple[list[str], str]] = []
         self.surveyed = surveyed
         self.needs_survey = False
+        # Told of each struct field that the chain uses.
+        self.on_field: Callable[[str], None] = lambda _: None
         self._fields: dict[str, tuple[str, list[str]]] = {}
 
     def begin(self, step: Step) -> None:
@@ -168,6 +170,7 @@ class Planner:
             if (found := field_type(self.types[parent].arrow, keys)) is not None:
                 self.add(ExtractField(self.step, parent, keys, name, column_type(found)), hidden=True)
                 self._fields[name] = parent, keys
+                self.on_field(name)
                 return True
         return False
 

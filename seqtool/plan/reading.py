@@ -1,11 +1,15 @@
 """Plans what --null-rows and --null-fill do to the input."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from seqtool.data.cell import Cell
+from seqtool.data.from_arrow import column_type
+from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError, unknown_column
 from seqtool.plan.planner import Planner
 from seqtool.plan.values import cell_for, values_by_column
+from seqtool.stages.fields import ExtractField, StoreField, struct_fields
 from seqtool.stages.nulls import SettleNulls
 
 
@@ -16,31 +20,55 @@ def plan_nulls(planner: Planner, rule: str, fill: Any) -> None:
             if planner.types[name].length and field is not None and field.nullable:
                 # An empty row would break the fixed length.
                 planner.declare(name, planner.types[name].with_length(None), [name])
-    types = {name: planner.types[name] for name in planner.visible}
-    planner.add(SettleNulls(planner.step, types, rule, _fills(planner, fill)))
+    step, columns = planner.step, {name: planner.types[name] for name in planner.visible}
+    fields = {
+        name: (parent, keys, column_type(arrow))
+        for parent, kind in columns.items()
+        for keys, arrow in struct_fields(kind.arrow)
+        if (name := ".".join([parent, *keys])) not in columns
+    }
+    types = columns | {name: kind for name, (*_, kind) in fields.items()}
+    values = values_by_column(fill, "--null-fill", types)
+    fills = _fills(values, types)
+    planner.add(SettleNulls(step, columns, rule, fills))
+
+    def settle_field(name: str) -> None:
+        """A field is settled before the first step too, but only once the chain turns out to use it."""
+        if name not in fields:
+            return
+        parent, keys, kind = fields.pop(name)
+        # The struct keeps its type, so a field of a fixed length has no empty rows.
+        own_rule = "keep" if rule == "empty" and kind.length else rule
+        planner.untouched.pop(parent, None)
+        planner.stages[1:1] = [
+            ExtractField(step, parent, keys, name, kind),
+            SettleNulls(step, {name: kind}, own_rule, fills),
+            StoreField(step, parent, keys, name, columns[parent], revives=True),
+        ]
+
+    planner.on_field = settle_field
+    for name in filter(None, values):
+        settle_field(name)
 
 
-def _fills(planner: Planner, given: Any) -> dict[str, Cell | UsageError]:
-    values = values_by_column(given, "--null-fill", planner.visible)
-    for name in values.keys() - {None, *planner.visible}:
-        raise unknown_column(str(name), planner.visible)
+def _fills(values: Mapping[str | None, Any], types: Mapping[str, ColumnType]) -> dict[str, Cell | UsageError]:
+    for name in values.keys() - {None, *types}:
+        raise unknown_column(str(name), list(types))
     general: dict[str, Cell | UsageError] = {}
     # A number is not meant for the text beside the numbers, so other columns get their turn only if none takes it.
     for numeric in (True, False) if None in values else ():
         if not any(isinstance(fill, Cell) for fill in general.values()):
-            names = [name for name in planner.visible if planner.types[name].is_numeric == numeric]
-            general |= {name: _cell_or_error(planner, values[None], name) for name in names}
+            names = [name for name, kind in types.items() if kind.is_numeric == numeric]
+            general |= {name: _cell_or_error(values[None], name, types) for name in names}
     if general and not any(isinstance(fill, Cell) for fill in general.values()):
         raise next(fill for fill in general.values() if isinstance(fill, UsageError))
-    named = {
-        name: cell_for(it, "--null-fill", name, planner.types[name]) for name, it in values.items() if name is not None
-    }
+    named = {name: cell_for(it, "--null-fill", name, types[name]) for name, it in values.items() if name is not None}
     return general | named
 
 
-def _cell_or_error(planner: Planner, value: Any, name: str) -> Cell | UsageError:
+def _cell_or_error(value: Any, name: str, types: Mapping[str, ColumnType]) -> Cell | UsageError:
     try:
-        return cell_for(value, "--null-fill", name, planner.types[name], planner.visible)
+        return cell_for(value, "--null-fill", name, types[name], types)
     except UsageError as error:
         error.hint = error.hint or f"Give this column its own: --null-fill {name}=V."
         return error

@@ -1,5 +1,7 @@
 """A struct's fields as columns of their own, and back."""
 
+from collections.abc import Iterator
+
 import pyarrow as pa
 
 from seqtool.data import arrow_buffers
@@ -22,6 +24,13 @@ def field_type(whole: pa.DataType, keys: list[str]) -> pa.DataType | None:
     if pa.types.is_struct(whole) and whole.names.count(keys[0]) == 1:
         return field_type(whole.field(keys[0]).type, keys[1:])
     return None
+
+
+def struct_fields(whole: pa.DataType) -> Iterator[tuple[list[str], pa.DataType]]:
+    """The path and the type of each field, at any depth, that lies in no list."""
+    for field in whole if pa.types.is_struct(whole) else ():
+        yield [field.name], field.type
+        yield from (([field.name, *keys], kind) for keys, kind in struct_fields(field.type))
 
 
 def with_field_type(whole: pa.DataType, keys: list[str], new: pa.DataType) -> pa.DataType | None:
@@ -57,9 +66,12 @@ class ExtractField(ChunkStage):
 
 
 class StoreField(ChunkStage):
-    def __init__(self, step: Step, parent: str, keys: list[str], name: str, parent_type: ColumnType) -> None:
+    def __init__(
+        self, step: Step, parent: str, keys: list[str], name: str, parent_type: ColumnType, revives: bool = False
+    ) -> None:
+        """A null struct stays null, unless this `revives` it wherever the field has a value."""
         super().__init__(step, [parent, name], {parent: parent_type})
-        self.parent, self.keys, self.name = parent, keys, name
+        self.parent, self.keys, self.name, self.revives = parent, keys, name, revives
 
     def narrow(self, needed: list[str]) -> list[str] | None:
         return super().narrow(needed) if self.parent in needed else None
@@ -68,7 +80,7 @@ class StoreField(ChunkStage):
         return f"put {self.name!r} back into {self.parent!r}"
 
     def run(self, work: Work) -> None:
-        whole = _with_field(arrow_on_host(work, self.parent), self.keys, arrow_on_host(work, self.name))
+        whole = _with_field(arrow_on_host(work, self.parent), self.keys, arrow_on_host(work, self.name), self.revives)
         work[self.parent] = arrow_column(whole, self.writes[self.parent])
 
 
@@ -97,12 +109,16 @@ def _field(array: pa.Array, keys: list[str]) -> pa.Array:
     return arrow_buffers.list_array(_list_like(array.type, items.type), stored - stored[0], items, nulls)
 
 
-def _with_field(array: pa.Array, keys: list[str], new: pa.Array) -> pa.Array:
+def _with_field(array: pa.Array, keys: list[str], new: pa.Array, revives: bool) -> pa.Array:
     if not keys:
         return new
     names = array.type.names
-    fields = [array.field(index) for index in range(len(names))]
+    fields = array.flatten() if revives else [array.field(index) for index in range(len(names))]
     at = names.index(keys[0])
-    fields[at] = _with_field(fields[at], keys[1:], new)
+    fields[at] = _with_field(fields[at], keys[1:], new, revives)
     kind = pa.struct([(name, field.type) for name, field in zip(names, fields, strict=True)])
-    return arrow_buffers.struct_array(kind, len(array), fields, arrow_buffers.null_mask(array))
+    nulls = arrow_buffers.null_mask(array)
+    if revives and nulls is not None:
+        still = arrow_buffers.null_mask(fields[at])
+        nulls = None if still is None else nulls & still
+    return arrow_buffers.struct_array(kind, len(array), fields, nulls)
