@@ -16,7 +16,8 @@ complete -o default -F _seqtool seqtool"""
 _ZSH = """_seqtool() { compadd -- ${(f)"$($words[1] completion -- "${(@)words[2,CURRENT]}")"} || _files }
 compdef _seqtool seqtool"""
 _FISH = """function __seqtool_next
-    seqtool completion -- (commandline -opc)[2..] (commandline -ct | string collect -a) | string match -er .
+    set -l begun (commandline -ct)
+    seqtool completion -- (commandline -opc)[2..] "$begun" | string match -er .
 end
 complete -c seqtool -f -n '__seqtool_next >/dev/null' -a '(__seqtool_next)'"""
 # Where nothing is offered, each shell goes on to file names.
