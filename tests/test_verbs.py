@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import shlex
 
 import numpy as np
 import pyarrow as pa
@@ -265,3 +266,20 @@ def test_the_indices_of_a_filter_can_replace_a_sequence(run):
 def test_nulls_are_settled_in_the_fields_that_are_named(run, steps, options, expected):
     result = run(steps, options, s=[{"a": [1, None], "t": None}, {"a": None, "t": {"k": 2}}, None])
     assert result.column(0).to_pylist() == expected
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("mask --mode sequence --lengths 1 --axis 2", [[[1, 0], [None, 0], [9, 0]]]),
+        ("mask --where 'x > 1' --fill null", [[[1, None], None, [None, 0]]]),
+        ("roll --by 1 --axis 2 --fill null", [[[None, 1], None, [None, 9]]]),
+    ],
+)
+def test_a_tensor_that_is_partly_null_reaches_parquet(cli, step, expected):
+    table = pa.table({"x": pa.array([[[1, 2], None, [9, 0]]], pa.list_(pa.list_(pa.int32(), 2)))})
+    with pa.ipc.new_file("in.arrow", table.schema) as file:
+        file.write_table(table)
+    cli(*shlex.split(step), "in.arrow", "-o", "out.parquet")
+    cli("convert", "out.parquet", "-o", "out.arrow")
+    assert pa.ipc.open_file("out.arrow").read_all()["x"].to_pylist() == expected

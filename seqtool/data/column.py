@@ -23,6 +23,7 @@ class Column(NamedTuple):
     null_rows  bool for each row, always on the host. A null row of a sequence has no cells, even at a fixed length.
     nulls      uint8 in the shape of `values`, for sequences only: 0 where the element is there, else the depth of
                the null that hides it. 1 is the cell itself, 2 an entry along the cell's first axis, and so on.
+               A cell or an entry is null only if all its elements say so.
     pool       what `values` index where `type.is_pooled`. The index under a null means nothing.
     """
 

@@ -86,7 +86,7 @@ def _paged(device: Device, lists: NumberLists, part: Column, page_elements: int,
     values: Array = part.values
     nulls = None if part.nulls is None else np.ascontiguousarray(device.get(part.nulls))
     if nulls is not None and nulls.any():
-        values = device.get(values)[nulls == 0]
+        values, nulls = device.get(values)[nulls == 0], _narrowed(nulls)
     values = device.put(np.ascontiguousarray(values) if isinstance(values, np.ndarray) else values)
     null_rows = None if part.null_rows is None else np.ascontiguousarray(part.null_rows)
     # Levels take the smaller of two forms: a byte an entry at most, or a few runs for each row, or each line of a cell.
@@ -143,3 +143,12 @@ def _dictionary_page(dictionary: Dictionary) -> HostArray:
     values = dictionary.values
     place = {"at": HOST.address(values), "size": values.nbytes, "plain": values.nbytes}
     return tables.table(tables.NEW_PAGE, 1, kind=tables.DICTIONARY_PAGE, entries=len(values), **place)
+
+
+def _narrowed(depths: HostArray) -> HostArray:
+    """A step may have set part of a null tensor. What is left of the null then lies further in."""
+    for depth in range(1, depths.ndim):
+        is_hidden = depths == depth
+        is_whole = is_hidden.all(axis=tuple(range(depth, depths.ndim)), keepdims=True)
+        depths = depths + (is_hidden & ~is_whole)
+    return depths
