@@ -138,4 +138,4 @@ def test_the_host_cannot_compute_with_a_device_array(misuse):
 
 def test_a_kernel_refuses_a_host_array():
     with pytest.raises(TypeError, match="not ndarray"):
-        gpu.for_each("NumberEntries", 4, np.zeros(4, np.int64))
+        gpu.for_each("Count", 4, 1, np.zeros(4, np.int64))
