@@ -10,7 +10,7 @@ import numpy as np
 from seqtool import Gather, Ragged
 
 from .arrays import Torch
-from .inputs import UNIFORM_LENGTH
+from .inputs import LONG_ROWS, UNIFORM_LENGTH
 
 
 class Job(NamedTuple):
@@ -97,7 +97,8 @@ def moving(case, data):
     special = {}
     if is_torch and case.dense and data.shape == "uniform":
         special["dense"] = lambda: case.dense(data.values.view(data.rows, -1, *data.cell_shape), data.three_quarters)
-    if is_torch and "{w}" in case.length:
+    # On tens of millions of rows this operator makes an illegal access, after which CUDA cannot be used.
+    if is_torch and "{w}" in case.length and data.shape in LONG_ROWS:
         to_padded = data.xp.module.ops.aten._jagged_to_padded_dense_forward
         special["jagged"] = lambda: to_padded(data.values.view(data.cells, -1), [data.offsets], [data.width])
     columns = {"x": Ragged(data.values, data.lengths), **counts}
