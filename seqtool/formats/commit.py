@@ -32,6 +32,7 @@ class Commit:
     def __init__(self) -> None:
         self._files: list[OutputFile] = []
         self._staged: list[tuple[OutputFile, StagedFile]] = []
+        self._unpublished: list[StagedFile] = []  # each from before its file exists
         self._spooled: list[tuple[OutputFile, OutputFile]] = []
         self._scratch: list[OutputFile] = []
         self._obsolete: list[str] = []
@@ -85,7 +86,8 @@ class Commit:
         real = os.path.realpath(path)
         if any(staged.path == real for _, staged in self._staged):
             raise UsageError("two outputs would be written to this one file", path=path)
-        staged = StagedFile(real)
+        self._unpublished.append(staged := StagedFile(real))
+        staged.open()
         self._staged.append((file := OutputFile(path, staged.descriptor, is_seekable=True, is_durable=True), staged))
         self._files.append(file)
         return file
@@ -97,9 +99,9 @@ class Commit:
         try:
             if error is None:
                 self._publish()
-                self._staged.clear()
+                self._unpublished.clear()
         finally:
-            for _, staged in self._staged:
+            for staged in self._unpublished:
                 staged.discard()
             for file in self._files + self._scratch:
                 file.detach_from_file()

@@ -26,16 +26,22 @@ class StagedFile:
         """`path` is absolute and has no symlink. Its folder need not exist."""
         self.path = path
         self.temporary: str | None = None
+        self.descriptor = -1
         # Missing folders are made last, so a failed run leaves none.
-        folder = os.path.dirname(path)
-        while not os.path.exists(folder):
-            folder = os.path.dirname(folder)
-        for name in itertools.islice(self._names(folder), SWEPT_NAMES):
+        self._first_folder = os.path.dirname(path)
+        while not os.path.exists(self._first_folder):
+            self._first_folder = os.path.dirname(self._first_folder)
+
+    def open(self) -> None:
+        """Makes the file. However early this is interrupted, `discard` clears up."""
+        for name in self._swept_names(self._first_folder):
             _remove_if_abandoned(name)
-        unnamed = _open_unnamed(folder)
-        self.descriptor = self._open_named(folder) if unnamed is None else unnamed
+        if (unnamed := _open_unnamed(self._first_folder)) is None:
+            self._open_named()
+        else:
+            self.descriptor = unnamed
         with contextlib.suppress(OSError):
-            old = os.stat(path)
+            old = os.stat(self.path)
             os.fchmod(self.descriptor, stat.S_IMODE(old.st_mode) & 0o777)
             os.fchown(self.descriptor, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
 
@@ -54,27 +60,32 @@ class StagedFile:
         return _is_at(self.descriptor, path)
 
     def discard(self) -> None:
-        # An interrupt may have come between making a name and noting it.
-        for name in [self.temporary, *itertools.islice(self._names(os.path.dirname(self.path)), SWEPT_NAMES)]:
-            if name is not None and self.is_at(name):
+        # An interrupt may have come between making a name and noting it, or even noting its descriptor.
+        folders = dict.fromkeys([self._first_folder, os.path.dirname(self.path)])
+        for name in filter(None, [self.temporary, *(name for folder in folders for name in self._swept_names(folder))]):
+            if self.is_at(name):
                 with contextlib.suppress(OSError):
                     os.unlink(name)
+            elif self.descriptor < 0:
+                _remove_if_abandoned(name)
 
     def _names(self, folder: str) -> Iterator[str]:
         return (_hidden(folder, self.path, f"new{slot}") for slot in itertools.count())
 
-    def _open_named(self, folder: str) -> int:
-        names = self._names(folder)
-        while True:
-            name = next(names)
+    def _swept_names(self, folder: str) -> Iterator[str]:
+        return itertools.islice(self._names(folder), SWEPT_NAMES)
+
+    def _open_named(self) -> None:
+        for name in self._names(self._first_folder):
             with contextlib.suppress(FileExistsError):
-                descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
-                _lock(descriptor, fcntl.LOCK_EX)
+                self.descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+                _lock(self.descriptor, fcntl.LOCK_EX)
                 # Another run may have taken it for abandoned before the lock.
-                if _is_at(descriptor, name):
+                if self.is_at(name):
                     self.temporary = name
-                    return descriptor
-                os.close(descriptor)
+                    return
+                taken, self.descriptor = self.descriptor, -1
+                os.close(taken)
 
 
 def _hidden(folder: str, path: str, tag: str) -> str:

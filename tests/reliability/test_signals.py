@@ -148,3 +148,22 @@ def test_head_does_not_wait_for_the_rest():
     with started("head -n 5 -o out.parquet") as process:
         process.stdin.write(unfinished_stream(tokens(10)))
         assert outcome(process) == (0, "")
+
+
+@pytest.mark.parametrize("call", ["os.open", "fcntl.flock", "os.fchmod"])
+def test_while_the_temporary_file_is_being_made(call):
+    save_tokens()
+    Path("out.parquet").write_bytes(b"old")
+    code = f"""import fcntl
+del os.O_TMPFILE
+def then_signal(*arguments, real={call}, **keywords):
+    result = real(*arguments, **keywords)
+    if any("seqtool-new" in name for name in os.listdir()):
+        {call} = real
+        signal.raise_signal(signal.SIGINT)
+    return result
+{call} = then_signal"""
+    with started("reverse in.parquet -o out.parquet", patched(code)) as process:
+        assert outcome(process) == (130, "")
+    assert sorted(os.listdir()) == ["in.parquet", "out.parquet"]
+    assert Path("out.parquet").read_bytes() == b"old"
