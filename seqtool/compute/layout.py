@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqtool.data.column import Array
-from seqtool.devices.base import Device
-
-WORD_MASK = 2**64 - 1
+from seqtool.devices.base import WORD_MASK, Device
 
 
 class Rows(NamedTuple):

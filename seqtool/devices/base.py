@@ -12,6 +12,7 @@ from seqtool.data.column import Array, HostArray
 Shape: TypeAlias = int | tuple[int, ...]
 # One 8-byte field of a kernel: None is a null pointer, an int stands for itself, and an array for its address.
 Argument: TypeAlias = Array | int | None
+WORD_MASK = 2**64 - 1
 
 
 class Device(ABC):

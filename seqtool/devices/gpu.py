@@ -7,13 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from seqtool.data.column import Array, HostArray
-from seqtool.devices.base import Argument, Device
+from seqtool.devices.base import WORD_MASK, Argument, Device
 from seqtool.runtime.buffers import BufferPool
 
 THREADS = 256  # in a block, as in kernels/cuda/block.cuh
 WARPS = THREADS // 32
 OPERATORS = '#include "cuda/operators.cuh"\n'
-WORD_MASK = 2**64 - 1
 
 # Takes the number of blocks and the kernel's fields as bytes.
 Launcher = Callable[[int, bytes], None]

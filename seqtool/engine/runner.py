@@ -170,7 +170,8 @@ class Runner:
         size = max(self._bytes_to_come, source.size or 0)
         if self.options.device != "auto" or self._gpu or size < auto.SMALLEST_INPUT or not choose.has_driver():
             return
-        names = [name for name in plan.reads if name not in copied_columns(plan, intake, ())]
+        copied = copied_columns(plan, intake, ())
+        names = [name for name in plan.reads if name not in copied]
         integers = source.integer_bytes(names, self.resources) * size // (source.size or size)
         # A chain that stops early reads only a part.
         share = 1.0 if plan.row_limit is None else min(1.0, plan.row_limit / (source.rows or math.inf))

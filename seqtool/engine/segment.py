@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, Column
-from seqtool.data.from_arrow import row_offsets
 from seqtool.errors import DataError, RunError
 from seqtool.runtime.turns import Turns
 from seqtool.stages.base import ChunkStage, Run
-from seqtool.stages.tally import Tally, add_tally
+from seqtool.stages.tally import Tally, add_tally, cells_of
 from seqtool.stages.work import Work
 
 # Seconds before a row that did not fit is tried again, alone. Meanwhile readers and writers finish what they hold.
@@ -110,9 +109,7 @@ class Segment:
 
 
 def _cells(column: AnyColumn) -> int:
-    if isinstance(column, Column):
-        return len(column.values)
-    if column.type.is_sequence:
-        return int(row_offsets(column)[-1])
+    if isinstance(column, Column) or column.type.is_sequence or not column.type.is_pooled:
+        return cells_of(column)
     # A guess at the cells of the lists inside a struct.
-    return column.nbytes // 8 if column.type.is_pooled else column.rows
+    return column.nbytes // 8

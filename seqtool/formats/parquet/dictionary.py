@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.data.column import HostArray
-from seqtool.devices.base import Device
+from seqtool.devices.base import WORD_MASK, Device
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.launching import for_table, unsigned
 from seqtool.formats.parquet.nesting import NumberLists
 
 PRESENCE_SLOTS = 1 << 19  # as in kernels/common/parquet/values.h
 SPAN_VALUES = 64 << 10
-WORD_MASK = 2**64 - 1
 ORDERS = {"u": "UNSIGNED", "i": "SIGNED", "f": "FLOATING"}
 # An index never straddles a byte by a part, or a compressor would find few of the repeats among them.
 INDEX_BITS = (1, 2, 4, 8, 16, 24)
