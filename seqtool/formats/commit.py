@@ -12,6 +12,7 @@ from typing import BinaryIO, cast
 from seqtool.errors import UsageError
 from seqtool.formats import storage
 from seqtool.formats.addresses import is_remote, resolved
+from seqtool.formats.outlet import Outlet, Outlets
 from seqtool.formats.output_file import OutputFile, writing
 from seqtool.formats.staging import StagedFile, backup_path
 from seqtool.runtime.descriptors import scratch_file, widen_pipe
@@ -26,10 +27,13 @@ class Commit:
 
     One file takes the old one's place in a single rename. Of several, all the old ones are moved aside before the
     first new one appears, so that old and new are never seen together; the last created goes first and comes last.
-    What goes to a bucket waits on the local disk until all of it is written.
+    What goes to a bucket waits on the local disk until all of it is written. A pipe gets its last bytes after all
+    that, or later still, when the caller's own `outlets` end.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, outlets: Outlets | None = None) -> None:
+        self._own_outlets = Outlets()
+        self._outlets = outlets or self._own_outlets
         self._files: list[OutputFile] = []
         self._staged: list[tuple[OutputFile, StagedFile]] = []
         self._unpublished: list[StagedFile] = []  # each from before its file exists
@@ -57,7 +61,8 @@ class Commit:
                 return self._stage(path)
         widen_pipe(descriptor)
         is_sink = os.path.samestat(os.fstat(descriptor), os.stat(os.devnull))
-        self._files.append(file := OutputFile(name, descriptor, is_seekable=is_sink))
+        file = OutputFile(name, descriptor, is_seekable=True) if is_sink else self._outlets.open(name, descriptor)
+        self._files.append(file)
         if not seekable or is_sink:
             return file
         self._spooled.append((copy := self.scratch(name), file))
@@ -96,15 +101,19 @@ class Commit:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        is_whole = False
         try:
             if error is None:
                 self._publish()
                 self._unpublished.clear()
+                self._own_outlets.end()
+                is_whole = True
         finally:
             for staged in self._unpublished:
                 staged.discard()
             for file in self._files + self._scratch:
-                file.detach_from_file()
+                if not (is_whole and isinstance(file, Outlet)):
+                    file.detach_from_file()
 
     def _publish(self) -> None:
         for copy, file in self._spooled:
@@ -142,8 +151,8 @@ class Commit:
 
 
 @contextlib.contextmanager
-def atomic_file(path: str) -> Iterator[BinaryIO]:
-    with Commit() as commit:
+def atomic_file(path: str, outlets: Outlets | None = None) -> Iterator[BinaryIO]:
+    with Commit(outlets) as commit:
         yield cast(BinaryIO, commit.create(path))
 
 

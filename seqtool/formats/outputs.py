@@ -14,6 +14,7 @@ from seqtool.errors import UsageError
 from seqtool.formats import FORMAT_NAMES
 from seqtool.formats.addresses import resolved
 from seqtool.formats.commit import Commit, is_written_through
+from seqtool.formats.outlet import Outlets
 from seqtool.formats.writer import Intake, Target, Writer
 from seqtool.runtime.resources import Resources
 
@@ -49,7 +50,8 @@ class OutputOptions(NamedTuple):
 
 
 class Output:
-    def __init__(self, writer: type[Writer[Any]], targets: list[Target]) -> None:
+    def __init__(self, writer: type[Writer[Any]], targets: list[Target], outlets: Outlets | None) -> None:
+        self._outlets = outlets
         self._writer = writer
         self._targets = targets
         places = ", ".join("standard output" if target.path == "-" else target.path for target in targets)
@@ -64,7 +66,7 @@ class Output:
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         """Writes and commits, and returns the bytes written. After any exception the old output is as it was."""
-        with Commit() as commit:
+        with Commit(self._outlets) as commit:
             self.fill(commit, chunks, resources)
         return commit.size
 
@@ -89,7 +91,7 @@ class Output:
             writer.finish()
 
 
-def plan_output(path: str, options: OutputOptions, schema: Schema) -> Output:
+def plan_output(path: str, options: OutputOptions, schema: Schema, outlets: Outlets | None = None) -> Output:
     path = resolved(path, "written")
     name = options.format or _format_of(path)
     if name not in FORMAT_NAMES:
@@ -108,7 +110,7 @@ def plan_output(path: str, options: OutputOptions, schema: Schema) -> Output:
             hint = f"Choose one with --keep, or put {COLUMN} in the name for a file each."
             raise UsageError(cause, hint=f"{hint} The columns are: {', '.join(map(repr, schema.types))}.", path=path)
         writer.check(target)
-    return Output(writer, targets)
+    return Output(writer, targets, outlets)
 
 
 def _format_of(path: str) -> str:

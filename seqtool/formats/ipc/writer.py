@@ -9,6 +9,7 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.to_arrow import arrow_schema, record_batch
 from seqtool.formats.commit import Commit
 from seqtool.formats.ipc.marker import promising_end
+from seqtool.formats.outlet import Outlet
 from seqtool.formats.output_file import OutputFile
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
@@ -26,7 +27,8 @@ class FileWriter(Writer[pa.RecordBatch]):
         self._schema = arrow_schema(target.schema)
         compression = None if target.compression == "none" else target.compression
         options = pa.ipc.IpcWriteOptions(compression=compression, allow_64bit=True, use_threads=resources.threads > 1)
-        self._encoder = self._open(commit.create(target.path), options)
+        self._file = commit.create(target.path)
+        self._encoder = self._open(self._file, options)
 
     def _open(self, file: OutputFile, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchFileWriter:
         return pa.ipc.new_file(file, self._schema, options=options)
@@ -46,3 +48,9 @@ class StreamWriter(FileWriter):
 
     def _open(self, file: OutputFile, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchStreamWriter:
         return pa.ipc.new_stream(file, promising_end(self._schema), options=options)
+
+    def append(self, encoded: pa.RecordBatch) -> None:
+        super().append(encoded)
+        # Only the end marker has to wait. The reader can start on this batch at once.
+        if isinstance(self._file, Outlet):
+            self._file.release()

@@ -1,7 +1,7 @@
 """Writes JSON Lines. The text is built a column at a time, and each chunk is compressed on its own."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.to_arrow import as_arrow
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.commit import Commit
+from seqtool.formats.outlet import ATOMIC_BYTES, Outlet
 from seqtool.formats.splitting import split
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
@@ -23,8 +24,6 @@ CODEC_OF_EXTENSION = {"gz": "gzip", "zst": "zstd"}
 PART_BYTES = 256 << 10
 # The default of the gzip command. pyarrow's is 9, at a fraction of the speed.
 GZIP_LEVEL = 6
-# JSON Lines has no end marker. So the last "}\n" waits for what follows, and a failed run leaves half a line.
-HELD_BACK_BYTES = 2
 
 
 class JsonLinesWriter(Writer[list[pa.Buffer]]):
@@ -41,19 +40,19 @@ class JsonLinesWriter(Writer[list[pa.Buffer]]):
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._codec = target.compression or CODEC_OF_EXTENSION.get(target.path.lower().rpartition(".")[2], "none")
         self._file = commit.create(target.path)
-        self._held_back = b""
+        self._is_plain_pipe = self._codec == "none" and isinstance(self._file, Outlet) and self._file.is_pipe
 
     def encode(self, chunk: Chunk) -> Callable[[], list[pa.Buffer]]:
         return partial(self._encoded, chunk)
 
     def append(self, encoded: list[pa.Buffer]) -> None:
         for block in encoded:
-            self._file.write(self._held_back)
-            self._file.write(block[:-HELD_BACK_BYTES])
-            self._held_back = bytes(block[-HELD_BACK_BYTES:])
+            for part in _safe_writes(bytes(block)) if self._is_plain_pipe else [block]:
+                self._file.write(part)
 
     def finish(self) -> None:
-        self._file.write(self._held_back or self._compressed(pa.py_buffer(b"")))
+        if not self._file.size:
+            self._file.write(self._compressed(pa.py_buffer(b"")))
 
     def _encoded(self, chunk: Chunk) -> list[pa.Buffer]:
         return [self._compressed(_lines(part)) for part in split(chunk, PART_BYTES)]
@@ -62,6 +61,15 @@ class JsonLinesWriter(Writer[list[pa.Buffer]]):
         if self._codec == "none":
             return text
         return pa.Codec(self._codec, GZIP_LEVEL if self._codec == "gzip" else None).compress(text)
+
+
+def _safe_writes(text: bytes) -> Iterator[bytes]:
+    """As many lines as a pipe takes at once, or one line. Wherever a kill cuts these, it is inside a line."""
+    start = 0
+    while start < len(text):
+        stop = text.rfind(b"\n", start, start + ATOMIC_BYTES) + 1 or text.index(b"\n", start) + 1
+        yield text[start:stop]
+        start = stop
 
 
 def _lines(chunk: Chunk) -> pa.Buffer:
