@@ -21,6 +21,7 @@ from seqtool.engine.handover import copied_columns, intake_of
 from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.errors import DataError
 from seqtool.formats.inputs import Input, InputOptions, open_input
+from seqtool.formats.outlet import Outlets
 from seqtool.formats.outputs import OutputOptions, plan_output
 from seqtool.formats.writer import Intake
 from seqtool.plan.plan import Plan, make_plan
@@ -58,8 +59,9 @@ class Observer:
 
 
 class Runner:
-    def __init__(self, options: RunOptions, observer: Observer | None = None) -> None:
+    def __init__(self, options: RunOptions, observer: Observer | None = None, outlets: Outlets | None = None) -> None:
         self.options = options
+        self._outlets = outlets
         self.resources = Resources(options.threads, options.memory, options.chunk_rows)
         self._observer = observer or Observer()
         self._plan = LatestPlan(options)
@@ -159,7 +161,10 @@ class Runner:
             return output(plan.schema)
         it = self.options
         return plan_output(
-            output, OutputOptions(it.format, it.compression, it.row_group_size, it.lengths_out), plan.schema
+            output,
+            OutputOptions(it.format, it.compression, it.row_group_size, it.lengths_out),
+            plan.schema,
+            self._outlets,
         )
 
     def choose_device(self, size: int | None) -> None:
