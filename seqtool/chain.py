@@ -12,6 +12,7 @@ from seqtool import syntax
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Destination, Observer, Runner
 from seqtool.errors import UsageError, did_you_mean
+from seqtool.formats.outlet import Outlets
 from seqtool.run_options import PathLike, RunOptions
 from seqtool.verbs.base import Verb
 
@@ -62,13 +63,14 @@ class Chain:
         """
         settings = run_options(options)
         place, failure = output if callable(output) else os.fspath(output), None
-        with _reporting(settings.report) as save:
+        # A pipe gets its end after the report is saved, so that its reader fails whenever this run does.
+        with Outlets() as outlets, _reporting(settings.report, outlets) as save:
             if settings.writes_folder(place):
                 from seqtool.shards.folder import run_folder
 
                 report, failure = run_folder(self.verbs, _paths(inputs), str(place), settings, observer or Observer())
             else:
-                with Runner(settings, observer) as runner, runner.open(self.verbs, _paths(inputs)) as source:
+                with Runner(settings, observer, outlets) as runner, runner.open(self.verbs, _paths(inputs)) as source:
                     report = runner.run(self.verbs, source, place)
             save(report)
         if failure is not None:
@@ -146,7 +148,7 @@ def _paths(inputs: PathLike | Sequence[PathLike]) -> list[str]:
 
 
 @contextlib.contextmanager
-def _reporting(path: str | None) -> Iterator[Callable[[Report], object]]:
+def _reporting(path: str | None, outlets: Outlets) -> Iterator[Callable[[Report], object]]:
     """Opens the report first, so that a bad path fails the run before its output is complete."""
     if path is None:
         yield lambda report: None
@@ -155,5 +157,5 @@ def _reporting(path: str | None) -> Iterator[Callable[[Report], object]]:
 
     from seqtool.formats.commit import atomic_file
 
-    with atomic_file(path) as file:
+    with atomic_file(path, outlets) as file:
         yield lambda report: file.write(json.dumps(report.to_dict(), indent=2).encode() + b"\n")

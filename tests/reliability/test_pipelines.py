@@ -1,11 +1,21 @@
 """In `A | B`, a failure of A fails B, in a shell without pipefail."""
 
+import contextlib
+import io
+import json
 import os
+import select
 import signal
+import threading
+from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+from seqtool import Chain, DataError, RunError
+from tests.formats import faults
 
 from .processes import ROWS, outcome, save_tokens, shell, started, tokens
 
@@ -16,11 +26,26 @@ FAILURES = {
     "a bad last row": LATE,
     "a check after the last row": "slice --first 1 late.parquet --max-dropped 1",
     "a report that cannot be written": "reverse late.parquet --report /proc/nowhere/report.json",
+    "a report on a full disk": "reverse late.parquet --report /dev/full",
+    "lengths on a full disk": "reverse late.parquet --format npy --lengths-out /dev/full",
     **{
         f"a bad last row, as {form}": f"{LATE} --format {form}"
         for form in ("jsonl", "jsonl --compression gzip", "jsonl --compression zstd", "npy")
     },
     "a bad last row, as parquet": f"{LATE} --format parquet --row-group-size 100K",
+}
+
+# All that can go down a pipe and be read again.
+FORMS = {
+    "arrow": {"format": "arrow"},
+    "arrow-zstd": {"format": "arrow", "compression": "zstd"},
+    "jsonl": {"format": "jsonl"},
+    "jsonl-gzip": {"format": "jsonl", "compression": "gzip"},
+    "jsonl-zstd": {"format": "jsonl", "compression": "zstd"},
+    "parquet": {"format": "parquet"},
+    "npy": {"format": "npy", "lengths_out": "lengths.npy"},
+    "npz": {"format": "npz", "lengths_out": "lengths.npy"},
+    "llmc": {"format": "llmc", "lengths_out": "lengths.npy"},
 }
 
 
@@ -74,3 +99,70 @@ def test_a_sound_pipeline_passes(form):
     assert (done.returncode, done.stderr) == (0, "")
     assert pq.read_table("out.parquet")["x"].equals(pq.read_table("in.parquet")["x"])
     assert pq.read_metadata("out.parquet").num_rows == ROWS
+
+
+@contextlib.contextmanager
+def pipe():
+    """A path to write to, and the bytes that have come through once the block has ended."""
+    read_end, write_end = os.pipe()
+    received = bytearray()
+    with open(read_end, "rb") as file:
+        (reader := threading.Thread(target=lambda: received.extend(file.read()))).start()
+        try:
+            yield f"/dev/fd/{write_end}", received
+        finally:
+            os.close(write_end)
+            reader.join()
+
+
+def save_rows(lengths):
+    values = np.random.default_rng(0).integers(0, 2**16, sum(lengths), np.uint16)
+    pq.write_table(pa.table({"x": pa.ListArray.from_arrays(np.cumsum([0, *lengths]), values)}), "in.parquet")
+
+
+def passes_for_whole(data):
+    Path("received").write_bytes(data)
+    try:
+        Chain.parse("convert").run("received", os.devnull, threads=1)
+    except DataError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_failure_of_any_other_file_leaves_the_pipe_cut_short(form):
+    save_rows([3, 0, 5])
+    for nth in range(100):
+        with pipe() as (path, received), faults.faulty(faults.fail, nth, True), contextlib.suppress(RunError):
+            report = None
+            report = Chain.parse("reverse").run("in.parquet", path, report="report.json", **FORMS[form])
+        assert passes_for_whole(received) == (report is not None)
+        if report is not None:
+            break
+    lengths = os.path.getsize("lengths.npy") if "lengths_out" in FORMS[form] else 0
+    assert nth >= 4 and json.loads(Path("report.json").read_text())["bytes_out"] == len(received) + lengths
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_no_kill_leaves_what_passes_for_whole(form, monkeypatch):
+    """A kill may come between any two writes, and anywhere in one that is too long to be atomic."""
+    save_rows([2] * 300 + [3000, 0, 3000, 1])
+    sizes, write = [], os.write
+    monkeypatch.setattr(os, "write", lambda descriptor, data: sizes.append(len(data)) or write(descriptor, data))
+    with pipe() as (path, received):
+        Chain.parse("reverse").run("in.parquet", path, chunk_rows=301, **FORMS[form])
+    assert sum(sizes) == len(received) and passes_for_whole(received)
+    cuts = set()
+    for start, size in zip(np.cumsum([0, *sizes]).tolist(), sizes, strict=False):
+        inside = range(start + 1, start + size) if size > select.PIPE_BUF else ()
+        cuts |= {start, *inside[:3], *inside[-3:]}
+        cuts |= {cut for cut in inside if form == "jsonl" and received[cut - 1] in b"}\n"}
+    assert [cut for cut in sorted(cuts) if passes_for_whole(received[:cut])] == []
+
+
+def test_outputs_that_share_a_pipe_follow_each_other():
+    save_rows([2, 1])
+    with pipe() as (path, received):
+        Chain.parse("convert").run("in.parquet", path, format="npy", lengths_out=path, report=path)
+    file = io.BytesIO(received)
+    assert (len(np.load(file)), np.load(file).tolist(), json.load(file)["rows_out"]) == (3, [2, 1], 2)
