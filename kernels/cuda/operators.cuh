@@ -1,6 +1,7 @@
 // Every operator's kernel. They are templates, so only the one that is launched gets compiled.
 #pragma once
 
+#include "common/pieces.h"
 #include "common/rows.h"
 #include "cuda/copy.cuh"
 #include "cuda/compact.cuh"

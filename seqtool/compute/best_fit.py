@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from seqtool.compute.sort import sorted_order
-from seqtool.data.column import HostArray, offsets_of
+from seqtool.data.column import HostArray
 from seqtool.devices.cpu import HOST
 
 
-def best_fit(lengths: HostArray, capacity: int) -> tuple[HostArray, HostArray]:
-    """The items bin after bin, and the offsets of the bins among them. Every length is from 1 to `capacity`."""
-    everything = np.array([0, len(lengths)], np.int64)
-    lengths = lengths.astype(np.int32)
-    longest_first = sorted_order(HOST, everything, lengths, None, descending=True)
-    bins = np.empty(len(lengths), np.int32)
-    HOST.call("BestFit", len(lengths), lengths[longest_first], capacity, bins)
-    return longest_first[sorted_order(HOST, everything, bins, None, descending=False)], offsets_of(np.bincount(bins))
+def best_fit(lengths: HostArray, groups: HostArray, capacity: int) -> tuple[HostArray, HostArray]:
+    """The items bin after bin, and the offsets of the bins among them.
+
+    Every length is from 1 to `capacity`. `groups` are the offsets of the items that are packed together. All are int64.
+    """
+    order, firsts, bins = np.empty(len(lengths), np.int64), np.empty(len(lengths) + 1, np.int64), np.empty(1, np.int64)
+    HOST.call("BestFit", len(groups) - 1, groups, lengths, capacity, order, firsts, bins)
+    return order, firsts[: bins[0] + 1].copy()

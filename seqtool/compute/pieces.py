@@ -1,92 +1,89 @@
-"""Rows made of pieces of other rows. The pieces are worked out on the host, and their cells move on the device."""
+"""Cuts rows into pieces, and makes new rows of them. Every array is on the device."""
 
-from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from seqtool.compute.columns import move_planes
-from seqtool.compute.layout import Rows
-from seqtool.compute.move import move
-from seqtool.data.column import Array, Column, HostArray, offsets_of
-from seqtool.data.to_arrow import as_arrow
-from seqtool.data.types import ColumnType
+from seqtool.compute.layout import Rows, blocks_for
+from seqtool.compute.move import COPY, Move, measure, move
+from seqtool.data.column import Array, Column
 from seqtool.devices.base import Device
-from seqtool.devices.cpu import Cpu
+from seqtool.devices.gpu import Gpu
 
 
-class Pieces:
-    """Stretches of cells, each from an int64 start to its end, to be laid one after another."""
+class Rule(IntEnum):
+    """As in kernels/common/pieces.h."""
 
-    def __init__(self, device: Device, starts: HostArray, ends: HostArray) -> None:
-        self.offsets = offsets_of(ends - starts)
-        self.cells = int(self.offsets[-1])
+    WHOLE_WINDOWS = 0
+    ALL_WINDOWS = 1  # a row's last may be short
+    AT_MULTIPLES = 2  # of the size, counted through all the rows
+
+
+class Pieces(NamedTuple):
+    """Stretches of cells, each from an int64 start to its end, and the row that each was cut from."""
+
+    starts: Array
+    ends: Array
+    rows: Array
+
+
+class Cutting(NamedTuple):
+    rule: Rule
+    size: int
+    stride: int
+
+    def counts(self, device: Device, offsets: Array, null_rows: Array | None = None) -> Array:
+        """How many pieces each row has. A null row has one, which is empty."""
+        counts = device.empty(len(offsets) - 1, np.int64)
+        device.for_each("CountPieces", len(counts), *map(int, self), offsets, null_rows, counts)
+        return counts
+
+    def cut(self, device: Device, offsets: Array, counts: Array) -> Pieces:
+        """The first `counts` pieces of each row. It waits for their number."""
+        before = measure(device, Rows(len(counts)), None, [Move("Append", counts)])
+        total = before.cells[-1]
+        pieces = Pieces(*(device.empty(total, np.int64) for _ in Pieces._fields))
+        each = 1 if isinstance(device, Gpu) else max(total, 1)
+        rows = (len(counts), offsets, before.offsets)
+        device.for_each("CutRows", blocks_for(total, each), *map(int, self), *rows, each, *pieces)
+        return pieces
+
+
+class Lineup:
+    """Pieces, laid one after another."""
+
+    def __init__(self, device: Device, pieces: Pieces) -> None:
         self._device = device
-        self._source = Rows(len(starts), starts=device.put(starts), ends=device.put(ends))
-        self._target = Rows.between(device.put(self.offsets))
+        self._source = Rows(len(pieces.starts), starts=pieces.starts, ends=pieces.ends)
+        self._measured = measure(device, self._source, None, [COPY])
+        self.offsets = self._measured.offsets
 
     def of(self, column: Column) -> Column:
-        """The pieces of a column on the device, whose offsets and null rows are left for the caller to set."""
-        return move_planes(self._device, column, self._source, self._target, [], self.cells)
+        """A row for each piece of the column's cells."""
+        cells = self._measured.cells[-1]
+        moved = move_planes(self._device, column, self._source, Rows.between(self.offsets), [], cells)
+        return moved._replace(offsets=self.offsets, null_rows=None)
 
 
-def positions_in(device: Device, edges: HostArray) -> Array:
-    """For each cell between the edges, its int32 position in its piece."""
-    lengths = np.diff(edges)
-    counting = device.put(np.arange(lengths.max(initial=0), dtype=np.int32))
-    source = Rows(len(lengths), starts=device.zeros(len(lengths), np.int64), ends=device.put(lengths))
-    return move(device, source, Rows.between(device.put(edges)), counting, [], int(edges[-1]))
+def offsets_every(device: Device, size: int, cells: int) -> Array:
+    """Of rows with `size` cells, and a last one with the rest."""
+    offsets = device.empty(blocks_for(cells, size) + 1, np.int64)
+    device.for_each("CountUpTo", len(offsets), size, cells, offsets)
+    return offsets
 
 
-def cut_up(starts: HostArray, ends: HostArray, counts: HostArray, size: int, step: int) -> tuple[HostArray, HostArray]:
-    """The starts and ends of `counts` pieces of each stretch: `step` apart, and of `size` cells or up to its end."""
-    before = offsets_of(counts)
-    cut = np.repeat(starts - before[:-1] * step, counts) + np.arange(before[-1]) * step
-    return cut, np.minimum(cut + size, np.repeat(ends, counts))
+def places_among(device: Device, edges: Array, wanted: Array) -> Array:
+    """The edges rise, and include all that are wanted."""
+    places = device.empty(len(wanted), np.int64)
+    device.for_each("FindEdge", len(places), len(edges), edges, wanted, places)
+    return places
 
 
-def cells_between(column: Column, start: int, stop: int) -> Column:
-    """Cells [start, stop) of a column on the host, in what they leave of their rows."""
-    offsets = column.offsets
-    assert offsets is not None
-    inside = offsets[np.searchsorted(offsets, start, "right") : np.searchsorted(offsets, stop, "left")]
-    nulls = None if column.nulls is None else column.nulls[start:stop]
-    edges = np.concatenate([[start], inside, [stop]]) - start
-    return Column(column.type, column.values[start:stop], edges, None, nulls, column.pool)
-
-
-def stack_offsets(parts: Sequence[HostArray]) -> HostArray:
-    return parts[0] if len(parts) == 1 else offsets_of(np.concatenate([np.diff(part) for part in parts]))
-
-
-def stack_cells(device: Device, columns: Sequence[Column]) -> Column:
-    """The cells of one column on the device after those of another, with no offsets."""
-    first = columns[0]
-    if len(columns) == 1:
-        return first._replace(offsets=None, null_rows=None)
-    nulls = None
-    if any(column.nulls is not None for column in columns):
-        planes = [device.zeros(it.values.shape, np.uint8) if it.nulls is None else it.nulls for it in columns]
-        nulls = _stack(device, planes)
-    if not first.type.is_pooled:
-        return Column(first.type, _stack(device, [column.values for column in columns]), nulls=nulls)
-    pool = pa.concat_arrays([_elements(column.map_buffers(device.get)) for column in columns])
-    shape = (sum(len(column.values) for column in columns), *first.type.cell_shape)
-    return Column(first.type, device.put(np.arange(len(pool)).reshape(shape)), nulls=nulls, pool=pool)
-
-
-def _elements(column: Column) -> pa.Array:
-    nulls = None if column.nulls is None else column.nulls.reshape(-1) != 0
-    return as_arrow(Column(ColumnType(column.type.element), column.values.reshape(-1), None, nulls, None, column.pool))
-
-
-def _stack(device: Device, planes: Sequence[Array]) -> Array:
-    out = device.empty((sum(map(len, planes)), *planes[0].shape[1:]), planes[0].dtype)
-    if isinstance(device, Cpu):
-        return np.concatenate(planes, out=out)
-    address = device.address(out)
-    for plane in planes:
-        # By the element: with a wider unit, which kernel is compiled would depend on the data.
-        device.for_each(f"CopyUnits<{plane.dtype.itemsize}>", plane.size, plane, address)
-        address += plane.nbytes
-    return out
+def positions_in(device: Device, edges: Array, cells: int, longest: int) -> Array:
+    """For each of the cells between the edges, its int32 position in its piece. No piece is longer than `longest`."""
+    count, counting = len(edges) - 1, device.empty(min(longest, cells), np.int32)
+    starts, ends = device.empty(count, np.int64), device.empty(count, np.int64)
+    device.for_each("PreparePositions", max(count, len(counting)), count, edges, starts, ends, len(counting), counting)
+    return move(device, Rows(count, starts=starts, ends=ends), Rows.between(edges), counting, [], cells)

@@ -1,9 +1,9 @@
 """A run of consecutive rows, which remembers where they came from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from seqtool.data.column import AnyColumn, Column, HostArray
+from seqtool.data.column import AnyColumn, Array, Column, HostArray
 
 
 class Origin(NamedTuple):
@@ -50,6 +50,15 @@ class Chunk(NamedTuple):
     def with_columns(self, columns: Mapping[str, AnyColumn]) -> "Chunk":
         """Adds or replaces columns."""
         return self._replace(columns={**self.columns, **columns})
+
+    def fetched(self, get: Callable[[Array], HostArray], staying: Collection[str] = ()) -> "Chunk":
+        """On the host, but for the cells of the `staying` columns that are sequences and not pooled."""
+        columns: dict[str, AnyColumn] = {}
+        for name, it in self.columns.items():
+            if isinstance(it, Column):
+                stays = name in staying and it.offsets is not None and not it.type.is_pooled
+                columns[name] = it._replace(offsets=get(it.offsets)) if stays else it.map_buffers(get)
+        return self.with_columns(columns)
 
     def only(self, names: "list[str] | tuple[str, ...]") -> "Chunk":
         return self._replace(columns={name: self.columns[name] for name in names})

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from seqtool.data.types import ColumnType
 
-# A C-contiguous NumPy or CuPy array. Between readers, segments and writers, only `values` and `nulls` are ever on a
+# A C-contiguous NumPy or CuPy array. Between readers, stages and writers, only `values` and `nulls` are ever on a
 # GPU. NumPy arrays may be read-only.
 Array: TypeAlias = Any
 HostArray: TypeAlias = NDArray[Any]
@@ -73,6 +73,11 @@ class Column(NamedTuple):
             null_rows=null_rows,
             nulls=None if self.nulls is None else self.nulls[first:last],
         )
+
+    def cells_between(self, start: int, stop: int) -> "Column":
+        """Cells [start, stop) of a sequence column, sharing its values, with no offsets."""
+        nulls = None if self.nulls is None else self.nulls[start:stop]
+        return Column(self.type, self.values[start:stop], nulls=nulls, pool=self.pool)
 
 
 class ArrowColumn(NamedTuple):

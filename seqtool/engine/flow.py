@@ -18,24 +18,29 @@ class Flow:
         self, chunks: Iterator[Chunk], to_host: bool = True, staying: Collection[str] = ()
     ) -> Generator[Chunk, None, None]:
         """Without `to_host`, the last stage's results stay on the device. With it, the `staying` values do."""
-        is_offloaded = self._run.resources.offload is not None
-        if is_offloaded and not (self._groups and isinstance(self._groups[0][0], ChunkStage)):
-            # The reader may have left values on the GPU, and stream stages work on the host.
-            chunks = Segment([], self._run, staying=() if self._groups else staying).stream(chunks)
+        is_loose = True  # the reader or a stream stage may have left any column's cells on a GPU
         for index, group in enumerate(self._groups):
+            stage = group[0]
+            if is_loose and not _works_on_device(stage):
+                chunks = self._fetched(chunks, ())
             chunks = self._numbered(chunks, index)
-            if isinstance(group[0], StreamStage):
-                chunks = group[0].stream(chunks, self._run)
+            if isinstance(stage, StreamStage):
+                chunks, is_loose = stage.stream(chunks, self._run), stage.works_on_device
             else:
-                stages = [stage for stage in group if isinstance(stage, ChunkStage)]
-                if group is self._groups[-1]:
-                    chunks = Segment(stages, self._run, to_host, staying if is_offloaded else ()).stream(chunks)
-                else:
-                    goes_on = is_offloaded and isinstance(self._groups[index + 1][0], ChunkStage)
-                    chunks = Segment(stages, self._run, staying=stages[-1].needed_after if goes_on else ()).stream(
-                        chunks
-                    )
+                chunks, is_loose = self._segment(index, to_host, staying).stream(chunks), False
+        if is_loose and to_host:
+            chunks = self._fetched(chunks, staying)
         return self._numbered(chunks, len(self._groups))
+
+    def _segment(self, index: int, to_host: bool, staying: Collection[str]) -> Segment:
+        """It leaves on a GPU what the next group takes there, or else what the output does."""
+        stages = [stage for stage in self._groups[index] if isinstance(stage, ChunkStage)]
+        if index + 1 < len(self._groups):
+            to_host, staying = True, stages[-1].needed_after if _works_on_device(self._groups[index + 1][0]) else ()
+        return Segment(stages, self._run, to_host, staying)
+
+    def _fetched(self, chunks: Iterator[Chunk], staying: Collection[str]) -> Iterator[Chunk]:
+        return chunks if self._run.resources.offload is None else Segment([], self._run, True, staying).stream(chunks)
 
     @property
     def rows_in(self) -> int:
@@ -60,6 +65,10 @@ class Flow:
         finally:
             if isinstance(chunks, Generator):
                 chunks.close()
+
+
+def _works_on_device(stage: Stage) -> bool:
+    return not isinstance(stage, StreamStage) or stage.works_on_device
 
 
 def _groups(stages: list[Stage]) -> list[list[Stage]]:

@@ -2,22 +2,17 @@
 
 import contextlib
 import itertools
-import time
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, Column
+from seqtool.devices.base import Device
 from seqtool.errors import DataError, RunError
-from seqtool.runtime.turns import Turns
 from seqtool.stages.base import ChunkStage, Run
+from seqtool.stages.room import Room
 from seqtool.stages.tally import Tally, add_tally, cells_of
 from seqtool.stages.work import Work
-
-# Seconds before a row that did not fit is tried again, alone. Meanwhile readers and writers finish what they hold.
-RETRY_PAUSES = (0, 0.05, 0.5)
-# All jobs of a process share the memory.
-_turns = Turns()
 
 
 class Outcome(NamedTuple):
@@ -34,7 +29,8 @@ class Segment:
         self, stages: Sequence[ChunkStage], run: Run, to_host: bool = True, staying: Collection[str] = ()
     ) -> None:
         """The values of the `staying` columns are left where they are. Without stages it only fetches the others."""
-        self._staying = staying
+        self._wanted_on_device = staying
+        self._room = Room()
         self._stages = stages
         self._run = run
         self._to_host = to_host
@@ -68,44 +64,37 @@ class Segment:
             raise RunError(cause, hint="Raise --memory.", path=chunk.origin.path, row=chunk.origin.file_row(0))
         return [(chunk, made + chunk.nbytes)]
 
-    def _process(self, chunk: Chunk, failures: int = 0) -> Outcome:
+    def _process(self, chunk: Chunk) -> Outcome:
         device = self._run.get_device()
-        work = Work(chunk, device, self._run.shard)
         try:
-            with _turns.alone() if failures else _turns.shared(), device.working():
-                for stage in self._stages:
-                    stage.run(work)
-                return Outcome([(self._finished(work), work.tally)])
-        except DataError as error:
-            if work.failed_row is None:
-                raise
-            # A later stage may refuse an earlier row. The lowest is reported, whatever the chunk size.
-            earlier = self._process(chunk.slice(0, work.failed_row)) if work.failed_row else Outcome([])
-            return Outcome(earlier.results, earlier.error or error)
+            outcome = self._room.attempt(device, lambda: self._worked(chunk, device), can_shrink=chunk.rows > 1)
         except MemoryError as error:
-            # Results that wait on the GPU would take the room of the rows before them.
-            self._staying = ()
-            if chunk.rows == 1 and failures == len(RETRY_PAUSES):
-                cause = f"even one row does not fit in the memory of {device.description}"
-                hint = "Raise --memory or --device-memory, or use --device cpu."
-                raise RunError(cause, hint=hint, path=chunk.origin.path, row=chunk.origin.file_row(0)) from error
-        del work
-        if chunk.rows == 1:
-            time.sleep(RETRY_PAUSES[failures])
-            return self._process(chunk, failures + 1)
+            cause = f"even one row does not fit in the memory of {device.description}"
+            hint = "Raise --memory or --device-memory, or use --device cpu."
+            raise RunError(cause, hint=hint, path=chunk.origin.path, row=chunk.origin.file_row(0)) from error
+        if outcome is not None:
+            return outcome
         first = self._process(chunk.slice(0, chunk.rows // 2))
         second = Outcome([], first.error) if first.error else self._process(chunk.slice(chunk.rows // 2, chunk.rows))
         return Outcome(first.results + second.results, second.error)
 
-    def _finished(self, work: Work) -> Chunk:
-        names = self._stages[-1].needed_after if self._stages else list(work.columns)
-        chunk, get = work.finish(names, to_host=False), work.device.get
-        fetched: dict[str, AnyColumn] = {}
-        for name, column in chunk.columns.items():
-            if isinstance(column, Column) and self._to_host:
-                stays = name in self._staying and column.offsets is not None
-                fetched[name] = column._replace(offsets=get(column.offsets)) if stays else column.map_buffers(get)
-        return chunk.with_columns(fetched)
+    def _worked(self, chunk: Chunk, device: Device) -> Outcome:
+        work = Work(chunk, device, self._run.shard)
+        try:
+            for stage in self._stages:
+                stage.run(work)
+        except DataError as error:
+            if work.failed_row is None:
+                raise
+            # A later stage may refuse an earlier row. The lowest is reported, whatever the chunk size.
+            earlier = self._worked(chunk.slice(0, work.failed_row), device) if work.failed_row else Outcome([])
+            return Outcome(earlier.results, earlier.error or error)
+        done = work.finish(self._stages[-1].needed_after if self._stages else list(work.columns), to_host=False)
+        return Outcome([(done.fetched(device.get, self._staying) if self._to_host else done, work.tally)])
+
+    @property
+    def _staying(self) -> Collection[str]:
+        return () if self._room.is_short else self._wanted_on_device
 
 
 def _cells(column: AnyColumn) -> int:

@@ -66,7 +66,10 @@ class ChunkStage(Stage):
 
 
 class StreamStage(Stage):
-    """Carries state from chunk to chunk, so it sees them in order, on the host."""
+    """Carries state from chunk to chunk, so it sees them in order, with their offsets on the host."""
+
+    # Whether the cells that it is given may be on a GPU. Then those that it gives may be too.
+    works_on_device = False
 
     @abstractmethod
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]: ...

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from seqtool.compute.columns import either_null
-from seqtool.compute.pieces import Pieces, stack_cells
+from seqtool.compute.columns import either_null, with_null_rows
+from seqtool.compute.join import join_rows
+from seqtool.compute.layout import Rows
+from seqtool.compute.move import COPY, measure
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.tally import Step
@@ -27,26 +27,19 @@ class ConcatStage(ChunkStage):
         return sum(cells[part] for part in self.parts)
 
     def forecast(self, rows: int, cells: dict[str, int]) -> int:
-        # The parts are stacked first, and each has a start, an end and an offset in every row.
-        return 2 * super().forecast(rows, cells) + 24 * rows * len(self.parts)
+        # Each part has a start, an end and an offset in every row.
+        return super().forecast(rows, cells) + 24 * rows * len(self.parts)
 
     def run(self, work: Work) -> None:
         device, columns = work.device, [work[name] for name in self.parts]
-        starts, ends = (np.empty((work.rows, len(columns)), np.int64) for _ in range(2))
-        cells = 0
-        for part, column in enumerate(columns):
-            offsets = device.get(column.offsets) + cells
-            starts[:, part], ends[:, part] = offsets[:-1], offsets[1:]
-            cells += len(column.values)
-        if (null_rows := either_null(*(column.null_rows for column in columns))) is not None:
-            ends[null_rows] = starts[null_rows]
-        pieces = Pieces(device, starts.reshape(-1), ends.reshape(-1))
-        offsets = pieces.offsets[:: len(columns)].copy()
-        if cells > MAX_ROW_CELLS and (too_long := np.diff(offsets) > MAX_ROW_CELLS).any():
-            cause = f"a row can have at most {MAX_ROW_CELLS} cells"
-            raise work.error(self.step, int(too_long.argmax()), self.target, cause)
+        null_rows = either_null(*(column.null_rows for column in columns))
+        joined = join_rows(device, [with_null_rows(device, column, null_rows) for column in columns])
+        cells_in, cells_out = sum(len(column.values) for column in columns), len(joined.values)
+        if cells_out > MAX_ROW_CELLS and (
+            refusal := measure(device, Rows.between(joined.offsets), None, [COPY]).refusal
+        ):
+            raise work.error(self.step, refusal.row, self.target, f"a row can have at most {MAX_ROW_CELLS} cells")
         for name, column in zip(self.parts, columns, strict=True):
             work.count(self.step, name, len(column.values), len(column.values))
-        joined = pieces.of(stack_cells(device, columns))
-        work[self.target] = joined._replace(type=self.kind, offsets=device.put(offsets), null_rows=null_rows)
-        work.count(self.step, self.target, cells, pieces.cells, cells - pieces.cells)
+        work[self.target] = joined._replace(type=self.kind, null_rows=null_rows)
+        work.count(self.step, self.target, cells_in, cells_out, cells_in - cells_out)

@@ -12,26 +12,26 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError, RunError
 from seqtool.stages.base import Run, StreamStage
+from seqtool.stages.room import Room
 from seqtool.stages.tally import Step, Tally, add_tally
 from seqtool.stages.work import ALIGNMENT_HINT, Work
 
 
 class Task(NamedTuple):
-    """Makes some of the output, on the host, beside other tasks. `size` bounds the bytes that it takes."""
+    """Makes a range of the output, or any part of that range, beside other tasks. `size` bounds its bytes."""
 
-    make: Callable[[Device], tuple[list[Chunk], Tally]]
+    make: Callable[[Device, int, int], Chunk]
+    start: int
+    stop: int
     size: int
-
-    @classmethod
-    def counting(cls, tally: Tally) -> "Task":
-        return cls(lambda _: ([], tally), 0)
 
 
 class Regroup(StreamStage):
     """It cuts its work by the bytes that come out, which only the rows' lengths can tell."""
 
     changes_rows = True
-    # The option that makes a task smaller.
+    works_on_device = True
+    # The option that makes a row smaller.
     size_flag: str
 
     def __init__(self, step: Step, names: Sequence[str], writes: Mapping[str, ColumnType], by_default: bool) -> None:
@@ -49,26 +49,43 @@ class Regroup(StreamStage):
         return [name for name in self.reads if name in self.needed_after]
 
     @abstractmethod
-    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task]: ...
+    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task | Tally]:
+        """The tasks in order, and among them the counts of their cells."""
+
+    @abstractmethod
+    def whole(self, work: Work) -> Chunk: ...
+
+    def at_once(self, work: Work) -> Chunk:
+        """The result for an input that is all in one chunk. It stays on the device, offsets included."""
+        for name in self.reads:
+            work[name] = work[name]
+        self.check(work)
+        return self.whole(work)
 
     def check(self, work: Work) -> None:
         if found := work.misalignment({name: row_offsets(work.columns[name]) for name in self.reads}):
             raise work.error(self.step, *found, ALIGNMENT_HINT)
 
-    def require_room(self, size: int, what: str, run: Run) -> int:
+    def require_room(self, size: int, what: str, run: Run, flag: str | None = None) -> int:
         if size > run.resources.memory:
             cause = f"{what} needs at least {size:,} bytes, and the memory budget is {run.resources.memory:,}"
-            raise RunError(cause, hint=f"Raise --memory, or lower {self.size_flag}.", step=str(self.step))
+            raise RunError(cause, hint=f"Raise --memory, or lower {flag or self.size_flag}.", step=str(self.step))
         return size
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
-        tasks = self.tasks((part for chunk in chunks for part in self._checked(chunk)), run)
-        results = run.resources.map(lambda task: self._make(task, run.get_device()), tasks, lambda task: task.size)
-        del chunks, tasks
+        room = Room()
+        results = run.resources.map(
+            lambda task: self._made(task, room, run.get_device()) if isinstance(task, Task) else task,
+            self.tasks((part for chunk in chunks for part in self._checked(chunk)), run),
+            lambda task: task.size if isinstance(task, Task) else 0,
+        )
+        del chunks
         with contextlib.closing(results):
-            for made, tally in results:
-                add_tally(run.tally, tally)
-                yield from made
+            for result in results:
+                if isinstance(result, list):
+                    yield from result
+                else:
+                    add_tally(run.tally, result)
 
     def _checked(self, chunk: Chunk) -> Iterator[Chunk]:
         """The rows before a bad one come first, since they may satisfy a `head`."""
@@ -81,11 +98,19 @@ class Regroup(StreamStage):
             raise
         yield chunk
 
-    def _make(self, task: Task, device: Device) -> tuple[list[Chunk], Tally]:
+    def _made(self, task: Task, room: Room, device: Device) -> list[Chunk]:
+        def make() -> Chunk:
+            chunk = task.make(device, task.start, task.stop)
+            return chunk.fetched(device.get, () if room.is_short else self.needed_after)
+
         try:
-            with device.working():
-                return task.make(device)
+            chunk = room.attempt(device, make, can_shrink=task.stop - task.start > 1)
         except MemoryError as error:
-            cause = f"its rows do not fit in the memory of {device.description}"
-            hint = f"Lower {self.size_flag} or --chunk-rows, raise --device-memory, or use --device cpu."
+            cause = f"even one row does not fit in the memory of {device.description}"
+            hint = f"Lower {self.size_flag}, raise --memory or --device-memory, or use --device cpu."
             raise RunError(cause, hint=hint, step=str(self.step)) from error
+        if chunk is not None:
+            return [chunk]
+        middle = (task.start + task.stop) // 2
+        halves = task._replace(stop=middle), task._replace(start=middle)
+        return [chunk for half in halves for chunk in self._made(half, room, device)]

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from seqtool.compute.columns import either_null
-from seqtool.compute.pieces import Pieces, cells_between, cut_up
+from seqtool.compute.pieces import Cutting, Lineup, Rule
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import AnyColumn, HostArray, offsets_of
+from seqtool.data.column import AnyColumn, Array, HostArray, offsets_of
 from seqtool.data.from_arrow import as_column, row_offsets
 from seqtool.data.sizes import mean_cell_bytes, row_bytes
 from seqtool.data.types import ColumnType
@@ -20,7 +20,7 @@ from seqtool.stages.regroup import Regroup, Task
 from seqtool.stages.tally import Cells, Step, Tally
 from seqtool.stages.work import Work
 
-# A window's start, end, offset and source row, and what NumPy needs to work them out.
+# A window's start, end, offset and source row, and the same for a column that repeats.
 _INDEX_BYTES = 48
 
 
@@ -31,7 +31,8 @@ class WindowStage(Regroup):
         self, step: Step, writes: Mapping[str, ColumnType], by_default: bool, size: int, stride: int, keeps_short: bool
     ) -> None:
         super().__init__(step, list(writes), writes, by_default)
-        self.size, self.stride, self.keeps_short = size, stride, keeps_short
+        self.size, self.stride = size, stride
+        self._cutting = Cutting(Rule.ALL_WINDOWS if keeps_short else Rule.WHOLE_WINDOWS, size, stride)
 
     def describe(self) -> str:
         return f"a row for each window of {self.size} cells, every {self.stride}, of {', '.join(map(repr, self.reads))}"
@@ -40,31 +41,34 @@ class WindowStage(Regroup):
     def _repeated(self) -> list[str]:
         return [name for name in self.needed_after if name not in self.writes]
 
-    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task]:
+    def whole(self, work: Work) -> Chunk:
+        offsets = work[self.reads[0]].offsets
+        return self._windows(work, offsets, self._counts(work, offsets))
+
+    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task | Tally]:
         for chunk in chunks:
-            lengths = np.diff(row_offsets(chunk.columns[self.reads[0]]))
-            counts = self._counts(lengths)
-            tally = self._tally(chunk, lengths, counts)
-            if (null_rows := self._null_rows(chunk)) is not None:
-                counts += null_rows
+            chunk = chunk.with_columns({name: self._opened(name, column) for name, column in chunk.columns.items()})
+            offsets = row_offsets(chunk.columns[self.reads[0]])
+            lengths, counts = np.diff(offsets), self._counts(Work(chunk, HOST), offsets)
             cell = sum(mean_cell_bytes(as_column(chunk.columns[name])) for name in self.moved)
             others = (row_bytes(chunk.columns[name]) for name in self._repeated)
             each = sum(others, np.minimum(lengths, self.size) * cell + _INDEX_BYTES)
             before = offsets_of(counts)
             for first, stop, size in _ranges(before, each, run.resources.chunk_bytes, run.resources.chunk_rows):
-                make = functools.partial(self._windows, chunk, before, first, stop)
-                yield Task(make, self.require_room(size, "a window", run))
-            yield Task.counting(tally)
+                make = functools.partial(self._some_windows, chunk, before)
+                yield Task(make, first, stop, self.require_room(size, "a window", run))
+            yield self._tally(chunk, lengths, counts)
 
-    def _counts(self, lengths: HostArray) -> HostArray:
-        if not self.keeps_short:
-            return np.where(lengths < self.size, 0, (lengths - self.size) // self.stride + 1)
-        # A step longer than the window can pass the row's end without a window that reaches it.
-        reach = np.maximum(lengths - self.size + self.stride, 1) if self.stride < self.size else lengths
-        return np.where(lengths > 0, -(-reach // self.stride), 0)
+    def _opened(self, name: str, column: AnyColumn) -> AnyColumn:
+        """Arrow's `take` is slow to import, so it is left for the repeated columns that need it."""
+        return column if column.type.is_pooled and name not in self.moved else as_column(column)
 
-    def _null_rows(self, chunk: Chunk) -> HostArray | None:
-        return either_null(*(null_rows_of(chunk.columns[name]) for name in self.reads))
+    def _counts(self, work: Work, offsets: Array) -> Array:
+        null_rows = self._null_rows(work)
+        return self._cutting.counts(work.device, offsets, None if null_rows is None else work.device.put(null_rows))
+
+    def _null_rows(self, work: Work) -> HostArray | None:
+        return either_null(*(null_rows_of(work.columns[name]) for name in self.reads))
 
     def _tally(self, chunk: Chunk, lengths: HostArray, counts: HostArray) -> Tally:
         """A cell is dropped if it is in no window."""
@@ -80,35 +84,29 @@ class WindowStage(Regroup):
                 tally[name] = Cells(int(own.sum()), int(own @ counts), int(lost.sum()))
         return {(self.step.number, name): cells for name, cells in tally.items()}
 
-    def _windows(
-        self, chunk: Chunk, before: HostArray, first: int, stop: int, device: Device
-    ) -> tuple[list[Chunk], Tally]:
-        """Windows [first, stop) of the chunk. `before` counts those before each row."""
+    def _some_windows(self, chunk: Chunk, before: HostArray, device: Device, first: int, stop: int) -> Chunk:
+        """Windows [first, stop) of the chunk, from only the cells that they cover. `before` has each row's first."""
         low, high = int(np.searchsorted(before, first, "right")) - 1, int(np.searchsorted(before, stop, "left"))
         chunk, counts = chunk.slice(low, high), np.diff(np.clip(before[low : high + 1], first, stop))
         offsets = row_offsets(chunk.columns[self.reads[0]])
-        # The first row's earlier windows belong to another task.
-        skipped = (first - int(before[low])) * self.stride
-        from_skipped = np.maximum(offsets - skipped, 0)
-        starts, ends = cut_up(from_skipped[:-1], from_skipped[1:], counts, self.size, self.stride)
-        rows = np.repeat(np.arange(chunk.rows), counts)
-        null_rows = self._null_rows(chunk)
+        begin = (first - int(before[low])) * self.stride
+        end = min(int(offsets[-1]), int(offsets[-2]) + (stop - 1 - int(before[high - 1])) * self.stride + self.size)
+        columns = {name: as_column(chunk.columns[name]) for name in self.moved}
+        covered = {name: it.cells_between(begin, end)._replace(null_rows=it.null_rows) for name, it in columns.items()}
+        work = Work(chunk.with_columns(covered), device)
+        return self._windows(work, device.put(np.clip(offsets, begin, end) - begin), device.put(counts))
 
-        others = Work(chunk._replace(columns={name: _plain(chunk.columns[name]) for name in self._repeated}), HOST)
-        others.take_rows(rows, self._repeated)
-        pieces = Pieces(device, starts, ends)
-        for name in self.moved:
-            source = cells_between(as_column(chunk.columns[name]), skipped, skipped + int(ends[-1]))
-            cells = pieces.of(source._replace(offsets=None).map_buffers(device.put)).map_buffers(device.get)
-            others[name] = cells._replace(
-                type=self.writes[name], offsets=pieces.offsets, null_rows=None if null_rows is None else null_rows[rows]
+    def _windows(self, work: Work, offsets: Array, counts: Array) -> Chunk:
+        device, null_rows = work.device, self._null_rows(work)
+        pieces = self._cutting.cut(device, offsets, counts)
+        lineup = Lineup(device, pieces)
+        windows = {name: lineup.of(work[name]) for name in self.moved}
+        work.take_rows(rows := device.get(pieces.rows), self._repeated)
+        for name, column in windows.items():
+            work[name] = column._replace(
+                type=self.writes[name], null_rows=None if null_rows is None else null_rows[rows]
             )
-        return [others.finish(self.needed_after)], {}
-
-
-def _plain(column: AnyColumn) -> AnyColumn:
-    """Arrow's `take` is slow to import, so it is left for what needs it."""
-    return column if column.type.is_pooled else as_column(column)
+        return work.finish(self.needed_after, to_host=False)
 
 
 def _ranges(before: HostArray, each: HostArray, most_bytes: int, most: int | None) -> Iterator[tuple[int, int, int]]:

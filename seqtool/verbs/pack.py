@@ -1,7 +1,8 @@
 from seqtool.errors import UsageError
 from seqtool.options import FLAG, NAME, POSITIVE, choice, option
 from seqtool.plan.planner import Planner
-from seqtool.stages.pack import PackByBestFit, PackByCutting, Packing
+from seqtool.stages.pack import PackByCutting, Packing
+from seqtool.stages.pack_best_fit import PackByBestFit
 from seqtool.verbs.base import ColumnVerb, Example
 
 

@@ -118,6 +118,30 @@ def test_chunks_shrink_to_fit(cli, short_of_memory, steps, output):
 
 
 @on_gpus
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "window --size 40 --step 4",
+        "reverse then window --size 40 --step 4 then reverse",
+        "pad --to 600 then pack --to 700 --positions-as at",
+        "pad --to 600 then pack --to 2000 --strategy best-fit --positions-as at then reverse -c at",
+    ],
+)
+def test_new_rows_come_in_pieces_that_fit(cli, short_of_memory, steps):
+    pq.write_table(tokens(1200), "in.parquet")
+    run_in_process(*steps.split(), "in.parquet", "-o", "want.arrow", "--device", "cpu")
+    cli(*steps.split(), "in.parquet", "-o", "out.arrow", "--device-memory", "1M", "--threads", 4)
+    assert read("out.arrow").equals(read("want.arrow"))
+
+
+@on_gpus
+def test_a_window_that_does_not_fit_says_so(cli, short_of_memory):
+    np.save("in.npy", np.zeros((1, 300_000), np.int32))
+    message = cli("window", "--size", 200_000, "in.npy", "-o", "out.arrow", "--device-memory", "1M", status=1).stderr
+    assert "even one row does not fit" in message and "Lower --size" in message
+
+
+@on_gpus
 def test_rows_that_fit_only_one_at_a_time(cli, short_of_memory):
     np.save("in.npy", np.arange(16, dtype=np.int32)[:, None])
     cli("pad", "--to", 150_000, "in.npy", "-o", "out.npy", "--device-memory", "1M", "--threads", 4, "--chunk-rows", 1)

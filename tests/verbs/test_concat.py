@@ -1,6 +1,8 @@
+import numpy as np
 import pyarrow as pa
+import pytest
 
-from tests.verbs.files import counts, refusal, result
+from tests.verbs.files import counts, ragged, refusal, result
 
 
 def test_a_column_may_come_twice(cli):
@@ -26,3 +28,19 @@ def test_types_are_never_widened(host_cli):
     table = {"a": pa.array([[1]], pa.list_(pa.int32())), "b": [[2]]}
     assert "cast -c b --to int32" in refusal(host_cli, "concat -c a,b --as ab", table, 2)
     assert "--as is required" in refusal(host_cli, "concat -c a,a", table, 2)
+
+
+@pytest.mark.parametrize("width", [1, 3, 20, 160])
+@pytest.mark.parametrize("most_grains", [None, 100], ids=["in place", "stacked"])
+def test_cells_of_any_size(cli, monkeypatch, width, most_grains):
+    """The columns do not lie a whole number of cells apart."""
+    if most_grains:
+        monkeypatch.setattr("seqtool.compute.join.MAX_ROW_CELLS", most_grains)
+    random, table = np.random.default_rng(0), {}
+    for name, longest in {"a": 5, "none": 1, "b": 40}.items():
+        lengths = random.integers(0, longest, 70)
+        numbers = random.random(lengths.sum() * width, np.float32)
+        cells = pa.FixedSizeListArray.from_arrays(pa.array(numbers, mask=numbers < 0.1 * (name == "a")), width)
+        table[name] = ragged(lengths, cells)
+    joined = result(cli, "concat -c a,none,b,a --as all", table)["all"].to_pylist()
+    assert joined == [a + b + a for a, b in zip(table["a"].to_pylist(), table["b"].to_pylist(), strict=True)]

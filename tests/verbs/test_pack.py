@@ -72,10 +72,29 @@ def test_columns_that_vanish_get_a_warning(host_cli):
     assert host_cli(*line, "--drop", "text,id").stderr == host_cli(*line, "--keep", "x").stderr == ""
 
 
-@pytest.mark.parametrize(("strategy", "flag"), [("", "--to"), ("--strategy best-fit", "--buffer-rows")])
-def test_what_outgrows_the_memory_is_refused(host_cli, strategy, flag):
+@pytest.mark.parametrize("strategy", ["", "--strategy best-fit"])
+def test_a_row_that_outgrows_the_memory_is_refused(host_cli, strategy):
     message = refusal(host_cli, f"pack --to 1000000 {strategy} --memory 1M", {"x": ragged([100] * 5000)}, 1)
-    assert f"lower {flag}" in message
+    assert "lower --to" in message
+
+
+def test_a_buffer_that_outgrows_the_memory_is_spooled(cli):
+    lengths = np.random.default_rng(0).integers(0, 1500, 400)
+    numbers = np.arange(lengths.sum())
+    table = {
+        "x": ragged(lengths),
+        "early_nulls": ragged(lengths, pa.array(numbers % 3 == 0, mask=(numbers < 9000) & (numbers % 7 == 0))),
+        "late_nulls": ragged(lengths, pa.array(numbers, mask=numbers > 250_000)),
+        "frames": ragged(lengths, pa.FixedSizeListArray.from_arrays(np.arange(3 * len(numbers), dtype="i2"), 3)),
+    }
+    line = "pack --to 1024 --strategy best-fit --overflow split --buffer-rows 350"
+    assert result(cli, f"{line} --memory 1M", table).equals(result(cli, line, table))
+
+
+def test_a_buffer_of_text_that_outgrows_the_memory_is_refused(host_cli):
+    table = {"x": ragged([100] * 500, pa.array(["word"] * 50_000))}
+    assert "lower --buffer-rows" in refusal(host_cli, "pack --to 100 --strategy best-fit --memory 1M", table, 1)
+    assert result(host_cli, "pack --to 100 --strategy best-fit --memory 1M --buffer-rows 50", table).num_rows == 500
 
 
 @pytest.mark.parametrize(

@@ -70,3 +70,8 @@ def test_a_field_of_a_struct(cli):
         {"user": "a", "clicks": [1, 2]},
         {"user": "a", "clicks": [3]},
     ]
+
+
+def test_a_null_row_keeps_its_other_cells(host_cli):
+    result(host_cli, "window -c x --size 2", {"x": [[1, 2, 3], None], "tags": ragged([3, 5])})
+    assert counts("tags") == (8, 11, 0)

@@ -1,0 +1,133 @@
+// Where the pieces lie that `window`, `pack` and `concat` make rows of. The cell pass of a chain then copies them.
+#pragma once
+
+#include "common/base.h"
+
+namespace seq {
+
+// How a row is cut into pieces of at most `size` cells.
+struct Cutting {
+  enum { WHOLE_WINDOWS, ALL_WINDOWS, AT_MULTIPLES };
+  i64 rule;
+  i64 size;
+  i64 stride;  // from one window's start to the next. Without windows it equals `size`.
+
+  // Where the first piece would start, were it not cut short by the start of its row.
+  SEQ_FN i64 origin(i64 start) const { return rule == AT_MULTIPLES ? start - start % size : start; }
+
+  SEQ_FN i64 count(i64 start, i64 end) const {
+    i64 length = end - origin(start);
+    if (rule == WHOLE_WINDOWS) return length < size ? 0 : (length - size) / stride + 1;
+    // Overlapping windows stop at the first that reaches the end.
+    i64 last_start = greater<i64>(length - 1 - greater<i64>(size - stride, 0), 0);
+    return start == end ? 0 : last_start / stride + 1;
+  }
+};
+
+// Called once for each row. A null row gets one piece, which is empty.
+struct CountPieces {
+  Cutting cutting;
+  const i64* offsets;
+  const u8* null_rows;  // may be null
+  i64* counts;
+
+  SEQ_FN void operator()(i64 row) const {
+    counts[row] = null_rows && null_rows[row] ? 1 : cutting.count(offsets[row], offsets[row + 1]);
+  }
+};
+
+// Called once for every `each` pieces, which share a search for their row.
+struct CutRows {
+  Cutting cutting;
+  i64 rows;
+  const i64* offsets;
+  const i64* before;  // how many pieces the earlier rows have
+  i64 each;
+  i64* starts;
+  i64* ends;
+  i64* piece_rows;
+
+  SEQ_FN void operator()(i64 group) const {
+    i64 first = group * each, stop = lesser(first + each, before[rows]);
+    i64 row = last_where<i64>(0, rows - 1, [&](i64 row) { return before[row] <= first; });
+    for (i64 piece = first; piece < stop; ++piece) {
+      while (before[row + 1] <= piece) ++row;
+      i64 start = cutting.origin(offsets[row]) + (piece - before[row]) * cutting.stride;
+      starts[piece] = greater(start, offsets[row]);
+      ends[piece] = lesser(start + cutting.size, offsets[row + 1]);
+      piece_rows[piece] = row;
+    }
+  }
+};
+
+// 0, step, 2 * step... and `limit` in place of what would pass it.
+struct CountUpTo {
+  i64 step;
+  i64 limit;
+  i64* out;
+
+  SEQ_FN void operator()(i64 item) const { out[item] = lesser(item * step, limit); }
+};
+
+// Called once for each of `wanted`: its place among the `edges`, which rise and include it.
+struct FindEdge {
+  i64 edge_count;
+  const i64* edges;
+  const i64* wanted;
+  i64* places;
+
+  SEQ_FN void operator()(i64 item) const {
+    i64 edge = wanted[item];
+    places[item] = last_where<i64>(0, edge_count - 1, [&](i64 place) { return edges[place] <= edge; });
+  }
+};
+
+// Positions are pieces too, each from the start of a row that counts. Called once for each piece or counted cell.
+struct PreparePositions {
+  i64 pieces;
+  const i64* edges;
+  i64* starts;
+  i64* ends;
+  i64 longest;
+  i32* counting;
+
+  SEQ_FN void operator()(i64 item) const {
+    if (item < pieces) starts[item] = 0, ends[item] = edges[item + 1] - edges[item];
+    if (item < longest) counting[item] = i32(item);
+  }
+};
+
+// Called once for each row, and once for the end of the last: a piece for each column's part of the row.
+// Pieces count in grains, of which a cell has `cell_grains`, and the columns' values all count from one address.
+struct JoinRows {
+  struct Part {
+    const i64* offsets;
+    i64 first_grain;
+  };
+
+  i64 rows;
+  i64 part_count;
+  const Part* parts;
+  i64 cell_grains;
+  i64* starts;
+  i64* ends;
+  i64* targets;  // the pieces' offsets in the output
+  i64* offsets;  // the rows', in cells
+
+  SEQ_FN void operator()(i64 row) const {
+    i64 cell = 0, piece = row * part_count;
+    for (i64 part = 0; part < part_count; ++part) cell += parts[part].offsets[row];
+    offsets[row] = cell;
+    if (row == rows) return void(targets[piece] = cell * cell_grains);
+    for (i64 part = 0; part < part_count; ++part, ++piece) {
+      Part own = parts[part];
+      i64 start = own.offsets[row], end = own.offsets[row + 1];
+      starts[piece] = own.first_grain + start * cell_grains;
+      ends[piece] = own.first_grain + end * cell_grains;
+      targets[piece] = cell * cell_grains;
+      cell += end - start;
+    }
+  }
+};
+
+}  // namespace seq

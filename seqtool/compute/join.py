@@ -1,0 +1,126 @@
+"""One column out of the cells of several, each of which is read where it lies."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.compute.layout import Rows, cell_bytes
+from seqtool.compute.move import move
+from seqtool.data.column import Array, Column, HostArray, offsets_of
+from seqtool.data.to_arrow import as_arrow
+from seqtool.data.types import MAX_ROW_CELLS, ColumnType
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import Cpu
+
+# Of a GPU's allocations. With no larger grain, which kernel is compiled does not depend on where they fall.
+ALLOCATION_ALIGNMENT = 512
+
+
+def join_rows(device: Device, columns: Sequence[Column]) -> Column:
+    """Each row has that row's cells of every column in turn. Nothing waits for the device."""
+    rows, cells = columns[0].rows, sum(len(column.values) for column in columns)
+    offsets, count = device.empty(rows + 1, np.int64), rows * len(columns)
+
+    def joined(planes: Sequence[Array]) -> Array:
+        span = _Span.of(device, planes)
+        addresses = (device.address(column.offsets) for column in columns)
+        parts = device.put(np.array(list(zip(addresses, span.firsts, strict=True)), np.int64))
+        starts, ends, targets = (device.empty(size, np.int64) for size in (count, count, count + 1))
+        device.for_each("JoinRows", rows + 1, rows, len(columns), parts, span.grains, starts, ends, targets, offsets)
+        return span.move(device, starts, ends, targets, cells)
+
+    return _join_planes(device, columns, joined)._replace(offsets=offsets)
+
+
+def join_pieces(device: Device, columns: Sequence[Column], starts: HostArray, ends: HostArray) -> Column:
+    """Stretches of cells, with no offsets. They count through the columns, and none lies in more than one."""
+    before, edges = offsets_of(np.array([len(column.values) for column in columns])), offsets_of(ends - starts)
+    owners = np.searchsorted(before[:-1], starts, "right") - 1
+
+    def joined(planes: Sequence[Array]) -> Array:
+        span = _Span.of(device, planes)
+        shifts = (np.array(span.firsts) - before[:-1] * span.grains)[owners]
+        first, last = (device.put(cells * span.grains + shifts) for cells in (starts, ends))
+        return span.move(device, first, last, device.put(edges * span.grains), int(edges[-1]))
+
+    return _join_planes(device, columns, joined)
+
+
+def stack_cells(device: Device, columns: Sequence[Column]) -> Column:
+    """The cells of one column after those of another, with no offsets."""
+    return _join_planes(device, columns, lambda planes: _stack(device, planes))
+
+
+def stack_offsets(parts: Sequence[HostArray]) -> HostArray:
+    return parts[0] if len(parts) == 1 else offsets_of(np.concatenate([np.diff(part) for part in parts]))
+
+
+class _Span(NamedTuple):
+    """Several arrays as one source for `move`, which counts from the address of the lowest.
+
+    They need not lie whole cells apart, so it counts in grains: parts of a cell that divide all their distances.
+    """
+
+    planes: Sequence[Array]
+    lowest: Array
+    grains: int  # in a cell
+    firsts: list[int]  # each array's first grain
+
+    @classmethod
+    def of(cls, device: Device, planes: Sequence[Array]) -> "_Span":
+        if not (filled := [plane for plane in planes if plane.size]):
+            return cls(planes, planes[0], 1, [0] * len(planes))
+        lowest = min(filled, key=device.address)
+        distances = [device.address(plane) - device.address(lowest) if plane.size else 0 for plane in planes]
+        size = cell_bytes(lowest)
+        grain = math.gcd(size, ALLOCATION_ALIGNMENT, *distances) if any(distances) else size
+        if grain < size and max(plane.nbytes for plane in filled) > grain * MAX_ROW_CELLS:
+            # A piece might have more grains than a row can have cells.
+            stacked = _stack(device, planes)
+            return cls([stacked], stacked, 1, [0, *itertools.accumulate(map(len, planes[:-1]))])
+        return cls(planes, lowest, size // grain, [distance // grain for distance in distances])
+
+    def move(self, device: Device, starts: Array, ends: Array, targets: Array, cells: int) -> Array:
+        lowest = values = self.lowest
+        if self.grains > 1:
+            values = lowest.reshape(-1).view(np.uint8).reshape(len(lowest) * self.grains, -1)
+        source = Rows(len(starts), starts=starts, ends=ends)
+        out = move(device, source, Rows.between(targets), values, [], cells * self.grains)
+        return out if self.grains == 1 else out.reshape(-1).view(lowest.dtype).reshape(cells, *lowest.shape[1:])
+
+
+def _join_planes(device: Device, columns: Sequence[Column], join: Callable[[Sequence[Array]], Array]) -> Column:
+    """Joins the columns' values and their nulls alike, and gives their pooled elements one pool."""
+    kind, pool, planes = columns[0].type, columns[0].pool, [column.values for column in columns]
+    if any(column.pool is not pool for column in columns):
+        pool = pa.concat_arrays([_elements(column, device) for column in columns])
+        indices = np.arange(len(pool)).reshape(sum(map(len, planes)), *kind.cell_shape)
+        planes = [device.put(part) for part in np.split(indices, list(itertools.accumulate(map(len, planes[:-1]))))]
+    nulls = None
+    if any(column.nulls is not None for column in columns):
+        nulls = join([device.zeros(it.values.shape, np.uint8) if it.nulls is None else it.nulls for it in columns])
+    return Column(kind, join(planes), nulls=nulls, pool=pool)
+
+
+def _elements(column: Column, device: Device) -> pa.Array:
+    values = device.get(column.values).reshape(-1)
+    nulls = None if column.nulls is None else device.get(column.nulls).reshape(-1) != 0
+    return as_arrow(Column(ColumnType(column.type.element), values, None, nulls, None, column.pool))
+
+
+def _stack(device: Device, planes: Sequence[Array]) -> Array:
+    if len(planes) == 1:
+        return planes[0]
+    out = device.empty((sum(map(len, planes)), *planes[0].shape[1:]), planes[0].dtype)
+    if isinstance(device, Cpu):
+        return np.concatenate(planes, out=out)
+    address = device.address(out)
+    for plane in planes:
+        # By the element: with a wider unit, which kernel is compiled would depend on the data.
+        device.for_each(f"CopyUnits<{plane.dtype.itemsize}>", plane.size, plane, address)
+        address += plane.nbytes
+    return out
