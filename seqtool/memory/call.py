@@ -21,6 +21,7 @@ from seqtool.memory.tables import MemoryInput, TableOutput
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.run_options import FOLDER_OPTIONS, RunOptions
 from seqtool.stages.base import ChunkStage
+from seqtool.stages.regroup import Regroup
 from seqtool.stages.work import Work
 from seqtool.verbs.base import Verb
 
@@ -99,10 +100,11 @@ class Caller:
         surveyed: dict[str, int] = {}
         while options.max_dropped is None:
             plan = self._plan(chunk, options, surveyed)
-            stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage)]
+            stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage | Regroup)]
             if len(stages) < len(plan.stages) or plan.warnings:
                 break
-            work = _worked(stages, chunk, device)
+            if (work := _worked(stages, chunk, device)) is None:
+                break
             results = {name: work[name] for name in plan.schema.types}
             if not plan.is_survey:
                 return results
@@ -134,12 +136,18 @@ def _schema(chunk: Chunk) -> Schema:
     return Schema({name: column.type for name, column in chunk.columns.items()}, {}, {})
 
 
-def _worked(stages: Sequence[ChunkStage], chunk: Chunk, device: Device) -> Work:
+def _worked(stages: Sequence[ChunkStage | Regroup], chunk: Chunk, device: Device) -> Work | None:
+    """None if a row is refused and rows are regrouped: it takes the engine to tell which error comes first."""
     work = Work(chunk, device)
     try:
         for stage in stages:
-            stage.run(work)
+            if isinstance(stage, Regroup):
+                work = Work(stage.at_once(work), device)
+            else:
+                stage.run(work)
     except DataError as error:
+        if any(isinstance(stage, Regroup) for stage in stages):
+            return None
         # As in a run on files, it is the lowest bad row that is reported.
         if error.row:
             on_host = {name: as_column(column).map_buffers(device.get) for name, column in chunk.columns.items()}
