@@ -65,10 +65,22 @@ def many_shards(folder, scale):
     return many_files(folder, scale)._replace(output="out/")
 
 
+def best_fit(folder, scale):
+    """Buffers of 160 MB, whose rows of 2,000 and 6,000 cells fill packed rows in pairs. Positions double them."""
+    pairs, width = max(1, int(15_000 * scale)), 8000
+    values = np.random.default_rng(0).integers(0, 50_000, pairs * width, np.int32)
+    if not (path := folder / "documents.parquet").exists():
+        offsets = np.append(0, np.cumsum(np.tile([width // 4, 3 * width // 4], pairs)))
+        pq.write_table(pa.table({"x": pa.LargeListArray.from_arrays(offsets, values)}), path, row_group_size=2000)
+    words = ("pack", "--to", width, "--strategy", "best-fit", "--positions-as", "at", path)
+    return Case(words, pairs, len(values), int(values.sum(dtype=np.int64)))
+
+
 CASES = {
     "one-row-group": one_row_group,
     "densify": densify,
     "slow-reader": slow_reader,
     "many-files": many_files,
     "many-shards": many_shards,
+    "best-fit": best_fit,
 }
