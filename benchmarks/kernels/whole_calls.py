@@ -16,13 +16,15 @@ CHAINS = {
     "sort": "sort --by values",
     "window": "window --size 256 --step 128",
     "pack": "pack --to 2048",
-    "pack with positions": "pack --to 2048 --positions-as at --keep at",
+    "pack with positions": "pack --to 2048 --positions-as at",
     "pack by best fit": "pack --to 2048 --strategy best-fit --overflow split",
     "gather-pad": "pad --after 1 --fill 1 then gather-pad --before 1 --combine",
 }
 
 
 def flat(result):
+    """The values of the last column."""
+    result = list(result.values())[-1] if isinstance(result, dict) else result
     return result.values if isinstance(result, Ragged) else result
 
 

@@ -89,7 +89,7 @@ class Segment:
             # A later stage may refuse an earlier row. The lowest is reported, whatever the chunk size.
             earlier = self._worked(chunk.slice(0, work.failed_row), device) if work.failed_row else Outcome([])
             return Outcome(earlier.results, earlier.error or error)
-        done = work.finish(self._stages[-1].needed_after if self._stages else list(work.columns), to_host=False)
+        done = work.finish(self._stages[-1].needed_after if self._stages else list(work.columns))
         return Outcome([(done.fetched(device.get, self._staying) if self._to_host else done, work.tally)])
 
     @property

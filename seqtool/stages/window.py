@@ -106,7 +106,7 @@ class WindowStage(Regroup):
             work[name] = column._replace(
                 type=self.writes[name], null_rows=None if null_rows is None else null_rows[rows]
             )
-        return work.finish(self.needed_after, to_host=False)
+        return work.finish(self.needed_after)
 
 
 def _ranges(before: HostArray, each: HostArray, most_bytes: int, most: int | None) -> Iterator[tuple[int, int, int]]:

@@ -96,9 +96,6 @@ class Work:
         self.columns, self._on_device = taken, {}
         self.rows, self.origin = len(rows), self.origin.take(rows)
 
-    def finish(self, names: Iterable[str], to_host: bool = True) -> Chunk:
-        columns = {name: self.columns[name] for name in names}
-        if to_host:
-            get = self.device.get
-            columns = {name: it.map_buffers(get) if isinstance(it, Column) else it for name, it in columns.items()}
-        return Chunk(columns, self.rows, self.origin, self.start)
+    def finish(self, names: Iterable[str]) -> Chunk:
+        """These columns, each on the side where it is."""
+        return Chunk({name: self.columns[name] for name in names}, self.rows, self.origin, self.start)
