@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from seqtool.data.arrow_buffers import is_any_list, item_type
 from seqtool.data.cell import Cell
 from seqtool.data.column import HostArray
 from seqtool.data.types import BFLOAT16, ColumnType
@@ -118,13 +119,32 @@ def _bfloat16_bits(number: float, given: Any) -> int:
 
 
 def _pool(elements: list[Any], element: pa.DataType) -> pa.Array:
-    if pa.types.is_struct(element):
-        for entry in elements:
-            if isinstance(entry, dict) and (extra := entry.keys() - set(element.names)):
-                raise UsageError(f"{element} has no field {min(extra)!r}")
+    for entry in elements:
+        _check_nested(entry, element)
     try:
         if pa.types.is_decimal(element):
             return pa.array([None if entry is None else str(entry) for entry in elements], pa.string()).cast(element)
         return pa.array(elements, element)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise UsageError(f"the value does not fit {element}: {error}") from error
+
+
+def _check_nested(value: Any, kind: pa.DataType) -> None:
+    """Refuses what pyarrow would bend: it cuts off fractions, ignores unknown fields, and takes text for a list."""
+    inner: list[tuple[Any, pa.DataType]] = []
+    if isinstance(value, int | float | np.number) and ColumnType(kind).is_computable:
+        _number(value, ColumnType(kind))
+    elif isinstance(value, str | bytes) and pa.types.is_nested(kind):
+        raise UsageError(f"the value does not fit {kind}: {value!r} is text")
+    elif isinstance(value, dict) and pa.types.is_struct(kind):
+        if extra := value.keys() - set(kind.names):
+            raise UsageError(f"{kind} has no field {min(extra)!r}")
+        inner = [(value.get(field.name), field.type) for field in kind]
+    elif isinstance(value, tuple) and pa.types.is_struct(kind):
+        inner = [(entry, field.type) for entry, field in zip(value, kind, strict=False)]
+    elif isinstance(value, dict) and pa.types.is_map(kind):
+        inner = [(entry, item_type(kind)) for entry in value.items()]
+    elif isinstance(value, list | tuple | np.ndarray) and (is_any_list(kind) or pa.types.is_map(kind)):
+        inner = [(entry, item_type(kind)) for entry in value]
+    for entry, entry_kind in inner:
+        _check_nested(entry, entry_kind)
