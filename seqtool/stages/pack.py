@@ -23,8 +23,8 @@ from seqtool.stages.tally import Cells, Step, Tally
 from seqtool.stages.work import Work
 
 INT32S = ColumnType(pa.int32(), is_sequence=True)
-# A piece's start, end, length and bin, and what sorting them needs.
-INDEX_BYTES = 64
+# A piece's start, end, length and bin, and what sorting them needs. Millions of short rows took 92 each.
+INDEX_BYTES = 112
 
 
 class Packing(NamedTuple):
@@ -120,10 +120,11 @@ class PackByCutting(PackStage):
                 yield Task(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
                 begun, begun_bytes = Held(run), 0
             rows, row_bytes = (part.cells - at) // self.to, self.to * cell_bytes + INDEX_BYTES
-            step = max(1, run.resources.chunk_bytes // row_bytes)
+            seam_bytes = self._needs_seams * INDEX_BYTES * chunk.rows // (rows or 1)
+            step = max(1, run.resources.chunk_bytes // (row_bytes + seam_bytes))
             for first in range(0, rows, step):
                 stop = min(first + step, rows)
-                size = (stop - first) * self.require_room(row_bytes, "a row", run)
+                size = (stop - first) * (self.require_room(row_bytes, "a row", run) + seam_bytes)
                 yield Task(functools.partial(self._rows_from, part, at), first, stop, size)
             if (at := at + rows * self.to) < part.cells:
                 begun.add(part.between(at, part.cells))

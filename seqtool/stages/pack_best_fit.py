@@ -22,6 +22,9 @@ from seqtool.stages.regroup import Task
 from seqtool.stages.tally import Step, Tally
 from seqtool.stages.work import Work
 
+# Pooled cells cannot be spooled. They are held and joined, while the last buffer's are still being written.
+_POOLED_COPIES = 5
+
 
 class _Fit(NamedTuple):
     """The pieces of packed rows, in their order."""
@@ -72,9 +75,8 @@ class PackByBestFit(PackStage):
             at = 0
             while count := min(chunk.rows - at, self.buffer_rows - rows):
                 part = self._part(chunk.slice(at, at := at + count))
-                # Pooled cells cannot be spooled. They are held, joined, and held for the next buffer.
                 pooled = sum(it.nbytes for it in part.columns.values() if it.type.is_pooled)
-                resident += 3 * pooled + (count + part.cells // self.to) * INDEX_BYTES
+                resident += _POOLED_COPIES * pooled + (count + part.cells // self.to) * INDEX_BYTES
                 self.require_room(resident, "the buffer", run, "--buffer-rows")
                 made += part.cells * self._cell_bytes(part)
                 buffer.add(part)
@@ -96,12 +98,12 @@ class PackByBestFit(PackStage):
             own = fit().rows_starting(first, stop)
             return self._rows(device, buffer.pieces(device, own.starts, own.ends), own)
 
-        # A task also holds its part of the buffer.
-        each = 2 * cell_bytes + len(offsets) * INDEX_BYTES / (kept or 1)
-        step = max(self.to, run.resources.chunk_bytes // cell_bytes)
+        each = cell_bytes + len(offsets) * INDEX_BYTES // (kept or 1)
+        step = max(self.to, run.resources.chunk_bytes // each)
         for first in range(0, kept, step):
             stop = min(first + step, kept)
-            yield Task(make, first, stop, max(row_bytes, int((stop - first) * each)))
+            # A task also holds its part of the buffer.
+            yield Task(make, first, stop, max(row_bytes, (stop - first) * (each + cell_bytes)))
 
     def _kept(self, lengths: HostArray) -> HostArray:
         if self.overflow == "split":
