@@ -6,6 +6,7 @@ The bytes are SAMPLE, the start of a real output, repeated up to that output's S
 import ctypes
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from benchmarks.files.task import cores
 
 SAMPLE_BYTES = 8 << 20
 SYNC_FILE_RANGE_WRITE = 2
+SYNC_PAUSE = 0.005
 # Which is faster depends on the disk and the file system.
-RECIPES = ("plain", "early-write-back")
+RECIPES = ("plain", "early-write-back", "early-sync")
 
 
 def main(recipe, sample_path, size, output):
@@ -22,7 +24,7 @@ def main(recipe, sample_path, size, output):
     descriptor = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
     start_write_back = ctypes.CDLL(None).sync_file_range
     start_write_back.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
-    early = recipe == "early-write-back"
+    early, is_written = recipe != "plain", threading.Event()
 
     def write(offset):
         block = sample[: size - offset]
@@ -31,9 +33,18 @@ def main(recipe, sample_path, size, output):
         if early:
             start_write_back(descriptor, offset, len(block), SYNC_FILE_RANGE_WRITE)
 
-    with ThreadPoolExecutor(min(cores(), 4) if early else 1) as pool:
-        list(pool.map(write, range(0, size, len(sample))))
-    os.fsync(descriptor)
+    def keep_syncing():
+        while recipe == "early-sync" and not is_written.wait(SYNC_PAUSE):
+            os.fdatasync(descriptor)
+
+    with ThreadPoolExecutor(1) as side, ThreadPoolExecutor(min(cores(), 4) if early else 1) as pool:
+        syncing = side.submit(keep_syncing)
+        try:
+            list(pool.map(write, range(0, size, len(sample))))
+        finally:
+            is_written.set()
+        os.fsync(descriptor)
+        syncing.result()
 
 
 if __name__ == "__main__":

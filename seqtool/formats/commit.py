@@ -132,6 +132,7 @@ class Commit:
         for file, staged in self._staged:
             with writing(file.name):
                 _sync(staged.descriptor)
+                file.check_write_back()
         for file, staged in self._staged:
             with writing(file.name):
                 folders.update(_make_folder(os.path.dirname(staged.path)))

@@ -10,7 +10,8 @@ from typing import Any
 
 from seqtool.errors import RunError
 from seqtool.formats import storage
-from seqtool.runtime.descriptors import COPY_BYTES, start_write_back
+from seqtool.formats.write_back import WriteBack
+from seqtool.runtime.descriptors import COPY_BYTES
 
 WRITE_BACK_BYTES = 4 << 20
 
@@ -24,7 +25,7 @@ class OutputFile(io.RawIOBase):
         self.size = 0
         self._descriptor = descriptor
         self._is_seekable = is_seekable
-        self._is_durable = is_durable
+        self._write_back = WriteBack(descriptor) if is_durable else None
         self._position = 0
         self._written_back = 0
         self._growing = threading.Lock()
@@ -32,15 +33,22 @@ class OutputFile(io.RawIOBase):
     def write(self, data: Any) -> int:
         size = self._put(data, self._position)
         self._position += size
-        if self._is_durable and self._position - self._written_back >= WRITE_BACK_BYTES:
-            start_write_back(self._descriptor, self._written_back, self._position - self._written_back)
+        if self._write_back and self._position - self._written_back >= WRITE_BACK_BYTES:
+            with writing(self.name):
+                self._write_back.begin(self._written_back, self._position - self._written_back)
             self._written_back = self._position
         return size
 
     def write_at(self, offset: int, data: Any) -> None:
         size = self._put(data, offset)
-        if self._is_durable and size >= WRITE_BACK_BYTES // 16:
-            start_write_back(self._descriptor, offset, size)
+        if self._write_back:
+            with writing(self.name):
+                self._write_back.begin(offset, size)
+
+    def check_write_back(self) -> None:
+        """The file is on the disk only if its last sync succeeded, and then this."""
+        if self._write_back:
+            self._write_back.check()
 
     def read_at(self, offset: int, size: int) -> bytes:
         with writing(self.name):

@@ -1,0 +1,54 @@
+"""Takes a file's bytes to the disk while more are being made, so that the sync at the end has little left to do."""
+
+import os
+import threading
+
+from seqtool.runtime.descriptors import start_write_back
+
+# A smaller write is left for the next sync.
+SMALLEST_RANGE = 256 << 10
+# A disk, or the host of a virtual one, keeps what it is sent in a cache until a sync asks for it.
+SYNC_BYTES = 16 << 20
+
+
+class WriteBack:
+    """Any thread may call it."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._may_sync = syncs_by_parts(descriptor)
+        self._unsynced = 0
+        self._syncing: threading.Thread | None = None
+        self._error: OSError | None = None
+        self._lock = threading.Lock()
+
+    def begin(self, offset: int, size: int) -> None:
+        if size >= SMALLEST_RANGE:
+            start_write_back(self._descriptor, offset, size)
+        with self._lock:
+            self._unsynced += size
+            if self._may_sync and self._unsynced >= SYNC_BYTES and not (self._syncing and self._syncing.is_alive()):
+                # With a descriptor of its own, the thread may outlast the file's.
+                self._unsynced, own = 0, os.dup(self._descriptor)
+                self._syncing = threading.Thread(target=self._sync, args=(own,), name="seqtool-sync", daemon=True)
+                self._syncing.start()
+
+    def check(self) -> None:
+        """Raises what an early sync met: the system reports a lost write only once, so a later sync would succeed."""
+        if self._syncing is not None:
+            self._syncing.join()
+        if self._error is not None:
+            raise self._error
+
+    def _sync(self, descriptor: int) -> None:
+        try:
+            os.fdatasync(descriptor)
+        except OSError as error:
+            self._error = error
+        finally:
+            os.close(descriptor)
+
+
+def syncs_by_parts(descriptor: int) -> bool:
+    """Only on a block device. A mounted bucket may upload the whole file at each sync, or take no writes after one."""
+    return hasattr(os, "fdatasync") and os.major(os.fstat(descriptor).st_dev) != 0
