@@ -1,9 +1,10 @@
 import collections
+import sys
 
 import pytest
 
 from seqtool.devices import choose, nvcomp, offload
-from seqtool.formats.parquet import direct, gpu_decode, with_pyarrow, writer
+from seqtool.formats.parquet import decompress, direct, gpu_decode, with_pyarrow, writer
 from tests.parquet.stand_in import StandIn
 
 
@@ -18,6 +19,12 @@ def gpu(device, monkeypatch):
         monkeypatch.setattr(type(gpu), "codecs", nvcomp.Nvcomp(gpu, StandIn()))
     assert gpu.codecs is not None, "nvCOMP is part of the CUDA extras"
     return gpu
+
+
+@pytest.fixture
+def without_cramjam(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cramjam", None)
+    monkeypatch.setattr(decompress, "_decoders", decompress._decoders.__wrapped__)
 
 
 @pytest.fixture

@@ -77,6 +77,51 @@ def test_indices_keep_to_bytes(cli, gpu, distinct, least, bits):
     assert 0 < chunks_of("out.parquet")[0].total_compressed_size - 4 * distinct - count * bits // 8 < 100
 
 
+def indices_and_dictionary(host_cli, values, compression="none"):
+    """The bytes of each, in one row group."""
+    rows = pa.ListArray.from_arrays([0, 3, 3, 600_001, len(values)], values)
+    write_arrow("in.arrow", pa.table({"a": rows}))
+    host_cli("convert", "in.arrow", "-o", "out.parquet", "--compression", compression)
+    assert read_back("out.parquet")["a"].combine_chunks().equals(rows)
+    (chunk,) = chunks_of("out.parquet")
+    assert (chunk.statistics.min, chunk.statistics.max) == (values.min(), values.max())
+    dictionary = chunk.data_page_offset - chunk.dictionary_page_offset
+    return chunk.total_compressed_size - dictionary, dictionary
+
+
+def every_other(least, span, count, dtype):
+    return np.random.default_rng(0).integers(0, span // 2, count).astype(dtype) * 2 + np.array(least, dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "least", "span"),
+    [
+        ("i4", -100, 2**16),
+        ("u4", 2**32 - 9000, 9000),
+        ("i2", -4500, 9000),
+        ("u2", 56_000, 9000),
+        ("i8", -(2**63), 9000),
+    ],
+)
+def test_a_dictionary_of_the_whole_range(host_cli, dtype, least, span):
+    values = every_other(least, span, max(1_200_003, 64 * span + 3), dtype)
+    values[-1] = least + span - 1
+    indices, dictionary = indices_and_dictionary(host_cli, values)
+    assert 0 < indices - 2 * len(values) < 1000 and 0 < dictionary - span * max(4, values.itemsize) < 50
+
+
+@pytest.mark.parametrize("cause", ["few values", "little variety", "a rare value far away", "zstd"])
+def test_a_dictionary_of_only_what_occurs(host_cli, cause):
+    values = every_other(0, 20_000, 700_000 if cause == "few values" else 4_500_000, "i4")
+    if cause == "little variety":
+        values -= values % 100
+    if cause == "a rare value far away":
+        values[100_000] = 2**16
+    _, dictionary = indices_and_dictionary(host_cli, values, "zstd" if cause == "zstd" else "none")
+    occurring = np.unique(values).tobytes()
+    assert 0 < dictionary - len(pa.compress(occurring, "zstd") if cause == "zstd" else occurring) < 50
+
+
 def test_every_page_has_a_checksum(host_cli, tmp_path):
     write_arrow("in.arrow", pa.table({"a": tokens(100), "b": range(100)}))
     host_cli("convert", "in.arrow", "-o", "out.parquet", "--compression", "none")

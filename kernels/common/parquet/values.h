@@ -46,7 +46,7 @@ struct Span {
   const void* values;
   i64 count;
   Bounds* bounds;
-  u8* presence;  // null for floats
+  u8* presence;  // null for floats, and on the CPU where only the bounds are wanted
 };
 
 // Some consecutive bytes of a page's values, as they are before compression.
@@ -54,7 +54,7 @@ struct Block {
   const void* values;  // the page's
   i64 count;
   i64 bits;            // of an index: 1, 2, 4, 8, 16 or 24. With 0 the values are written as they are.
-  const u32* indices;  // of each value, counted from `least`
+  const u32* indices;  // of each value, counted from `least`. The CPU can do without: see pack_distances.
   u64 least;
   i64 first_byte;
   i64 size;

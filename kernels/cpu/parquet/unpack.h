@@ -38,6 +38,16 @@ template <class Stored, class T> struct UnpackValues {
     else for (i64 at = 0; at < count; ++at) out[at] = stored_at(values, at);
   }
 
+  // Most runs are short, and a loop over their exact lengths is mispredicted. The next run overwrites the excess.
+  static void fill(T* out, i64 count, i64 room, T value) {
+    constexpr i64 STEP = 32;
+    i64 at = 0;
+    for (; at < count && at + STEP <= room; at += STEP) {
+      for (i64 next = 0; next < STEP; ++next) out[at + next] = value;
+    }
+    for (; at < count; ++at) out[at] = value;
+  }
+
   // Groups of eight indices. It reads up to 4 bytes past the last.
   template <int BITS> static bool unpack_groups(const u8* packed, i64 groups, Bytes dictionary, T* out) {
     for (; groups; --groups, packed += BITS, out += 8) {
@@ -64,7 +74,7 @@ template <class Stored, class T> struct UnpackValues {
       if (!runs.next(left, run)) return false;
       if (!run.packed) {
         if (run.value >= page.dictionary.size) return false;
-        std::fill_n(out, run.count, stored_at(page.dictionary.at, run.value));
+        fill(out, run.count, left, stored_at(page.dictionary.at, run.value));
         continue;
       }
       i64 groups = 0;

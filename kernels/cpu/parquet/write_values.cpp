@@ -50,7 +50,7 @@ template <class T, Order ORDER> struct SurveyValues {
     if (least > greatest) return;
     bounds.inverted_least = greater(bounds.inverted_least, ~u64(T(least ^ SIGN)));
     bounds.greatest = greater<u64>(bounds.greatest, T(greatest ^ SIGN));
-    if (ORDER == FLOATING || bounds.greatest - ~bounds.inverted_least >= PRESENCE_SLOTS) return;
+    if (ORDER == FLOATING || !presence || bounds.greatest - ~bounds.inverted_least >= PRESENCE_SLOTS) return;
     i64 at = 0;
     for (; at + LINE <= count; at += LINE) {
       // The next step's values arrive while these are marked.
@@ -86,10 +86,21 @@ template <class T, class Stored> struct PackValues {
     i64 header = 0;
     for (int byte; (byte = index_header_byte(page, header)) >= 0;) page.out[header++] = byte;
     u8* out = page.out + header;
+    if (!page.indices) return pack_distances(page, out);
     i64 done = page.bits == 1 ? pack_groups<1>(page, out) : page.bits == 2 ? pack_groups<2>(page, out)
                : page.bits == 4 ? pack_groups<4>(page, out) : page.bits == 8 ? pack_groups<8>(page, out)
                : page.bits == 16 ? pack_groups<16>(page, out) : pack_groups<24>(page, out);
     for (i64 at = done; at < page.size - header; ++at) out[at] = index_byte<T>(page, at);
+  }
+
+  // Without a table of indices, the dictionary has every number from the least on, and an index has 16 bits.
+  SEQ_WIDE_VECTORS static void pack_distances(const Block page, u8* __restrict out) {
+    const T* __restrict values = static_cast<const T*>(page.values);
+    for (i64 at = 0; at < page.count; ++at) {
+      u16 index = u16(values[at]) - u16(page.least);
+      std::memcpy(out + 2 * at, &index, 2);
+    }
+    std::memset(out + 2 * page.count, 0, 2 * (-page.count & 7));
   }
 
   // The whole groups of eight. Returns their bytes.

@@ -1,7 +1,7 @@
 """Packs the values of a batch of pages, and compresses them: by nvCOMP where it can, else on the CPU."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.launching import for_table, gathered, laid_out
-from seqtool.formats.parquet.pages import bytes_at
+from seqtool.formats.parquet.launching import bytes_at, for_table, gathered, laid_out, unsigned
+from seqtool.formats.parquet.nesting import NumberLists
 
 # Snappy works in blocks of this size anyway, so those of one page can be compressed side by side, and joined.
 BLOCK_BYTES = 64 << 10
@@ -24,24 +24,11 @@ WORTHWHILE_SHARE = 0.98
 
 
 class Packed(NamedTuple):
-    """The values of some pages before compression, on the device."""
+    """The values of some pages, on the GPU."""
 
     buffer: Array
     starts: HostArray
     sizes: HostArray
-
-
-def pack(device: Device, kernel: str, whole_pages: HostArray) -> Packed:
-    """From a block for each page, which lacks only its place."""
-    sizes = whole_pages["size"].copy()
-    starts, total = laid_out(sizes, ALIGNMENT)
-    buffer = device.empty(total, np.uint8)
-    owners, firsts, block_sizes = tables.cut_up(sizes, BLOCK_BYTES if isinstance(device, Gpu) else 1 << 31)
-    blocks = whole_pages[owners]
-    blocks["first_byte"], blocks["size"] = firsts, block_sizes
-    blocks["out"] = device.address(buffer) + starts[owners] + firsts
-    for_table(device, kernel, blocks)
-    return Packed(buffer, starts, sizes)
 
 
 def uses_nvcomp(device: Device, compression: str) -> bool:
@@ -49,32 +36,73 @@ def uses_nvcomp(device: Device, compression: str) -> bool:
 
 
 def compress_groups(
-    device: Device, compression: str, packed: Packed, pages: HostArray, edges: list[int]
+    device: Device, lists: NumberLists, compression: str, blocks: HostArray, pages: HostArray, edges: list[int]
 ) -> Iterator[list[Any]]:
-    """Fills in the data of one row group's pages after another, on the host. That lasts as long as what is yielded."""
-    buffer, starts, sizes = packed
-    is_done = uses_nvcomp(device, compression) and 0 < sizes.max() <= LARGEST_NVCOMP_PAGE
-    if is_done and isinstance(device, Gpu):
-        buffer, starts, sizes = _by_nvcomp(device, compression, packed, pages)
-    for first, stop in itertools.pairwise(edges):
-        data = device.get(buffer[int(starts[first]) : int(starts[stop - 1] + sizes[stop - 1])])
-        own = pages[first:stop]
-        own["at"], own["size"] = starts[first:stop] - starts[first] + HOST.address(data), sizes[first:stop]
-        yield [data, *([] if is_done else compress_on_cpu(compression, own))]
+    """Fills in the data of one row group's pages after another, on the host. That lasts as long as what is yielded.
+
+    There is a block for each page, which lacks only its place.
+    """
+    groups = itertools.starmap(slice, itertools.pairwise(edges))
+    if not isinstance(device, Gpu):
+        yield from (compress_on_cpu(compression, pages[own], _pack_on_cpu(lists, blocks[own])) for own in groups)
+        return
+    packed = _pack_on_gpu(device, lists, blocks)
+    is_done = uses_nvcomp(device, compression) and 0 < packed.sizes.max() <= LARGEST_NVCOMP_PAGE
+    stored = _by_nvcomp(device, compression, packed, pages) if is_done else packed
+    for own in groups:
+        first, sizes = int(stored.starts[own.start]), stored.sizes[own]
+        starts = stored.starts[own] - first
+        data = device.get(stored.buffer[first : first + int(starts[-1] + sizes[-1])])
+        if is_done:
+            pages["at"][own], pages["size"][own] = starts + HOST.address(data), sizes
+            yield [data]
+        else:
+            contents = (data[start : start + size] for start, size in zip(starts, sizes, strict=True))
+            yield compress_on_cpu(compression, pages[own], contents)
 
 
-def compress_on_cpu(compression: str, pages: HostArray) -> list[bytes]:
-    """Points the pages at their compressed data, which lasts as long as the result."""
-    if compression == "none":
-        return []
-    codec, buffers = pa.Codec("lz4_raw" if compression == "lz4" else compression), []
-    for page, (kind, at, size) in enumerate(pages[["kind", "at", "size"]].tolist()):
-        buffer = codec.compress(bytes_at(at, size), asbytes=True) if size else None
+def compress_on_cpu(compression: str, pages: HostArray, contents: Iterable[Any]) -> list[Any]:
+    """Points the pages at the stored form of their bytes, which lasts as long as the result."""
+    codec = None if compression == "none" else pa.Codec("lz4_raw" if compression == "lz4" else compression)
+    buffers, is_compressed = [], []
+    for kind, plain in zip(pages["kind"].tolist(), contents, strict=True):
+        stream = codec.compress(plain, asbytes=True) if codec and len(plain) else plain
         # A dictionary page has no way to say that it is not compressed.
-        if buffer is not None and (len(buffer) < size * WORTHWHILE_SHARE or kind == tables.DICTIONARY_PAGE):
-            pages["at"][page], pages["size"][page], pages["is_compressed"][page] = HOST.address(buffer), len(buffer), 1
-            buffers.append(buffer)
+        is_kept = len(stream) < len(plain) * WORTHWHILE_SHARE or kind == tables.DICTIONARY_PAGE
+        is_compressed.append(is_kept and stream is not plain)
+        buffers.append(stream if is_kept else plain)
+    pages["at"], pages["size"] = list(map(HOST.address, buffers)), list(map(len, buffers))
+    pages["is_compressed"] = is_compressed
     return buffers
+
+
+def _pack_kernel(lists: NumberLists) -> str:
+    dtype = lists.type.dtype
+    return f"PackValues<{dtype.kind.replace('f', 'u')}{8 * dtype.itemsize}, {unsigned(lists.width)}>"
+
+
+def _pack_on_cpu(lists: NumberLists, blocks: HostArray) -> Iterator[Any]:
+    """One page at a time, so that each is compressed while it is in the cache."""
+    kernel, is_widened = _pack_kernel(lists), lists.width != lists.type.dtype.itemsize
+    for page, (values, bits, size) in enumerate(blocks[["values", "bits", "size"]].tolist()):
+        if bits or is_widened or not size:
+            blocks["out"][page] = HOST.address(packed := np.empty(size, np.uint8))
+            HOST.call(kernel, blocks[page : page + 1], 1)
+            yield packed
+        else:
+            yield bytes_at(values, size)
+
+
+def _pack_on_gpu(gpu: Gpu, lists: NumberLists, whole_pages: HostArray) -> Packed:
+    sizes = whole_pages["size"].copy()
+    starts, total = laid_out(sizes, ALIGNMENT)
+    buffer = gpu.empty(total, np.uint8)
+    owners, firsts, block_sizes = tables.cut_up(sizes, BLOCK_BYTES)
+    blocks = whole_pages[owners]
+    blocks["first_byte"], blocks["size"] = firsts, block_sizes
+    blocks["out"] = gpu.address(buffer) + starts[owners] + firsts
+    for_table(gpu, _pack_kernel(lists), blocks)
+    return Packed(buffer, starts, sizes)
 
 
 def _by_nvcomp(gpu: Gpu, compression: str, packed: Packed, pages: HostArray) -> Packed:

@@ -10,10 +10,11 @@ from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST, Cpu
 from seqtool.formats.parquet import tables
+from seqtool.formats.parquet.decompress import decompress
 from seqtool.formats.parquet.faults import Verdict, check
 from seqtool.formats.parquet.launching import for_each, put_table, unsigned
 from seqtool.formats.parquet.nesting import NumberLists
-from seqtool.formats.parquet.pages import PageRun, decompress
+from seqtool.formats.parquet.pages import PageRun
 
 # The values of one warp of a GPU. With fewer, more warps repeat the walk over a page's runs.
 WARP_VALUES = 32 << 10

@@ -6,6 +6,7 @@ import numpy as np
 
 from seqtool.data.column import HostArray
 from seqtool.devices.base import WORD_MASK, Device
+from seqtool.devices.cpu import Cpu
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.launching import for_table, unsigned
 from seqtool.formats.parquet.nesting import NumberLists
@@ -16,11 +17,19 @@ ORDERS = {"u": "UNSIGNED", "i": "SIGNED", "f": "FLOATING"}
 # An index never straddles a byte by a part, or a compressor would find few of the repeats among them.
 INDEX_BITS = (1, 2, 4, 8, 16, 24)
 
+# A full dictionary has every number of the range, used or not, so that an index is a subtraction. On GPT-2 tokens
+# that halves the CPU's survey and packing, and adds 2% to the file.
+FULL_BITS = 16
+# Its size must not matter: the indices have this many times its bytes, and a sample shows that they are varied.
+FULL_INDICES_RATIO = 32
+SAMPLED_SPANS = 4
+VARIED_VALUES = 2048
+
 
 class Dictionary(NamedTuple):
     values: HostArray  # as they are stored, in rising order
     least: int
-    indices: HostArray  # of each number from the least to the greatest
+    indices: HostArray | None  # of each number from the least to the greatest, unless all are in it
     bits: int
 
 
@@ -32,42 +41,96 @@ class Survey(NamedTuple):
     dictionary: Dictionary | None
 
 
-def survey(device: Device, lists: NumberLists, at: HostArray, counts: HostArray, groups: HostArray) -> list[Survey]:
-    """For each row group, from each page's address on the device, number of values and row group."""
-    dtype, group_count = lists.type.dtype, int(groups[-1]) + 1
-    slots = 0 if dtype.kind == "f" else min(PRESENCE_SLOTS, 1 << 8 * dtype.itemsize)
+class _Found(NamedTuple):
+    """A row group's least and greatest key, and a mark in each value's slot."""
+
+    low: int
+    high: int
+    presence: HostArray
+
+
+def survey(
+    device: Device, lists: NumberLists, pages: HostArray, groups: HostArray, favours_speed: bool
+) -> list[Survey]:
+    """For each row group, from pages that have their values' address on the device, and the row group of each."""
+    owners, starts, sizes = tables.cut_up(pages["values"], SPAN_VALUES)
+    spans = tables.table(tables.SPAN, len(owners), count=sizes)
+    spans["values"] = pages["at"][owners] + starts * lists.type.dtype.itemsize
+    counts = np.bincount(groups, pages["values"]).astype(np.int64).tolist()
+    may_be_full = favours_speed and isinstance(device, Cpu) and len(counts) == 1 and lists.type.is_integer
+    if may_be_full and (full := _with_full_dictionary(device, lists, spans, counts[0])):
+        return [full]
+    found = _scan(device, lists, spans, groups[owners], len(counts), marks=lists.type.is_integer)
+    return [_survey(lists, own, count) for own, count in zip(found, counts, strict=True)]
+
+
+def _scan(
+    device: Device, lists: NumberLists, spans: HostArray, groups: HostArray | int, group_count: int, marks: bool
+) -> list[_Found]:
+    dtype = lists.type.dtype
+    slots = min(PRESENCE_SLOTS, 1 << 8 * dtype.itemsize) if marks else 0
     bounds, presence = device.zeros((group_count, 2), np.uint64), device.zeros((group_count, slots), np.uint8)
-    pages, starts, sizes = tables.cut_up(counts, SPAN_VALUES)
-    spans = tables.table(tables.SPAN, len(pages), values=at[pages] + starts * dtype.itemsize, count=sizes)
-    spans["bounds"] = device.address(bounds) + 16 * groups[pages]
-    spans["presence"] = device.address(presence) + slots * groups[pages]
+    spans["bounds"] = device.address(bounds) + 16 * groups
+    spans["presence"] = device.address(presence) + slots * groups if marks else 0
     for_table(device, f"SurveyValues<{unsigned(dtype.itemsize)}, {ORDERS[dtype.kind]}>", spans)
-    totals = np.bincount(groups, counts, group_count).tolist()
-    found = zip(device.get(bounds).tolist(), device.get(presence), totals, strict=True)
-    return [_survey(lists, ~least & WORD_MASK, greatest, marks, total) for (least, greatest), marks, total in found]
+    found = zip(device.get(bounds).tolist(), device.get(presence), strict=True)
+    return [_Found(~inverted_low & WORD_MASK, high, own) for (inverted_low, high), own in found]
 
 
-def _survey(lists: NumberLists, low_key: int, high_key: int, presence: HostArray, count: float) -> Survey:
-    if low_key > high_key:
+def _with_full_dictionary(cpu: Device, lists: NumberLists, spans: HostArray, count: int) -> Survey | None:
+    most = min(1 << FULL_BITS, count * FULL_BITS // 8 // FULL_INDICES_RATIO // lists.width)
+    if most < VARIED_VALUES:
+        return None
+    (sample,) = _scan(cpu, lists, spans[:: -(-len(spans) // SAMPLED_SPANS)].copy(), 0, 1, marks=True)
+    if sample.high - sample.low >= most or np.count_nonzero(sample.presence) < VARIED_VALUES:
+        return None
+    (found,) = _scan(cpu, lists, spans, 0, 1, marks=False)
+    if (size := found.high - found.low + 1) > most:
+        return None
+    least = _integer(lists, found.low)
+    return Survey(*_bounds(lists, found), Dictionary(_stored(lists, least, np.arange(size)), least, None, FULL_BITS))
+
+
+def _survey(lists: NumberLists, found: _Found, count: int) -> Survey:
+    if found.low > found.high:
         return Survey(None, None, None)
-    dtype, width = lists.type.dtype, lists.width
-    sign = 1 << 8 * dtype.itemsize - 1
-    if dtype.kind == "f":
-        least, greatest = (key ^ sign if key & sign else ~key % (2 * sign) for key in (low_key, high_key))
-        # The format wants a bound of zero to take in both zeros.
-        least, greatest = least or sign, 0 if greatest == sign else greatest
-        return Survey(least.to_bytes(width, "little"), greatest.to_bytes(width, "little"), None)
-    least, greatest = (key - sign * (dtype.kind == "i") for key in (low_key, high_key))
-    low, high = (number.to_bytes(width, "little", signed=number < 0) for number in (least, greatest))
-    if (size := greatest - least + 1) > len(presence):
-        return Survey(low, high, None)
-    start = low_key % PRESENCE_SLOTS
+    return Survey(*_bounds(lists, found), _dictionary(lists, found, count))
+
+
+def _dictionary(lists: NumberLists, found: _Found, count: int) -> Dictionary | None:
+    """Of the numbers that occur, if that is smaller than the values as they are."""
+    low, high, presence = found
+    if (size := high - low + 1) > len(presence):
+        return None
+    start = low % PRESENCE_SLOTS
     marks = np.concatenate([presence[start : start + size], presence[: max(0, start + size - PRESENCE_SLOTS)]])
     present = np.flatnonzero(marks.view(np.bool_))
     bits = next(bits for bits in INDEX_BITS if len(present) <= 1 << bits)
-    if len(present) * width + count * bits / 8 >= count * width:
-        return Survey(low, high, None)
-    indices = np.empty(size, np.uint32)
+    if len(present) * lists.width + count * bits / 8 >= count * lists.width:
+        return None
+    indices, least = np.empty(size, np.uint32), _integer(lists, low)
     indices[present] = np.arange(len(present), dtype=np.uint32)
-    values = (present.astype(np.uint64) + np.uint64(least & WORD_MASK)).astype(f"u{width}")
-    return Survey(low, high, Dictionary(values, least, indices, bits))
+    return Dictionary(_stored(lists, least, present), least, indices, bits)
+
+
+def _bounds(lists: NumberLists, found: _Found) -> tuple[bytes, bytes]:
+    if lists.type.is_integer:
+        least, greatest = (_integer(lists, key) % (1 << 8 * lists.width) for key in (found.low, found.high))
+    else:
+        sign = _sign_bit(lists)
+        least, greatest = (key ^ sign if key & sign else ~key % (2 * sign) for key in (found.low, found.high))
+        # The format wants a bound of zero to take in both zeros.
+        least, greatest = least or sign, 0 if greatest == sign else greatest
+    return least.to_bytes(lists.width, "little"), greatest.to_bytes(lists.width, "little")
+
+
+def _integer(lists: NumberLists, key: int) -> int:
+    return key - _sign_bit(lists) if lists.type.dtype.kind == "i" else key
+
+
+def _sign_bit(lists: NumberLists) -> int:
+    return 1 << 8 * lists.type.dtype.itemsize - 1
+
+
+def _stored(lists: NumberLists, least: int, distances: HostArray) -> HostArray:
+    return (distances.astype(np.uint64) + np.uint64(least & WORD_MASK)).astype(f"u{lists.width}")

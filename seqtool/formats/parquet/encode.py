@@ -10,9 +10,8 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST, Cpu
 from seqtool.errors import DataError
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.compress import compress_groups, compress_on_cpu, pack, uses_nvcomp, varint_sizes
-from seqtool.formats.parquet.dictionary import Dictionary, Survey, survey
-from seqtool.formats.parquet.launching import unsigned
+from seqtool.formats.parquet.compress import compress_groups, compress_on_cpu, uses_nvcomp, varint_sizes
+from seqtool.formats.parquet.dictionary import Survey, survey
 from seqtool.formats.parquet.metadata import ColumnChunk, statistics
 from seqtool.formats.parquet.nesting import NumberLists
 
@@ -26,6 +25,8 @@ RUN_BYTES = 24
 HEADER_ROOM = 96
 # Smaller parts are joined, since a page never spans two.
 SMALL_PART_BYTES = 256 << 10
+# Whoever chooses one of these wants the smallest file.
+TIGHT_CODECS = ("zstd", "gzip")
 
 
 def encode_groups(
@@ -41,11 +42,9 @@ def encode_groups(
     pages = tables.joined([part for parts in by_group for part in parts])
     edges = offsets_of(np.array([sum(map(len, parts)) for parts in by_group]))
     owners = np.repeat(np.arange(len(groups)), np.diff(edges))
-    surveys = survey(device, lists, pages["at"], pages["values"], owners)
-    dtype = lists.type.dtype
-    kernel = f"PackValues<{dtype.kind.replace('f', 'u')}{8 * dtype.itemsize}, {unsigned(lists.width)}>"
-    packed = pack(device, kernel, _blocks(device, lists, pages, owners, surveys, held))
-    stored = compress_groups(device, compression, packed, pages, edges.tolist())
+    surveys = survey(device, lists, pages, owners, favours_speed=compression not in TIGHT_CODECS)
+    blocks = _blocks(device, lists, pages, owners, surveys, held)
+    stored = compress_groups(device, lists, compression, blocks, pages, edges.tolist())
     return [
         _joined(cpu, compression, pages[start:stop], found)
         for _, start, stop, found in zip(stored, edges, edges[1:], surveys, strict=False)
@@ -110,8 +109,8 @@ def _blocks(
     choices = np.zeros((len(surveys), 3), np.uint64)
     for group, (_, _, dictionary) in enumerate(surveys):
         if dictionary is not None:
-            held.append(device.put(dictionary.indices))
-            choices[group] = dictionary.bits, device.address(held[-1]), dictionary.least % 2**64
+            held.append(lookup := None if dictionary.indices is None else device.put(dictionary.indices))
+            choices[group] = dictionary.bits, 0 if lookup is None else device.address(lookup), dictionary.least % 2**64
     bits, indices, least = choices.view(np.int64)[owners].T
     counts = pages["values"]
     eights = -(-counts // 8)
@@ -129,7 +128,9 @@ def _joined(cpu: Cpu, compression: str, pages: HostArray, found: Survey) -> Colu
     encodings, buffers = 1 << tables.PLAIN | 1 << tables.RLE, []
     if found.dictionary is not None:
         encodings |= 1 << tables.RLE_DICTIONARY
-        buffers = compress_on_cpu(compression, first := _dictionary_page(found.dictionary))
+        words = found.dictionary.values
+        first = tables.table(tables.NEW_PAGE, 1, kind=tables.DICTIONARY_PAGE, entries=len(words), plain=words.nbytes)
+        buffers = compress_on_cpu(compression, first, [words.view(np.uint8)])
         pages = tables.joined([first, pages])
     data = cpu.empty(int((pages["levels_size"] + pages["size"]).sum()) + HEADER_ROOM * len(pages), np.uint8)
     HOST.call("JoinPages", pages, len(pages), data, sizes := np.zeros(3, np.int64))
@@ -137,12 +138,6 @@ def _joined(cpu: Cpu, compression: str, pages: HostArray, found: Survey) -> Colu
     stored, plain, dictionary_size = sizes.tolist()
     bounds = statistics(entries - values, found.least, found.greatest)
     return ColumnChunk(data[:stored], tables.CODECS[compression], encodings, entries, plain, dictionary_size, bounds)
-
-
-def _dictionary_page(dictionary: Dictionary) -> HostArray:
-    values = dictionary.values
-    place = {"at": HOST.address(values), "size": values.nbytes, "plain": values.nbytes}
-    return tables.table(tables.NEW_PAGE, 1, kind=tables.DICTIONARY_PAGE, entries=len(values), **place)
 
 
 def _narrowed(depths: HostArray) -> HostArray:

@@ -13,10 +13,11 @@ from seqtool.devices.cpu import HOST, Cpu
 from seqtool.devices.gpu import Gpu
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.decode import WARP, Fragment, unpacked
+from seqtool.formats.parquet.decompress import decompress
 from seqtool.formats.parquet.faults import Verdict, check
 from seqtool.formats.parquet.launching import for_each, gathered, laid_out, put_table
 from seqtool.formats.parquet.nesting import NumberLists
-from seqtool.formats.parquet.pages import PageRun, decompress
+from seqtool.formats.parquet.pages import PageRun
 
 # One warp decompresses a page, several times more slowly than a core, so a batch would wait for a larger one.
 LARGEST_PAGE = 4 << 20

@@ -1,5 +1,7 @@
 """Starts the kernels of kernels/*/parquet on either device."""
 
+import ctypes
+
 import numpy as np
 
 from seqtool.data.column import Array, HostArray, offsets_of
@@ -11,6 +13,12 @@ from seqtool.formats.parquet import tables
 SOURCE = '#include "cuda/parquet/kernels.cuh"\n'
 # The most bytes that one block of a GPU copies.
 RANGE_BYTES = 64 << 10
+_ANY_BYTES = ctypes.c_ubyte * 2**31
+
+
+def bytes_at(address: int, size: int) -> memoryview:
+    """A view of the host's memory that keeps nothing alive."""
+    return memoryview(_ANY_BYTES.from_address(address)).cast("B")[:size]
 
 
 def put_table(device: Device, rows: HostArray) -> Array:

@@ -1,6 +1,5 @@
 """Reads column chunks in windows, and finds their pages."""
 
-import ctypes
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 from seqtool.data.column import HostArray
 from seqtool.devices.cpu import HOST
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.faults import LeftToPyarrow, Verdict, check, damaged
+from seqtool.formats.parquet.faults import LeftToPyarrow, check, damaged
 from seqtool.formats.parquet.footer import MAGIC, chunk_starts
 from seqtool.formats.source import Source, cut_short
 
@@ -18,8 +17,6 @@ WINDOW_BYTES = 8 << 20
 # Reading this much of other columns costs less than a second read.
 LARGEST_GAP = 32 << 10
 PAGES_AT_ONCE = 256
-LONGEST_VARINT = 5
-_ANY_BYTES = ctypes.c_ubyte * 2**31
 
 Allocate = Callable[[int, type[np.uint8]], HostArray]
 
@@ -76,39 +73,6 @@ def scan(unread: HostArray) -> tuple[HostArray, bool]:
         is_odd |= bool(has_odd_page)
         if count < len(pages):
             return found[0] if len(found) == 1 else tables.joined(found), is_odd
-
-
-def decompress(pages: HostArray, chosen: HostArray) -> list[bytes]:
-    """Points the chosen pages at their decompressed data, which lasts as long as the result."""
-    buffers, codecs = [], {tables.SNAPPY: pa.Codec("snappy"), tables.ZSTD: pa.Codec("zstd")}
-    indices = np.flatnonzero(chosen)
-    for at, size, codec, plain in zip(
-        *(pages[key][indices].tolist() for key in ("at", "size", "codec", "plain")), strict=True
-    ):
-        stored = bytes_at(at, size)
-        # pyarrow does not say when a snappy stream fills less than the buffer.
-        if codec == tables.SNAPPY and _declared_size(stored) != plain:
-            check(Verdict.BAD_COMPRESSION)
-        # For a buffer of its own pyarrow lets go of the GIL twice as often, and many threads then queue for it.
-        buffers.append(codecs[codec].decompress(stored, plain, asbytes=True))
-    pages["at"][indices] = [HOST.address(buffer) for buffer in buffers]
-    pages["size"][indices] = pages["plain"][indices]
-    pages["codec"][indices] = tables.UNCOMPRESSED
-    return buffers
-
-
-def bytes_at(address: int, size: int) -> memoryview:
-    """A view that keeps nothing alive."""
-    return memoryview(_ANY_BYTES.from_address(address)).cast("B")[:size]
-
-
-def _declared_size(stream: memoryview) -> int | None:
-    size = 0
-    for place, byte in enumerate(stream[:LONGEST_VARINT]):
-        size |= (byte & 127) << 7 * place
-        if byte < 128:
-            return size
-    return None
 
 
 def _windows(

@@ -28,7 +28,7 @@ from seqtool.runtime.resources import Resources
 
 # Small enough that a reader has groups for all its threads, and large enough for a dictionary to pay.
 ROW_GROUP_BYTES = 32 << 20
-# While the CPU encodes a row group it holds the values, their packed form, and the compressed pages twice.
+# While the CPU encodes a row group it holds the values, and the stored pages twice.
 CPU_COPIES = 3
 DEFAULT_COMPRESSION = "snappy"
 # Each row group of a batch takes half a MiB on the GPU, however small it is.
