@@ -1,58 +1,47 @@
-// A fused chain on the CPU: one pass over the lengths, then one over the cells, run by run.
-#include "common/chain.h"
+// A fused chain's pass over the cells, run by run.
+#include <vector>
+
 #include "cpu/cells.h"
+#include "cpu/chain.h"
 #include "cpu/registry.h"
 
 namespace seq {
 namespace {
 
-constexpr int MAX_STEPS = 64;
+// Writes runs in blocks of one size, so that a short run costs no branch on its length. The last block reaches past
+// the run wherever both arrays have room, and the runs that follow overwrite that.
+template <class Size> struct BlockWriter {
+  static constexpr int BLOCK = IS_FIXED<Size> ? clamp<int>(16 * int(Size()), 32, 128) : 64;
+  Size size;
+  const u8 *values, *values_end;
 
-enum class OpCode {
-#define SEQ_CODE(Op) Op,
-  SEQ_FOR_EACH_OP(SEQ_CODE)
-};
-
-SEQ_FN Layout layout_of(const Step& step, i64 row, i32 n) {
-  i64 a = step.a.at(row, step.a.kind), b = step.b.at(row, step.b.kind);
-  switch (OpCode(step.op)) {
-#define SEQ_CASE(Op) \
-  case OpCode::Op: return Op::of(n, a, b);
-    SEQ_FOR_EACH_OP(SEQ_CASE)
-  }
-  __builtin_unreachable();
-}
-
-// Checks every row against every step, and writes the output's offsets. A null or refused row gets no cells.
-struct Measure {
-  i64 rows;
-  Rows source;
-  const u8* null_rows;
-  i64* offsets;
-  Fault* fault;
-  i64* totals;  // zeroed; the cells that go into each step, and then the cells that come out
-  const Step* steps;
-  i64 step_count;
-
-  i64 measure_row(i64 row) const {
-    i64 n = source.end(row) - source.start(row);
-    if (n > MAX_ROW_CELLS) return fault->report(fault_code(row, 0, true)), 0;
-    for (int step = 0; step < step_count; ++step) {
-      totals[step] += n;
-      Layout layout = layout_of(steps[step], row, i32(n));
-      n = layout.length();
-      if (!layout.valid || n > MAX_ROW_CELLS) return fault->report(fault_code(row, step, layout.valid)), 0;
+  SEQ_FN void operator()(u8* out, const u8* out_end, const u8* row, const Run& run) const {
+    const i64 bytes = run.count * size;
+    const u8* from = row + run.position * size;
+    const bool has_room = out_end - out >= bytes + BLOCK;
+    i64 at = 0;
+    if (run.direction > 0) {
+      if (!has_room || values_end - from < bytes + BLOCK) return void(std::memcpy(out, from, bytes));
+      do {
+        prefetch(from + at + AHEAD_BYTES, BLOCK), prefetch(out + at + AHEAD_BYTES, BLOCK);
+        copy_block<BLOCK>(out + at, from + at);
+      } while ((at += BLOCK) < bytes);
+    } else if (run.direction == 0) {
+      if (!IS_FIXED<Size> || !has_room) return fill_cells(out, run.fill, run.count, size);
+      do {
+        prefetch(out + at + AHEAD_BYTES, BLOCK);
+        fill_block<BLOCK>(out + at, run.fill);
+      } while ((at += BLOCK) < bytes);
+    } else if (!IS_FIXED<Size> || !has_room || from - values < bytes + BLOCK) {
+      prefetch(from + size, lesser<i64>(bytes, 8192));
+      reverse_cells(out, from, run.count, size);
+    } else {
+      do {
+        // While one row is read backwards, the hardware does not foresee that the next lies after it.
+        prefetch(from + at + BLOCK, BLOCK), prefetch(out + at + AHEAD_BYTES, BLOCK);
+        reverse_cells(out + at, from - at, BLOCK / size, size);
+      } while ((at += BLOCK) < bytes);
     }
-    return n;
-  }
-
-  void run() const {
-    i64 total = offsets[0] = 0;
-    for (i64 row = 0; row < rows; ++row) {
-      if (!null_rows || !null_rows[row]) total += measure_row(row);
-      offsets[row + 1] = total;
-    }
-    totals[step_count] = total;
   }
 };
 
@@ -67,41 +56,58 @@ struct Move {
   CellMap map;
   i64 part_bytes;
   i64 parts;  // in an output cell
-  const Step* steps;
-  i64 step_count;
+  Steps steps;
 
-  // Calls `write` with each run's first output cell, its first source cell, and the run.
-  template <class Write> SEQ_FN void for_each_run(Write write) const {
-    Layout layouts[MAX_STEPS];
-    for (i64 row = 0; row < rows; ++row) {
-      i64 to = target.start(row), from = source.start(row);
-      i32 length = i32(target.end(row) - to), n = i32(source.end(row) - from);
+  // Calls `write` with where a run goes, how far it may write, where its source row begins, and the run.
+  template <class Size, class Write> SEQ_FN void for_each_run(Size size, Write write) const {
+    struct Remembered {
+      i32 length, first, end;  // of the new row, and of its runs in `runs`
+    } by_length[REMEMBERED_LENGTHS] = {};
+    std::vector<Run> runs;
+    const Move it = *this;
+    const i64 remembered = steps.remembered_lengths();
+    const u8* const last_end = target.are_contiguous() ? out + target.end(rows - 1) * size : nullptr;
+    for (i64 row = 0; row < it.rows; ++row) {
+      prefetch_offsets(it.source, row), prefetch_offsets(it.target, row);
+      const i64 to = it.target.start(row), from = it.source.start(row);
+      const i32 length = i32(it.target.end(row) - to), n = i32(it.source.end(row) - from);
       if (length == 0) continue;
-      for (int step = 0; step < step_count; ++step) n = i32((layouts[step] = layout_of(steps[step], row, n)).length());
-      for (i32 position = 0; position < length;) {
-        Run run{position, length - position, 1, nullptr};
-        for (int step = int(step_count); step-- && run.direction;) trace(layouts[step], steps[step].fill, run);
-        write(to + position, run.direction ? values + (from + run.position) * cell_bytes : run.fill, run);
-        position += run.count;
+      u8* cursor = it.out + to * size;
+      const u8* const end = last_end ? last_end : cursor + length * size;
+      auto take = [&](const Run& run) __attribute__((always_inline)) {
+        write(cursor, end, it.values + from * size, run);
+        cursor += run.count * size;
+      };
+      if (n < remembered && by_length[n].length == 0) {
+        const i32 first = i32(runs.size());
+        remember(row, n, length, runs);
+        by_length[n] = {length, first, i32(runs.size())};
       }
+      if (n >= remembered || by_length[n].length != length) it.steps.for_each_run(row, n, length, take);
+      else for (const Run *run = &runs[by_length[n].first], *last = runs.data() + by_length[n].end; run < last; ++run) take(*run);
     }
   }
 
+  __attribute__((noinline)) void remember(i64 row, i32 n, i32 length, std::vector<Run>& runs) const {
+    steps.for_each_run(row, n, length, [&](const Run& run) { runs.push_back(run); });
+  }
+
+  // How many cells `values` is known to have.
+  i64 source_cells() const {
+    return source.are_contiguous() ? source.end(rows - 1) : *std::max_element(source.ends, source.ends + rows);
+  }
+
   template <class Size> SEQ_WIDE_VECTORS void move_cells(Size size) const {
-    for_each_run([&](i64 to, const u8* from, const Run& run) __attribute__((always_inline)) {
-      if (run.direction > 0) std::memcpy(out + to * size, from, run.count * size);
-      else if (run.direction < 0) prefetch(from + size, run.count * size), reverse_cells(out + to * size, from, run.count, size);
-      else fill_cells(out + to * size, from, run.count, size);
-    });
+    for_each_run(size, BlockWriter<Size>{size, values, values + source_cells() * size});
   }
 
   template <class Size> void move_parts(Size size) const {
-    for_each_run([&](i64 to, const u8* from, const Run& run) {
-      u8* cursor = out + to * parts * size;
+    for_each_run(cell_bytes, [&](u8* cursor, const u8*, const u8* row, const Run& run) {
+      const u8* from = run.direction ? row + run.position * cell_bytes : run.fill;
       for (i32 cell = 0; cell < run.count; ++cell, from += run.direction * cell_bytes) {
         for (i64 part = 0; part < parts; ++part, cursor += size) {
           i32 taken = map.parts[part];
-          std::memcpy(cursor, taken < 0 ? map.fill + part * size : from + taken * size, size);
+          copy_cell(cursor, taken < 0 ? map.fill + part * size : from + taken * size, size);
         }
       }
     });
@@ -113,7 +119,6 @@ struct Move {
   }
 };
 
-SEQ_KERNEL(Measure)
 SEQ_KERNEL(Move)
 
 }  // namespace

@@ -1,4 +1,6 @@
 // CPU kernels by name. Each source file registers its own, and module.cpp lets Python call them.
+//
+// A hot loop works on a copy of its kernel: any store might change `*this`, so its fields would be loaded again.
 #pragma once
 
 #include <cstddef>
@@ -41,8 +43,9 @@ template <class Functor> struct ForEach {
   i64 count;
   Functor functor;
 
-  void run() const {
-    for (i64 item = 0; item < count; ++item) functor(item);
+  SEQ_WIDE_VECTORS void run() const {
+    const ForEach it = *this;
+    for (i64 item = 0; item < it.count; ++item) it.functor(item);
   }
 };
 

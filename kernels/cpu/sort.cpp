@@ -102,7 +102,7 @@ struct Permute {
 
   void run() const {
     with_size(cell_bytes, [*this](auto size) {
-      for (i64 cell = 0; cell < cells; ++cell) std::memcpy(out + cell * size, source + i64(order[cell]) * size, size);
+      for (i64 cell = 0; cell < cells; ++cell) copy_cell(out + cell * size, source + i64(order[cell]) * size, size);
     });
   }
 };
