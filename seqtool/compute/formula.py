@@ -2,12 +2,10 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import numpy as np
-
-from seqtool import _native
 from seqtool.compute.finder import NO_FINDER
+from seqtool.compute.instructions import TYPES, Instruction
+from seqtool.compute.interpreter import Interpreter
 from seqtool.compute.layout import Status, blocks_for
 from seqtool.compute.selection import Predicate
 from seqtool.data.column import Array
@@ -15,16 +13,6 @@ from seqtool.devices.base import Argument, Device
 from seqtool.devices.cpu import HOST, Cpu
 from seqtool.devices.gpu import THREADS, Gpu
 
-CHECK_BITS = 12  # as in kernels/common/arithmetic.h
-TYPES = _native.NUMBERS.split()
-_CODES = {
-    name: code
-    for code, name in enumerate(
-        ["Constant", "Argument", "Item", "Row", "Load", "Store", "Check", *_native.OPERATIONS.split()]
-    )
-}
-# So that a dozen registers stay in the first-level cache.
-CPU_BLOCK = 256
 _STRUCT = """#include "cuda/formula.cuh"
 namespace seq {{
 struct Formula {{
@@ -49,29 +37,13 @@ struct Formula {{
 """
 
 
-class Instruction(NamedTuple):
-    """Its result is the register of its own number. An operation of arithmetic.h reads the registers a, b and c.
-
-    Constant  the word a               Argument  the number in argument a
-    Item      the item's number        Row       the row of the cell in register a
-    Load      from the array in argument a, at register b, of the type TYPES[c]
-    Store     register b to the array in argument a, at the item, as TYPES[c]
-    Check     reports the item and the number b if register a is not 0
-    """
-
-    op: str
-    a: int = 0
-    b: int = 0
-    c: int = 0
-
-
 class Formula:
     def __init__(self, instructions: Sequence[Instruction], arguments: int) -> None:
         self.instructions = instructions
         self.needs_rows = any(it.op == "Row" for it in instructions)
         self.has_checks = any(it.op == "Check" for it in instructions)
         self._arguments = arguments
-        self._table = np.array([(_CODES[op], *rest) for op, *rest in instructions], np.int64)
+        self._interpreter = Interpreter(instructions)
         # What reads or writes an array item by item, which the GPU does by whole vectors.
         self._streams = {
             number: it for number, it in enumerate(instructions) if it.op == "Store" or self._is_stream(it)
@@ -82,7 +54,7 @@ class Formula:
     ) -> None:
         """The status gets the lowest failed item, shifted by CHECK_BITS, with the number of its earliest check."""
         if isinstance(device, Cpu):
-            self._interpret(0, items, CPU_BLOCK, arguments, finder, status)
+            self._interpreter.run(range(items), arguments, finder, status)
         elif isinstance(device, Gpu):
             lanes = self._lanes(device, arguments)
             lanes = lanes if lanes == 1 else max(4, lanes)
@@ -97,23 +69,8 @@ class Formula:
 
     def registers_at(self, item: int, arguments: Sequence[Argument], finder: tuple[Array, Array]) -> list[int]:
         """Every register's word for one item, from arguments on the host."""
-        words: list[int] = self._interpret(item, item + 1, 1, arguments, finder, Status(HOST, 1)).tolist()
+        words: list[int] = self._interpreter.run(range(item, item + 1), arguments, finder, Status(HOST, 1)).tolist()
         return words
-
-    def _interpret(
-        self,
-        first: int,
-        end: int,
-        block: int,
-        arguments: Sequence[Argument],
-        finder: tuple[Array, Array],
-        status: Status,
-    ) -> Array:
-        registers = np.empty(len(self._table) * block, np.int64)
-        words = np.array([HOST.address(argument) for argument in arguments], np.uint64)
-        code = (self._table, len(self._table))
-        HOST.call("Formula", first, end, block, registers, *code, status.address(0), *finder, words)
-        return registers
 
     def _is_stream(self, it: Instruction) -> bool:
         return it.op == "Load" and self.instructions[it.b].op == "Item"

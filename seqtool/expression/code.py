@@ -5,13 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqtool.compute.formula import CHECK_BITS, TYPES, Formula, Instruction
+from seqtool.compute.formula import Formula
+from seqtool.compute.instructions import CHECK_BITS, OPERATIONS, TYPES, Instruction
+from seqtool.compute.interpreter import result_of
 from seqtool.compute.layout import type_name
 from seqtool.errors import UsageError
 
 MAX_INSTRUCTIONS = 20_000
-# Which of an instruction's a, b and c are registers, where not all are.
-_REGISTERS = {"Constant": "", "Argument": "", "Item": "", "Row": "a", "Load": "b", "Store": "b", "Check": "a"}
+# The operations that give only 0 and 1.
+_TRUTHS = ("Equal", "EqualF", "Less", "LessU", "LessF", "And", "Or", "Not")
+# The operand that leaves the other as it is. That holds for And and Or since any word but 0 counts as true.
+_NEUTRAL = {"And": 1, "Multiply": 1, "FloorDivideU": 1, "Or": 0, "OuterNull": 0, "Add": 0}
 
 
 class Check(NamedTuple):
@@ -71,10 +75,10 @@ class Code:
     def finish(self) -> Compiled:
         live = {0, *(register for check in self._checks for register, _ in check.shown)}
         for number, it in reversed(list(enumerate(self._instructions))):
-            if number in live or it.op in ("Store", "Check"):
-                live |= {number, *(getattr(it, field) for field in _REGISTERS.get(it.op, "abc"))}
+            if number in live or it.has_effect:
+                live |= {number, *it.reads}
         new = {old: number for number, old in enumerate(sorted(live))}
-        kept = [_renumbered(self._instructions[old], new) for old in new]
+        kept = [it.reading([new[old] for old in it.reads]) for it in map(self._instructions.__getitem__, new)]
         checks = [it._replace(shown=tuple((new[old], dtype) for old, dtype in it.shown)) for it in self._checks]
         return Compiled(Formula(kept, len(self._arguments)), list(self._arguments), checks)
 
@@ -85,27 +89,18 @@ class Code:
         return self._instructions[register].a if self._instructions[register].op == "Constant" else None
 
     def _simplified(self, op: str, a: int, b: int, c: int) -> int | None:
-        """Folds what makes the handling of nulls, and checks, free where there is nothing to handle."""
-        if op not in ("And", "Or", "Not", "Choose", "OuterNull", "Equal", "Multiply", "FloorDivideU", "ModuloU", "Add"):
+        """Folds constants, and what makes the handling of nulls, and checks, free where there is nothing to handle."""
+        if op not in OPERATIONS:
             return None
-        first, second = self._known(a), self._known(b)
-        if op == "Not" and first is not None:
-            return self.false if first else self.true
+        first, second, third = self._known(a), self._known(b), self._known(c)
+        if first is not None and second is not None and third is not None:
+            return self.constant(result_of(op, (first, second, third)))
+        if op == "Not" and (inner := self._instructions[a]).op == "Not":
+            return inner.a if self._instructions[inner.a].op in _TRUTHS else None
         if op == "Choose" and (first is not None or b == c):
             return b if first else c
-        if op == "Equal" and first is not None and second is not None:
-            return self.true if first == second else self.false
-        if op == "ModuloU":
-            return self.false if second == 1 else None
-        if op in ("And", "Multiply") and 0 in (first, second):
+        if (op == "ModuloU" and second == 1) or (op in ("And", "Multiply") and 0 in (first, second)):
             return self.false
-        # The other operand of And or Or is passed on as it is: any word but 0 counts as true.
-        neutral = {"And": 1, "Multiply": 1, "FloorDivideU": 1, "Or": 0, "OuterNull": 0, "Add": 0}.get(op, "none")
-        return a if second == neutral else b if first == neutral and op != "FloorDivideU" else None
-
-
-def _renumbered(it: Instruction, new: dict[int, int]) -> Instruction:
-    registers = _REGISTERS.get(it.op, "abc")
-    return Instruction(
-        it.op, *(new[old] if field in registers else old for field, old in zip("abc", it[1:], strict=True))
-    )
+        if op not in _NEUTRAL:
+            return None
+        return a if second == _NEUTRAL[op] else b if first == _NEUTRAL[op] and op != "FloorDivideU" else None

@@ -118,6 +118,8 @@ class _Lowering:
 
         left = self.value(node.args[0], matters)
         right = self.value(node.args[1], code("And", matters, code("Not", decides(left))))
+        if left.null == right.null == code.false:
+            return Value(code(node.op.title(), left.register, right.register), code.false)
         decided = code("Or", decides(left), decides(right))
         null = code("Choose", decided, code.false, code("OuterNull", left.null, right.null))
         return Value(code("Not", decided) if node.op == "and" else decided, null)

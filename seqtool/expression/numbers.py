@@ -61,6 +61,8 @@ class Numbers:
     def comparison(self, op: str, left: Number, right: Number) -> int:
         code = self._code
         less, equal, greater = self._order(left, right)
+        if op in ("<=", ">=") and "f" not in (left.dtype.kind, right.dtype.kind):
+            return code("Not", greater if op == "<=" else less)
         if op in ("<=", ">="):
             return code("Or", less if op == "<=" else greater, equal)
         return code("Not", equal) if op == "!=" else {"<": less, "==": equal, ">": greater}[op]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seqtool.compute.columns import either_null, with_null_rows
 from seqtool.compute.finder import NO_FINDER, row_finder
-from seqtool.compute.formula import CHECK_BITS
+from seqtool.compute.instructions import CHECK_BITS
 from seqtool.compute.layout import Status
 from seqtool.compute.reduce import reduce_rows
 from seqtool.compute.rows import even_offsets, first_set, row_at

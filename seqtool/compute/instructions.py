@@ -1,0 +1,40 @@
+"""The instructions of a formula, which both devices run."""
+
+from typing import NamedTuple
+
+from seqtool import _native
+
+CHECK_BITS = 12  # as in kernels/common/arithmetic.h
+TYPES = _native.NUMBERS.split()
+OPERATIONS = _native.OPERATIONS.split()
+# Which of a, b and c are registers, where not all are.
+_REGISTERS = {"Constant": "", "Argument": "", "Item": "", "Row": "a", "Load": "b", "Store": "b", "Check": "a"}
+
+
+class Instruction(NamedTuple):
+    """Its result is the register of its own number. An operation of arithmetic.h reads the registers a, b and c.
+
+    Constant  the word a               Argument  the number in argument a
+    Item      the item's number        Row       the row of the cell in register a; a formula has at most one
+    Load      from the array in argument a, at register b, of the type TYPES[c]
+    Store     register b to the array in argument a, at the item, as TYPES[c]
+    Check     reports the item and the number b if register a is not 0
+    """
+
+    op: str
+    a: int = 0
+    b: int = 0
+    c: int = 0
+
+    @property
+    def reads(self) -> list[int]:
+        return [getattr(self, field) for field in _REGISTERS.get(self.op, "abc")]
+
+    @property
+    def has_effect(self) -> bool:
+        return self.op in ("Store", "Check")
+
+    def reading(self, registers: list[int]) -> "Instruction":
+        """The same, with these in place of `reads`."""
+        fields = dict(zip(_REGISTERS.get(self.op, "abc"), registers, strict=True))
+        return Instruction(self.op, fields.get("a", self.a), fields.get("b", self.b), fields.get("c", self.c))

@@ -1,0 +1,80 @@
+"""Runs a formula on the CPU, by blocks of items. What is the same for all items, or for a row's, is worked out once."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqtool.compute.finder import NO_FINDER
+from seqtool.compute.instructions import OPERATIONS, Instruction
+from seqtool.compute.layout import Status
+from seqtool.data.column import Array, HostArray
+from seqtool.devices.base import Argument
+from seqtool.devices.cpu import HOST
+
+# So that a dozen registers stay in the first-level cache.
+BLOCK_ITEMS = 256
+# The rest is as in kernels/cpu/formula.cpp. LoadItem is a Load at the item. Spread gives each item its row's word of
+# register a.
+_NAMES = ["Constant", "Argument", "Item", "Row", "Load", "Store", "Check", "LoadItem", "Spread", *OPERATIONS]
+_CODES = {name: code for code, name in enumerate(_NAMES)}
+_ONCE, _EACH_ROW, _EACH_ITEM = range(3)
+_SPARE_WORDS = 16
+
+
+class Interpreter:
+    def __init__(self, instructions: Sequence[Instruction]) -> None:
+        self._table = np.array(_schedule(instructions), np.int64)
+
+    def run(
+        self, items: range, arguments: Sequence[Argument], finder: tuple[Array, Array], status: Status
+    ) -> HostArray:
+        """Returns each register's first word for the last block."""
+        block = min(len(items), BLOCK_ITEMS)
+        registers = _aligned_words(len(self._table) * (block + _SPARE_WORDS))
+        words = np.array([HOST.address(argument) for argument in arguments], np.uint64)
+        code = (self._table, len(self._table))
+        HOST.call("Formula", items.start, items.stop, block, registers, *code, status.address(0), *finder, words)
+        return registers[:: block + _SPARE_WORDS]
+
+
+@functools.lru_cache(1024)
+def result_of(op: str, words: tuple[int, int, int]) -> int:
+    """What an operation makes of three words."""
+    instructions = [*(Instruction("Constant", word) for word in words), Instruction(op, 0, 1, 2)]
+    return int(Interpreter(instructions).run(range(1), [], NO_FINDER, Status(HOST, 1))[3])
+
+
+def _schedule(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
+    """The Instruction structs. A register keeps its number, and those of Spread come after all others."""
+    table: list[tuple[int, ...]] = []
+    scopes: list[int] = []
+    spread: dict[int, int] = {}
+
+    # LoadItem does not read its register.
+    read = {register for it in instructions if it.op != "Load" for register in it.reads}
+
+    def for_each_item(register: int) -> int:
+        if scopes[register] == _EACH_ROW and register not in spread:
+            spread[register] = len(instructions) + len(spread)
+            table.append((_CODES["Spread"], register, 0, 0, spread[register], _EACH_ITEM))
+        return spread.get(register, register)
+
+    for number, it in enumerate(instructions):
+        scope = max((scopes[register] for register in it.reads), default=_ONCE)
+        if it.op == "Row":
+            scope = _EACH_ROW
+        elif it.op == "Item" or it.has_effect:
+            scope = _EACH_ITEM
+        op = "LoadItem" if it.op == "Load" and instructions[it.b].op == "Item" else it.op
+        operands = it.reading([*map(for_each_item, it.reads)]) if scope == _EACH_ITEM else it
+        table.append((_CODES[op], *operands[1:], number, _ONCE if op == "Item" and number not in read else scope))
+        scopes.append(scope)
+    return table
+
+
+def _aligned_words(count: int) -> HostArray:
+    """A vector that lies across two cache lines takes twice as long to load."""
+    room = np.empty(count + 8, np.int64)
+    first = -HOST.address(room) % 64 // 8
+    return room[first : first + count]
