@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -50,10 +51,19 @@ def slow_batches(fifo):
             yield batch
 
 
+def feed(path, fifo):
+    with open(path, "rb") as source, open(fifo, "wb") as pipe:
+        shutil.copyfileobj(source, pipe)
+
+
 def run(case, budget, threads, folder):
     """The process's cost, and whether its output is right."""
     output = f"{folder}/{case.output}"
     words = [*case.words, "-o", output, "--device", "cpu", "--memory", f"{budget}MiB", "--threads", threads]
+    if case.piped:
+        os.mkfifo(fifo := f"{folder}/input")
+        words.append(fifo)
+        threading.Thread(target=feed, args=(case.piped, fifo), daemon=True).start()
     with ThreadPoolExecutor(1) as reader:
         if case.is_read_slowly:
             os.mkfifo(output)

@@ -1,5 +1,6 @@
 """The jobs that press hardest on the budget. Each makes its input, and says what the command must write."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ class Case(NamedTuple):
     total: int  # of the cells
     output: str = "out.parquet"
     is_read_slowly: bool = False
+    piped: Path | None = None  # an input that the command gets through a FIFO
 
 
 def lists(values, length):
@@ -34,6 +36,22 @@ def one_row_group(folder, scale):
     if not (path := folder / "group.parquet").exists():
         pq.write_table(pa.table({"x": lists(values, ROW_CELLS)}), path, row_group_size=len(values))
     return padded(path, values, ROW_CELLS)
+
+
+def one_batch(folder, scale, name="batch.arrow", compression="zstd"):
+    """300 M cells in a single compressed Arrow batch."""
+    values = np.random.default_rng(0).integers(0, 50_000, int(300_000 * scale) * ROW_CELLS, np.int32)
+    if not (path := folder / name).exists():
+        table, new = pa.table({"x": lists(values, ROW_CELLS)}), pa.ipc.new_file if compression else pa.ipc.new_stream
+        with new(path, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
+            writer.write(table)
+    return padded(path, values, ROW_CELLS)
+
+
+def piped_batch(folder, scale):
+    """The same batch, plain, through a pipe."""
+    case = one_batch(folder, scale, "batch.arrows", None)
+    return case._replace(words=case.words[:-1], piped=case.words[-1])
 
 
 def densify(folder, scale):
@@ -78,6 +96,8 @@ def best_fit(folder, scale):
 
 CASES = {
     "one-row-group": one_row_group,
+    "one-batch": one_batch,
+    "piped-batch": piped_batch,
     "densify": densify,
     "slow-reader": slow_reader,
     "many-files": many_files,

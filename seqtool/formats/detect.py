@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
 from seqtool.formats import storage
+from seqtool.formats.ipc import CONTINUATION, MAGIC
 from seqtool.formats.reader import Reader
 from seqtool.formats.source import HEAD_BYTES, STANDARD_INPUT, Pipe, Source, open_source, reading, spool
 from seqtool.runtime.resources import Resources
@@ -14,7 +15,6 @@ from seqtool.runtime.resources import Resources
 if TYPE_CHECKING:
     from seqtool.formats.arrays.row_cuts import RowCuts
 
-IPC_CONTINUATION = b"\xff\xff\xff\xff"
 CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"BZh": "bz2"}
 JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 WIDE_TEXT = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
@@ -65,7 +65,7 @@ def open_reader(path: str, opening: Opening) -> Reader:
 
 def _reader(source: Source | Pipe, opening: Opening) -> Reader:
     if isinstance(source, Pipe):
-        if source.peek(4) == IPC_CONTINUATION and not opening.rereadable:
+        if source.peek(4) == CONTINUATION and not opening.rereadable:
             from seqtool.formats.ipc.reader import PipeReader
 
             return PipeReader(source)
@@ -95,10 +95,10 @@ def _plain_reader(source: Source, head: bytes, opening: Opening) -> Reader:
         from seqtool.formats.parquet.reader import ParquetReader
 
         return ParquetReader(source)
-    if head.startswith((b"ARROW1", IPC_CONTINUATION)) or _is_old_stream(head):
+    if head.startswith((MAGIC, CONTINUATION)) or _is_old_stream(head):
         from seqtool.formats.ipc.reader import IpcReader
 
-        return IpcReader(source, has_footer=head.startswith(b"ARROW1"))
+        return IpcReader(source, has_footer=head.startswith(MAGIC))
     if head.startswith(b"\x93NUMPY"):
         from seqtool.formats.arrays.npy import open_npy
 

@@ -3,9 +3,12 @@
 import contextlib
 import mmap
 import os
+import select
 import stat
-from collections.abc import Callable, Iterator
-from typing import IO, Protocol
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any, Protocol
 
 import pyarrow as pa
 
@@ -15,11 +18,34 @@ from seqtool.runtime.descriptors import COPY_BYTES, scratch_file, widen_pipe
 
 STANDARD_INPUT = "standard input"
 HEAD_BYTES = 1024
-TRUSTED_BYTES = 256 << 20
 
 
 class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
+
+
+class Mappings:
+    """Files whose bytes cost no memory until they are used. Each mapping lasts as long as any of its buffers."""
+
+    def __init__(self) -> None:
+        self._live: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self._changing = threading.Lock()
+
+    def __bool__(self) -> bool:
+        return bool(self._live)
+
+    def of(self, file: IO[bytes]) -> pa.Buffer:
+        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with self._changing:
+            self._live.add(pages)
+        return pa.py_buffer(pages)
+
+    def evict(self) -> None:
+        """Gives back the pages that were used so far."""
+        with self._changing:
+            live = list(self._live)
+        for pages in live:
+            pages.madvise(mmap.MADV_DONTNEED)
 
 
 class Source:
@@ -37,27 +63,30 @@ class Source:
         with self.open() as file:
             return bytes(file.read_at(size, offset)) if offset < self.size else b""
 
-    def open_mapped(self) -> tuple[pa.NativeFile, Callable[[], None]]:
-        """A file whose reads cost nothing until their bytes are used, and a call that evicts the pages used so far."""
+    def read_each(self, offsets: Sequence[int], size: int) -> list[bytes]:
         with open(self._location, "rb", buffering=0) as file:
-            try:
-                pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            except OSError:
-                return self.open(), lambda: None
-        return pa.BufferReader(pa.py_buffer(pages)), lambda: pages.madvise(mmap.MADV_DONTNEED)
+            return [os.pread(file.fileno(), size, offset) for offset in offsets]
+
+    def open_mapped(self, mappings: Mappings) -> pa.NativeFile:
+        """A BufferReader, unless the file cannot be mapped."""
+        with open(self._location, "rb", buffering=0) as file, contextlib.suppress(OSError):
+            return pa.BufferReader(mappings.of(file))
+        return self.open()
 
 
 class Pipe:
-    """Bytes that pass once, as a file for pyarrow. It has no lock, so a thread left waiting on it holds nothing up."""
-
-    closed = False
+    """Bytes that pass once. It has no lock, so a thread left waiting on it holds nothing up."""
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
         self.name = name
         self._file = file
         self._peeked = b""
-        self._position = 0
         widen_pipe(file.fileno())
+
+    def is_ready(self) -> bool:
+        """Whether a read would find bytes, or the end, without waiting."""
+        (poll := select.poll()).register(self._file, select.POLLIN)
+        return bool(self._peeked or poll.poll(0))
 
     def peek(self, size: int) -> bytes:
         while len(self._peeked) < size and (more := self._file.read(size - len(self._peeked))):
@@ -65,31 +94,15 @@ class Pipe:
         return self._peeked[:size]
 
     def read_buffer(self, size: int) -> pa.Buffer:
-        if size <= TRUSTED_BYTES:
-            return self._filled(pa.allocate_buffer(size))
-        # A damaged stream may declare any size, so room is made only as the bytes come.
-        data = bytearray()
-        while len(data) < size and (part := self.read_buffer(min(COPY_BYTES, size - len(data)))):
-            data += memoryview(part)
-        return pa.py_buffer(data)
-
-    def _filled(self, buffer: pa.Buffer) -> pa.Buffer:
-        view, size = memoryview(buffer).cast("B"), buffer.size
+        view = memoryview(buffer := pa.allocate_buffer(size)).cast("B")
         filled = min(size, len(self._peeked))
         view[:filled], self._peeked = self._peeked[:filled], self._peeked[filled:]
         while filled < size and (count := os.readv(self._file.fileno(), [view[filled:]])):
             filled += count
-        self._position += filled
         return buffer.slice(0, filled)
 
     def read(self, size: int) -> bytes:
         return bytes(self.read_buffer(size))
-
-    def tell(self) -> int:
-        return self._position
-
-    def close(self) -> None:
-        """The descriptor goes with the last reference, since a thread may still be reading it."""
 
 
 def open_source(path: str) -> Source | Pipe:
@@ -130,15 +143,27 @@ class _Spool(Source):
 
 def spool(name: str, stream: Readable) -> Source:
     """Copies the rest of a stream to disk."""
+    return _Spool(name, copy_to_disk(name, iter(lambda: stream.read(COPY_BYTES), b"")))
+
+
+def copy_to_disk(name: str, blocks: Iterable[Any], size: int = 0) -> IO[bytes]:
+    """An unnamed file. If the blocks are known to have `size` bytes, a disk that is too small is refused at once."""
+
+    def no_room(detail: object) -> RunError:
+        hint = "Set TMPDIR to a folder with more room."
+        return RunError(f"cannot keep a temporary copy: {detail}", hint=hint, path=name)
+
     file = scratch_file()
-    while block := stream.read(COPY_BYTES):
+    # Some file systems tell no size.
+    if size and (disk := os.fstatvfs(file.fileno())).f_blocks and size > (free := disk.f_bavail * disk.f_frsize):
+        raise no_room(f"it needs {size:,} bytes, and {free:,} are free")
+    for block in blocks:
         try:
             file.write(block)
             file.flush()
         except OSError as error:
-            hint = "Set TMPDIR to a folder with more room."
-            raise RunError(f"cannot keep a temporary copy: {error.strerror}", hint=hint, path=name) from None
-    return _Spool(name, file)
+            raise no_room(error.strerror) from None
+    return file
 
 
 @contextlib.contextmanager

@@ -67,6 +67,12 @@ def page_that_declares_2_gib():
     )
 
 
+def arrow_body_of_a_terabyte():
+    batch = pa.record_batch({"x": np.zeros(1000)})
+    message = bytes(batch.serialize()).replace(struct.pack("<q", 8000), struct.pack("<q", 2**40))
+    Path("in").write_bytes(bytes(batch.schema.serialize()) + message)
+
+
 def raw(data):
     return lambda: Path("in").write_bytes(data)
 
@@ -119,8 +125,9 @@ CASES = {
     "a .npy shape": (lambda: sparse_npy((2**60, 8)), "convert", 3, "cut short"),
     "a Parquet footer": (raw(b"PAR1" + bytes(9) + b"\xff\xff\xff\xffPAR1"), "convert", 3, "declares 4294967295 bytes"),
     "a Parquet page": (page_that_declares_2_gib, "convert", 1, "a page needs 2,147,483,647 bytes"),
-    "an Arrow message": (raw(b"\xff\xff\xff\xff\xf8\xff\xff\x7f" + bytes(64)), "convert", 3, "cut short"),
-    "an Arrow message in a pipe": (raw(b"\xff\xff\xff\xff\xf8\xff\xff\x7f" + bytes(64)), "convert", 3, "cut short"),
+    "Arrow metadata": (raw(b"\xff\xff\xff\xff\xf8\xff\xff\x7f" + bytes(64)), "convert", 3, "declares 2,147,483,640"),
+    "an Arrow body": (arrow_body_of_a_terabyte, "convert", 3, "cut short"),
+    "an Arrow body in a pipe": (arrow_body_of_a_terabyte, "convert --memory 9999G", 3, "cut short"),
     "a long expression": (small, "set x=x" + "+x" * 5000, 2, "10000"),
     "a deep expression": (small, "set x=" + "-" * 9000 + "x", 2, "deep"),
     "a long chain": (small, "reverse" + " then reverse" * 1000, 2, "at most 1000 steps"),

@@ -6,6 +6,7 @@ import pytest
 from pyarrow import fs
 
 import seqtool
+from seqtool.formats.ipc import spill
 from seqtool.formats.s3 import download, upload
 
 from .conftest import KEY, SECRET
@@ -78,6 +79,18 @@ def test_only_the_needed_ranges_are_fetched(host_cli, s3, monkeypatch):
     monkeypatch.setattr(download.ObjectSource, "read_at", lambda *it: sizes.append(it[2]) or read_at(*it))
     host_cli("convert", url(s3, "in"), "--keep", "x", "-o", "out.parquet")
     assert read("out.parquet") == [[1]] * 100 and 0 < sum(sizes) < 2_000_000
+
+
+@pytest.mark.parametrize("compression", ["none", "lz4"])
+@pytest.mark.parametrize("name", ["a.arrow", "a.arrows"])
+def test_a_large_arrow_batch_is_fetched_in_parts(host_cli, s3, monkeypatch, name, compression):
+    monkeypatch.setattr(spill, "SMALL_BYTES", 0)
+    np.save("in.npy", array := np.random.default_rng(0).integers(0, 2**31, (30_000, 100), np.int32))
+    host_cli("convert", "in.npy", "-o", url(s3, name), "--compression", compression)
+    copies, mapped = [], spill.Spill.mapped
+    monkeypatch.setattr(spill.Spill, "mapped", lambda *it: copies.append(it) or mapped(*it))
+    host_cli("convert", url(s3, name), "-o", "back.npy", "--memory", "16M")
+    assert copies and np.array_equal(np.load("back.npy"), array)
 
 
 @pytest.mark.parametrize("blocks", [0, 1, 6])

@@ -3,7 +3,6 @@
 import pyarrow as pa
 
 KEY = b"seqtool.end_marker"
-END_MARKER_BYTES = 8
 
 
 def promising_end(schema: pa.Schema) -> pa.Schema:

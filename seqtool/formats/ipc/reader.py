@@ -1,71 +1,54 @@
-"""Reads Arrow IPC. Its buffers come straight from the bytes, so each array is validated before anything uses it."""
+"""Reads Arrow IPC. Its buffers come straight from the bytes, so each array is validated before anything uses it.
 
-import contextlib
-from collections.abc import Callable, Iterator
+A batch of any size is copied out of a mapping bit by bit, and its pages evicted.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import pyarrow as pa
 
 from seqtool.data.limits import check_held_whole
-from seqtool.errors import DataError
-from seqtool.formats.ipc.marker import END_MARKER_BYTES, promises_end, without_promise
+from seqtool.errors import SeqtoolError
+from seqtool.formats.ipc import MAGIC
+from seqtool.formats.ipc.file import END_BYTES, START, File
+from seqtool.formats.ipc.marker import without_promise
+from seqtool.formats.ipc.slices import Part, dictionary_bytes, slices
+from seqtool.formats.ipc.spill import Spill
+from seqtool.formats.ipc.stream import Stream
 from seqtool.formats.reader import Batch, Piece, Reader, Request
-from seqtool.formats.source import Pipe, Source, cut_short, reading
+from seqtool.formats.source import Mappings, Pipe, Source, cut_short, reading
+
+# About what a batch, and each of its arrays, takes beside its data.
+OBJECT_BYTES = 2048
 
 
 class IpcReader(Reader):
-    """A file or a stream on disk. A batch of any size is copied out of a mapping bit by bit, and its pages evicted."""
+    """A file or a stream on disk."""
 
     def __init__(self, source: Source, has_footer: bool) -> None:
         super().__init__(source.name, source.size)
         self.kind = "Arrow IPC" if has_footer else "Arrow stream"
         self._source = source
         self._has_footer = has_footer
-        if has_footer and (source.size < 18 or source.read_at(source.size - 6, 6) != b"ARROW1"):
+        if has_footer and (source.size < len(START) + END_BYTES or source.read_at(source.size - 6, 6) != MAGIC):
             raise cut_short("the Arrow footer is missing")
-        if not has_footer and int.from_bytes(source.read_at(4, 4), "little") > source.size:
-            raise _unfinished("the stream ends inside its schema")
         with source.open() as file:
-            opened = pa.ipc.open_file(file) if has_footer else _Stream(file, lambda: file.tell() >= source.size)
+            opened = pa.ipc.open_file(file) if has_footer else self._stream(file, Spill(self.name))
             self.schema = without_promise(opened.schema)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        file, evict = self._source.open_mapped()
-        names, chunk_bytes = list(request.types), request.resources.chunk_bytes
+        spill, chunk_bytes = Spill(self.name).fit(request.resources), request.resources.chunk_bytes
+        batches: Iterable[pa.RecordBatch]
+        if self._has_footer:
+            batches = File(self._source, spill).batches(list(request.types), chunk_bytes)
+        else:
+            batches = self._stream(self._source.open_mapped(spill.mappings), spill)
+        parts = _parts(batches, self.schema, request, chunk_bytes)
+        yield from _pieces(self, parts, request, spill.mappings, lambda: True)
 
-        def load(parts: list[pa.RecordBatch]) -> list[Batch]:
-            columns = {name: _sound(self.name, name, [part[name] for part in parts], copy=True) for name in names}
-            evict()
-            return [Batch(columns, sum(map(len, parts)))]
-
-        parts: list[pa.RecordBatch] = []
-        rows = nbytes = seen = 0
-        # Joining batches would join their dictionaries too, which can overflow the indices.
-        may_join = not any("dictionary" in str(self.schema.field(name).type) for name in names)
-        for batch in self._batches(file, names, chunk_bytes):
-            for part, size in _slices(batch.select(names), chunk_bytes):
-                # All rows share a dictionary, which counts in their size.
-                if may_join:
-                    check_held_whole("a row", size // len(part), request.resources.memory)
-                if parts and (nbytes + size > chunk_bytes or not may_join):
-                    yield Piece(rows, nbytes, partial(load, parts))
-                    parts, rows, nbytes = [], 0, 0
-                parts.append(part)
-                rows, nbytes, seen = rows + len(part), nbytes + size, seen + len(part)
-            if request.limit is not None and seen >= request.limit:
-                break
-        if parts:
-            yield Piece(rows, nbytes, partial(load, parts))
-
-    def _batches(self, file: pa.NativeFile, names: list[str], nbytes: int) -> Iterator[pa.RecordBatch]:
-        if not self._has_footer:
-            return iter(_Stream(file, lambda: file.tell() >= self._source.size))
-        # Leaving fields out saves decompressing them, but makes pyarrow copy the rest of a batch at once.
-        fields = sorted(map(self.schema.get_field_index, names)) or [0]
-        opened = pa.ipc.open_file(file)
-        if len(fields) < len(self.schema) and self._source.size <= opened.num_record_batches * nbytes:
-            opened = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=fields))
-        return map(opened.get_batch, range(opened.num_record_batches))
+    def _stream(self, file: pa.NativeFile, spill: Spill) -> Stream:
+        return Stream(file, lambda: file.tell() >= self._source.size, spill)
 
 
 class PipeReader(Reader):
@@ -75,79 +58,81 @@ class PipeReader(Reader):
 
     def __init__(self, pipe: Pipe) -> None:
         super().__init__(pipe.name, None)
-        self._stream: _Stream | None = _Stream(pa.PythonFile(pipe, "r"), lambda: not pipe.peek(1))
+        self._pipe = pipe
+        self._spill = Spill(pipe.name)
+        self._stream: Stream | None = Stream(pipe, lambda: not pipe.peek(1), self._spill)
         self.schema = without_promise(self._stream.schema)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         stream, self._stream = self._stream, None
         assert stream is not None, "a pipe that is read twice must be opened as rereadable"
-
-        def load(batch: pa.RecordBatch) -> list[Batch]:
-            return [Batch({name: _sound(self.name, name, [batch[name]]) for name in request.types}, len(batch))]
-
-        for batch in stream:
-            yield Piece(len(batch), batch.get_total_buffer_size(), partial(load, batch))
+        spill = self._spill.fit(request.resources)
+        parts = _parts(stream, self.schema, request, spill.held_bytes)
+        yield from _pieces(self, parts, request, spill.mappings, self._pipe.is_ready)
 
 
-class _Stream:
-    """The batches of a stream, and of any that follow it, as after `cat a b`."""
-
-    def __init__(self, file: pa.NativeFile, is_at_end: Callable[[], bool]) -> None:
-        self._file = file
-        self._is_at_end = is_at_end
-        with self._noticing_cuts():
-            self._reader = pa.ipc.open_stream(file)
-        self.schema = self._reader.schema
-
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
-        while True:
-            with self._noticing_cuts():
-                position = self._file.tell()
-                for batch in self._reader:
-                    yield batch
-                    position = self._file.tell()
-            if promises_end(self._reader.schema) and self._file.tell() - position < END_MARKER_BYTES:
-                raise _unfinished("the stream has no end marker")
-            if self._is_at_end():
-                return
-            try:
-                self._reader = pa.ipc.open_stream(self._file)
-            except (pa.ArrowException, OSError):
-                raise DataError("the end of the stream is followed by bytes that are no Arrow stream") from None
-            if not self._reader.schema.equals(self.schema):
-                raise DataError("a second stream follows the first, with other columns", hint="Read them apart.")
-
-    @contextlib.contextmanager
-    def _noticing_cuts(self) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowInvalid, OSError) as error:
-            if getattr(error, "errno", None) or not self._is_at_end():
-                raise
-            raise _unfinished("the stream ends inside a message") from None
+def _with_dictionaries(schema: pa.Schema, request: Request) -> list[str]:
+    return [name for name in request.types if "dictionary" in str(schema.field(name).type)]
 
 
-def _unfinished(detail: str) -> DataError:
-    error = cut_short(detail)
-    error.hint = "The command that wrote it has failed or was stopped."
-    return error
+def _parts(batches: Iterable[pa.RecordBatch], schema: pa.Schema, request: Request, whole_bytes: int) -> Iterator[Part]:
+    """The wanted rows and columns, with their sizes. A batch of more than `whole_bytes` is cut."""
+    resources, names, encoded = request.resources, list(request.types), _with_dictionaries(schema, request)
+    seen = 0
+    for stored in batches:
+        batch = stored.select(names)
+        rows = len(batch) if request.limit is None else min(len(batch), request.limit - seen)
+        nbytes = whole_bytes if batch.get_total_buffer_size() <= whole_bytes else resources.chunk_bytes
+        for part, size in slices(batch, rows, nbytes):
+            for name in encoded:
+                check_held_whole("a dictionary", dictionary_bytes(part[name]), resources.memory)
+            check_held_whole("a row", size // len(part), resources.memory, seen)
+            yield part, size
+            seen += len(part)
+        if seen == request.limit:
+            return
 
 
-def _slices(batch: pa.RecordBatch, nbytes: int) -> Iterator[tuple[pa.RecordBatch, int]]:
-    """Runs of equally many rows, with their mean size: offsets that could tell more are not validated yet."""
-    batch.validate()
-    size = batch.get_total_buffer_size()
-    parts = min(len(batch), max(1, -(-size // nbytes)))
-    for index in range(parts):
-        yield batch[len(batch) * index // parts : len(batch) * (index + 1) // parts], size // parts
+def _pieces(
+    reader: Reader, parts: Iterator[Part], request: Request, mappings: Mappings, is_ready: Callable[[], bool]
+) -> Iterator[Piece]:
+    """Joins small parts, as long as the next one `is_ready`."""
+    # Joining batches would join their dictionaries too, which can overflow the indices.
+    most = 0 if _with_dictionaries(reader.schema, request) else request.resources.chunk_bytes
+    waiting: list[pa.RecordBatch] = []
+    nbytes = 0
+
+    def taken() -> Iterator[Piece]:
+        nonlocal waiting, nbytes
+        if waiting:
+            piece = Piece(sum(map(len, waiting)), nbytes, partial(_load, reader.name, waiting, mappings))
+            waiting, nbytes = [], 0
+            yield piece
+
+    try:
+        for part, size in parts:
+            if nbytes + size > most:
+                yield from taken()
+            waiting.append(part)
+            nbytes += size + OBJECT_BYTES * (1 + part.num_columns)
+            if 2 * nbytes >= most or not is_ready():
+                yield from taken()
+    except SeqtoolError:
+        # The rows before a fault come before it.
+        yield from taken()
+        raise
+    yield from taken()
 
 
-def _sound(path: str, name: str, parts: list[pa.Array], copy: bool = False) -> pa.Array:
-    with reading(path, name):
-        if copy:
+def _load(path: str, parts: list[pa.RecordBatch], mappings: Mappings) -> list[Batch]:
+    columns = {}
+    for name in parts[0].schema.names:
+        with reading(path, name):
+            arrays = [part[name] for part in parts]
             # A slice's own first and last offsets say what is copied.
-            for part in parts:
-                part.validate()
-        array = pa.concat_arrays(parts) if copy else parts[0]
-        array.validate(full=True)
-    return array
+            for array in arrays:
+                array.validate()
+            columns[name] = pa.concat_arrays(arrays) if len(arrays) > 1 or mappings else arrays[0]
+            columns[name].validate(full=True)
+    mappings.evict()
+    return [Batch(columns, sum(map(len, parts)))]

@@ -2,14 +2,14 @@
 
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 
 from seqtool.errors import RunError, UsageError
 from seqtool.formats.s3.client import open_object, requesting
-from seqtool.formats.source import Source
+from seqtool.formats.source import Mappings, Source
 
 RANGE_BYTES = 4 << 20
 # A request costs about as much as this many bytes, so no read fetches fewer.
@@ -29,8 +29,11 @@ class ObjectSource(Source):
     def open(self) -> pa.NativeFile:
         return pa.PythonFile(_Cursor(self), "r")
 
-    def open_mapped(self) -> tuple[pa.NativeFile, Callable[[], None]]:
-        return self.open(), lambda: None
+    def open_mapped(self, mappings: Mappings) -> pa.NativeFile:
+        return self.open()
+
+    def read_each(self, offsets: Sequence[int], size: int) -> list[bytes]:
+        return list(_requests.map(lambda offset: self.read_at(offset, size), offsets))
 
     def read_at(self, offset: int, size: int) -> bytes:
         stop = min(offset + size, self.size)

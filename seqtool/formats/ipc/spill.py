@@ -1,0 +1,99 @@
+"""pyarrow holds a batch whole unless it is plain and mapped. So a large one is made so, in a temporary file."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from seqtool.data.limits import ALWAYS_HELD_BYTES, check_held_whole
+from seqtool.errors import DataError
+from seqtool.formats.ipc.metadata import INT64, NOT_COMPRESSED, Message
+from seqtool.formats.source import Mappings, copy_to_disk
+from seqtool.runtime.descriptors import COPY_BYTES
+from seqtool.runtime.resources import Resources
+
+# A few batches are in flight at once. Up to this size they fit in what the process has beside its budget.
+SMALL_BYTES = 24 << 20
+# A damaged stream may declare any size, so past this one room is made only as the bytes come.
+TRUSTED_BYTES = 256 << 20
+ALIGNMENT = 8
+
+
+class Spill:
+    def __init__(self, name: str) -> None:
+        self.mappings = Mappings()
+        self.held_bytes = SMALL_BYTES  # the most that a batch may take in memory
+        self._memory = ALWAYS_HELD_BYTES
+        self._name = name
+
+    def fit(self, resources: Resources) -> "Spill":
+        self.held_bytes, self._memory = max(SMALL_BYTES, resources.share // 2), resources.memory
+        return self
+
+    def check_whole(self, what: str, nbytes: int) -> None:
+        check_held_whole(what, nbytes, self._memory)
+
+    def read(self, file: Any, size: int) -> pa.Buffer:
+        """The next bytes of a file or pipe; fewer at its end."""
+        if size <= min(self.held_bytes, TRUSTED_BYTES) or isinstance(file, pa.BufferReader):
+            return file.read_buffer(size)
+        if size > self.held_bytes:
+            return self.mapped(_blocks(file, size))
+        data = bytearray()
+        for block in _blocks(file, size):
+            data += memoryview(block)
+        return pa.py_buffer(data)
+
+    def mapped(self, blocks: Iterable[Any], size: int = 0) -> pa.Buffer:
+        with copy_to_disk(self._name, blocks, size) as file:
+            return self.mappings.of(file) if file.tell() else pa.py_buffer(b"")
+
+    def unpacked(self, message: Message, body: pa.Buffer) -> tuple[bytes, int, Iterator[Any]]:
+        """The message with each buffer marked as not compressed: its head, its body's size and that body's blocks."""
+        if message.codec is None:
+            return message.head, body.size, self._evicting(_blocks(pa.BufferReader(body), body.size))
+        stored = [_within(body, *buffer) for buffer in message.compressed_buffers()]
+        buffers, end = [], 0
+        for part in stored:
+            buffers.append((end, size := part.size and INT64.size + plain_size(part, part.size)))
+            end += size + -size % ALIGNMENT
+        blocks = (block for part in stored if part.size for block in _unpacked(part, message.codec))
+        return message.with_buffers(buffers, end), end, self._evicting(blocks)
+
+    def _evicting(self, blocks: Iterable[Any]) -> Iterator[Any]:
+        for block in blocks:
+            yield block
+            self.mappings.evict()
+
+
+def plain_size(start: Any, stored_bytes: int) -> int:
+    """Of a buffer in a compressed batch, from its first bytes."""
+    declared = INT64.unpack_from(start)[0] if len(start) >= INT64.size <= stored_bytes else 0
+    return stored_bytes - INT64.size if declared == NOT_COMPRESSED else max(0, declared)
+
+
+def _within(body: pa.Buffer, offset: int, size: int) -> pa.Buffer:
+    if size and not (size >= INT64.size and 0 <= offset <= body.size - size):
+        raise DataError("the data is damaged: a buffer lies outside its batch")
+    return body.slice(offset if size else 0, size)
+
+
+def _unpacked(stored: pa.Buffer, codec: str) -> Iterator[Any]:
+    size, file = plain_size(stored, stored.size), pa.BufferReader(stored.slice(INT64.size))
+    if INT64.unpack_from(stored)[0] != NOT_COMPRESSED:
+        file = pa.CompressedInputStream(file, codec)
+    yield INT64.pack(NOT_COMPRESSED)
+    found = 0
+    for block in _blocks(file, size):
+        found += block.size
+        yield block
+    # Reading to the end also verifies a checksum.
+    if found < size or file.read(1):
+        raise DataError(f"the data is damaged: a buffer does not unpack to the {size:,} bytes that it declares")
+    yield bytes(-size % ALIGNMENT)
+
+
+def _blocks(file: Any, size: int) -> Iterator[pa.Buffer]:
+    while size and (block := file.read_buffer(min(size, COPY_BYTES))).size:
+        size -= block.size
+        yield block

@@ -1,0 +1,122 @@
+"""The batches of an Arrow stream, from a file or a pipe."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from seqtool.errors import DataError
+from seqtool.formats.ipc import CONTINUATION
+from seqtool.formats.ipc.marker import promises_end
+from seqtool.formats.ipc.metadata import INT64, Message
+from seqtool.formats.ipc.spill import Spill, plain_size
+from seqtool.formats.source import cut_short
+
+# A schema of a million columns is smaller.
+MAX_METADATA_BYTES = 256 << 20
+INSIDE_MESSAGE = "the stream ends inside a message"
+NOTHING = pa.py_buffer(b"")
+
+
+class Stream:
+    """Also reads any streams that follow the first, as after `cat a b`."""
+
+    def __init__(self, file: Any, is_at_end: Callable[[], bool], spill: Spill) -> None:
+        self._messages = _Messages(file, spill)
+        self._is_at_end = is_at_end
+        with self._noticing_cuts():
+            self._reader = self._open()
+        self.schema = self._reader.schema
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        while True:
+            with self._noticing_cuts():
+                yield from self._reader
+            if promises_end(self._reader.schema) and not self._messages.is_after_end_marker:
+                raise _unfinished("the stream has no end marker")
+            if self._is_at_end():
+                return
+            try:
+                self._reader = self._open()
+            except (pa.ArrowException, OSError, DataError):
+                raise DataError("the end of the stream is followed by bytes that are no Arrow stream") from None
+            if not self._reader.schema.equals(self.schema):
+                raise DataError("a second stream follows the first, with other columns", hint="Read them apart.")
+
+    def _open(self) -> pa.ipc.RecordBatchStreamReader:
+        return pa.ipc.open_stream(pa.PythonFile(self._messages, "r"))
+
+    @contextlib.contextmanager
+    def _noticing_cuts(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowInvalid, OSError) as error:
+            if getattr(error, "errno", None) or not self._is_at_end():
+                raise
+            raise _unfinished(INSIDE_MESSAGE) from None
+
+
+class _Messages:
+    """The stream as a file for pyarrow, in which a batch that is too large to hold is plain and mapped."""
+
+    closed = False
+
+    def __init__(self, file: Any, spill: Spill) -> None:
+        self.is_after_end_marker = False
+        self._file = file
+        self._spill = spill
+        self._waiting: deque[pa.Buffer] = deque()
+        self._is_big_endian = False
+
+    def read_buffer(self, size: int) -> pa.Buffer:
+        """pyarrow never asks for bytes of a head and a body at once."""
+        if size and not self._waiting:
+            self._waiting.extend(part for part in self._next_message() if part.size)
+        if not (size and self._waiting):
+            return NOTHING
+        if (part := self._waiting.popleft()).size > size:
+            self._waiting.appendleft(part.slice(size))
+        return part.slice(0, min(size, part.size))
+
+    def read(self, size: int) -> bytes:
+        return bytes(self.read_buffer(size))
+
+    def close(self) -> None:
+        """The file is its opener's."""
+
+    def _next_message(self) -> list[pa.Buffer]:
+        """A prefix that leads to no message is passed on, for pyarrow to judge."""
+        prefix = word = self._file.read(4)
+        if word == CONTINUATION:
+            prefix += (word := self._file.read(4))
+        self.is_after_end_marker = word == bytes(4)
+        if len(word) < 4 or (size := int.from_bytes(word, "little", signed=True)) <= 0:
+            return [pa.py_buffer(prefix)]
+        if size > MAX_METADATA_BYTES:
+            raise DataError(f"the data is damaged: a message declares {size:,} bytes of metadata")
+        message = Message(prefix + bytes(self._take(size)))
+        return self._within_budget(message, self._take(message.body_bytes))
+
+    def _take(self, size: int) -> pa.Buffer:
+        if (found := self._spill.read(self._file, size)).size < size:
+            raise _unfinished(INSIDE_MESSAGE)
+        return found
+
+    def _within_budget(self, message: Message, body: pa.Buffer) -> list[pa.Buffer]:
+        view = memoryview(body)
+        unpacked = sum(plain_size(view[at : at + INT64.size], size) for at, size in message.compressed_buffers())
+        self._is_big_endian |= message.is_big_endian
+        if self._is_big_endian:
+            self._spill.check_whole("a big-endian batch", unpacked or body.size)
+        if unpacked <= self._spill.held_bytes:
+            return [pa.py_buffer(message.head), body]
+        head, size, blocks = self._spill.unpacked(message, body)
+        return [pa.py_buffer(head), self._spill.mapped(blocks, size)]
+
+
+def _unfinished(detail: str) -> DataError:
+    error = cut_short(detail)
+    error.hint = "The command that wrote it has failed or was stopped."
+    return error

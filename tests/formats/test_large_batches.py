@@ -1,0 +1,174 @@
+"""An Arrow batch that is too large to hold goes by way of the disk, and what cannot do so is refused."""
+
+import contextlib
+import random
+import struct
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from seqtool.data import limits
+from seqtool.errors import DataError, RunError, SeqtoolError
+from seqtool.formats.inputs import InputOptions, open_input
+from seqtool.formats.ipc import spill
+from seqtool.formats.source import Source
+from seqtool.runtime.resources import Resources
+
+from .tables import piped, read, read_chunks
+
+MEMORY = 600_000
+ROWS = 3000
+everywhere = pytest.mark.parametrize("way", ["file", "stream", "pipe"])
+
+
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
+    monkeypatch.setattr(spill, "SMALL_BYTES", 0)
+    monkeypatch.setattr(spill, "COPY_BYTES", 10_000)
+    monkeypatch.setattr(limits, "ALWAYS_HELD_BYTES", 0)
+
+
+def serialized(table, way, rows=None, **options):
+    sink, new = pa.BufferOutputStream(), pa.ipc.new_file if way == "file" else pa.ipc.new_stream
+    with new(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, rows)
+    return sink.getvalue().to_pybytes()
+
+
+@pytest.fixture
+def offered(tmp_path, way):
+    with contextlib.ExitStack() as pipes:
+
+        def offer(data):
+            # A new file, since the last one may still be mapped.
+            (tmp_path / "in").unlink(missing_ok=True)
+            (tmp_path / "in").write_bytes(data)
+            return pipes.enter_context(piped(data)) if way == "pipe" else tmp_path / "in"
+
+        yield offer
+
+
+def lists(lengths, values=None):
+    offsets = np.cumsum([0, *lengths], dtype=np.int32)
+    return pa.ListArray.from_arrays(offsets, np.arange(offsets[-1]) % 1000 if values is None else values)
+
+
+def mixed(rows=ROWS):
+    words = [None if row % 7 == 0 else f"word {row % 50}" * (row % 3) for row in range(rows)]
+    return pa.table(
+        {
+            "x": lists([row % 90 for row in range(rows)]),
+            "text": words,
+            "view": pa.array(words, pa.string_view()),
+            "coded": pa.array(words).dictionary_encode(),
+            "noise": np.random.default_rng(0).integers(0, 2**63, rows),
+            "nothing": pa.nulls(rows),
+        }
+    )
+
+
+@everywhere
+@pytest.mark.parametrize("compression", [None, "lz4", "zstd"])
+@pytest.mark.parametrize("is_mappable", [True, False])
+def test_large_and_small_batches_keep_their_values(offered, way, compression, is_mappable, monkeypatch):
+    if not is_mappable:
+        monkeypatch.setattr(Source, "open_mapped", lambda self, mappings: self.open())
+    data = serialized(table := mixed(), way, rows=ROWS // 2 - 10, compression=compression)
+    assert read(offered(data), memory=MEMORY).to_pydict() == table.to_pydict()
+    assert read(offered(data), memory=MEMORY, names=["x"], limit=2000)["x"] == table["x"][:2000]
+
+
+@everywhere
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_the_batch_is_never_in_memory(offered, way, compression):
+    path = offered(serialized(pa.table({"x": lists([100] * 10_000)}), way, compression=compression))
+    before = pa.total_allocated_bytes()
+    with Resources(2, MEMORY) as resources, open_input([str(path)], InputOptions()) as found:
+        held = [pa.total_allocated_bytes() - before for _ in found.chunks(["x"], resources)]
+    assert max(held) < MEMORY
+
+
+@everywhere
+def test_uneven_rows_are_measured(offered, way):
+    data = serialized(pa.table({"x": lists([1] * 5000 + [20_000] * 5 + [100_000, 1])}), way, compression="zstd")
+    assert len(read(offered(data), memory=MEMORY, limit=5005)) == 5005
+    with pytest.raises(RunError, match="row 5005: a row needs 800,000 bytes"):
+        read(offered(data), memory=MEMORY)
+
+
+@everywhere
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_a_dictionary_past_the_budget(offered, way, compression):
+    coded = pa.DictionaryArray.from_arrays([0, 1], np.arange(100_000))
+    data = serialized(pa.table({"x": coded}), way, compression=compression)
+    with pytest.raises(RunError, match="a dictionary needs 800,0"):
+        read(offered(data), memory=MEMORY)
+    assert read(offered(data), memory=2 * MEMORY)["x"].to_pylist() == [0, 1]
+
+
+def declared_big_endian(data, root, field):
+    """Points the schema's first field at two bytes that read as 1, which stands for big-endian."""
+
+    def follow(place):
+        return place + struct.unpack_from("<I", data, place)[0]
+
+    def slot(table, index):
+        return table - struct.unpack_from("<i", data, table)[0] + 4 + 2 * index
+
+    schema = follow(follow(root) + struct.unpack_from("<H", data, slot(follow(root), field))[0])
+    struct.pack_into("<H", data, slot(schema, 0), data.index(b"\1\0\0\0", schema + 4) - schema)
+    return bytes(data)
+
+
+@everywhere
+def test_big_endian_batches(offered, way):
+    values = np.arange(100_000)
+    data = bytearray(serialized(pa.table({"x": pa.FixedSizeListArray.from_arrays(values.byteswap(), 10)}), way))
+    footer = len(data) - 10 - int.from_bytes(data[-10:-6], "little")
+    data = declared_big_endian(data, *((footer, 1) if way == "file" else (8, 2)))
+    assert read(offered(data), memory=2 * MEMORY)["x"].to_pylist() == values.reshape(-1, 10).tolist()
+    with pytest.raises(RunError, match="a big-endian batch needs 800,000 bytes"):
+        read(offered(data), memory=MEMORY)
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("declared", "error", "cause"),
+    [(2**60, RunError, "cannot keep a temporary copy: it needs"), (799_992, DataError, "does not unpack to")],
+)
+def test_a_wrong_declared_size(offered, way, declared, error, cause):
+    data = serialized(pa.table({"x": np.zeros(100_000)}), way, compression="zstd")
+    size = struct.pack("<q", 800_000)
+    assert data.count(size) == 1
+    with pytest.raises(error, match=cause):
+        read(offered(data.replace(size, struct.pack("<q", declared))), memory=MEMORY)
+
+
+@everywhere
+def test_random_damage_gives_an_error_or_sound_arrays(offered, way):
+    whole, generator, refused = serialized(mixed(40), way, compression="lz4"), random.Random(0), 0
+    for _ in range(60):
+        damaged = bytearray(whole)
+        damaged[generator.randrange(len(whole))] = generator.randrange(256)
+        try:
+            for chunk in read_chunks(offered(damaged), memory=60_000)[1]:
+                for column in chunk.columns.values():
+                    column.array.validate(full=True)
+        except SeqtoolError:
+            refused += 1
+    assert refused > 10
+
+
+def test_a_stream_that_is_cut_after_a_dictionary():
+    table = pa.table({"x": pa.array(["a"]).dictionary_encode()}, metadata={"seqtool.end_marker": "required"})
+    data = serialized(table, "pipe")
+    cut = data[: data.index(table.to_batches()[0].serialize())]
+    with piped(cut) as pipe, pytest.raises(DataError, match="no end marker"):
+        read(pipe)
+
+
+def test_small_batches_that_are_waiting_in_a_pipe_are_joined():
+    with piped(serialized(table := pa.table({"x": lists([2] * 200)}), "pipe", rows=1)) as pipe:
+        chunks = read_chunks(pipe)[1]
+    assert len(chunks) < 50 and sum(chunk.rows for chunk in chunks) == len(table)
