@@ -1,6 +1,7 @@
 """Keeps whole columns for a step that needs the end of its input first: in memory up to a budget, then on disk."""
 
 import bisect
+import contextlib
 import os
 from typing import IO
 
@@ -43,7 +44,9 @@ class Spool:
 
     def close(self) -> None:
         if self._file is not None:
-            self._file.close()
+            # It would try once more to write what `keep` has reported that it could not.
+            with contextlib.suppress(OSError):
+                self._file.close()
 
 
 class Tape:
