@@ -68,6 +68,8 @@ BAD_COMMANDS = {
     "filter --where x": "--where needs a bool|quotes",
     "set y=summ(x)": "there is no function 'summ'|Did you mean 'sum'?",
     "set y=text+1": "column 'text'|computes with numbers",
+    "set y=max(x,0)": "max() takes 1 argument, not 2|where(a > b, a, b)",
+    r"""filter --where 'text == "\udcff"'""": "is not valid Unicode",
     "set x==1": "set takes one word, NAME=EXPR",
     "convert --keep nope": "there is no column 'nope'",
     "convert --memory lots": "--memory takes a size",

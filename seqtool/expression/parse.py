@@ -12,7 +12,7 @@ import pyarrow as pa
 from seqtool.data.types import DTYPES, ColumnType
 from seqtool.errors import UsageError, did_you_mean
 from seqtool.expression import typing as rules
-from seqtool.expression.tree import BOOL, FLOAT64, INT64, Extent, Node, extent_of
+from seqtool.expression.tree import BOOL, FLOAT64, INT64, Extent, Node, column_node, extent_of
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100
@@ -22,6 +22,7 @@ _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.G
 _CASTS = {dtype.name: dtype for dtype in DTYPES.values()} | {"int": INT64, "float": FLOAT64}
 _ARGUMENTS = {"col": 1, "pos": 1, "len": 1, "row": 0, "abs": 1, "where": 3, "randint": 2}
 _ARGUMENTS |= dict.fromkeys([*rules.REDUCTIONS, *_CASTS], 1)
+_LISTS = (ast.Tuple, ast.List, ast.Set)
 _WORDS = {"true": True, "false": False, "null": None, "nan": math.nan, "inf": math.inf}
 
 
@@ -43,6 +44,15 @@ def parse(text: str, find: Callable[[str], ColumnType]) -> Node:
 
 def _too_deep() -> UsageError:
     return UsageError(f"an expression may be nested at most {MAX_DEPTH} deep")
+
+
+def _wrong_arguments(function: str, given: int) -> UsageError:
+    if function == "col":
+        return UsageError("col() takes a name in quotes")
+    wanted, hint = _ARGUMENTS[function], None
+    if function in ("min", "max") and given == 2:
+        hint = f"It runs along a row. For two values, write where(a {'<' if function == 'min' else '>'} b, a, b)."
+    return UsageError(f"{function}() takes {wanted} argument{'s' * (wanted != 1)}, not {given}", hint=hint)
 
 
 class _Reader:
@@ -95,33 +105,38 @@ class _Reader:
         if not kind.is_computable:
             hint = "Text can be compared with == and in, and len() and pos() take any list."
             raise UsageError(f"an expression computes with numbers, and this is {kind}", hint=hint, column=name)
-        return Node("column", kind.dtype, value=name, extent=extent_of(name, kind))
+        return column_node(name, kind)
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, read: Callable[[ast.expr], Node]) -> Node:
-        is_negated = isinstance(op, ast.NotIn | ast.NotEq | ast.IsNot)
+        is_equality = isinstance(op, ast.Eq | ast.NotEq)
         if isinstance(op, ast.Is | ast.IsNot):
-            if ast.unparse(right) not in ("null", "None"):
-                raise UsageError("`is` goes only with null", hint="Compare values with ==.")
-            name = _column_name(left)
-            result = (
-                self._matches(name, None) if name and self._find(name).is_pooled else Node("is null", BOOL, read(left))
-            )
-            return rules.logic("not", result) if is_negated else result
-        is_membership = isinstance(op, ast.In | ast.NotIn)
-        choices = right.elts if is_membership and isinstance(right, ast.Tuple | ast.List | ast.Set) else [right]
-        texts = [it.value for it in choices if isinstance(it, ast.Constant) and isinstance(it.value, str)]
-        if texts and len(texts) == len(choices) and (is_membership or isinstance(op, ast.Eq | ast.NotEq)):
-            result = self._matches(_column_name(left) or ast.unparse(left), tuple(texts))
-        elif not is_membership:
-            return rules.comparison(_COMPARISONS[type(op)], read(left), read(right))
-        elif any(read(it).extent.guides for it in choices):
-            raise UsageError(
-                "`in` needs a list of values, such as x in (1, 2)", hint="To search a row, write any(x == 1)."
-            )
+            result = self._is_null(left, right, read)
+        elif isinstance(op, ast.In | ast.NotIn):
+            result = self._is_among(left, right.elts if isinstance(right, _LISTS) else [right], read)
+        elif is_equality and _text(right) is not None:
+            result = self._is_among(left, [right], read)
+        elif is_equality and _text(left) is not None:
+            result = self._is_among(right, [left], read)
         else:
-            equal = [rules.comparison("==", read(left), read(it)) for it in choices]
-            result = _joined("or", equal or [rules.comparison("<", read(left), read(left))])
-        return rules.logic("not", result) if is_negated else result
+            return rules.comparison(_COMPARISONS[type(op)], read(left), read(right))
+        return rules.logic("not", result) if isinstance(op, ast.NotIn | ast.NotEq | ast.IsNot) else result
+
+    def _is_null(self, left: ast.expr, right: ast.expr, read: Callable[[ast.expr], Node]) -> Node:
+        if ast.unparse(right) not in ("null", "None"):
+            raise UsageError("`is` goes only with null", hint="Compare values with ==.")
+        name = _column_name(left)
+        return self._matches(name, None) if name and self._find(name).is_pooled else Node("is null", BOOL, read(left))
+
+    def _is_among(self, left: ast.expr, choices: list[ast.expr], read: Callable[[ast.expr], Node]) -> Node:
+        texts = [text for it in choices if (text := _text(it)) is not None]
+        if texts and len(texts) == len(choices):
+            return self._matches(_column_name(left) or ast.unparse(left), tuple(texts))
+        if any(read(it).extent.guides for it in choices):
+            hint = "To search a row, write any(x == 1)."
+            raise UsageError("`in` needs a list of values, such as x in (1, 2)", hint=hint)
+        equal = [rules.comparison("==", read(left), read(it)) for it in choices]
+        # With no choices it is never true, but it still has the extent and the nulls of its left side.
+        return _joined("or", equal or [rules.comparison("<", read(left), read(left))])
 
     def _matches(self, name: str, texts: tuple[str, ...] | None) -> Node:
         """Whether a column's text is among these; with None, whether it is null."""
@@ -135,8 +150,7 @@ class _Reader:
             hint = f"{did_you_mean(function, _ARGUMENTS)}There are: {', '.join(_ARGUMENTS)}."
             raise UsageError(f"there is no function {function!r}", hint=hint)
         if len(args) != _ARGUMENTS[function] or function == "col":
-            wanted = "a name in quotes" if function == "col" else f"{_ARGUMENTS[function]} arguments, not {len(args)}"
-            raise UsageError(f"{function}() takes {wanted}")
+            raise _wrong_arguments(function, len(args))
         if function in ("len", "pos"):
             name = _column_name(args[0])
             guides = extent_of(name, self._find(name)).guides if name else self.read(args[0]).extent.guides
@@ -165,6 +179,16 @@ def _joined(op: str, nodes: list[Node]) -> Node:
     """A balanced tree, so that a long list is not a deep one."""
     half = len(nodes) // 2
     return rules.logic(op, _joined(op, nodes[:half]), _joined(op, nodes[half:])) if half else nodes[0]
+
+
+def _text(node: ast.expr) -> str | None:
+    if not isinstance(node, ast.Constant) or not isinstance(node.value, str):
+        return None
+    try:
+        node.value.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"{node.value!r} is not valid Unicode, so no text can equal it") from None
+    return node.value
 
 
 def _column_name(node: ast.expr) -> str | None:

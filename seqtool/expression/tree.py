@@ -69,6 +69,10 @@ def extent_of(name: str, kind: ColumnType) -> Extent:
     return Extent((name,), kind.cell_shape) if kind.is_sequence else Extent()
 
 
+def column_node(name: str, kind: ColumnType) -> Node:
+    return Node("column", kind.dtype, value=name, extent=extent_of(name, kind))
+
+
 def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
     """Of an integer type, or bool."""
     return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))

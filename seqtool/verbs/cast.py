@@ -2,7 +2,7 @@ import numpy as np
 
 from seqtool.data.types import DTYPES
 from seqtool.errors import UsageError
-from seqtool.expression.tree import Node, extent_of
+from seqtool.expression.tree import Node, column_node
 from seqtool.options import choice, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.evaluation import Expression
@@ -27,7 +27,7 @@ class Cast(ResultVerb):
         for name, target in self.targets(planner, self.select(planner, any_kind=True)).items():
             if not (kind := planner.types[name]).is_computable:
                 raise UsageError(f"only numbers, bools and times can be cast, and this is {kind}", column=name)
-            tree = Node("cast", np.dtype(self.to), Node("column", kind.dtype, value=name, extent=extent_of(name, kind)))
+            tree = Node("cast", np.dtype(self.to), column_node(name, kind))
             if (result := tree.column_type(planner.types)) != kind:
                 stage = Compute(Expression(tree, planner.step, name), target, result, f"{self.to}({name!r})")
                 planner.add(stage, {target: [name]})

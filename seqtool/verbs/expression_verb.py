@@ -8,7 +8,7 @@ from seqtool.data.cell import Cell
 from seqtool.errors import UsageError
 from seqtool.expression import typing as rules
 from seqtool.expression.parse import parse
-from seqtool.expression.tree import INT64, Node, extent_of
+from seqtool.expression.tree import INT64, Node, column_node, extent_of
 from seqtool.plan.planner import Planner
 from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Overwrite
@@ -30,8 +30,7 @@ def number_of(planner: Planner, number: int | str) -> Node:
     if isinstance(number, int):
         return rules.literal(number)
     kind = planner.find(number)
-    column = Node("column", kind.dtype, value=number, extent=extent_of(number, kind))
-    return Node("required", kind.dtype, column, value=repr(number))
+    return Node("required", kind.dtype, column_node(number, kind), value=repr(number))
 
 
 def element_of(planner: Planner, name: str) -> Node:
