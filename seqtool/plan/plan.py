@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from seqtool.data.limits import type_excess
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
-from seqtool.plan.planner import Planner, SurveyNeeded
+from seqtool.plan.planner import Planner, SurveyNeeded, split_names
 from seqtool.run_options import RunOptions
 from seqtool.stages.base import ChunkStage, Stage
 from seqtool.stages.head import HeadStage
@@ -75,7 +75,8 @@ def make_plan(
         kinds = "steps that span rows, such as head and pack"
         raise UsageError(f"a chain may have at most {MAX_STREAM_STAGES} {kinds}, and this has {count}")
     planner.begin(Step(0, "writing"))
-    return _finished(planner, schema, steps, _written(planner, options), _warnings(planner, options))
+    warnings = planner.warnings + _left_out_warnings(planner, options)
+    return _finished(planner, schema, steps, _written(planner, options), warnings)
 
 
 def _check_types(planner: Planner, names: Iterable[str]) -> None:
@@ -94,7 +95,7 @@ def _written(planner: Planner, options: RunOptions) -> list[str]:
     return names
 
 
-def _warnings(planner: Planner, options: RunOptions) -> list[str]:
+def _left_out_warnings(planner: Planner, options: RunOptions) -> list[str]:
     dropped = {name for word in options.drop for name in (word, *word.split(","))}
     unasked = [([name for name in names if name not in dropped], why) for names, why in planner.vanished]
     return [] if options.keep else [f"{why}: {', '.join(map(repr, names))}" for names, why in unasked if names]
@@ -103,10 +104,7 @@ def _warnings(planner: Planner, options: RunOptions) -> list[str]:
 def _still_there(planner: Planner, words: Sequence[str]) -> list[str]:
     """It is no mistake to drop a column that a step has left out."""
     gone = {name for names, _ in planner.vanished for name in names} - set(planner.visible)
-    names = [
-        name for word in words for name in ([word] if word in gone or word in planner.visible else word.split(","))
-    ]
-    return [name for name in names if name not in gone]
+    return [name for name in split_names(words, {*gone, *planner.visible}) if name not in gone]
 
 
 def _finished(planner: Planner, source: Schema, steps: list[Step], written: list[str], warnings: list[str]) -> Plan:

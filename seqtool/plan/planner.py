@@ -1,6 +1,6 @@
 """What a verb plans with: the table's columns as they stand before its step, and the stages so far."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
@@ -21,6 +21,11 @@ class SurveyNeeded(Exception):
         self.names = names
 
 
+def split_names(words: Iterable[str], known: Collection[str]) -> list[str]:
+    """A word that is a known name is not split at its commas."""
+    return [name for word in words for name in ([word] if word in known else word.split(","))]
+
+
 class Planner:
     def __init__(self, schema: Schema, surveyed: Mapping[str, int] | None) -> None:
         """`surveyed` has the answers to SurveyNeeded so far. With None, nothing is asked."""
@@ -33,6 +38,7 @@ class Planner:
         self.lineage: dict[int, dict[str, list[str]]] = {}
         # Columns that a step left behind without being asked to, and the warning for that.
         self.vanished: list[tuple[list[str], str]] = []
+        self.warnings: list[str] = []
         self.surveyed = surveyed
         self.needs_survey = False
         # Told of each struct field that the chain uses.
@@ -58,8 +64,8 @@ class Planner:
         raise unknown_column(name, self.visible)
 
     def names(self, given: Iterable[str]) -> list[str]:
-        """The columns in words such as `a,b`. A word that is a name is not split."""
-        names = [name for word in given for name in ([word] if word in self.visible else word.split(","))]
+        """The columns in words such as `a,b`, each once."""
+        names = split_names(given, self.visible)
         for name in names:
             self.find(name)
         return list(dict.fromkeys(names))

@@ -55,6 +55,11 @@ class Verb(Options):
         if not condition and (flags := self.given(*fields)):
             raise UsageError(f"{flags[0]} needs {reason}")
 
+    def warn_if_idle(self, planner: Planner, condition: object, reason: str, field: str) -> None:
+        """`only_with` for an option that commands may already give in vain, and so cannot be refused."""
+        if not condition and self.given(field):
+            planner.warnings.append(f"{planner.step}: {flag_of(field)} has no effect without {reason}")
+
 
 class ColumnVerb(Verb):
     """A verb that works on selected columns."""

@@ -1,6 +1,6 @@
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.errors import UsageError
-from seqtool.plan.planner import Planner
+from seqtool.plan.planner import Planner, split_names
 from seqtool.stages.concat import ConcatStage
 from seqtool.verbs.base import Example, ResultVerb
 
@@ -26,7 +26,7 @@ class Concat(ResultVerb):
     def plan(self, planner: Planner) -> None:
         names = self.select(planner)
         # Unlike `select`, this keeps a name that repeats.
-        parts = [name for word in self.columns for name in ([word] if word in names else word.split(","))] or names
+        parts = split_names(self.columns, names) or names
         kinds = [planner.types[name] for name in parts]
         for name, kind in zip(parts, kinds, strict=True):
             if (kind.element, kind.cell_shape) != (kinds[0].element, kinds[0].cell_shape):

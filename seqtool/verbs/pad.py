@@ -56,18 +56,18 @@ class Pad(ResultVerb):
         return self.to == "longest"
 
     @property
+    def _fills_up(self) -> bool:
+        return self.to is not None or self.multiple_of > 1
+
+    @property
     def _ends(self) -> int:
         return self.before + self.after + (self.bos is not None) + (self.eos is not None)
 
     def plan(self, planner: Planner) -> None:
         targets = self.targets(planner, names := self.select(planner))
+        self.warn_if_idle(planner, self._fills_up, "--to or --multiple-of", "side")
         after_fills = self.cells(planner, names, "after_fill")
-        uses_fill = (
-            self.before
-            or self.to is not None
-            or self.multiple_of > 1
-            or (self.after and after_fills.keys() != set(names))
-        )
+        uses_fill = self.before or self._fills_up or (self.after and after_fills.keys() != set(names))
         fills = self.fills(planner, names) if uses_fill else self.cells(planner, names, "fill")
         bos, eos = (self.cells(planner, names, field, for_each=True) for field in ("bos", "eos"))
 
@@ -86,22 +86,19 @@ class Pad(ResultVerb):
             framed[name] = planner.moved(name, targets[name], *ends)
         lengths = planner.longest(framed) if self.to == "longest" else dict.fromkeys(names, self.to)
         for name in names:
-            planner.assign(
-                targets[name],
-                self._filled(planner, framed[name], targets[name], lengths[name], fills.get(name)),
-                [name],
-            )
-
-        first = framed[names[0]]
+            filled = self._filled(planner, framed[name], targets[name], lengths[name], fills.get(name))
+            planner.assign(targets[name], filled, [name])
         if self.mask_as is not None:
-            ones = Op("KeepBefore", 0, fill=Cell.full(MASK, 1))
-            mask = planner.moved(
-                first._replace(type=MASK.with_length(first.type.length), ops=first.measured), self.mask_as, ones
-            )
-            mask = self._filled(planner, mask, self.mask_as, lengths[names[0]], Cell.full(MASK, 0))
-            planner.assign(planner.new_name(self.mask_as, self.replace), mask._replace(is_mask=True))
+            self._add_mask(planner, self.mask_as, framed[names[0]], lengths[names[0]])
         if self.lengths_as is not None:
-            planner.assign(planner.new_name(self.lengths_as, self.replace), first.lengths())
+            planner.assign(planner.new_name(self.lengths_as, self.replace), framed[names[0]].lengths())
+
+    def _add_mask(self, planner: Planner, name: str, framed: Program, length: Any) -> None:
+        """The mask is a row of the framed row's length that is overwritten with 1, and then filled up with 0."""
+        sized = framed._replace(type=MASK.with_length(framed.type.length), ops=framed.measured)
+        ones = planner.moved(sized, name, Op("KeepBefore", 0, fill=Cell.full(MASK, 1)))
+        mask = self._filled(planner, ones, name, length, Cell.full(MASK, 0))
+        planner.assign(planner.new_name(name, self.replace), mask._replace(is_mask=True))
 
     def _framing(self, fill: Cell | None, after_fill: Cell | None, bos: Cell | None, eos: Cell | None) -> list[Op]:
         ops = []
@@ -114,7 +111,7 @@ class Pad(ResultVerb):
         return ops + [Op(name, count, fill=cell) for name, count, cell in ends if count]
 
     def _filled(self, planner: Planner, program: Program, target: str, length: Any, fill: Cell | None) -> Program:
-        if self.to is None and self.multiple_of == 1:
+        if not self._fills_up:
             return program
         width = -(-(length or 0) // self.multiple_of) * self.multiple_of
         if width > MAX_ROW_CELLS:

@@ -29,6 +29,7 @@ class Unpad(ResultVerb):
 
     def plan(self, planner: Planner) -> None:
         targets = self.targets(planner, names := self.select(planner, self.lengths, self.mask))
+        self.warn_if_idle(planner, self.given("lengths", "value"), "--lengths or --value", "side")
         keep = "First" if self.side == "right" else "Last"
         if self.mask is not None:
             self._plan_mask(planner, self.mask, targets)
