@@ -39,14 +39,15 @@ def read_recipe(path: str) -> list[Verb]:
             if code.endswith("\\") or is_comment or not words or awaits_verb:
                 continue
             parsed = _parse(words)
-            verbs += syntax.with_default_columns(parsed.verbs, parsed.default_columns if verbs else {})
-            default = default if len(verbs) > len(parsed.verbs) else parsed.default_columns
+            if not verbs:
+                default = parsed.default_columns
+            verbs += syntax.with_default_columns(parsed.verbs, parsed.default_columns or default)
             words = []
         except UsageError as error:
             raise UsageError(error.cause, hint=error.hint, path=f"{path}, line {number}") from None
     if not verbs:
         raise UsageError("the recipe has no step", hint="It needs a step a line, such as: pad --to 128", path=path)
-    return syntax.with_default_columns(verbs, default)
+    return verbs
 
 
 def _without_comment(line: str) -> str:

@@ -134,37 +134,35 @@ class Evaluation:
         return values, nulls
 
     def _arguments(self, tree: Node) -> dict[Any, Any]:
-        work, put = self._work, self._device.put
+        """All that the tree's formula may ask for, by the keys of expression/lower.py."""
         if len(tree.extent.guides) > 1:
-            work.require_aligned(self._expression.step, tree.extent.guides, "An expression pairs cells by position.")
-        found: dict[Any, Any] = {("start", None): work.start}
+            hint = "An expression pairs cells by position."
+            self._work.require_aligned(self._expression.step, tree.extent.guides, hint)
+        found: dict[Any, Any] = {("start", None): self._work.start}
         for node in tree.walk(into_reductions=False):
-            names = (
-                [node.value] if node.op in ("column", "bits", "len") else list(node.extent.guides[: node.op == "pos"])
-            )
-            if node.op == "reduce":
-                names = list(node.args[0].extent.guides)
-                found["values", node], found["nulls", node] = self._reduced(node)
-            elif node.op == "matches":
-                found["values", node], found["nulls" if node.extent.guides else "null rows", node] = self._matched(
-                    *node.value
-                )
-            elif node.op == "fill" and self._fill is not None:
-                found["values", node] = self._device.constant(self._fill.pattern)
-                found["nulls", node] = (
-                    None if self._fill.nulls is None else self._device.constant(self._fill.null_pattern)
-                )
-            elif node.op == "randint":
-                found["key", node.value] = self._random_key(node.value)
-            for name in names:
-                column = work[name]
-                found |= {
-                    ("values", name): column.values,
-                    ("nulls", name): column.nulls,
-                    ("offsets", name): column.offsets,
-                }
-                found["null rows", name] = None if column.null_rows is None else put(column.null_rows)
+            found |= self._prepared(node)
+            for name in _columns_read_by(node):
+                column = self._work[name]
+                found["values", name], found["nulls", name] = column.values, column.nulls
+                found["offsets", name] = column.offsets
+                found["null rows", name] = None if column.null_rows is None else self._device.put(column.null_rows)
         return {key: value for key, value in found.items() if value is not None}
+
+    def _prepared(self, node: Node) -> dict[Any, Any]:
+        """What is worked out for a node before the formula runs."""
+        if node.op == "randint":
+            return {("key", node.value): self._random_key(node.value)}
+        if node.op == "reduce":
+            values, nulls = self._reduced(node)
+        elif node.op == "matches":
+            values, nulls = self._matched(*node.value)
+        elif node.op == "fill" and self._fill is not None:
+            values = self._device.constant(self._fill.pattern)
+            nulls = None if self._fill.nulls is None else self._device.constant(self._fill.null_pattern)
+        else:
+            return {}
+        is_of_rows = node.op == "matches" and not node.extent.guides
+        return {("values", node): values, ("null rows" if is_of_rows else "nulls", node): nulls}
 
     def _reduced(self, node: Node) -> tuple[Array, Array | None]:
         """The rows' results before any division, and how many values of each are null."""
@@ -190,9 +188,8 @@ class Evaluation:
 
         pool = pa.nulls(0, column.type.element) if column.pool is None else column.pool
         matches = np.append(arrow_buffers.flat_values(compute.is_in(pool, pa.array(texts, pool.type)), np.bool_), False)
-        return self._device.put(
-            matches[np.clip(column.values, 0, len(pool))]
-        ), nulls if nulls is None else self._device.put(nulls)
+        of_cells = matches[np.clip(column.values, 0, len(pool))]
+        return self._device.put(of_cells), None if nulls is None else self._device.put(nulls)
 
     def _random_key(self, place: int) -> int:
         import hashlib
@@ -215,6 +212,14 @@ class Evaluation:
         shown = [_number(words[register], dtype) for register, dtype in check.shown]
         cause = check.cause.format(*shown) if shown else check.cause
         return self._work.error(self._expression.step, row, self._expression.column, cause, check.hint)
+
+
+def _columns_read_by(node: Node) -> tuple[str, ...]:
+    if node.op == "reduce":
+        return node.args[0].extent.guides
+    if node.op == "pos":
+        return node.extent.guides[:1]
+    return (node.value,) if node.op in ("column", "bits", "len") else ()
 
 
 def _number(word: int, dtype: np.dtype[Any]) -> Any:

@@ -80,10 +80,8 @@ class GatherStage(ChunkStage):
         if not isinstance(indices, str):
             rows, total = Rows(work.rows, width=indices.size), work.rows * indices.size
             if null_rows is not None:
-                rows, total = (
-                    Rows.between(device.put(offsets_of(~null_rows * indices.size))),
-                    int((~null_rows).sum()) * indices.size,
-                )
+                offsets = offsets_of(~null_rows * indices.size)
+                rows, total = Rows.between(device.put(offsets)), int(offsets[-1])
             return Entries(device.constant(indices), rows, total, is_shared=True, wraps=wraps), None
         if not (column := work[indices]).type.is_sequence:
             skipped = None if null_rows is None else device.put(null_rows)
@@ -102,11 +100,8 @@ class GatherStage(ChunkStage):
             work.require_aligned(
                 self.step, self.reads, "On this axis the indices begin with the shape of the axes before it."
             )
-            values, nulls, share = (
-                work[indices].values,
-                work[indices].nulls,
-                math.prod(work[indices].values.shape[axis - 1 :]),
-            )
+            values, nulls = work[indices].values, work[indices].nulls
+            share = math.prod(values.shape[axis - 1 :])
         else:
             values, nulls, share = work.device.constant(indices), None, indices.size
         entries = Entries(

@@ -101,10 +101,8 @@ class _Rolling:
         while self._elements_read < end:
             pieces.append(as_arrow(self._piece(self._elements_read, end - self._elements_read)))
             self._elements_read += len(pieces[-1])
-        elements, shape = (
-            as_column(ArrowColumn(self._item, pa.concat_arrays(pieces))),
-            (int(offsets[-1]), *self._kind.cell_shape),
-        )
+        elements = as_column(ArrowColumn(self._item, pa.concat_arrays(pieces)))
+        shape = (int(offsets[-1]), *self._kind.cell_shape)
         nulls = None if elements.null_rows is None else (elements.null_rows * np.uint8(len(shape))).reshape(shape)
         return Column(self._kind, elements.values.reshape(shape), offsets, lengths.null_rows, nulls, elements.pool)
 

@@ -49,14 +49,7 @@ def plan_overwrites(
 def _condition(mask: "Mask", planner: Planner, name: str, axis: int) -> Node:
     j = _flat_j(planner, name, axis) if mask.flat else _place(planner, name, axis)
     if mask.number is None:
-        i = (
-            rules.literal(0)
-            if axis == 0
-            else _flat_i(planner, name, axis)
-            if mask.flat
-            else _place(planner, name, axis - 1)
-        )
-        return apply(_COMPARISONS[mask.mode or ""], j, i)
+        return apply(_COMPARISONS[mask.mode or ""], j, _i(planner, name, axis, mask.flat))
     number = number_of(planner, mask.number)
     if mask.radius is None:
         return apply(">=", j, number)
@@ -80,9 +73,11 @@ def _flat_j(planner: Planner, name: str, axis: int) -> Node:
     return apply("+", apply("*", position(name) if axis else _cell_number(planner, name), kind.cell_elements), element)
 
 
-def _flat_i(planner: Planner, name: str, axis: int) -> Node:
-    if axis == 1:
-        return Node("row", INT64)
+def _i(planner: Planner, name: str, axis: int, is_flat: bool) -> Node:
+    if axis == 0:
+        return rules.literal(0)
+    if axis == 1 or not is_flat:
+        return _place(planner, name, axis - 1)
     shape = planner.types[name].cell_shape
     inside = apply("//", element_of(planner, name), math.prod(shape[axis - 2 :]) or 1)
     return apply("+", apply("*", _cell_number(planner, name), math.prod(shape[: axis - 2])), inside)
