@@ -1,5 +1,6 @@
 import collections
 import sys
+import types
 
 import pytest
 
@@ -23,7 +24,7 @@ def gpu(device, monkeypatch):
 
 @pytest.fixture
 def without_cramjam(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cramjam", None)
+    monkeypatch.setitem(sys.modules, "cramjam", types.ModuleType("a broken cramjam"))
     monkeypatch.setattr(decompress, "_decoders", decompress._decoders.__wrapped__)
 
 

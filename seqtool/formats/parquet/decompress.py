@@ -47,15 +47,16 @@ def _by_pyarrow(name: str) -> Decoder:
 def _snappy_by_cramjam() -> Decoder | None:
     """On tokens it takes 0.62 of the time of pyarrow's, which calls memmove for each tag. It compresses no faster."""
     try:
-        import cramjam
+        # By name, because a thread that waited for a failing import is given the unfinished module.
+        from cramjam import DecompressionError, snappy
     except ImportError:
         return None
 
     def decode(stream: memoryview, size: int) -> HostArray:
         plain = np.empty(size, np.uint8)
         try:
-            cramjam.snappy.decompress_raw_into(stream, plain.data)
-        except cramjam.DecompressionError:
+            snappy.decompress_raw_into(stream, plain.data)
+        except DecompressionError:
             check(Verdict.BAD_COMPRESSION)
         return plain
 
