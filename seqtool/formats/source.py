@@ -12,6 +12,7 @@ from typing import IO, Any, Protocol
 
 import pyarrow as pa
 
+from seqtool.data.column import HostArray
 from seqtool.errors import DataError, RunError, SeqtoolError, UsageError
 from seqtool.formats.addresses import is_remote
 from seqtool.runtime.descriptors import COPY_BYTES, scratch_file, widen_pipe
@@ -186,6 +187,13 @@ def reading(name: str, column: str | None = None) -> Iterator[None]:
         state = "uses a feature that cannot be read" if isinstance(error, NotImplementedError) else "is damaged"
         detail = str(error).strip().partition("\n")[0][:300]
         raise DataError(f"the data {state}: {detail}", path=name, column=column) from None
+
+
+def read_into(file: pa.NativeFile, position: int, target: HostArray) -> None:
+    """Fills the target with bytes that the file was known to have."""
+    file.seek(position)
+    if file.readinto(target) != len(target):
+        raise cut_short("the file shrank while it was read")
 
 
 def cut_short(detail: str, path: str | None = None) -> DataError:

@@ -12,7 +12,7 @@ from seqtool.data import arrow_buffers as buffers
 from seqtool.data.column import Column, HostArray
 from seqtool.data.types import DTYPES, MAX_ROW_CELLS, ColumnType
 from seqtool.errors import DataError
-from seqtool.formats.source import Source, cut_short
+from seqtool.formats.source import Source, cut_short, read_into
 from seqtool.runtime.buffers import BufferPool
 
 # How much of a column-major array one read may span.
@@ -74,7 +74,7 @@ class StoredArray:
 
     def _fill(self, target: HostArray, position: int) -> None:
         with self._source.open() as file:
-            _read_into(file, self._offset + position, target)
+            read_into(file, self._offset + position, target)
 
     def _fill_column_major(self, rows: HostArray, start: int) -> None:
         """The file holds a line of all rows for each position in a row. Short lines are read many at once."""
@@ -85,15 +85,9 @@ class StoredArray:
             for first in range(0, len(lines), per_band):
                 band = lines[first : first + per_band]
                 span = np.empty(((len(band) - 1) * self.rows + count) * size, np.uint8)
-                _read_into(file, self._offset + (first * self.rows + start) * size, span)
+                read_into(file, self._offset + (first * self.rows + start) * size, span)
                 band[:] = np.ndarray(band.shape, self.dtype, span, strides=(self.rows * size, size))
         rows[:] = lines.reshape(rows.shape[::-1]).T
-
-
-def _read_into(file: pa.NativeFile, position: int, target: HostArray) -> None:
-    file.seek(position)
-    if file.readinto(target) != len(target):
-        raise cut_short("the file shrank while it was read")
 
 
 def _element_type(dtype: np.dtype[Any]) -> pa.DataType:

@@ -11,7 +11,7 @@ from seqtool.devices.cpu import HOST
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.faults import LeftToPyarrow, check, damaged
 from seqtool.formats.parquet.footer import MAGIC, chunk_starts
-from seqtool.formats.source import Source, cut_short
+from seqtool.formats.source import Source, read_into
 
 WINDOW_BYTES = 8 << 20
 # Reading this much of other columns costs less than a second read.
@@ -52,12 +52,6 @@ def chunk_extents(source: Source, chunks: HostArray) -> tuple[list[int], list[in
     if ((starts < len(MAGIC)) | (starts > source.size) | (sizes < 0) | (sizes > source.size - starts)).any():
         raise damaged("the footer places a column outside the file")
     return starts.tolist(), (starts + sizes).tolist()
-
-
-def read_into(file: pa.NativeFile, position: int, target: HostArray) -> None:
-    file.seek(position)
-    if file.readinto(target) != len(target):
-        raise cut_short("the file shrank while it was read")
 
 
 def scan(unread: HostArray) -> tuple[HostArray, bool]:

@@ -15,10 +15,10 @@ from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.faults import LeftToPyarrow
 from seqtool.formats.parquet.footer import MAGIC, Footer, Form, Leaf, framed
 from seqtool.formats.parquet.metadata import ColumnChunk, file_footer, row_group
-from seqtool.formats.parquet.pages import Allocate, chunk_extents, read_into, scan
+from seqtool.formats.parquet.pages import Allocate, chunk_extents, scan
 from seqtool.formats.parquet.with_pyarrow import ArrowReader, decodes, without_arrow_schema
 from seqtool.formats.reader import Sealed
-from seqtool.formats.source import Source, reading
+from seqtool.formats.source import Source, read_into, reading
 
 
 class Copyable(NamedTuple):
