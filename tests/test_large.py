@@ -20,6 +20,9 @@ CHAINS = [
     "filter --where 'i < 50'",
     "slice -c x,i --first 300 then head -n 3000 then densify --indices i --values x --width 101",
     "filter --where 'n > 1'",
+    "roll --by n then pad --bos 1 --eos 2 --to 16 --side left --overflow truncate --mask-as mask then reverse",
+    "roll --by 2 --fill 3 then slice --last 70 then roll --by n then pad --before 40 --fill 4 then roll --by -5",
+    " then ".join(["roll --by n", "pad --before 1 --fill 9", "reverse"] * 4),
 ]
 LENGTHS = {
     "log-normal": lambda random: random.lognormal(5, 1.2, 500),

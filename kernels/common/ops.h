@@ -86,6 +86,10 @@ SEQ_OP(KeepAround, 2) {
   return keep_between(n, within(saturating_add(a, -b), n), within(saturating_add(saturating_add(a, b), 1), n));
 }
 
+// Only these may set `wrapped`.
+template <class Op> constexpr bool WRAPS = false;
+template <> inline constexpr bool WRAPS<Rotate> = true;
+
 #define SEQ_FOR_EACH_OP(X)                                                                                     \
   X(Require) X(First) X(Last) X(Range) X(Trim) X(Prepend) X(Append) X(FillLeft) X(FillRight) X(Reverse) X(Rotate) \
   X(Shift) X(KeepBefore) X(KeepFrom) X(KeepAround)

@@ -61,21 +61,41 @@ template <class T, int LANES> struct Pack {
 };
 
 // Copies the 16-byte vectors that hold `bytes` bytes to shared memory, and returns where the first byte is there.
-// `staged` has ROOM bytes, of which up to 30 go to waste. A barrier must follow.
-template <int ROOM> SEQ_FN const u8* stage(uint4* staged, const void* first, int bytes) {
-  constexpr int EACH = (ROOM / 16 + THREADS - 1) / THREADS;
+// `staged` needs up to 30 bytes more. `await_staged` must follow.
+SEQ_FN const u8* stage(uint4* staged, const void* first, int bytes) {
   int skipped = u64(first) % 16, vectors = bytes ? (skipped + bytes + 15) / 16 : 0;
   const uint4* source = reinterpret_cast<const uint4*>(u64(first) - skipped);
-  uint4 loaded[EACH];
-#pragma unroll
-  for (int at = 0; at < EACH; ++at) {
-    if (at * THREADS + threadIdx.x < vectors) loaded[at] = __ldg(source + at * THREADS + threadIdx.x);
-  }
-#pragma unroll
-  for (int at = 0; at < EACH; ++at) {
-    if (at * THREADS + threadIdx.x < vectors) staged[at * THREADS + threadIdx.x] = loaded[at];
+#pragma unroll 1
+  for (int at = threadIdx.x; at < vectors; at += THREADS) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(staged + at))), "l"(source + at) : "memory");
+#else
+    staged[at] = __ldg(source + at);
+#endif
   }
   return reinterpret_cast<const u8*>(staged) + skipped;
+}
+
+// Also a barrier.
+SEQ_FN void await_staged() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+  __syncthreads();
+}
+
+// Has the cache fetch `count` items, on cards that can do that in one instruction. One thread calls it.
+template <class T> SEQ_FN void prefetch([[maybe_unused]] const T* first, [[maybe_unused]] i64 count) {
+#if __CUDA_ARCH__ >= 900
+  u64 begin = (u64(first) + 15) & -16, end = u64(first + count) & -16;
+  if (count > 0 && begin < end) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(begin), "r"(u32(end - begin)));
+#endif
+}
+
+// For the block that starts `ahead` blocks later. Memory then stays busy while blocks wait for one another's sums.
+template <class T> SEQ_FN void prefetch_tile(const T* items, i64 count, int tile_items, int ahead) {
+  i64 first = (i64(blockIdx.x) + ahead) * tile_items;
+  if (ahead >= 0) prefetch(items + first, lesser<i64>(count - first, tile_items));
 }
 
 template <class T> SEQ_FN T warp_sum(T value) {

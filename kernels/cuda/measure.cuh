@@ -1,21 +1,22 @@
 // The length pass of a fused chain: checks every row against every step, and writes the output's offsets.
 // A null or refused row gets no cells.
 //
-// A thread takes four neighbouring rows in each of ROUNDS rounds, so their offsets are summed in registers and written
-// as whole vectors. The grid covers one row more than there are, whose offset is the total. `offsets` is aligned to 16.
+// Neighbouring threads read and write neighbouring offsets. In between, a thread sums EACH neighbouring lengths in shared
+// memory. The grid covers one row more than there are, whose offset is the total.
 #pragma once
 
 #include "cuda/block.cuh"
 #include "cuda/chain.cuh"
+#include "cuda/known_rows.cuh"
 
 namespace seq {
 
 // With EVEN, every row comes out `width` cells long unless it is refused, so no block has to wait for another.
-template <class Steps, bool EVEN, int ROUNDS, int BLOCKS> struct Measure {
-  static constexpr int MIN_BLOCKS = BLOCKS;
+template <class Source, class Steps, bool HAS_NULLS, bool EVEN, int EACH, int BLOCKS, int AHEAD> struct Measure {
+  static constexpr int MIN_BLOCKS = BLOCKS, TILE_ROWS = THREADS * EACH, BATCH = EACH < 4 ? EACH : 4;
 
   i64 rows;
-  Rows source;
+  Source source;
   const u8* null_rows;
   i64* offsets;
   Fault* fault;
@@ -24,79 +25,77 @@ template <class Steps, bool EVEN, int ROUNDS, int BLOCKS> struct Measure {
   GridSum grid_sum;
   Steps chain;
 
-  // A length past MAX_ROW_CELLS stays past it.
-  SEQ_FN void load_lengths(i64 first, u32 (&lengths)[4]) const {
-    auto narrowed = [](i64 length) { return u32(length) | (length >> 32 ? 1u << 31 : 0); };
-    if (source.are_contiguous() && first + 4 <= rows && source.starts && u64(source.starts) % 16 == 0) {
-      auto starts = Pack<i64, 4>::load(source.starts + first);
-      i64 end = __ldg(source.starts + first + 4);
-#pragma unroll
-      for (int at = 0; at < 4; ++at) lengths[at] = narrowed((at < 3 ? starts.lanes[(at + 1) % 4] : end) - starts.lanes[at]);
-    } else {
-#pragma unroll
-      for (int at = 0; at < 4; ++at) lengths[at] = first + at < rows ? narrowed(source.end(first + at) - source.start(first + at)) : 0;
-    }
-  }
+  // A gap after each thread's rows keeps the threads in different banks.
+  SEQ_FN static u32 slot_of(u32 row) { return row + row / EACH; }
 
-  SEQ_FN u32 measure_row(i64 row, u32 n, u64 (&cells_in)[Steps::STEPS]) const {
-    int refused = n > MAX_ROW_CELLS ? 1 : -1;  // the low byte of a fault's code
-    if (refused < 0) {
-      chain.lay_out(row, i32(n), [&](int step, Layout layout) {
-        cells_in[step] += n;
-        n = u32(layout.length());
-        if (!layout.valid || layout.length() > MAX_ROW_CELLS) refused = step << 1 | layout.valid;
-        return refused < 0;
-      });
-    }
-    if (refused < 0) return n;
+  SEQ_FN u32 measure_row(i64 row, i64 length, u64 (&cells_in)[Steps::STEPS]) const {
+    // The low byte of a fault's code. Going on after a fault, with nonsense, saves a branch at each step.
+    u32 refused = ~0u, n = u32(length);
+    chain.lay_out(row, i32(n), [&](int step, Layout layout) {
+      cells_in[step] += n;
+      n = u32(layout.length());
+      if (!layout.valid || layout.length() > MAX_ROW_CELLS) refused = lesser<u32>(refused, step << 1 | layout.valid);
+    });
+    if (length > MAX_ROW_CELLS) refused = 1;
+    if (refused == ~0u) return n;
     fault->report(fault_code(row, refused >> 1, refused & 1));
     return 0;
   }
 
+  // Calls `take(row in the tile, its new length)`. The loads of a batch are all in flight before the first is used.
+  template <class Take> SEQ_FN void measure_tile(i64 first, u64 (&cells_in)[Steps::STEPS], Take take) const {
+    int count = int(lesser<i64>(rows - first, TILE_ROWS));
+#pragma unroll 1
+    for (int base = threadIdx.x; base < TILE_ROWS; base += BATCH * THREADS) {
+      i64 lengths[BATCH];
+#pragma unroll
+      for (int at = 0; at < BATCH; ++at) lengths[at] = base + at * THREADS < count ? source.length(first, base + at * THREADS) : 0;
+#pragma unroll
+      for (int at = 0; at < BATCH; ++at) {
+        int own = base + at * THREADS;
+        bool has_cells = own < count && !(HAS_NULLS && null_rows[first + own]);
+        take(own, has_cells ? measure_row(first + own, lengths[at], cells_in) : 0);
+      }
+    }
+  }
+
   SEQ_FN void run() const {
     __shared__ u64 warp_cells[Steps::STEPS][WARPS];
-    int thread = threadIdx.x, lane = thread % 32;
-    i64 tile = EVEN ? blockIdx.x : grid_sum.take_tile(), first = (tile * WARPS + thread / 32) * (128 * ROUNDS) + 4 * lane;
+    __shared__ i64 sums[EVEN ? 1 : TILE_ROWS + THREADS];
+    int thread = threadIdx.x;
+    if (Source::STORED && thread == 32) prefetch_tile(source.starts, rows, TILE_ROWS, AHEAD);
+    i64 tile = EVEN ? blockIdx.x : grid_sum.take_tile(), first = tile * TILE_ROWS, own = 0;
+    int written = int(lesser<i64>(rows + 1 - first, TILE_ROWS));
 
-    u32 lengths[ROUNDS][4];
-#pragma unroll
-    for (int round = 0; round < ROUNDS; ++round) load_lengths(first + 128 * round, lengths[round]);
     u64 cells_in[Steps::STEPS] = {};
-    i64 before[ROUNDS], in_warp = 0;
-#pragma unroll
-    for (int round = 0; round < ROUNDS; ++round) {
-      i64 own = 0;
-#pragma unroll
-      for (int at = 0; at < 4; ++at) {
-        i64 row = first + 128 * round + at;
-        bool has_cells = row < rows && !(null_rows && null_rows[row]);
-        own += lengths[round][at] = has_cells ? measure_row(row, lengths[round][at], cells_in) : 0;
-      }
-      i64 through_own = warp_inclusive_sum(own);
-      before[round] = in_warp + through_own - own;
-      in_warp += __shfl_sync(ALL_LANES, through_own, 31);
-    }
+    measure_tile(first, cells_in, [&](int row, u32 length) {
+      if constexpr (!EVEN) sums[slot_of(row)] = length;
+      else if (own += length; row < written) offsets[first + row] = (first + row) * width;
+    });
 #pragma unroll
     for (int step = 0; step < Steps::STEPS; ++step) {
       u64 cells = warp_sum(cells_in[step]);
-      if (lane == 0) warp_cells[step][thread / 32] = cells;
+      if (thread % 32 == 0) warp_cells[step][thread / 32] = cells;
     }
-    i64 total, start = sum_of_earlier_warps(in_warp, total);
-    if constexpr (!EVEN) start += grid_sum.before(tile, total);
-
+    i64* own_sums = sums + (EVEN ? 0 : slot_of(thread * EACH));
+    if constexpr (!EVEN) {
+      __syncthreads();
 #pragma unroll
-    for (int round = 0; round < ROUNDS; ++round) {
-      i64 row = first + 128 * round;
-      Pack<i64, 4> starts = {{EVEN ? row * width : start + before[round]}};
+      for (int at = 0; at < EACH; ++at) own += u32(own_sums[at]);
+    }
+    i64 total, before = block_exclusive_sum(own, total);
+    if constexpr (!EVEN) {
+      grid_sum.publish(tile, total);
 #pragma unroll
-      for (int at = 1; at < 4; ++at) starts.lanes[at] = starts.lanes[at - 1] + (EVEN ? width : lengths[round][at - 1]);
-      if (row + 3 <= rows) {
-        starts.store(offsets + row);
-      } else {
+      for (int at = 0; at < EACH; ++at) {
+        u32 length = u32(own_sums[at]);
+        own_sums[at] = before, before += length;
+      }
+      i64 start = grid_sum.look_back(tile, total);
 #pragma unroll
-        for (int at = 0; at < 3; ++at) {
-          if (row + at <= rows) offsets[row + at] = starts.lanes[at];
-        }
+      for (int at = 0; at < EACH; ++at) {
+        int row = at * THREADS + thread;
+        if (row < written) offsets[first + row] = start + sums[slot_of(row)];
       }
     }
     if (thread == Steps::STEPS) atomicAdd(totals + thread, u64(total));

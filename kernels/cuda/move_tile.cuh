@@ -15,9 +15,9 @@ template <class Steps, int UNIT, int CELL_UNITS> struct MoveArguments {
   static constexpr int CELL_BYTES = CELL_UNITS * UNIT;
 
   Rows source;
-  Rows target;
   const u8* values;
   Unit* out;
+  Rows target;
   CellMap map;
   const TileStart* tiles;
   Steps chain;
@@ -41,11 +41,7 @@ template <class Steps, int UNIT, int CELL_UNITS> struct MoveArguments {
       i32 position = i32(greater(low, to) - to), end = i32(lesser(high, to_end) - to), first_cell = i32(to - origin);
       if (position >= end) continue;
       Layout layouts[Steps::STEPS];
-      bool is_sound = from_end - from <= MAX_ROW_CELLS;
-      chain.lay_out(row, i32(from_end - from), [&](int step, Layout layout) {
-        is_sound &= layout.valid && layout.length() <= MAX_ROW_CELLS;
-        return layouts[step] = layout, true;
-      });
+      bool is_sound = chain.all_layouts(row, from_end - from, layouts);
       do {
         // In rows of one width, a refused row has cells too. They are never used, and get what `out` happens to hold.
         Run run{position, end - position, is_sound, reinterpret_cast<const u8*>(out)};

@@ -8,6 +8,7 @@
 #include "cuda/densify.cuh"
 #include "cuda/gather.cuh"
 #include "cuda/measure.cuh"
+#include "cuda/move_even.cuh"
 #include "cuda/move_short.cuh"
 #include "cuda/positions.cuh"
 #include "cuda/reduce.cuh"

@@ -60,6 +60,26 @@ template <class Reducer, int ELEMENTS, bool HAS_NULLS, int STAGED_BYTES> struct 
     return state;
   }
 
+  // One lane's part of a long row. Narrow values are read a word at a time, between the row's first and last whole words.
+  SEQ_FN Partial fold_in_warp(const Tile& tile, i32 low, i32 high, i32 element) const {
+    constexpr int LANES = 4 / sizeof(T);
+    int lane = threadIdx.x % 32;
+    if constexpr (LANES < 2 || ELEMENTS != 1 || HAS_NULLS) {
+      return fold(tile, low + lane, high, 32, element);
+    } else {
+      i32 first = low + i32(-u64(tile.values + low) % 4 / sizeof(T)), words = (high - first) / LANES;
+      i32 edge = lane < first - low ? low + lane : low + lane + words * LANES;
+      Partial state = edge < high ? Partial(Reducer::of(tile.values[edge])) : Partial{};
+#pragma unroll 4
+      for (i32 word = lane; word < words; word += 32) {
+        auto own = bit_cast<Pack<T, LANES>>(reinterpret_cast<const u32*>(tile.values + first)[word]);
+#pragma unroll
+        for (T value : own.lanes) state = Partial(Reducer::join(state, Reducer::of(value)));
+      }
+      return state;
+    }
+  }
+
   SEQ_FN void deliver(const Tile& tile, i32 row, i32 element, State state) const {
     i64 edge = i64(blockIdx.x) * ELEMENTS + element;
     if (row == tile.rows) this->tails[edge] = state;
@@ -74,9 +94,9 @@ template <class Reducer, int ELEMENTS, bool HAS_NULLS, int STAGED_BYTES> struct 
     Tile tile{begin.row, begin.unit, i32(this->end_row(blockIdx.x) - begin.row), i32(this->tiles[blockIdx.x + 1].unit - begin.unit)};
     tile.values = this->values + begin.unit * ELEMENTS;
     if constexpr (STAGED_BYTES != 0) {
-      tile.values = reinterpret_cast<const T*>(stage<STAGED_BYTES>(staged, tile.values, tile.cells * ELEMENTS * sizeof(T)));
-      if (threadIdx.x == 0) long_count = 0;
-      __syncthreads();
+      tile.values = reinterpret_cast<const T*>(stage(staged, tile.values, tile.cells * ELEMENTS * sizeof(T)));
+      if (threadIdx.x == 0) long_count = 0, prefetch(this->offsets + tile.first_row, tile.rows + 1);
+      await_staged();
     }
 
     i32 low, high;
@@ -90,7 +110,7 @@ template <class Reducer, int ELEMENTS, bool HAS_NULLS, int STAGED_BYTES> struct 
       for (u32 at = threadIdx.x / 32; at < long_count; at += WARPS) {
         u32 item = long_items[at];
         bounds(tile, item / ELEMENTS, low, high);
-        State state = join_warp<Reducer>(fold(tile, low + threadIdx.x % 32, high, 32, item % ELEMENTS));
+        State state = join_warp<Reducer>(fold_in_warp(tile, low, high, item % ELEMENTS));
         if (threadIdx.x % 32 == 0) deliver(tile, item / ELEMENTS, item % ELEMENTS, state);
       }
     }

@@ -22,6 +22,11 @@ class Rows(NamedTuple):
     def between(cls, offsets: Array) -> "Rows":
         return cls(len(offsets) - 1, offsets)
 
+    @property
+    def kind(self) -> str:
+        """As in kernels/cuda/known_rows.cuh."""
+        return "OffsetRows" if self.offsets is not None else "EvenRows" if self.starts is None else "ScatteredRows"
+
     def words(self, device: Device) -> tuple[int, int, int]:
         if self.offsets is not None:
             first = device.address(self.offsets)

@@ -10,7 +10,7 @@ from seqtool import _native
 from seqtool.compute import tuning
 from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, template, unit_of
 from seqtool.data.column import Array, HostArray
-from seqtool.devices.base import Device
+from seqtool.devices.base import Argument, Device
 from seqtool.devices.cpu import HOST, Cpu
 from seqtool.devices.gpu import THREADS, Gpu
 
@@ -19,6 +19,8 @@ OP_CUTS: dict[str, int] = _native.OP_CUTS
 _OP_CODES = {name: code for code, name in enumerate(OP_CUTS)}
 TILE_ALIGNMENT = 128  # bytes, as in kernels/cuda/tiles.cuh
 FEW_ROWS = 32  # as in kernels/cuda/move_short.cuh
+# About how many cuts kernels/cuda/pieces.cuh may spell out. Longer chains would compile slowly, and go by a table.
+MOST_PIECE_STEPS = 100
 
 
 class Counting(NamedTuple):
@@ -87,15 +89,15 @@ def measure(
     reported = len(moves) + 2
     if source.rows == 0:
         return Measurement(device.zeros(1, np.int64), Status(device, reported))
-    # The kernel has a copy of the chain for each row that a thread takes, so a long chain gets fewer.
-    rounds = max(1, tuning.MEASURE_ROUNDS >> len(moves) // 4) if source.rows > tuning.MANY_ROWS else 1
-    blocks = blocks_for(source.rows + 1, THREADS * 4 * rounds)
+    each = tuning.MEASURE_ROWS_EACH if source.rows > tuning.MANY_ROWS else 2
+    blocks = blocks_for(source.rows + 1, THREADS * each)
     status = Status(device, reported, scratch=blocks + 1)
     offsets = device.empty(source.rows + 1, np.int64)
     shared = (source.rows, *source.words(device), null_rows, offsets, status.address(0), status.address(1))
     words = _words(device, moves)
     if isinstance(device, Gpu):
-        kernel = template("Measure", _chain(words), width is not None, rounds, tuning.MEASURE_BLOCKS)
+        shape = (each, tuning.MEASURE_BLOCKS, tuning.MEASURE_AHEAD)
+        kernel = template("Measure", source.kind, _chain(words), null_rows is not None, width is not None, *shape)
         device.launch(kernel, blocks, *shared, width or 0, status.address(reported), *words)
         return Measurement(offsets, status, width)
     if isinstance(device, Cpu):
@@ -136,7 +138,7 @@ def move(
 
 
 class GpuMove:
-    """The cell pass for one target, cut into tiles. It serves any source whose values are aligned to `unit`."""
+    """The cell pass for one target. It serves any source whose values are aligned to `unit`."""
 
     def __init__(
         self,
@@ -150,43 +152,61 @@ class GpuMove:
     ) -> None:
         """A cell has `size` bytes. `address` is that of the values, where they may be less aligned than their cells."""
         self._gpu = gpu
-        self._target = target.words(gpu)
         moves = moves or [COPY]
-        part_bytes = size if cell_map is None else size // len(cell_map.parts)
-        self.unit = unit = unit_of(part_bytes, address)
-        mapping = [None, None]
-        if cell_map is not None:
-            mapping = [_unit_map(gpu, cell_map.parts, part_bytes // unit), None]
-            mapping[1] = None if cell_map.fill is None else gpu.constant(cell_map.fill)
-
-        words, cell_units, runs_in_row = _words(gpu, moves), size // unit, 1 + sum(OP_CUTS[it.op] for it in moves)
-        short_row_bytes = tuning.SHORT_EVEN_ROW_BYTES if target.width else tuning.SHORT_ROW_BYTES
-        if cell_units == 1 and cell_map is None and cells * size < short_row_bytes * target.rows:
-            tile_bytes, most_rows, batch, blocks = tuning.MOVE_SHORT_MANY_RUNS if runs_in_row > 4 else tuning.MOVE_SHORT
+        self._steps = _words(gpu, moves)
+        self.unit = unit_of(size if cell_map is None else size // len(cell_map.parts), address)
+        runs_in_row = 1 + sum(OP_CUTS[it.op] for it in moves)
+        wraps = sum(it.op == "Rotate" for it in moves)
+        by_pieces = size == self.unit and cell_map is None and len(moves) * runs_in_row << wraps <= MOST_PIECE_STEPS
+        row_bytes = target.width * size
+        if by_pieces and 0 < row_bytes <= tuning.EVEN_ROW_BYTES and row_bytes % 16 == 0:
+            self._plan_vectors(target.rows, row_bytes // 16)
+        elif by_pieces and cells * size < tuning.SHORT_ROW_BYTES * target.rows:
+            tile = tuning.MOVE_SHORT
             runs = blocks_for(FEW_ROWS * runs_in_row, THREADS) * THREADS
-            self._kernel = template("MoveShort", _chain(words), unit, tile_bytes, runs, batch, blocks)
+            shape = (size, tile.tile_bytes, runs, tile.batch, tile.blocks)
+            self._kernel = template("MoveShort", "{source}", target.kind, _chain(self._steps), *shape)
+            self._plan_tiles(target, cells, 1, tile, (None, None))
         else:
-            tile_bytes, most_rows, batch, blocks = tuning.MOVE_NARROW if size < 4 else tuning.MOVE
-            most_rows = min(most_rows, tuning.MOVE_RUNS // runs_in_row)
-            shape = (unit, cell_units, cell_map is not None, tile_bytes, tuning.MOVE_RUNS, batch, blocks)
-            self._kernel = template("Move", _chain(words), *shape)
-        tile_work = (tile_bytes - 2 * TILE_ALIGNMENT) // unit
-        row_work = blocks_for(tile_work, most_rows - 2)
-        self._tiles = blocks_for(cells * cell_units + target.rows * row_work, tile_work)
-        starts = gpu.empty((self._tiles + 1, 2), np.int64)
-        work = (cell_units, row_work, tile_work, TILE_ALIGNMENT // unit)
-        gpu.for_each("FindTile", len(starts), target.rows, *self._target, *work, starts)
-        self._fields = (*mapping, starts, *words)
+            tile, cell_units = tuning.MOVE_NARROW if size < 4 else tuning.MOVE, size // self.unit
+            tile = tile._replace(rows=min(tile.rows, tuning.MOVE_RUNS // runs_in_row))
+            shape = (tile.tile_bytes, tuning.MOVE_RUNS, tile.batch, tile.blocks)
+            self._kernel = template("Move", _chain(self._steps), self.unit, cell_units, cell_map is not None, *shape)
+            self._plan_tiles(target, cells, cell_units, tile, _on_gpu(gpu, cell_map, cell_units))
+
+    def _plan_vectors(self, rows: int, row_vectors: int) -> None:
+        each = tuning.EVEN_VECTORS_EACH
+        block_rows = THREADS * each // row_vectors
+        self._kernel = template("MoveEven", "{source}", _chain(self._steps), self.unit, each, tuning.EVEN_BLOCKS)
+        self._blocks = blocks_for(rows, block_rows)
+        self._fields: tuple[Argument, ...] = (rows, row_vectors, block_rows, blocks_for(1 << 20, row_vectors))
+
+    def _plan_tiles(
+        self, target: Rows, cells: int, cell_units: int, tile: tuning.TileShape, mapping: tuple[Argument, Argument]
+    ) -> None:
+        gpu, tile_work = self._gpu, (tile.tile_bytes - 2 * TILE_ALIGNMENT) // self.unit
+        row_work = blocks_for(tile_work, tile.rows - 2)
+        self._blocks = blocks_for(cells * cell_units + target.rows * row_work, tile_work)
+        starts = gpu.empty((self._blocks + 1, 2), np.int64)
+        work = (cell_units, row_work, tile_work, TILE_ALIGNMENT // self.unit)
+        gpu.for_each("FindTile", len(starts), target.rows, *target.words(gpu), *work, starts)
+        self._fields = (*target.words(gpu), *mapping, starts)
 
     def __call__(self, source: Rows, values: Array | None, out: Array) -> None:
-        self._gpu.launch(self._kernel, self._tiles, *source.words(self._gpu), *self._target, values, out, *self._fields)
+        gpu, kernel = self._gpu, self._kernel.replace("{source}", source.kind)
+        gpu.launch(kernel, self._blocks, *source.words(gpu), values, out, *self._fields, *self._steps)
 
 
-def _unit_map(gpu: Gpu, parts: HostArray, units_in_part: int) -> Array:
+def _on_gpu(gpu: Gpu, cell_map: CellMap | None, cell_units: int) -> tuple[Array | None, Array | None]:
+    """With an entry for each unit."""
+    if cell_map is None:
+        return None, None
+    parts, units_in_part = cell_map.parts, cell_units // len(cell_map.parts)
+    fill = None if cell_map.fill is None else gpu.constant(cell_map.fill)
     if units_in_part == 1:
-        return gpu.constant(parts)
+        return gpu.constant(parts), fill
     units = parts[:, None] * units_in_part + np.arange(units_in_part, dtype=np.int32)
-    return gpu.put(np.where(parts[:, None] < 0, np.int32(-1), units))
+    return gpu.put(np.where(parts[:, None] < 0, np.int32(-1), units)), fill
 
 
 def largest_parts(sources: HostArray) -> HostArray:

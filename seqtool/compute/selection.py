@@ -83,7 +83,8 @@ class Selection:
         if isinstance(device, Cpu):
             device.call(f"Select<{predicate.name}>", *shared, *predicate.arguments)
         elif isinstance(device, Gpu):
-            kernel = template("Select", predicate.name, lanes, rounds, bool(self._early), tuning.SELECT_BLOCKS)
+            shape = (lanes, rounds, bool(self._early), tuning.SELECT_BLOCKS, tuning.SELECT_AHEAD)
+            kernel = template("Select", predicate.name, *shape)
             arguments = (
                 *shared,
                 self._status.address(1),

@@ -19,15 +19,17 @@ MOVE = TileShape(32 << 10, 512, 4, 6)
 MOVE_NARROW = TileShape(32 << 10, 512, 2, 6)
 MOVE_RUNS = 2048
 # One step on rows of 8 int32: 55%, and 52% with the larger tile. Five on skewed rows: 53%, and 58% with it.
-MOVE_SHORT = TileShape(12 << 10, 2048, 2, 8)
-MOVE_SHORT_MANY_RUNS = TileShape(16 << 10, 2048, 2, 6)
+MOVE_SHORT = TileShape(12 << 10, 2048, 2, 7)
 SHORT_ROW_BYTES = 256
 # Rows of one width meet in the same banks of shared memory, so fewer of them count as short.
-SHORT_EVEN_ROW_BYTES = 64
+EVEN_ROW_BYTES = 256
+EVEN_VECTORS_EACH = 2
+EVEN_BLOCKS = 6
 
 # Rows of 8 int32: 57%, and 53% with 2 rounds. Fewer rows than MANY_ROWS get one round, which compiles faster.
-MEASURE_ROUNDS = 4
-MEASURE_BLOCKS = 4
+MEASURE_ROWS_EACH = 16
+MEASURE_BLOCKS = 5
+MEASURE_AHEAD = 256
 MANY_ROWS = 1 << 19
 
 # Bytes: 76%, and 65% with tiles of 32 KiB.
@@ -37,6 +39,7 @@ DENSIFY_TENSOR_TILE_BYTES = 64 << 10
 # Filtering int32: 64%, and 51% with 4 rounds.
 SELECT_ROUNDS = 8
 SELECT_BLOCKS = 5
+SELECT_AHEAD = 256
 
 # From this size, neighbouring threads share a cell.
 WIDE_CELL_BYTES = 64
