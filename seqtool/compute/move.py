@@ -173,6 +173,7 @@ class GpuMove:
             shape = (tile.tile_bytes, tuning.MOVE_RUNS, tile.batch, tile.blocks)
             self._kernel = template("Move", _chain(self._steps), self.unit, cell_units, cell_map is not None, *shape)
             self._plan_tiles(target, cells, cell_units, tile, _on_gpu(gpu, cell_map, cell_units))
+        self._rest = gpu.packed((*self._fields, *self._steps))
 
     def _plan_vectors(self, rows: int, row_vectors: int) -> None:
         each = tuning.EVEN_VECTORS_EACH
@@ -194,7 +195,7 @@ class GpuMove:
 
     def __call__(self, source: Rows, values: Array | None, out: Array) -> None:
         gpu, kernel = self._gpu, self._kernel.replace("{source}", source.kind)
-        gpu.launch(kernel, self._blocks, *source.words(gpu), values, out, *self._fields, *self._steps)
+        gpu.launch(kernel, self._blocks, *source.words(gpu), values, out, rest=self._rest)
 
 
 def _on_gpu(gpu: Gpu, cell_map: CellMap | None, cell_units: int) -> tuple[Array | None, Array | None]:

@@ -4,7 +4,7 @@ import os
 import struct
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import WORD_MASK, Argument, Device
@@ -69,20 +69,25 @@ class Gpu(Device):
         """The handle of the stream that this thread works on."""
         return 0
 
-    def launch(self, kernel: str, blocks: int, *arguments: Argument, source: str = OPERATORS) -> None:
-        """Starts the struct that `kernel` spells and `source` defines, with `arguments` as its fields."""
+    def launch(
+        self, kernel: str, blocks: int, *arguments: Argument, source: str = OPERATORS, rest: bytes = b""
+    ) -> None:
+        """Starts the struct that `kernel` spells and `source` defines. Its fields are `arguments`, and then `rest`."""
         if blocks == 0:
             return
-        key = kernel, source
+        key, fields = (kernel, source), self.packed(arguments) + rest
         if key not in self._launchers:
             with self._loading.setdefault(key, threading.Lock()):
                 if key not in self._launchers:
-                    self._launchers[key] = self.load(entry_source(kernel, len(arguments), source))
+                    self._launchers[key] = self.load(entry_source(kernel, len(fields) // 8, source))
+        self._launchers[key](blocks, fields)
+
+    def packed(self, arguments: Sequence[Argument]) -> bytes:
         address = self.address
         words = [
             0 if word is None else word & WORD_MASK if isinstance(word, int) else address(word) for word in arguments
         ]
-        self._launchers[key](blocks, struct.pack(f"{len(words)}Q", *words))
+        return struct.pack(f"{len(words)}Q", *words)
 
     def for_each(self, functor: str, count: int, *arguments: Argument) -> None:
         self.launch(f"ForEach<{functor}>", -(-count // THREADS), count, *arguments)

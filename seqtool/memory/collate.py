@@ -14,10 +14,13 @@ from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.gpu import Gpu
 from seqtool.plan.plan import Plan
 from seqtool.stages.fused import Fused
-from seqtool.stages.program import Program
+from seqtool.stages.program import MAX_OPS, Program
 
-# With so few cells in a batch, and in what an operator adds, no row can grow past MAX_ROW_CELLS.
-MOST_CELLS = MAX_ROW_CELLS // 32
+# With so few cells in a batch, and numbers so small, no row can grow past MAX_ROW_CELLS. An operator adds two at most.
+MOST_CELLS = MAX_ROW_CELLS // 2
+LARGEST_NUMBER = MOST_CELLS // (2 * MAX_OPS)
+# What is kept for a number of rows grows with it.
+MOST_ROWS = 1 << 18
 
 
 class Collate:
@@ -41,7 +44,9 @@ class Collate:
 
     @classmethod
     def of(cls, gpu: Gpu, plan: Plan, rows: int) -> "Collate | None":
-        if len(plan.stages) != 1 or not isinstance(stage := plan.stages[0], Fused) or plan.is_survey or not rows:
+        if len(plan.stages) != 1 or not isinstance(stage := plan.stages[0], Fused) or plan.is_survey:
+            return None
+        if not 0 < rows <= MOST_ROWS:
             return None
         is_certain = not (stage.unused or stage.alignments) and all(map(_is_certain, stage.programs.values()))
         return cls(gpu, plan, stage.programs, rows) if is_certain else None
@@ -62,5 +67,5 @@ class Collate:
 def _is_certain(program: Program) -> bool:
     numbers = [number for op in program.ops for number in (op.a, op.b)]
     is_plain = all(op.refusal is None and (op.fill is None or op.fill.nulls is None) for op in program.ops)
-    is_small = all(isinstance(number, int) and abs(number) <= MOST_CELLS // 2 for number in numbers)
+    is_small = all(isinstance(number, int) and abs(number) <= LARGEST_NUMBER for number in numbers)
     return bool(program.type.length and program.type.cell_bytes) and program.inner is None and is_plain and is_small

@@ -17,6 +17,7 @@ from seqtool.errors import UsageError
 
 _ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
 _DLPACK_CUDA = 2
+_DLPACK_NO_WAIT = -1
 
 
 class Place(NamedTuple):
@@ -48,9 +49,7 @@ class Place(NamedTuple):
             return contextlib.nullcontext()
         gpu = choose.open_gpu(self.gpu)
         if self.is_torch:
-            return gpu.working(
-                _foreign_stream(self.gpu, sys.modules["torch"].cuda.current_stream(self.gpu).cuda_stream)
-            )
+            return gpu.working(_foreign_stream(self.gpu, _torch_stream(self.gpu)))
         return gpu.working(gpu.cupy.cuda.get_current_stream(self.gpu))
 
     def take_in(self, array: Any) -> tuple[Array, pa.DataType]:
@@ -76,14 +75,14 @@ class Place(NamedTuple):
         return self.device.put(array), element
 
     def give_out(self, array: Array, element: pa.DataType | None = None) -> Any:
-        """Call it while `working`."""
         if not self.is_torch:
             return array
         torch = sys.modules["torch"]
         if isinstance(array, np.ndarray):
             tensor = torch.from_numpy(array if array.flags.writeable else array.copy())
         else:
-            tensor = torch.from_dlpack(array)
+            # It was made on the caller's stream, so nothing has to wait.
+            tensor = torch.from_dlpack(array.__dlpack__(stream=_DLPACK_NO_WAIT))
         return tensor.view(torch.bfloat16) if element is BFLOAT16 else tensor
 
 
@@ -99,6 +98,13 @@ def _as_numpy(given: Any) -> Array:
     except (TypeError, ValueError, BufferError) as error:
         raise UsageError(f"this {type(given).__name__} is no array of one shape: {error}", hint=hint) from error
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def _torch_stream(gpu: int) -> int:
+    """PyTorch's public way makes an object each time, which costs a small call a tenth of its time."""
+    torch = sys.modules["torch"]
+    quickly = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return int(quickly(gpu) if quickly else torch.cuda.current_stream(gpu).cuda_stream)
 
 
 class _StreamHandle(NamedTuple):

@@ -40,14 +40,12 @@ class Ragged:
     @functools.cached_property
     def values(self) -> Any:
         """All cells, row after row."""
-        with self._place.working():
-            return self._place.give_out(self._column.values, self._column.type.element)
+        return self._place.give_out(self._column.values, self._column.type.element)
 
     @functools.cached_property
     def offsets(self) -> Any:
         """int64, one more than the rows: row r is `values[offsets[r]:offsets[r + 1]]`. Do not change it."""
-        with self._place.working():
-            return self._place.give_out(self._column.offsets)
+        return self._place.give_out(self._column.offsets)
 
     @functools.cached_property
     def lengths(self) -> Any:
@@ -64,7 +62,7 @@ class Ragged:
                 if (row := first_unequal_row(device, column.offsets, even_offsets(device, rows, width))) is not None:
                     cause = f"the row has {length_at(device, column.offsets, row)} cells, but row 0 has {width}"
                     raise DataError(cause, hint="Bring the rows to one length first, with pad --to.", row=row)
-        return self.values.reshape(rows, width, *column.type.cell_shape)
+        return self._place.give_out(column.values.reshape(rows, width, *column.type.cell_shape), column.type.element)
 
     def __len__(self) -> int:
         return self._column.rows
@@ -100,7 +98,7 @@ def ragged_of(column: Column, place: Place) -> Ragged:
 
 
 def array_or_ragged(column: Column, place: Place) -> Any:
-    """One array where the type fixes the rows' length. Call it while `working`."""
+    """One array where the type fixes the rows' length."""
     kind = column.type
     if kind.is_sequence and kind.length is None:
         return ragged_of(column, place)
