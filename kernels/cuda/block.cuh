@@ -92,12 +92,6 @@ template <class T> SEQ_FN void prefetch([[maybe_unused]] const T* first, [[maybe
 #endif
 }
 
-// For the block that starts `ahead` blocks later. Memory then stays busy while blocks wait for one another's sums.
-template <class T> SEQ_FN void prefetch_tile(const T* items, i64 count, int tile_items, int ahead) {
-  i64 first = (i64(blockIdx.x) + ahead) * tile_items;
-  if (ahead >= 0) prefetch(items + first, lesser<i64>(count - first, tile_items));
-}
-
 template <class T> SEQ_FN T warp_sum(T value) {
 #pragma unroll
   for (int distance = 16; distance; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);

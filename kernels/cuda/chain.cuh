@@ -2,8 +2,14 @@
 #pragma once
 
 #include "common/chain.h"
+#include "cuda/block.cuh"
 
 namespace seq {
+
+template <int KIND> SEQ_FN void prefetch_operand(const Operand& operand, i64 first_row, i64 rows) {
+  constexpr int BYTES = KIND < 0 ? -KIND : KIND;
+  if (BYTES && BYTES <= 8) prefetch(reinterpret_cast<const u8*>(operand.word) + first_row * BYTES, rows * BYTES);
+}
 
 // An operator, with the integer kinds of its two operands.
 template <class Op, int KIND_A, int KIND_B> struct Bound {
@@ -12,6 +18,10 @@ template <class Op, int KIND_A, int KIND_B> struct Bound {
 
   SEQ_FN static Layout of(const Step& step, i64 row, i32 n) {
     return Op::of(n, step.a.at(row, KIND_A), step.b.at(row, KIND_B));
+  }
+
+  SEQ_FN static void prefetch(const Step& step, i64 first_row, i64 rows) {
+    prefetch_operand<KIND_A>(step.a, first_row, rows), prefetch_operand<KIND_B>(step.b, first_row, rows);
   }
 };
 
@@ -30,6 +40,12 @@ template <class... Ops> struct Chain {
       visit(step++, layout);
     };
     (..., next(Ops::of(steps[step], row, n)));
+  }
+
+  // The operands that are columns. One thread calls it.
+  SEQ_FN void prefetch(i64 first_row, i64 rows) const {
+    int step = 0;
+    (..., Ops::prefetch(steps[step++], first_row, rows));
   }
 
   // Whether every step accepts the row.

@@ -3,21 +3,24 @@
 #pragma once
 
 #include "common/chain.h"
+#include "cuda/block.cuh"
 
 namespace seq {
 
 struct EvenRows : Rows {
-  static constexpr bool CONTIGUOUS = true, STORED = false;
+  static constexpr bool CONTIGUOUS = true;
 
   SEQ_FN i64 start(i64 first, u32 row = 0) const { return (first + row) * width; }
   SEQ_FN i64 length(i64, u32 = 0) const { return width; }
+  SEQ_FN void prefetch(i64, i64) const {}
 };
 
 struct OffsetRows : Rows {
-  static constexpr bool CONTIGUOUS = true, STORED = true;
+  static constexpr bool CONTIGUOUS = true;
 
   SEQ_FN i64 start(i64 first, u32 row = 0) const { return __ldg(starts + first + row); }
   SEQ_FN i64 length(i64 first, u32 row = 0) const { return __ldg(starts + first + row + 1) - start(first, row); }
+  SEQ_FN void prefetch(i64 first, i64 count) const { seq::prefetch(starts + first, count); }
 };
 
 struct ScatteredRows : OffsetRows {

@@ -12,7 +12,7 @@
 namespace seq {
 
 // With EVEN, every row comes out `width` cells long unless it is refused, so no block has to wait for another.
-template <class Source, class Steps, bool HAS_NULLS, bool EVEN, int EACH, int BLOCKS, int AHEAD> struct Measure {
+template <class Source, class Steps, bool HAS_NULLS, bool EVEN, int EACH, int BLOCKS> struct Measure {
   static constexpr int MIN_BLOCKS = BLOCKS, TILE_ROWS = THREADS * EACH, BATCH = EACH < 4 ? EACH : 4;
 
   i64 rows;
@@ -63,7 +63,10 @@ template <class Source, class Steps, bool HAS_NULLS, bool EVEN, int EACH, int BL
     __shared__ u64 warp_cells[Steps::STEPS][WARPS];
     __shared__ i64 sums[EVEN ? 1 : TILE_ROWS + THREADS];
     int thread = threadIdx.x;
-    if (Source::STORED && thread == 32) prefetch_tile(source.starts, rows, TILE_ROWS, AHEAD);
+    if (thread == 32) {
+      i64 likely = i64(blockIdx.x) * TILE_ROWS, count = lesser<i64>(rows - likely, TILE_ROWS);  // tiles are dealt out in nearly this order
+      source.prefetch(likely, count), chain.prefetch(likely, count);
+    }
     i64 tile = EVEN ? blockIdx.x : grid_sum.take_tile(), first = tile * TILE_ROWS, own = 0;
     int written = int(lesser<i64>(rows + 1 - first, TILE_ROWS));
 

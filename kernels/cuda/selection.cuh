@@ -50,7 +50,7 @@ template <class Bits, int LANES, int CELL_ELEMENTS> struct FlagDiffering {
 };
 
 // With COMPACTS, LANES cells of the plane have 16 bytes, to which it is aligned.
-template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS, int AHEAD> struct Select {
+template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS> struct Select {
   using Unit = typename UnitOf<16 / LANES>::Type;
   static constexpr int MIN_BLOCKS = BLOCKS, SPAN = 32 * LANES * ROUNDS, WORDS = SPAN / 32, LANES_IN_WORD = 32 / LANES;
 
@@ -146,7 +146,8 @@ template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS, int
   SEQ_FN void run() const {
     __shared__ Span spans[WARPS];
     Span& span = spans[threadIdx.x / 32];
-    if (COMPACTS && threadIdx.x == 32) prefetch_tile(reinterpret_cast<const Unit*>(plane.source), cells, WARPS * SPAN, AHEAD);
+    i64 likely = i64(blockIdx.x) * WARPS * SPAN;  // tiles are dealt out in nearly this order
+    if (COMPACTS && threadIdx.x == 32) prefetch(reinterpret_cast<const Unit*>(plane.source) + likely, lesser<i64>(cells - likely, WARPS * SPAN));
     i64 tile = grid_sum.take_tile(), number = tile * WARPS + threadIdx.x / 32;
     decide(span, number * SPAN);
     __syncwarp();

@@ -96,8 +96,8 @@ def measure(
     shared = (source.rows, *source.words(device), null_rows, offsets, status.address(0), status.address(1))
     words = _words(device, moves)
     if isinstance(device, Gpu):
-        shape = (each, tuning.MEASURE_BLOCKS, tuning.MEASURE_AHEAD)
-        kernel = template("Measure", source.kind, _chain(words), null_rows is not None, width is not None, *shape)
+        shape = (null_rows is not None, width is not None, each, tuning.MEASURE_BLOCKS)
+        kernel = template("Measure", source.kind, _chain(words), *shape)
         device.launch(kernel, blocks, *shared, width or 0, status.address(reported), *words)
         return Measurement(offsets, status, width)
     if isinstance(device, Cpu):
@@ -162,7 +162,7 @@ class GpuMove:
         if by_pieces and 0 < row_bytes <= tuning.EVEN_ROW_BYTES and row_bytes % 16 == 0:
             self._plan_vectors(target.rows, row_bytes // 16)
         elif by_pieces and cells * size < tuning.SHORT_ROW_BYTES * target.rows:
-            tile = tuning.MOVE_SHORT
+            tile = tuning.MOVE_SHORT_MANY_RUNS if runs_in_row > 4 else tuning.MOVE_SHORT
             runs = blocks_for(FEW_ROWS * runs_in_row, THREADS) * THREADS
             shape = (size, tile.tile_bytes, runs, tile.batch, tile.blocks)
             self._kernel = template("MoveShort", "{source}", target.kind, _chain(self._steps), *shape)

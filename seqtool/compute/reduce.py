@@ -36,7 +36,7 @@ def reduce_rows(
 
 def _launch(gpu: Gpu, reducer: str, arguments: tuple[Array, ...]) -> None:
     rows, offsets, elements, values, nulls = arguments[:5]
-    staged = tuning.REDUCE_STAGED_BYTES if cell_bytes(values) < tuning.WIDE_CELL_BYTES else 0
+    staged = tuning.REDUCE_STAGED_BYTES[values.dtype.itemsize] if cell_bytes(values) < tuning.WIDE_CELL_BYTES else 0
     if staged:
         tile_cells = (staged - 32) // cell_bytes(values) - 1
         row_work = blocks_for(tile_cells * elements, tuning.REDUCE_ROWS)

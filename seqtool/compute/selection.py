@@ -83,8 +83,7 @@ class Selection:
         if isinstance(device, Cpu):
             device.call(f"Select<{predicate.name}>", *shared, *predicate.arguments)
         elif isinstance(device, Gpu):
-            shape = (lanes, rounds, bool(self._early), tuning.SELECT_BLOCKS, tuning.SELECT_AHEAD)
-            kernel = template("Select", predicate.name, *shape)
+            kernel = template("Select", predicate.name, lanes, rounds, bool(self._early), tuning.SELECT_BLOCKS)
             arguments = (
                 *shared,
                 self._status.address(1),

@@ -18,18 +18,18 @@ MOVE = TileShape(32 << 10, 512, 4, 6)
 # One step on log-normal rows of bytes: 77%, and 72% with a batch of 4.
 MOVE_NARROW = TileShape(32 << 10, 512, 2, 6)
 MOVE_RUNS = 2048
-# One step on rows of 8 int32: 55%, and 52% with the larger tile. Five on skewed rows: 53%, and 58% with it.
-MOVE_SHORT = TileShape(12 << 10, 2048, 2, 7)
+# One step on rows of 8 int32: 62%, and 55% with the larger tile. Five: 52%, and 55% with it.
+MOVE_SHORT = TileShape(12 << 10, 2048, 2, 6)
+MOVE_SHORT_MANY_RUNS = TileShape(16 << 10, 2048, 2, 5)
 SHORT_ROW_BYTES = 256
-# Rows of one width meet in the same banks of shared memory, so fewer of them count as short.
+# Filling rows of 8 int64 to 16: 83%, and 73% with 6 blocks.
 EVEN_ROW_BYTES = 256
 EVEN_VECTORS_EACH = 2
-EVEN_BLOCKS = 6
+EVEN_BLOCKS = 8
 
-# Rows of 8 int32: 57%, and 53% with 2 rounds. Fewer rows than MANY_ROWS get one round, which compiles faster.
+# Rows of 8 bytes: 44%, and 42% with 8 rows each. Fewer rows than MANY_ROWS get 2, which compiles faster.
 MEASURE_ROWS_EACH = 16
 MEASURE_BLOCKS = 5
-MEASURE_AHEAD = 256
 MANY_ROWS = 1 << 19
 
 # Bytes: 76%, and 65% with tiles of 32 KiB.
@@ -39,7 +39,6 @@ DENSIFY_TENSOR_TILE_BYTES = 64 << 10
 # Filtering int32: 64%, and 51% with 4 rounds.
 SELECT_ROUNDS = 8
 SELECT_BLOCKS = 5
-SELECT_AHEAD = 256
 
 # From this size, neighbouring threads share a cell.
 WIDE_CELL_BYTES = 64
@@ -47,7 +46,8 @@ WIDE_CELL_BYTES = 64
 # For each thread, by the bytes of one load.
 GATHER_LOADS_IN_FLIGHT = {1: 16, 2: 8, 4: 8, 8: 4, 16: 4}
 
+# By the bytes of a value. Summing long rows of int64: 88%, and 72% with 16 KiB. Of bytes: 61%, and 57%.
+REDUCE_STAGED_BYTES = {1: 24 << 10, 2: 32 << 10, 4: 32 << 10, 8: 40 << 10}
 # Summing rows of 8 bytes: 61%, and 53% with 1024 rows.
-REDUCE_STAGED_BYTES = 16 << 10
 REDUCE_ROWS = 2048
 REDUCE_WIDE_TILE_BYTES = 128 << 10

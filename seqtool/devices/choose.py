@@ -24,12 +24,13 @@ def has_driver() -> bool:
 
 def open_gpu(index: int = 0) -> "Cuda":
     """A process has one object for each GPU, so that kernels and pinned buffers serve all its runs."""
-    from seqtool.devices.cuda import Cuda
+    if index not in _gpus:
+        from seqtool.devices.cuda import Cuda
 
-    with _opening:
-        if index not in _gpus:
-            _gpus[index] = Cuda(index)
-        return _gpus[index]
+        with _opening:
+            if index not in _gpus:
+                _gpus[index] = Cuda(index)
+    return _gpus[index]
 
 
 def _start_driver(index: int) -> None:

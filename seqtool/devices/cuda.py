@@ -1,7 +1,7 @@
 """An NVIDIA GPU, through CuPy. Each thread at work has a stream of its own, so copies and kernels overlap."""
 
 import contextlib
-import functools
+import ctypes
 import math
 import threading
 from collections.abc import Iterator
@@ -37,6 +37,7 @@ def gpu_count() -> int:
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
+        self.has_context = False
         self.own_stream: Any = None
         self.sleeper: Any = None  # an event that is waited for without spinning
         self.in_transit: list[HostArray] = []  # host memory that a copy may still be reading
@@ -60,6 +61,8 @@ class Cuda(Gpu):
         # A small array that lasts would keep the whole of a large block that it was cut from.
         self._pool_of_constants = cupy.cuda.MemoryPool()
         self._limit: int | None = None
+        self._codecs: Codecs | None = None
+        self._opening_codecs = threading.Lock()
         self.pinned = BufferPool(IDLE_PINNED_BYTES, self._pin)
         nvrtc.version()
         with self.working():
@@ -81,6 +84,10 @@ class Cuda(Gpu):
         """With the caller's `stream`, work is queued there, and nothing is waited for without need."""
         try:
             with self.cupy.cuda.Device(self.index), self._own_stream() if stream is None else stream:
+                if not self._thread.has_context:
+                    # A launch goes straight to the driver, which needs this on a thread that is new to it.
+                    self._runtime.setDevice(self.index)
+                    self._thread.has_context = True
                 try:
                     yield
                 finally:
@@ -122,9 +129,12 @@ class Cuda(Gpu):
         handle: int = self._current_stream().ptr
         return handle
 
-    @functools.cached_property
+    @property
     def codecs(self) -> Codecs | None:
-        return None if (library := nvcomp.library()) is None else nvcomp.Nvcomp(self, library)
+        with self._opening_codecs:
+            if self._codecs is None and (library := nvcomp.library()) is not None:
+                self._codecs = nvcomp.Nvcomp(self, library)
+        return self._codecs
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
@@ -183,10 +193,12 @@ class Cuda(Gpu):
         module = self.cupy.cuda.function.Module()
         module.load(nvrtc.compiled(source, self.capability))
         function = module.get_function("entry")
+        start, current_stream = self.cupy.cuda.driver.launchKernel, self._current_stream
 
         def launch(blocks: int, fields: bytes) -> None:
-            # CuPy passes an array of one item by value.
-            function((blocks,), (THREADS,), (np.frombuffer(fields, f"V{len(fields)}"),))
+            # The driver takes a pointer to a pointer to each parameter. CuPy's own way there takes twice as long.
+            parameter = ctypes.c_char_p(fields)
+            start(function.ptr, blocks, 1, 1, THREADS, 1, 1, 0, current_stream().ptr, ctypes.addressof(parameter), 0)
 
         return launch
 

@@ -13,7 +13,9 @@ BATCH_BYTES = 256 << 20
 SMALLEST_BATCH = 1 << 20
 # In flight while reading, and as many while writing. With more, their threads mostly queue for the GIL.
 BATCHES = 3
-# Batches are this much smaller where the CPU has a part in each, or where many jobs run at once.
+# Jobs that use the GPU at once. More would only spend longer on pinning buffers and queueing for the GIL.
+JOBS = 4
+# Batches are this much smaller where the CPU has a part in each.
 HOST_PARTS = 6
 # With the buffers that are kept for use again, a run takes about this many batches of a GPU's memory.
 PEAK_BATCHES = 40
@@ -23,14 +25,20 @@ class Offload(NamedTuple):
     started: Future[Device]
     batch_bytes: int
     trusts_input: bool
+    batches: int = BATCHES
 
-    @property
-    def batches(self) -> int:
-        return BATCHES
+    @classmethod
+    def among(
+        cls, jobs: int, started: Future[Device], share: int, device_memory: int | None, trusts_input: bool
+    ) -> "Offload":
+        """Batches count against the host's `share` too, since the CPU takes over those that a GPU has no room for."""
+        batches = -(-BATCHES // min(jobs, JOBS))
+        on_device = BATCH_BYTES if device_memory is None else device_memory // (PEAK_BATCHES * min(jobs, JOBS))
+        return cls(started, max(1, min(BATCH_BYTES, share // batches, on_device)), trusts_input, batches)
 
     @property
     def window_bytes(self) -> int:
-        return BATCHES * self.batch_bytes
+        return self.batches * self.batch_bytes
 
     def piece_bytes(self, needs_cpu: bool) -> int:
         return max(1, self.batch_bytes // HOST_PARTS) if needs_cpu else self.batch_bytes
@@ -42,9 +50,3 @@ class Offload(NamedTuple):
 
     def is_worth(self, nbytes: int) -> bool:
         return nbytes >= SMALLEST_BATCH
-
-
-def batch_bytes(share: int, device_memory: int | None, jobs: int) -> int:
-    """Batches count against the host's budget too, since the CPU takes over those that a GPU has no room for."""
-    on_device = BATCH_BYTES if device_memory is None else device_memory // (PEAK_BATCHES * jobs)
-    return max(1, min(BATCH_BYTES // min(jobs, HOST_PARTS), share // BATCHES, on_device))

@@ -68,6 +68,7 @@ class Runner:
         self._cpu = Cpu(self.resources.buffers)
         self._gpu: Future[Device] | None = None
         self._starting = threading.Lock()
+        self._gpu_jobs = threading.Semaphore(offload.JOBS)
         self._bytes_to_come = 0
         if options.device.startswith("cuda"):
             self._gpu = choose.start_gpu(options.device, options.device_memory)
@@ -121,7 +122,9 @@ class Runner:
             self.device()
             self._check_dropped(dropped_shares(plan, run.tally))
 
-        size = sink.write(results(), run.resources)
+        takes_turns = self._gpu is not None and (source.size or 0) >= offload.SMALLEST_BATCH
+        with self._gpu_jobs if takes_turns else contextlib.nullcontext():
+            size = sink.write(results(), run.resources)
         device, steps = self.device(), step_reports(plan, run.tally, flow.rows_after)
         counts = (flow.rows_in, flow.rows_out, size, steps, dropped_shares(plan, run.tally))
         warnings = plan.warnings + alignment.warnings()
@@ -145,8 +148,10 @@ class Runner:
     def _job_resources(self) -> Resources:
         if self._gpu is None:
             return self.resources
-        nbytes = offload.batch_bytes(self.resources.share, self.options.device_memory, self.resources.jobs)
-        return self.resources.beside_gpu(offload.Offload(self._gpu, nbytes, self.options.trust_input))
+        resources, it = self.resources, self.options
+        return resources.beside_gpu(
+            offload.Offload.among(resources.jobs, self._gpu, resources.share, it.device_memory, it.trust_input)
+        )
 
     def _read(self, source: Input, plan: Plan, resources: Resources) -> Iterator[Chunk]:
         known = [rows for rows in (source.rows, plan.row_limit) if rows is not None]

@@ -46,13 +46,14 @@ class Caller:
         options = options or _NO_OPTIONS
         if hasattr(data, "__arrow_c_stream__"):
             return self._through_engine(MemoryInput.of_stream(data), options).table
-        named = data if isinstance(data, Mapping) else {"values": data}
-        place = max(map(place_of, named.values()), key=lambda it: (it.gpu is not None, it.is_torch), default=_HOST)
+        is_named = not isinstance(data, Ragged) and isinstance(data, Mapping)
+        named = data if is_named else {"values": data}
+        place = max(map(place_of, named.values()), key=_rank, default=_HOST) if is_named else place_of(data)
         if options.device != "auto" and not str(place).startswith(options.device):
             raise UsageError(f"the arrays are on {place}, and are worked on there, not on {options.device}")
         with place.working():
             results = self._on_columns({name: column_of(it, place) for name, it in named.items()}, place, options)
-            if isinstance(data, Mapping) or len(results) != 1:
+            if is_named or len(results) != 1:
                 return {name: array_or_ragged(column, place) for name, column in results.items()}
             (column,) = results.values()
             return (
@@ -66,9 +67,10 @@ class Caller:
         if len(rows) != 1:
             counts = ", ".join(f"{name!r} has {column.rows}" for name, column in columns.items())
             raise DataError(f"the columns need the same number of rows: {counts or 'there is none'}")
-        chunk = Chunk(columns, rows.pop())
-        if isinstance(device, Gpu) and (results := self._collated(columns, chunk.rows, device, options)) is not None:
+        (count,) = rows
+        if isinstance(device, Gpu) and (results := self._collated(columns, count, device, options)) is not None:
             return results
+        chunk = Chunk(columns, count)
         results = self._at_once(chunk, device, options)
         if results is None:
             on_host = chunk._replace(columns={name: column.map_buffers(device.get) for name, column in columns.items()})
@@ -126,6 +128,10 @@ class Caller:
         for warning in report.warnings:
             warnings.warn(warning, stacklevel=4)
         return output
+
+
+def _rank(place: Place) -> tuple[bool, bool]:
+    return place.gpu is not None, place.is_torch
 
 
 def _plan_key(columns: Mapping[str, AnyColumn], options: RunOptions) -> object:
