@@ -63,6 +63,8 @@ class GpuClock:
         self._torch.cuda.empty_cache()
         open_gpu().cupy.get_default_memory_pool().free_all_blocks()
         open_gpu().release_idle_memory()
+        # Without a pause, the next case runs about a tenth slower than it does in any other place.
+        time.sleep(0.3)
 
     def _once(self, call):
         self._launched = False

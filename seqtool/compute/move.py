@@ -164,8 +164,8 @@ class GpuMove:
         elif by_pieces and cells * size < tuning.SHORT_ROW_BYTES * target.rows:
             tile = tuning.MOVE_SHORT_MANY_RUNS if runs_in_row > 4 else tuning.MOVE_SHORT
             runs = blocks_for(FEW_ROWS * runs_in_row, THREADS) * THREADS
-            shape = (size, tile.tile_bytes, runs, tile.batch, tile.blocks)
-            self._kernel = template("MoveShort", "{source}", target.kind, _chain(self._steps), *shape)
+            shape = (tile.tile_bytes, runs, tile.batch, tile.blocks)
+            self._kernel = template("MoveShort", "{source}", target.kind, _chain(self._steps), size, *shape)
             self._plan_tiles(target, cells, 1, tile, (None, None))
         else:
             tile, cell_units = tuning.MOVE_NARROW if size < 4 else tuning.MOVE, size // self.unit
