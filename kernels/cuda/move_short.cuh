@@ -71,7 +71,7 @@ struct MoveShort : Move<Steps, UNIT, 1, false, TILE_BYTES, RUNS, BATCH, BLOCKS> 
     const auto source = bit_cast<Source>(this->source);
     const auto target = bit_cast<Target>(this->target);
     int rows = int(tile.end.row - tile.begin.row) + 1;
-    if (threadIdx.x == 0) source.prefetch(tile.begin.row, rows), this->chain.prefetch(tile.begin.row, rows);
+    if (threadIdx.x == 0) source.prefetch(tile.begin.row, rows);
     if (threadIdx.x == 32) target.prefetch(tile.begin.row, rows);
     const Unit* values = reinterpret_cast<const Unit*>(this->values);
     i64 first = source.start(tile.begin.row), cells = Source::CONTIGUOUS ? source.start(tile.begin.row, rows) - first : 0;

@@ -47,7 +47,7 @@ WIDE_CELL_BYTES = 64
 GATHER_LOADS_IN_FLIGHT = {1: 16, 2: 8, 4: 8, 8: 4, 16: 4}
 
 # By the bytes of a value. Summing long rows of int64: 88%, and 72% with 16 KiB. Of bytes: 61%, and 57%.
-REDUCE_STAGED_BYTES = {1: 24 << 10, 2: 32 << 10, 4: 32 << 10, 8: 40 << 10}
+REDUCE_STAGED_BYTES = {1: 24 << 10, 2: 32 << 10, 4: 24 << 10, 8: 40 << 10}
 # Summing rows of 8 bytes: 61%, and 53% with 1024 rows.
 REDUCE_ROWS = 2048
 REDUCE_WIDE_TILE_BYTES = 128 << 10

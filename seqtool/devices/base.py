@@ -46,6 +46,9 @@ class Device(ABC):
     def wait(self) -> None:  # noqa: B027
         """Returns when the work that this thread began is done."""
 
+    def limit_memory(self, size: int | None) -> None:  # noqa: B027
+        """Allows a GPU that many bytes beyond those in use, which may be a caller's earlier results."""
+
     def working(self) -> contextlib.AbstractContextManager[object]:
         """Surrounds one thread's use of the device. All that it began is done when this ends."""
         return contextlib.nullcontext()

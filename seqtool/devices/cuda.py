@@ -72,8 +72,8 @@ class Cuda(Gpu):
         self.description = f"{properties['name'].decode()} ({self.name})"
 
     def limit_memory(self, size: int | None) -> None:
-        """It counts the bytes in use. CuPy's own limit also counts idle ones that it cannot give back."""
-        self._limit = size
+        """CuPy's own limit would also count idle bytes that it cannot give back."""
+        self._limit = None if size is None else size + self._pool.used_bytes()
 
     def release_idle_memory(self) -> None:
         with self.cupy.cuda.Device(self.index):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from seqtool import Chain, Ragged
 from seqtool.devices import cache, choose, nvrtc
 from tests.conftest import run_in_process
 from tests.formats.tables import comparable, read
@@ -33,6 +34,7 @@ def own_cache(tmp_path, monkeypatch):
 def test_runs_that_share_the_cache_see_only_whole_entries(own_cache):
     code = """
 import sys
+from seqtool import Chain, Ragged
 from seqtool.devices import cache
 for _ in range(300):
     cache.store("key", sys.argv[1].encode() * 200_000)
@@ -76,10 +78,8 @@ def test_two_runs_fill_one_cache_and_a_third_finds_it_damaged(own_cache):
 
 @pytest.fixture
 def short_of_memory(request, device, monkeypatch):
-    """Gives the emulator a --device-memory, and takes a real GPU's away afterwards."""
+    """Gives the emulator a --device-memory."""
     if request.node.callspec.params["device"] == "cuda":
-        yield
-        choose.open_gpu().limit_memory(None)
         return
     from tests.emulator import EmulatedGpu
 
@@ -104,7 +104,6 @@ def short_of_memory(request, device, monkeypatch):
         return started
 
     monkeypatch.setattr(choose, "start_gpu", start_gpu)
-    yield
 
 
 @on_gpus
@@ -146,6 +145,18 @@ def test_rows_that_fit_only_one_at_a_time(cli, short_of_memory):
     np.save("in.npy", np.arange(16, dtype=np.int32)[:, None])
     cli("pad", "--to", 150_000, "in.npy", "-o", "out.npy", "--device-memory", "1M", "--threads", 4, "--chunk-rows", 1)
     assert np.load("out.npy").sum(axis=1).tolist() == list(range(16))
+
+
+@pytest.mark.gpu
+def test_a_run_s_limit_leaves_the_caller_s_arrays_alone():
+    import cupy
+
+    chain, rows = Chain.parse("pad --to 1000000"), Ragged(cupy.ones(2, np.int32), [1, 1])
+    before = chain(rows)
+    np.save("in.npy", np.arange(6).reshape(2, 3))
+    Chain.parse("reverse").run("in.npy", "out.npy", device="cuda", device_memory="1M")
+    assert np.load("out.npy").tolist() == [[2, 1, 0], [5, 4, 3]]
+    assert before.dense().shape == chain(rows).dense().shape == (2, 1_000_000)
 
 
 @on_gpus
