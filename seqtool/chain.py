@@ -12,6 +12,7 @@ from seqtool import syntax
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Destination, Observer, Runner
 from seqtool.errors import UsageError, did_you_mean
+from seqtool.formats.commit import atomic_file, is_written_through
 from seqtool.formats.outlet import Outlets
 from seqtool.run_options import PathLike, RunOptions
 from seqtool.verbs.base import Verb
@@ -63,6 +64,7 @@ class Chain:
         """
         settings = run_options(options)
         place, failure = output if callable(output) else os.fspath(output), None
+        _check_report(settings, _paths(inputs), place)
         # A pipe gets its end after the report is saved, so that its reader fails whenever this run does.
         with Outlets() as outlets, _reporting(settings.report, outlets) as save:
             if settings.writes_folder(place):
@@ -147,6 +149,15 @@ def _paths(inputs: PathLike | Sequence[PathLike]) -> list[str]:
     return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
 
 
+def _check_report(settings: RunOptions, inputs: list[str], output: Destination) -> None:
+    """The report is saved last, so it would take the place of any file with its name."""
+    if (report := settings.report) is None or is_written_through(report):
+        return
+    others = [path for path in (*inputs, output, settings.lengths_out) if isinstance(path, str)]
+    if os.path.realpath(report) in map(os.path.realpath, others):
+        raise UsageError("--report would replace the run's input or output", hint="Give it another name.", path=report)
+
+
 @contextlib.contextmanager
 def _reporting(path: str | None, outlets: Outlets) -> Iterator[Callable[[Report], object]]:
     """Opens the report first, so that a bad path fails the run before its output is complete."""
@@ -154,8 +165,6 @@ def _reporting(path: str | None, outlets: Outlets) -> Iterator[Callable[[Report]
         yield lambda report: None
         return
     import json
-
-    from seqtool.formats.commit import atomic_file
 
     with atomic_file(path, outlets) as file:
         yield lambda report: file.write(json.dumps(report.to_dict(), indent=2).encode() + b"\n")

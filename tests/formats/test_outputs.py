@@ -158,3 +158,12 @@ def test_atomic_file(tmp_path):
         file.write(b"second")
         raise KeyboardInterrupt
     assert list(files_in(tmp_path).values()) == [b"first"]
+
+
+@pytest.mark.parametrize("report", ["in.npy", "./out.npy", "lengths.npy", "link"])
+def test_the_report_replaces_no_data(host_cli, tmp_path, report):
+    np.save("in.npy", [[1]])
+    os.symlink("in.npy", "link")
+    before = files_in(tmp_path)
+    done = host_cli("convert", "in.npy", "-o", "out.npy", "--lengths-out", "lengths.npy", "--report", report, status=2)
+    assert "--report would replace" in done.stderr and files_in(tmp_path) == before
