@@ -1,6 +1,10 @@
 """The errors that seqtool raises on purpose, each with the exit status that the command gives it."""
 
+import re
 from collections.abc import Iterable
+
+# USER:PASSWORD in an address. An AWS secret may have a slash.
+CREDENTIALS = r"(?<=://)[^\s/:@]+:[^\s@]+(?=@)"
 
 
 class SeqtoolError(Exception):
@@ -35,7 +39,7 @@ class SeqtoolError(Exception):
         ]
         where = ", ".join(part for part in place if part)
         message = f"{where}: {self.cause}" if where else self.cause
-        return f"{message}\n{self.hint}" if self.hint else message
+        return re.sub(CREDENTIALS, "***", f"{message}\n{self.hint}" if self.hint else message)
 
 
 class RunError(SeqtoolError):

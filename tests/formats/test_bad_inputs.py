@@ -159,3 +159,11 @@ def test_lengths_need_one_flat_array(tmp_path):
         read(tmp_path / "in.parquet", lengths_from=lengths)
     with pytest.raises(UsageError, match="several inputs"):
         read(lengths, lengths, lengths_from=lengths)
+
+
+@pytest.mark.parametrize("words", ["--recipe {}", "pad --to 2 --fill @{}", "gather --table {} --indices values --as e"])
+def test_no_message_repeats_a_password(host_cli, words):
+    """These options take only local files, so nothing is requested."""
+    np.save("in.npy", [[0]])
+    done = host_cli(*words.format("s3://key:se/cret@bucket/a.npy").split(), "in.npy", "-o", "out.npz", status=2)
+    assert "s3://***@bucket/a.npy" in done.stderr and "cret" not in done.stderr
