@@ -26,7 +26,10 @@ def main() -> NoReturn:
     allocator.keep_freed_memory()
     gc.disable()
     from seqtool.cli.command import run_command
+    from seqtool.runtime.descriptors import allow_many_files
 
+    # The copy of each compressed input stays open, and so does each file of a {col} output.
+    allow_many_files()
     gc.freeze()
     gc.enable()
     try:

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import fcntl
 import functools
+import resource
 from collections.abc import Callable
 from typing import IO
 
@@ -19,6 +20,13 @@ def widen_pipe(descriptor: int) -> None:
     """A pipe's usual 64 KiB make both ends wait for each other. Any other file is left alone."""
     with contextlib.suppress(OSError, AttributeError):
         fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
+def allow_many_files() -> None:
+    """Cron and most shells start with room for 1024, and a process may raise that to the hard limit."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def scratch_file() -> IO[bytes]:

@@ -5,14 +5,13 @@ starts again and expects the worse ratio throughout, so the limit holds whatever
 """
 
 import bisect
-import contextlib
-import resource
 from collections.abc import Callable, Iterable, Iterator
 
 from seqtool.data.chunk import Chunk
 from seqtool.formats.commit import Commit
 from seqtool.formats.output_file import OutputFile
 from seqtool.formats.outputs import Output
+from seqtool.runtime.descriptors import allow_many_files
 from seqtool.runtime.resources import Resources
 
 FULLNESS = 0.9  # what a part aims at
@@ -41,7 +40,8 @@ def fill_parts(
     least_ratio: float,
 ) -> int:
     """Returns the number of parts, which is at least one. Only a part of one row can be over the limit."""
-    _allow_many_files()
+    # All of a shard's parts stay open until they appear together.
+    allow_many_files()
     rows = _Rows(chunks)
     ratio = 1.0
     if rows.waiting is not None:
@@ -90,10 +90,3 @@ def _first(chunk: Chunk, nbytes: float, at_least: int) -> Chunk:
 
 def _largest(files: list[OutputFile]) -> int:
     return max(1, *(file.size for file in files))
-
-
-def _allow_many_files() -> None:
-    """All of a shard's parts stay open until they appear together."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

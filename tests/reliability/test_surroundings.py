@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -115,3 +116,11 @@ def test_the_defaults_respect_cgroups(tmp_path, monkeypatch, own, files, cores, 
     monkeypatch.setattr(os, "sysconf", {"SC_PAGE_SIZE": 4096, "SC_PHYS_PAGES": 256 * GIB // 4096}.get)
     with Resources() as resources:
         assert (resources.threads, resources.memory) == (cores, memory // 2)
+
+
+def test_more_open_files_than_the_soft_limit():
+    np.savez("wide.npz", **{f"c{number}": [number] for number in range(40)})
+    done = shell("""ulimit -Sn 32
+        seqtool convert wide.npz -o 'out/{col}.npy' && gzip out/* && seqtool convert out -o all.npy""")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert sorted(np.load("all.npy")) == list(range(40))
