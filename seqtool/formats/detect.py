@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from seqtool.formats.arrays.row_cuts import RowCuts
 
 CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"BZh": "bz2"}
-JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
+# Blank lines may fill all the first bytes, even at four for a character.
+JSON_LINES = re.compile(rb"(\xef\xbb\xbf)?(\s*\{|\s{255,}\Z)")
 WIDE_TEXT = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 READABLE = "seqtool reads Parquet, Arrow IPC, .npy, .npz, JSON Lines, and Megatron and llm.c token files."
 FETCH_AGAIN = "Check the address that it came from, and whether that needs a login."
@@ -76,7 +77,7 @@ def _reader(source: Source | Pipe, opening: Opening) -> Reader:
         return _plain_reader(source, head, opening)
     with pa.CompressedInputStream(source.open(), codec) as stream:
         head = stream.read(HEAD_BYTES)
-    if JSON_OBJECT.match(head):
+    if JSON_LINES.match(head):
         from seqtool.formats.jsonl.reader import JsonLinesReader
 
         return JsonLinesReader(source, opening.resources, codec)
@@ -112,7 +113,7 @@ def _plain_reader(source: Source, head: bytes, opening: Opening) -> Reader:
     if llmc.is_llmc(head):
         return llmc.open_llmc(source, cuts)
     encoding = next((encoding for mark, encoding in WIDE_TEXT.items() if head.startswith(mark)), None)
-    if JSON_OBJECT.match(head.decode(encoding, "ignore").encode() if encoding else head):
+    if JSON_LINES.match(head.decode(encoding, "ignore").encode() if encoding else head):
         from seqtool.formats.jsonl.reader import JsonLinesReader
 
         return JsonLinesReader(source, opening.resources, encoding=encoding)

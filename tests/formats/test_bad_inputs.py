@@ -23,6 +23,7 @@ TABLE = pa.table({"x": pa.array([[row, -1, 0] for row in range(12)], pa.list_(pa
     [
         (b"", "empty"),
         (b" \r\n\n", "empty"),
+        pytest.param(b"\n" * 2000, "empty", id="blank lines"),
         (gzip.compress(b"", mtime=0), "empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
         (b"\n<!DOCTYPE html><title>Sign in</title>", "web page"),

@@ -33,12 +33,13 @@ def saved(request, tmp_path, monkeypatch):
         TEXT.replace("\n", "\r\n"),
         TEXT.replace("\n", "\r"),
         "\n  " + TEXT.replace("\n", " \n\t\n"),
+        "\n" * 2000 + TEXT,
         codecs.BOM_UTF8 + TEXT.encode().replace(b"\n", b"\n" + codecs.BOM_UTF8),
         TEXT.encode("utf-16"),
         gzip.compress(TEXT.encode()[:9]) + gzip.compress(TEXT.encode()[9:]),
         bytes(pa.compress(TEXT.encode(), "zstd")),
     ],
-    ids=["no last newline", "crlf", "cr", "blank lines", "bom", "utf-16", "gzip", "zstd"],
+    ids=["no last newline", "crlf", "cr", "blank lines", "many blank lines", "bom", "utf-16", "gzip", "zstd"],
 )
 def test_as_people_save_it(saved, content):
     assert read(saved(content)).to_pydict() == {"x": [[1, 2], []], "s": ["é\u2028", "2024-01-01"]}

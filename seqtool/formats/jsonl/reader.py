@@ -5,6 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from seqtool.errors import DataError
 from seqtool.formats.jsonl.inference import widened
 from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, line_blocks
 from seqtool.formats.jsonl.parsing import parse, parse_line, row_type
@@ -30,6 +31,8 @@ class JsonLinesReader(Reader):
         kind, rows = pa.struct([]), 0
         for found, count in map(_survey, blocks) if resources is None else resources.map(_survey, blocks, _weight):
             kind, rows = widened(kind, found), rows + count
+        if not rows:
+            raise DataError("the input is empty but for white space")
         self.schema, self.rows = pa.schema(list(kind)), rows
 
     def pieces(self, request: Request) -> Iterator[Piece]:
