@@ -84,6 +84,8 @@ class ColumnVerb(Verb):
         if not names:
             listing = ", ".join(f"{name!r} ({planner.types[name]})" for name in planner.visible) or "none"
             hint = f"The columns are: {listing}. Flat values need --lengths-from, and a field of a struct needs -c."
+            if any("string" in str(planner.types[name]) for name in planner.visible):
+                hint += " If lists were stored as JSON text, parse them when the file is written."
             raise UsageError("there is no sequence column to work on", hint=hint)
         if len(names) > 1 and not (self.all_columns or all_by_default):
             hint = f"Choose with -c {names[0]}, or take them all with --all-columns."

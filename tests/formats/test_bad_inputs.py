@@ -168,3 +168,9 @@ def test_no_message_repeats_a_password(host_cli, words):
     np.save("in.npy", [[0]])
     done = host_cli(*words.format("s3://key:se/cret@bucket/a.npy").split(), "in.npy", "-o", "out.npz", status=2)
     assert "s3://***@bucket/a.npy" in done.stderr and "cret" not in done.stderr
+
+
+@pytest.mark.parametrize("choice", [(), ("-c", "x")])
+def test_lists_stored_as_text(host_cli, choice):
+    write({"x": ["[1, 2]"]}, "in.parquet")
+    assert "stored as JSON text" in host_cli("reverse", *choice, "in.parquet", "-o", "out.npy", status=2).stderr
