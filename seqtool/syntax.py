@@ -15,6 +15,9 @@ from seqtool.options import Option, Options, Repeated
 from seqtool.verbs import VERBS, verb_class
 from seqtool.verbs.base import ColumnVerb, Verb
 
+# Words that may be taken for verbs.
+_COMMANDS = ("info", "doctor", "completion")
+
 
 class HelpWanted(Exception):
     def __init__(self, verb: str | None) -> None:
@@ -138,10 +141,10 @@ class _Parser:
 
     def _no_verb(self) -> UsageError:
         listing = f"The verbs are: {', '.join(VERBS)}."
-        if word := self._mistyped_verb():
-            return UsageError(
-                f"there is no verb {word!r}", hint=did_you_mean(word, [*VERBS, "info", "doctor"]) + listing
-            )
+        if (word := self._mistyped_verb()) in _COMMANDS:
+            return UsageError(f"{word} is no step of a chain", hint=f"It comes first: seqtool {word} ...")
+        if word:
+            return UsageError(f"there is no verb {word!r}", hint=did_you_mean(word, [*VERBS, *_COMMANDS]) + listing)
         return UsageError("a verb is missing" + " after 'then'" * bool(self._line.verbs), hint=listing)
 
     def _mistyped_verb(self) -> str | None:
@@ -151,7 +154,8 @@ class _Parser:
     def _unknown_option(self, flag: str) -> UsageError:
         if self._verb is None and self._mistyped_verb():
             return self._no_verb()
-        suggestion = did_you_mean(flag, [*self._step_options, *self._run_options])
+        version = ["--version"] if self._verb is None and flag != "--version" else []
+        suggestion = did_you_mean(flag, [*self._step_options, *self._run_options, "--help", *version])
         if self._verb is None:
             return UsageError(f"unknown option {flag}", hint=f"{suggestion}A step's options follow its verb.")
         step = f"step {len(self._line.verbs) + 1} ({self._verb.name})"

@@ -110,6 +110,33 @@ def test_a_terminal_gets_a_preview_and_a_summary(source):
     assert on_terminal("convert")[0] == 2
 
 
+def test_a_terminal_gets_json_lines_without_a_bar_and_never_compressed(source):
+    status, shown = on_terminal("convert", source, "--format", "jsonl")
+    assert status == 0 and shown.startswith('{"') and "━" not in shown
+    assert "-o FILE writes them" in on_terminal("convert", source, "--format", "jsonl", "--compression", "gzip")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "text"),
+    [
+        ("help", 0, "Verbs"),
+        ("help pad", 0, "--overflow"),
+        ("help info", 0, "--json"),
+        ("doctor -h", 0, "--json"),
+        ("completion --help", 0, ".bashrc"),
+        ("-V", 0, "seqtool "),
+        ("--verison", 2, "Did you mean '--version'?"),
+        ("doctor --jsno", 2, "Did you mean '--json'?"),
+        ("-q info in.parquet", 2, "It comes first"),
+        ("convert in.parqet", 2, "Did you mean 'in.parquet'?"),
+    ],
+)
+def test_first_tries(host_cli, line, status, text):
+    pq.write_table(pa.table({"x": [1]}), "in.parquet")
+    done = host_cli(*line.split(), status=status)
+    assert text in (done.stderr if status else done.stdout)
+
+
 def test_progress_can_be_asked_for_off_a_terminal(cli, device, source):
     lines = cli("reverse", source, "-o", "out.arrow", "--progress").stderr
     assert re.search(r"2 of 2 rows, .*B/s", lines)
@@ -138,6 +165,10 @@ def test_doctor_finds_the_gpu(host_cli):
         ("pad --to 3 then rev", ["reverse"]),
         ("reverse -o ", []),
         ("info --j", ["--json"]),
+        ("info --t", ["--to", "--threads"]),
+        ("pad --side = l", ["left"]),
+        ("pad --side =", ["right", "left"]),
+        ("pad --side=l", ["--side=left"]),
         ("completion z", ["zsh"]),
     ],
 )

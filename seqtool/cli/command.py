@@ -1,6 +1,5 @@
 """From words to an exit status. This is the one place where an error becomes a message."""
 
-import contextlib
 import importlib
 import os
 import sys
@@ -9,16 +8,16 @@ from collections.abc import Sequence
 from seqtool import __version__, syntax
 from seqtool.chain import Chain
 from seqtool.cli import allocator, signals
-from seqtool.cli.options import CommandOptions
-from seqtool.cli.terminal import is_terminal, say
-from seqtool.engine.runner import Destination, Observer
+from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
+from seqtool.cli.progress import watching
+from seqtool.cli.terminal import is_terminal, require_input, say
+from seqtool.engine.runner import Destination
 from seqtool.errors import SeqtoolError, UsageError
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import default_memory
+from seqtool.verbs import VERBS
 
 CLOSED_PIPE = 141
-# Commands that run no chain. Each is a module of this package with a `run(words)`.
-OTHER_COMMANDS = ("info", "doctor", "completion")
 
 
 def run_command(words: Sequence[str]) -> int:
@@ -47,19 +46,27 @@ def _fail(message: str, status: int) -> int:
 
 
 def _dispatch(words: Sequence[str]) -> None:
+    if not words:
+        raise UsageError("a verb is missing", hint="seqtool --help lists them.")
+    first, *rest = words
     try:
-        if not words:
-            raise UsageError("a verb is missing", hint="seqtool --help lists them.")
-        if words[0] == "--version":
+        if first in ("--version", "-V"):
             say(f"seqtool {__version__}")
-        elif words[0] in OTHER_COMMANDS:
-            importlib.import_module(f"seqtool.cli.{words[0]}").run(words[1:])
+        elif first == "help":
+            raise syntax.HelpWanted(next((word for word in rest if word in VERBS or word in OTHER_COMMANDS), None))
+        elif first == "completion" and len(rest) > 1 and rest[0] == "--":
+            from seqtool.cli.completion import offer
+
+            offer(rest[1:])
+        elif first in OTHER_COMMANDS:
+            given, bare = syntax.parse_command(first, rest, OTHER_COMMANDS[first].options)
+            importlib.import_module(f"seqtool.cli.{first}").run(given, bare)
         else:
             _run_chain(syntax.parse(words, CommandOptions))
     except syntax.HelpWanted as wanted:
-        from seqtool.cli.help import main_help, verb_help
+        from seqtool.cli.help import help_on
 
-        say(main_help() if wanted.verb is None else verb_help(wanted.verb))
+        say(help_on(first if first in OTHER_COMMANDS else wanted.verb))
 
 
 def _run_chain(line: syntax.Line) -> None:
@@ -68,25 +75,22 @@ def _run_chain(line: syntax.Line) -> None:
     verbs = [*(Chain.from_recipe(options.recipe).verbs if options.recipe else ()), *line.verbs]
     chain = Chain(*syntax.with_default_columns(verbs, line.default_columns))
     keywords = {it.field: getattr(options, it.field) for it in RunOptions.options()}
-    if not line.inputs and is_terminal(sys.stdin):
-        raise UsageError("there is no input", hint="Name a file, or pipe one in.")
+    require_input(line.inputs)
     if options.explain:
         say(chain.explain(line.inputs, options.output, **keywords))
         return
 
     output: Destination = options.output
     preview = None
-    if options.output == "-" and options.format != "jsonl" and is_terminal(sys.stdout):
+    is_on_screen = options.output == "-" and is_terminal(sys.stdout)
+    is_text = options.format == "jsonl" and options.compression in (None, "none")
+    if is_on_screen and not is_text:
         from seqtool.cli.preview import Preview
 
         output = (preview := Preview()).for_schema
     is_watched = options.progress or (is_terminal(sys.stderr) and not options.quiet)
-    watching: contextlib.AbstractContextManager[Observer | None] = contextlib.nullcontext()
-    if is_watched:
-        from seqtool.cli.progress import progress_bar
-
-        watching = progress_bar(forced=options.progress)
-    with watching as observer:
+    # A bar would be drawn over the lines.
+    with watching(is_watched and not (is_on_screen and is_text and is_terminal(sys.stderr))) as observer:
         report = chain.run(line.inputs, output, observer=observer, **keywords)
     if preview is not None:
         preview.show()

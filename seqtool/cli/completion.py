@@ -1,10 +1,9 @@
 """`seqtool completion SHELL` prints a script, which asks `seqtool completion -- WORDS` what can come next."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from seqtool.cli.command import OTHER_COMMANDS
-from seqtool.cli.help import command_help
-from seqtool.cli.options import CommandOptions
+from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.cli.terminal import say
 from seqtool.errors import UsageError
 from seqtool.options import Option
@@ -22,18 +21,26 @@ end
 complete -c seqtool -f -n '__seqtool_next >/dev/null' -a '(__seqtool_next)'"""
 # Where nothing is offered, each shell goes on to file names.
 SCRIPTS = {"bash": _BASH, "zsh": _ZSH, "fish": _FISH}
-_ABOUT = 'Print a script that completes verbs and options. In ~/.bashrc, put: eval "$(seqtool completion bash)"'
 
 
-def run(words: Sequence[str]) -> None:
-    if len(words) > 1 and words[0] == "--":
-        say("\n".join(word for word in _next_words(words[1:-1]) if _is_wanted(word, words[-1])))
-    elif {"--help", "-h"} & set(words):
-        say(command_help("completion", "|".join(SCRIPTS), _ABOUT, []))
-    elif len(words) == 1 and words[0] in SCRIPTS:
-        say(SCRIPTS[words[0]])
-    else:
+def run(given: dict[str, Any], words: list[str]) -> None:
+    if len(words) != 1 or words[0] not in SCRIPTS:
         raise UsageError(f"completion takes the name of a shell: {', '.join(SCRIPTS)}")
+    say(SCRIPTS[words[0]])
+
+
+def offer(words: list[str]) -> None:
+    """The last word is the one that is being typed."""
+    say("\n".join(_completions(words[:-1], words[-1])))
+
+
+def _completions(words: list[str], begun: str) -> list[str]:
+    """bash makes three words of `--option=value`, and the other shells leave it whole."""
+    flag, equals, value = begun.partition("=")
+    if equals and flag.startswith("--"):
+        return [f"{flag}={word}" for word in _completions([*words, flag], value)]
+    before = [word for word in words if word != "="]
+    return [word for word in _next_words(before) if _is_wanted(word, "" if begun == "=" else begun)]
 
 
 def _is_wanted(word: str, begun: str) -> bool:
@@ -43,7 +50,8 @@ def _is_wanted(word: str, begun: str) -> bool:
 
 def _next_words(words: Sequence[str]) -> list[str]:
     if words and words[0] in OTHER_COMMANDS:
-        return list(SCRIPTS) if words[0] == "completion" else ["--json", "--help"]
+        flags = [it.flag for it in OTHER_COMMANDS[words[0]].options]
+        return [*flags, "--help", *(SCRIPTS if words[0] == "completion" else ())]
     verb: str | None = None
     takes_value: Option | None = None
     for word in words:
@@ -55,7 +63,7 @@ def _next_words(words: Sequence[str]) -> list[str]:
             takes_value = next((it for it in _options(verb) if word in (it.flag, it.short) and it.kind.metavar), None)
     if takes_value is not None:
         return list(takes_value.kind.words)
-    flags = [it.flag for it in _options(verb) if it.flag]
+    flags = [*(it.flag for it in _options(verb) if it.flag), "--help"]
     return [*flags, "then"] if verb else [*flags, *VERBS, *(() if words else OTHER_COMMANDS)]
 
 

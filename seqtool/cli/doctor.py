@@ -2,14 +2,15 @@
 
 import json
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool import __version__
-from seqtool.cli.help import command_help
+from seqtool.cli.options import DoctorOptions
 from seqtool.cli.terminal import say, size_text
 from seqtool.compute.layout import Rows
 from seqtool.compute.move import Move, move
@@ -17,22 +18,14 @@ from seqtool.devices import cache, choose, cuda, nvcomp, nvrtc
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import RunError, UsageError
-from seqtool.options import FLAG, Options, option
 from seqtool.runtime import machine
 
 
-class DoctorOptions(Options):
-    json: bool = option(FLAG, "Print JSON.", default=False)
-
-
-def run(words: Sequence[str]) -> None:
-    if {"--help", "-h"} & set(words):
-        say(command_help("doctor", "[--json]", "Say which devices work, and why not.", DoctorOptions.options()))
-        return
-    if stray := [word for word in words if word != "--json"]:
-        raise UsageError(f"unknown option {stray[0]}", hint="doctor takes only --json.")
+def run(given: dict[str, Any], words: list[str]) -> None:
+    if words:
+        raise UsageError(f"doctor takes no {words[0]!r}", hint="See seqtool doctor --help.")
     findings = examine()
-    say(json.dumps(findings, indent=2) if words else _text(findings))
+    say(json.dumps(findings, indent=2) if DoctorOptions(**given).json else _text(findings))
 
 
 def examine() -> dict[str, Any]:
@@ -49,7 +42,7 @@ def examine() -> dict[str, Any]:
             raise RunError("CUDA sees no GPU", hint="Check CUDA_VISIBLE_DEVICES, and nvidia-smi.")
         versions |= {"CuPy": nvrtc.import_cupy().__version__, "NVRTC": ".".join(map(str, nvrtc.version()))}
         versions["nvCOMP"] = "missing, so the CPU compresses Parquet" if nvcomp.library() is None else "6"
-        devices += [_finding(f"cuda:{index}", lambda index=index: _gpu(index)) for index in range(count)]  # type: ignore[misc]
+        devices += [_finding(f"cuda:{index}", partial(_gpu, index)) for index in range(count)]
     except RunError as error:
         no_driver = "" if choose.has_driver() or "driver" in error.cause else "there is no NVIDIA driver, and "
         devices.append({"name": "cuda", "works": False, "detail": no_driver + error.cause, "hint": error.hint})

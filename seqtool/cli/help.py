@@ -7,7 +7,7 @@ from typing import Any
 
 from click import HelpFormatter
 
-from seqtool.cli.options import CommandOptions
+from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.options import Option
 from seqtool.verbs import VERBS, verb_class
 from seqtool.verbs.base import Example, ResultVerb
@@ -17,11 +17,6 @@ _EXAMPLES = """\
 \b
 seqtool pad --eos 50256 --to 128 --overflow truncate docs.parquet --keep input_ids -o out.npy
 seqtool slice --last 50 then pad --to 50 --side left history/ -o out.parquet"""
-_OTHER_COMMANDS = [
-    ("info", "Describe an input: types, nulls, lengths, and what padding would cost."),
-    ("doctor", "Say which devices work, and why not."),
-    ("completion", "Print a script that completes verbs and options in bash, zsh or fish."),
-]
 _STATUSES = "Exit status: 0 done, 1 the run failed, 2 the command is wrong, 3 the data is bad."
 _VALUES = (
     "V is a number, nan, inf, true, null, text, a JSON list or @FILE.npy. For one column of several, write COL=V. "
@@ -36,7 +31,7 @@ def main_help() -> str:
     with page.section("Verbs (seqtool VERB --help says more)"):
         page.write_dl([(name, summary_of(name)) for name in VERBS])
     with page.section("Other commands"):
-        page.write_dl(_OTHER_COMMANDS)
+        page.write_dl([(name, command.about) for name, command in OTHER_COMMANDS.items()])
     _write_options(page, "Run options", CommandOptions.options())
     page.write_paragraph()
     page.write_text(_STATUSES)
@@ -58,10 +53,15 @@ def verb_help(name: str) -> str:
     return page.getvalue().rstrip()
 
 
-def command_help(name: str, usage: str, about: str, options: Sequence[Option]) -> str:
+def command_help(name: str) -> str:
+    usage, about, options = OTHER_COMMANDS[name]
     page = _page(name, usage, about)
     _write_options(page, "Options", options)
     return page.getvalue().rstrip()
+
+
+def help_on(topic: str | None) -> str:
+    return main_help() if topic is None else command_help(topic) if topic in OTHER_COMMANDS else verb_help(topic)
 
 
 def summary_of(name: str) -> str:

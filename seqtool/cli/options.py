@@ -1,6 +1,9 @@
 """The options that only the command has."""
 
-from seqtool.options import FLAG, PATH, Options, option
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from seqtool.options import COLUMNS, FLAG, PATH, POSITIVE, Option, Options, list_of, option
 from seqtool.run_options import RunOptions
 
 
@@ -23,3 +26,37 @@ class _OwnOptions(Options):
 
 class CommandOptions(RunOptions, _OwnOptions):
     pass
+
+
+class InfoOptions(Options):
+    json: bool = option(FLAG, "Print JSON.", default=False)
+    columns: Sequence[str] = option(COLUMNS, "Read only these columns, or fields of structs.", default=(), short="-c")
+    to: Sequence[int] = option(list_of(POSITIVE), "The lengths to try padding to.", default=())
+
+
+class DoctorOptions(Options):
+    json: bool = option(FLAG, "Print JSON.", default=False)
+
+
+class OtherCommand(NamedTuple):
+    """One that runs no chain. It is a module of this package, with a `run(options, words)`."""
+
+    usage: str
+    about: str
+    options: list[Option]
+
+
+INFO_RUN_OPTIONS = ("lengths_from", "offsets_from", "memory", "threads", "chunk_rows")
+OTHER_COMMANDS = {
+    "info": OtherCommand(
+        "[INPUT]... [OPTIONS]",
+        "Describe an input: types, nulls, lengths, aligned columns, and what padding would waste or cut.",
+        [*InfoOptions.options(), *(it for it in CommandOptions.options() if it.field in ("input", *INFO_RUN_OPTIONS))],
+    ),
+    "doctor": OtherCommand("[--json]", "Say which devices work, and why not.", DoctorOptions.options()),
+    "completion": OtherCommand(
+        "bash|zsh|fish",
+        'Print a script that completes verbs and options. In ~/.bashrc, put: eval "$(seqtool completion bash)"',
+        [],
+    ),
+}

@@ -51,7 +51,7 @@ class Preview:
         console = Console()
         total = f"{'' if self.is_whole else 'at least '}{counted(self._rows, 'row')}"
         caption = f"{len(self._shown)} of {total}" if len(self._shown) < self._rows else total
-        table = Table(caption=f"{caption}; -o FILE writes them", caption_justify="left", box=None, pad_edge=False)
+        table = Table(box=None, pad_edge=False)
         wide = [kind.is_sequence or kind.is_pooled for kind in self._schema.types.values()]
         width = max(16, (console.width - 14 * wide.count(False)) // max(1, wide.count(True)) - 2)
         for name, kind in self._schema.types.items():
@@ -60,6 +60,7 @@ class Preview:
         for row in self._shown:
             table.add_row(*(Text(one_line(_text(value, width))) for value in row))
         console.print(table)
+        console.print(Text(f"{caption}; -o FILE writes them", "table.caption"))
 
 
 def _text(value: pa.Scalar, width: int) -> str:

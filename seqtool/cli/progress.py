@@ -4,19 +4,20 @@ import contextlib
 import threading
 import time
 from collections.abc import Iterator
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from typing import TYPE_CHECKING
 
 from seqtool.cli.terminal import say, size_text
 from seqtool.engine.runner import Observer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 # A log gets a line this often, in place of a bar.
 LOG_SECONDS = 10
 
 
 class _Bar(Observer):
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: "Progress") -> None:
         self._progress = progress
         self._task = progress.add_task("", total=None, figures="", visible=False)
         self._total: int | None = None
@@ -33,6 +34,7 @@ class _Bar(Observer):
     def begin_shards(self, count: int) -> None:
         self._shards = count
         self._progress.reset(self._task, total=count, visible=True, figures="")
+        self._show()
 
     def end_shard(self) -> None:
         with self._counting:
@@ -60,8 +62,14 @@ class _Bar(Observer):
 
 
 @contextlib.contextmanager
-def progress_bar(forced: bool) -> Iterator[Observer]:
-    """Off a terminal, where it has to be `forced`, its last state stays."""
+def watching(is_shown: bool) -> Iterator[Observer | None]:
+    """Off a terminal the bar's last state stays."""
+    if not is_shown:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
     console = Console(stderr=True)
     columns = (
         TextColumn("{task.description}"),
@@ -69,8 +77,7 @@ def progress_bar(forced: bool) -> Iterator[Observer]:
         TextColumn("{task.fields[figures]}"),
         TimeRemainingColumn(),
     )
-    transient = console.is_terminal or not forced
     with Progress(
-        *columns, console=console, transient=transient, redirect_stdout=False, redirect_stderr=False
+        *columns, console=console, transient=console.is_terminal, redirect_stdout=False, redirect_stderr=False
     ) as progress:
         yield _Bar(progress)

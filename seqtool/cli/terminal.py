@@ -1,7 +1,10 @@
 """Text for people. What comes from a file, such as a column's name, can never steer the terminal."""
 
 import sys
+from collections.abc import Sequence
 from typing import TextIO
+
+from seqtool.errors import UsageError
 
 
 def printable(text: str) -> str:
@@ -16,6 +19,11 @@ def say(text: str, stream: TextIO | None = None) -> None:
 
 def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
+
+
+def require_input(paths: Sequence[str]) -> None:
+    if not paths and is_terminal(sys.stdin):
+        raise UsageError("there is no input", hint="Name a file, or pipe one in.")
 
 
 def size_text(size: float) -> str:

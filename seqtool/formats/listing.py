@@ -1,16 +1,20 @@
 """From the paths on a command line to the data files that they mean."""
 
+import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from seqtool.errors import DataError, UsageError
+from seqtool.errors import DataError, UsageError, did_you_mean
 from seqtool.formats import huggingface
 from seqtool.formats.addresses import is_remote, resolved
 from seqtool.formats.source import reading
 
 GLOB = re.compile(r"[*?[]")
+# For a suggestion, which should not take long in a folder of a million files.
+COMPARED_NAMES = 1000
 NOTES = re.compile(r"(README|LICENSE)(\.md|\.txt)?")
 
 
@@ -47,8 +51,15 @@ def _expand(path: str) -> list[DataFile]:
     elif wildcard := GLOB.search(path):
         root, found = os.path.dirname(path[: wildcard.start()]), _matches(path)
     else:
-        raise UsageError("this file does not exist")
+        raise UsageError("this file does not exist", hint=_similar(path))
     return [DataFile(file, os.path.relpath(file, root or ".")) for file in found]
+
+
+def _similar(path: str) -> str | None:
+    folder, name = os.path.split(path)
+    with contextlib.suppress(OSError), os.scandir(folder or os.curdir) as entries:
+        return did_you_mean(name, (entry.name for entry in itertools.islice(entries, COMPARED_NAMES))).strip() or None
+    return None
 
 
 def _matches(pattern: str) -> list[str]:
