@@ -13,7 +13,7 @@ from seqtool.data.from_arrow import arrow_column
 from seqtool.data.limits import check_row_lengths
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
-from seqtool.errors import DataError, SeqtoolError, UsageError, unknown_column
+from seqtool.errors import DataError, SeqtoolError, unknown_column
 from seqtool.formats.detect import Opening, open_reader
 from seqtool.formats.inputs import Input, InputOptions
 from seqtool.formats.listing import data_files
@@ -204,8 +204,6 @@ def _batched(tasks: Iterator[_Task]) -> Iterator[list[_Task]]:
 
 
 def _row_cuts(options: InputOptions, files: int) -> "RowCuts | None":
-    if options.lengths_from is not None and options.offsets_from is not None:
-        raise UsageError("--lengths-from and --offsets-from say the same thing", hint="Give one of them.")
     if (where := options.offsets_from if options.lengths_from is None else options.lengths_from) is None:
         return None
     from seqtool.formats.arrays.row_cuts import RowCuts

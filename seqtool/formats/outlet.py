@@ -20,7 +20,8 @@ class Outlet(OutputFile):
     def __init__(self, name: str, descriptor: int, earlier: list["Outlet"]) -> None:
         super().__init__(name, descriptor, is_seekable=False)
         self._status = os.fstat(descriptor)
-        self.is_pipe = stat.S_ISFIFO(self._status.st_mode)
+        # Some shells make their pipes of sockets.
+        self.is_pipe = stat.S_ISFIFO(self._status.st_mode) or stat.S_ISSOCK(self._status.st_mode)
         # Outlets that lead to one place, as a report that follows the data down a pipe, share what is held.
         twins = (other for other in earlier if os.path.samestat(other._status, self._status))
         self._held: bytearray = next((twin._held for twin in twins), bytearray())

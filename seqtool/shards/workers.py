@@ -7,6 +7,7 @@ import os
 from seqtool.devices import choose
 from seqtool.run_options import RunOptions
 from seqtool.runtime import machine
+from seqtool.runtime.resources import default_memory
 from seqtool.shards.local import lanes_for
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -25,7 +26,7 @@ def worker_options(options: RunOptions, environments: list[dict[str, str]], shar
     share = dataclasses.replace(
         options,
         threads=-(-(options.threads or machine.usable_cores()) // workers),
-        memory=max(1, (options.memory or machine.usable_memory() // 2) // workers),
+        memory=max(1, (options.memory or default_memory()) // workers),
         device_memory=options.device_memory and max(1, options.device_memory // on_one_gpu),
     )
     return share, lanes_for(share, -(-shards // workers))
