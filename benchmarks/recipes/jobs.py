@@ -27,14 +27,14 @@ JOBS = {
     "megatron": Job(
         "Add EOS, to Megatron's files as uint16",
         "tokens",
-        800_000_000,
+        720_000_000,
         f"pad --eos {it.EOS} then cast --to uint16 --keep input_ids --format megatron",
         "docs",
     ),
     "finetune": Job(
         "Join prompt and completion, label, cut, pad left, mask, to .npy",
         "chat",
-        120_000_000,
+        110_000_000,
         f"concat -c prompt,completion --as input_ids then pad -c input_ids --eos {it.EOS} "
         f"then set 'labels = where(pos(input_ids) < len(prompt), {it.IGNORED}, input_ids)' "
         f"then pad -c input_ids,labels --to {it.CHAT_WIDTH} --overflow truncate --side left "
@@ -44,7 +44,7 @@ JOBS = {
     "history": Job(
         "Filter histories, keep the last 50, multi-hot, pad left, look up, to .npy",
         "history",
-        50_000_000,
+        60_000_000,
         f"filter --where 'rating >= {it.LEAST_RATING}' then slice -c item,time --last {it.HISTORY_WIDTH} "
         f"then densify --indices item --width {it.ITEMS} --as seen "
         f"then pad -c item,time --to {it.HISTORY_WIDTH} --side left --fill 0 "
@@ -60,11 +60,11 @@ JOBS = {
     "densify": Job(
         "Sparse rows to a dense .npy",
         "sparse",
-        64_000_000,
+        78_000_000,
         f"densify --indices index --values value --width {it.DENSE_WIDTH} --keep dense",
     ),
     "sparsify": Job(
-        "A dense .npy to sparse rows, to Parquet", "dense", 640_000_000, "sparsify --indices-as index", "sparse.parquet"
+        "A dense .npy to sparse rows, to Parquet", "dense", 800_000_000, "sparsify --indices-as index", "sparse.parquet"
     ),
     "events": Job(
         "Cut, sum, sort and pad particle events, to .npy",

@@ -26,7 +26,7 @@ SEQ_FN Layout layout_of(const Step& step, i64 row, i32 n) {
   __builtin_unreachable();
 }
 
-// Left to the hardware, the loads of short rows' offsets take a third of the time.
+// With short rows, the offsets are a good part of what is read.
 SEQ_FN void prefetch_offsets(const Rows& rows, i64 row) {
   if (rows.starts) __builtin_prefetch(rows.starts + row + 128);
 }

@@ -123,9 +123,9 @@ struct Formula {
             SEQ_FOR_EACH_NUMBER(SEQ_CASE)
           }
           break;
-#define SEQ_APPLY(Name, ...)                                  \
-  case Code::Name: {                                          \
-    const i64 *a = reg(it.a), *b = reg(it.b), *c = reg(it.c); \
+#define SEQ_APPLY(Name, ...)                                                      \
+  case Code::Name: {                                                              \
+    const i64 *a = reg(it.a), *b = reg(it.b), *c = reg(it.c);                     \
     _Pragma("GCC ivdep") SEQ_EACH(out[at] = operation::Name(a[at], b[at], c[at])) \
   }
           SEQ_FOR_EACH_OPERATION(SEQ_APPLY)

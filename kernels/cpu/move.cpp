@@ -45,7 +45,7 @@ template <class Size> struct BlockWriter {
   }
 };
 
-// Writes the rows that Measure laid out. `out` overlaps nothing.
+// Writes the rows that Measure laid out. `out` overlaps nothing, and is not touched outside the target's rows.
 struct Move {
   i64 rows;
   Rows source;
@@ -83,8 +83,12 @@ struct Move {
         remember(row, n, length, runs);
         by_length[n] = {length, first, i32(runs.size())};
       }
-      if (n >= remembered || by_length[n].length != length) it.steps.for_each_run(row, n, length, take);
-      else for (const Run *run = &runs[by_length[n].first], *last = runs.data() + by_length[n].end; run < last; ++run) take(*run);
+      if (n < remembered && by_length[n].length == length) {
+        const Run* const last = runs.data() + by_length[n].end;
+        for (const Run* run = runs.data() + by_length[n].first; run < last; ++run) take(*run);
+      } else {
+        it.steps.for_each_run(row, n, length, take);
+      }
     }
   }
 
