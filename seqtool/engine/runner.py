@@ -79,7 +79,7 @@ class Runner:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.resources.__exit__(kind, error, None)
         if self._gpu is not None and self.options.device_memory is not None:
-            self._gpu.add_done_callback(lambda gpu: gpu.exception() or gpu.result().limit_memory(None))
+            self._gpu.add_done_callback(lambda gpu: None if gpu.exception() else gpu.result().limit_memory(None))
 
     def device(self) -> Device:
         """Waits for a GPU that is still starting."""

@@ -14,6 +14,7 @@ COPY_BYTES = 4 << 20
 # The most that Linux gives a process without privileges.
 PIPE_BYTES = 1 << 20
 SYNC_FILE_RANGE_WRITE = 2
+FALLOC_FL_KEEP_SIZE = 1
 
 
 def widen_pipe(descriptor: int) -> None:
@@ -42,10 +43,16 @@ def scratch_file() -> IO[bytes]:
 
 def start_write_back(descriptor: int, offset: int, size: int) -> None:
     """Sends written bytes on their way to the disk, so that fsync has little left to do. fsync reports any failure."""
-    if (call := _sync_file_range()) is not None:
+    if (call := _system_call("sync_file_range")) is not None:
         call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
 
 
+def allocate(descriptor: int, offset: int, size: int) -> None:
+    """Where the file system can. os.posix_fallocate would write zeros elsewhere. The write reports a full disk."""
+    if (call := _system_call("fallocate")) is not None:
+        call(descriptor, FALLOC_FL_KEEP_SIZE, ctypes.c_int64(offset), ctypes.c_int64(size))
+
+
 @functools.cache
-def _sync_file_range() -> Callable[..., int] | None:
-    return getattr(ctypes.CDLL(None), "sync_file_range", None)
+def _system_call(name: str) -> Callable[..., int] | None:
+    return getattr(ctypes.CDLL(None), name, None)

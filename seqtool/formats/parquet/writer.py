@@ -28,6 +28,8 @@ from seqtool.runtime.resources import Resources
 
 # Small enough that a reader has groups for all its threads, and large enough for a dictionary to pay.
 ROW_GROUP_BYTES = 32 << 20
+# Of a batch. Beside a GPU, Python's work for each row group sets the pace: a third of this size took a seventh longer.
+GPU_GROUP_SHARE = 3 / 8
 # While the CPU encodes a row group it holds the values, and the stored pages twice.
 CPU_COPIES = 3
 DEFAULT_COMPRESSION = "snappy"
@@ -77,7 +79,9 @@ class ParquetWriter(Writer[Encoded]):
         self._compression = target.compression or DEFAULT_COMPRESSION
         self._cpu = Cpu(resources.buffers)
         self._offload = resources.offload if self._direct else None
-        group_bytes = target.row_group_size or max(1, min(ROW_GROUP_BYTES, resources.share // 8))
+        self._needs_cpu = len(self._direct) < len(self._columns) or self._compression not in ("snappy", "zstd", "none")
+        on_gpu = 0 if self._offload is None else int(self._offload.piece_bytes(self._needs_cpu) * GPU_GROUP_SHARE)
+        group_bytes = target.row_group_size or max(1, min(max(ROW_GROUP_BYTES, on_gpu), resources.share // 8))
         self._grouper = Grouper(group_bytes, resources.share // 2, is_exact=target.row_group_size is not None)
         self._batch: list[RowGroup] = []
         self._described: list[bytes] = []
@@ -97,6 +101,7 @@ class ParquetWriter(Writer[Encoded]):
         return partial(self._encode, [RowGroup([chunk], chunk.rows, chunk.nbytes)])
 
     def append(self, encoded: Encoded) -> None:
+        self._file.expect(sum(len(chunk.data) for _, chunks in encoded for chunk in chunks))
         for rows, chunks in encoded:
             self._described.append(metadata.row_group(self._leaves, chunks, rows, self._position or len(MAGIC)))
             self._rows += rows
@@ -115,8 +120,7 @@ class ParquetWriter(Writer[Encoded]):
         """A GPU takes many row groups at once."""
         if self._offload is None or len(self._batch) >= MOST_BATCH_GROUPS:
             return True
-        needs_cpu = len(self._direct) < len(self._columns) or self._compression not in ("snappy", "zstd", "none")
-        return _nbytes(self._batch) >= self._offload.piece_bytes(needs_cpu) * 3 // 4
+        return _nbytes(self._batch) >= self._offload.piece_bytes(self._needs_cpu) * 3 // 4
 
     def _take_batch(self) -> Job[Encoded]:
         batch, self._batch = self._batch, []
