@@ -51,6 +51,7 @@ struct Move {
   Rows source;
   Rows target;
   const u8* values;
+  i64 value_cells;  // rows may also lie past these, in other arrays, around which nothing can be read
   u8* out;
   i64 cell_bytes;
   CellMap map;
@@ -96,13 +97,8 @@ struct Move {
     steps.for_each_run(row, n, length, [&](const Run& run) { runs.push_back(run); });
   }
 
-  // How many cells `values` is known to have.
-  i64 source_cells() const {
-    return source.are_contiguous() ? source.end(rows - 1) : *std::max_element(source.ends, source.ends + rows);
-  }
-
   template <class Size> SEQ_WIDE_VECTORS void move_cells(Size size) const {
-    for_each_run(size, BlockWriter<Size>{size, values, values + source_cells() * size});
+    for_each_run(size, BlockWriter<Size>{size, values, values + value_cells * size});
   }
 
   template <class Size> void move_parts(Size size) const {

@@ -120,7 +120,10 @@ def move(
     cells: int,
     cell_map: CellMap | None = None,
 ) -> Array:
-    """Writes the rows that `target` lays out. `cells` is at least their total, and the length of the result."""
+    """Writes the rows that `target` lays out. `cells` is at least their total, and the length of the result.
+
+    A source with `starts` may reach past `values` into other arrays, as in join.py, so nothing there is read ahead.
+    """
     out = device.empty((cells, *values.shape[1:]), values.dtype)
     if out.size == 0 or source.rows == 0:
         return out
@@ -129,7 +132,7 @@ def move(
         GpuMove(device, target, moves, size, cells, cell_map, device.address(values))(source, values, out)
     elif isinstance(device, Cpu):
         words = _words(device, moves or [COPY])
-        layout = (source.rows, *source.words(device), *target.words(device), values, out, size)
+        layout = (source.rows, *source.words(device), *target.words(device), values, len(values), out, size)
         mapping = (
             (None, None, 0, 0) if cell_map is None else (*cell_map, size // len(cell_map.parts), len(cell_map.parts))
         )

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -44,3 +47,20 @@ def test_cells_of_any_size(cli, monkeypatch, width, most_grains):
         table[name] = ragged(lengths, cells)
     joined = result(cli, "concat -c a,none,b,a --as all", table)["all"].to_pylist()
     assert joined == [a + b + a for a, b in zip(table["a"].to_pylist(), table["b"].to_pylist(), strict=True)]
+
+
+def test_nothing_is_read_between_the_columns():
+    """Each column ends at a page that cannot be read. The process would die, so it is one of its own."""
+    code = """
+import ctypes, mmap
+import numpy as np
+from seqtool import Chain, Ragged
+page = mmap.PAGESIZE
+memory = np.frombuffer(mmap.mmap(-1, 4 * page), np.uint8)
+for fence in (1, 3):
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence * page), page, 0) == 0
+a, b = (Ragged(memory[at * page :][:page], np.full(page // 4, 4)) for at in (0, 2))
+a.values[:], b.values[:] = 1, 2
+assert Chain.parse("concat -c a,b,b --as c")({"a": a, "b": b})["c"].values.tolist() == ([1] * 4 + [2] * 8) * (page // 4)
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
