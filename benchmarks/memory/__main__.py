@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
 
 from benchmarks.files.command import add_choice
@@ -38,7 +39,10 @@ def totals(batches):
     return tuple(found.tolist())
 
 
-def parquet_batches(path):
+def stored_batches(path):
+    if path.suffix == ".jsonl":
+        yield from pyarrow.json.open_json(path)
+        return
     for file in sorted(path.glob("*.parquet")) if path.is_dir() else [path]:
         yield from pq.ParquetFile(file).iter_batches(1024)
 
@@ -75,7 +79,7 @@ def run(case, budget, threads, folder):
         finally:
             if case.is_read_slowly:
                 os.close(held)
-    answer = found.result() if case.is_read_slowly else totals(parquet_batches(Path(output)))
+    answer = found.result() if case.is_read_slowly else totals(stored_batches(Path(output)))
     return cost, answer == (case.rows, case.cells, case.total)
 
 

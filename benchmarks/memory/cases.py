@@ -68,6 +68,12 @@ def slow_reader(folder, scale):
     return one_row_group(folder, scale)._replace(output="out.arrows", is_read_slowly=True)
 
 
+def json_lines(folder, scale):
+    """30 M cells written as text."""
+    (own := folder / "text").mkdir(exist_ok=True)
+    return one_row_group(own, scale / 10)._replace(output="out.jsonl")
+
+
 def many_files(folder, scale):
     """10,000 Parquet files, read as one table."""
     values = np.random.default_rng(0).integers(0, 50_000, (int(10_000 * scale), 10 * ROW_CELLS), np.int32)
@@ -100,6 +106,7 @@ CASES = {
     "piped-batch": piped_batch,
     "densify": densify,
     "slow-reader": slow_reader,
+    "json-lines": json_lines,
     "many-files": many_files,
     "many-shards": many_shards,
     "best-fit": best_fit,

@@ -1,4 +1,4 @@
-"""Settings of glibc's allocator, which the command may choose since the process is its own."""
+"""Settings of the allocators, which the command may choose since the process is its own."""
 
 import ctypes
 import sys
@@ -24,6 +24,10 @@ def fit_budget(memory: int) -> None:
         # Only a block with a mapping of its own is sure to go back to the system.
         _set(MMAP_THRESHOLD, 2 << 20)
         _set(TRIM_THRESHOLD, 16 << 20)
+        import pyarrow as pa
+
+        # Its own allocator keeps memory for each thread too: 180 MiB more on 16 threads that write JSON Lines.
+        pa.set_memory_pool(pa.system_memory_pool())
 
 
 def _set(parameter: int, value: int) -> None:

@@ -3,6 +3,8 @@ import datetime
 import decimal
 import gzip
 import json
+import subprocess
+import sys
 
 import pyarrow as pa
 import pytest
@@ -112,3 +114,11 @@ def test_written_text(tmp_path):
     assert (tmp_path / "out.jsonl").read_text() == expected
     with pytest.raises(UsageError, match="column 'x': JSON cannot hold the type binary"):
         write({"x": [[b"\xff"]]}, tmp_path / "out.jsonl")
+
+
+def test_neither_way_imports_pandas(saved):
+    path = saved('{"x": [1], "f": 0.5, "s": {"t": "é"}, "e": {}}\n{"x": null}')
+    command = [sys.executable, "-X", "importtime", "-m", "seqtool", "convert", path, "--format", "jsonl"]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
+    assert done.stdout.startswith('{"x":[1],"f":0.5,"s":{"t":"é"},"e":{}}\n')
+    assert " numpy\n" in done.stderr and " pandas\n" not in done.stderr

@@ -2,26 +2,30 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqtool.data import arrow_buffers as buffers
 from seqtool.data.arrow_layouts import split_list
 from seqtool.data.chunk import Chunk
+from seqtool.data.column import offsets_of
 from seqtool.data.to_arrow import as_arrow
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.commit import Commit
 from seqtool.formats.outlet import ATOMIC_BYTES, Outlet
 from seqtool.formats.splitting import split
-from seqtool.formats.writer import Target, Writer
+from seqtool.formats.writer import Job, Target, Writer
 from seqtool.runtime.resources import Resources
 
 TEXT = pa.large_string()
 CODEC_OF_EXTENSION = {"gz": "gzip", "zst": "zstd"}
 # A value's text is several times its size, and exists in several copies while it is joined.
 PART_BYTES = 256 << 10
+# Bytes of text for a byte of data: six for a bool, five for a float32, and fewer for integers.
+TEXT_GROWTH = 6
 # The default of the gzip command. pyarrow's is 9, at a fraction of the speed.
 GZIP_LEVEL = 6
 
@@ -39,11 +43,16 @@ class JsonLinesWriter(Writer[list[pa.Buffer]]):
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._codec = target.compression or CODEC_OF_EXTENSION.get(target.path.lower().rpartition(".")[2], "none")
+        self._job_bytes = max(1, resources.chunk_bytes // (1 + TEXT_GROWTH))
         self._file = commit.create(target.path)
         self._is_plain_pipe = self._codec == "none" and isinstance(self._file, Outlet) and self._file.is_pipe
 
     def encode(self, chunk: Chunk) -> Callable[[], list[pa.Buffer]]:
         return partial(self._encoded, chunk)
+
+    def jobs(self, chunk: Chunk | None) -> Iterator[Job[list[pa.Buffer]]]:
+        for part in () if chunk is None else split(chunk, self._job_bytes):
+            yield Job(self.encode(part), part.nbytes * (1 + TEXT_GROWTH))
 
     def append(self, encoded: list[pa.Buffer]) -> None:
         for block in encoded:
@@ -92,12 +101,12 @@ def _texts(array: pa.Array) -> pa.Array:
     if buffers.is_any_list(kind):
         offsets, items = split_list(array, buffers.item_type(kind))
         lists = buffers.list_array(pa.large_list(TEXT), offsets, _texts(items), buffers.null_mask(array))
-        texts = _joined("[", pc.binary_join(lists, pa.scalar(",", TEXT)), "]")
+        texts = _joined("[", pc.binary_join(lists, _scalar(",")), "]")
     elif isinstance(kind, pa.StructType):
         members = [(field.name, _texts(array.field(index))) for index, field in enumerate(kind)]
-        texts = pc.if_else(array.is_valid(), _objects(members, len(array)), pa.scalar(None, TEXT))
+        texts = pc.if_else(array.is_valid(), _objects(members, len(array)), pa.nulls(1, TEXT)[0])
     elif kind in (pa.string(), TEXT):
-        texts = pa.array([_quoted(text) for text in array.to_pylist()], TEXT)
+        texts = _text_array(map(_quoted, array.to_pylist()))
     elif pa.types.is_floating(kind):
         # A whole float keeps its point, so that it reads back as a float. The spellings are Python's.
         texts = pc.replace_substring_regex(array.cast(pa.float64()).cast(TEXT), r"^(-?\d+)$", r"\1.0")
@@ -106,19 +115,31 @@ def _texts(array: pa.Array) -> pa.Array:
         texts = _joined('"', pc.replace_substring(array.cast(TEXT), " ", "T"), '"')
     else:
         texts = array.cast(TEXT)
-    return texts.fill_null("null")
+    return texts.fill_null(_scalar("null"))
 
 
 def _objects(members: Iterable[tuple[str, pa.Array]], rows: int) -> pa.Array:
     parts: list[str | pa.Array] = []
     for name, texts in members:
         parts += [f"{',' if parts else '{'}{_quoted(name)}:", texts]
-    return _joined(*parts, "}") if parts else pa.repeat(pa.scalar("{}", TEXT), rows)
+    return _joined(*parts, "}") if parts else pa.repeat(_scalar("{}"), rows)
 
 
 def _joined(*parts: "str | pa.Array") -> pa.Array:
-    texts = [pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, "")]
+    texts = [_scalar(part) if isinstance(part, str) else part for part in (*parts, "")]
     return pc.binary_join_element_wise(*texts)
+
+
+def _text_array(texts: Iterable[str]) -> pa.Array:
+    """`pa.array` and `pa.scalar` import pandas, which costs more time and memory than a small job."""
+    encoded = [text.encode() for text in texts]
+    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    return pa.Array.from_buffers(TEXT, len(encoded), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))])
+
+
+@lru_cache(maxsize=1024)
+def _scalar(text: str) -> pa.Scalar:
+    return _text_array([text])[0]
 
 
 def _quoted(text: str | None) -> str:
