@@ -11,7 +11,7 @@ namespace {
 // Writes runs in blocks of one size, so that a short run costs no branch on its length. The last block reaches past
 // the run wherever both arrays have room, and the runs that follow overwrite that.
 template <class Size> struct BlockWriter {
-  static constexpr int BLOCK = IS_FIXED<Size> ? clamp<int>(16 * int(Size()), 32, 128) : 64;
+  static constexpr int BLOCK = std::is_same_v<Size, Fixed<1>> ? 32 : std::is_same_v<Size, Fixed<8>> ? 128 : 64;
   Size size;
   const u8 *values, *values_end;
 
