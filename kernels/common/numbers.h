@@ -34,12 +34,11 @@ struct f16 {
   }
 #else
   explicit f16(f64 value) {
-    f64 size = __builtin_fabs(value);
-    int exponent = greater(int(bit_cast<u64>(size) >> 52) - 1023, -14);
-    // A significand that rounds up to 2048 carries into the exponent by itself.
-    bits = size != size    ? 0x7e00
-           : size >= 65520 ? 0x7c00
-                           : ((exponent + 14) << 10) + int(__builtin_rint(__builtin_ldexp(size, 10 - exponent)));
+    f64 size = lesser(__builtin_fabs(value), 65536.0);
+    u64 exponent = bit_cast<u64>(greater(size, 0x1p-14)) >> 52;
+    // Beside a number 2^42 times as large, just the significand is left, rounded. If it becomes 2048, it carries.
+    u64 significand = bit_cast<u64>(size + bit_cast<f64>((exponent + 42) << 52));
+    bits = value != value ? 0x7e00 : u16(((exponent - (1023 - 14)) << 10) + significand);
     bits |= bit_cast<u64>(value) >> 48 & 0x8000;
   }
   operator f32() const {
