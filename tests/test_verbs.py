@@ -46,6 +46,13 @@ def test_moved_values_keep_their_bits(run):
     assert result["y"].chunk(0).values.to_numpy().view(np.uint32).tolist() == bits.tolist()
 
 
+@pytest.mark.parametrize("after", ["", "then pad --to 4"])
+def test_any_int64_is_a_shift(run, after):
+    x = pa.array([[1, 2, 3]] * 3, pa.list_(pa.int32()))
+    rolled = run(f"roll --by n {after}", x=x, n=[2**63 - 1, -(2**63), 2])["x"].to_pylist()
+    assert [row[:3] for row in rolled] == [[3, 1, 2], [3, 1, 2], [2, 3, 1]]
+
+
 def test_a_fill_does_not_pass_through_a_float(run):
     x = pa.array([[]], pa.list_(pa.uint64()))
     assert run(f"pad --to 1 --fill {2**64 - 1}", x=x)["x"].to_pylist() == [[2**64 - 1]]

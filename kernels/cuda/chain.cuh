@@ -17,7 +17,10 @@ template <class Op, int KIND_A, int KIND_B> struct Bound {
   static constexpr int CUTS = Op::CUTS;
 
   SEQ_FN static Layout of(const Step& step, i64 row, i32 n) {
-    return Op::of(n, step.a.at(row, KIND_A), step.b.at(row, KIND_B));
+    Layout layout = Op::of(n, step.a.at(row, KIND_A), step.b.at(row, KIND_B));
+    // Only in a uint64 column can I64_MAX stand for more, and only there does a length pass report such a rotation.
+    if constexpr (WRAPS<Op> && KIND_A != 8) layout.valid = true;
+    return layout;
   }
 
   SEQ_FN static void prefetch(const Step& step, i64 first_row, i64 rows) {
