@@ -112,7 +112,9 @@ class Runner:
         sink = self._sink(output, plan)
         self._start_gpu_if_it_repays(plan, source, intake := intake_of(sink))
         if plan.needs_survey:
-            intake = intake_of(sink := self._sink(output, plan := self.surveyed(verbs, source, shard)))
+            with self._turn_on_gpu(source):
+                plan = self.surveyed(verbs, source, shard)
+            intake = intake_of(sink := self._sink(output, plan))
         run = Run(self.device, self._job_resources(), {}, shard)
         flow, alignment = Flow(plan, run), AlignmentWatch(plan, source.schema)
         source = source.copying(copied_columns(plan, intake, alignment.names))
@@ -124,8 +126,7 @@ class Runner:
             self.device()
             self._check_dropped(dropped_shares(plan, run.tally))
 
-        takes_turns = self._gpu is not None and (source.size or 0) >= offload.SMALLEST_BATCH
-        with self._gpu_jobs if takes_turns else contextlib.nullcontext():
+        with self._turn_on_gpu(source):
             size = sink.write(results(), run.resources)
         device, steps = self.device(), step_reports(plan, run.tally, flow.rows_after)
         counts = (flow.rows_in, flow.rows_out, size, steps, dropped_shares(plan, run.tally))
@@ -146,6 +147,11 @@ class Runner:
         # With nothing to do there, a trip to the GPU and back would only cost time.
         resources = self._job_resources() if plan.stages else self.resources
         return Flow(plan, Run(self.device, resources, {}, shard)).stream(self._read(source, plan, resources), to_host)
+
+    def _turn_on_gpu(self, source: Input) -> contextlib.AbstractContextManager[object]:
+        """Batches are sized for so many jobs at once. A job that has its turn must not wait for another job."""
+        takes_turns = self._gpu is not None and (source.size or 0) >= offload.SMALLEST_BATCH
+        return self._gpu_jobs if takes_turns else contextlib.nullcontext()
 
     def _job_resources(self) -> Resources:
         if self._gpu is None:
