@@ -9,6 +9,7 @@ from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import RunError
 from seqtool.run_options import RunOptions
 from seqtool.runtime import machine
+from seqtool.runtime.resources import default_memory
 from seqtool.shards.job import Job, Outcome, Stopped, run_shard
 from seqtool.shards.layout import Shard
 
@@ -23,7 +24,7 @@ GRACE_SECONDS = 2.0
 def lanes_for(options: RunOptions, shards: int) -> int:
     """How many shards are in flight at once."""
     wanted = max(MIN_LANES, options.threads or machine.usable_cores())
-    return max(1, min(shards, wanted, (options.memory or machine.usable_memory() // 2) // LANE_BYTES))
+    return max(1, min(shards, wanted, (options.memory or default_memory()) // LANE_BYTES))
 
 
 class _RowsOnly(Observer):
