@@ -13,7 +13,8 @@ from seqtool import __version__
 from seqtool.cli.options import DoctorOptions
 from seqtool.cli.terminal import say, size_text
 from seqtool.compute.layout import Rows
-from seqtool.compute.move import Move, move
+from seqtool.compute.move import move
+from seqtool.compute.steps import Move
 from seqtool.devices import cache, choose, cuda, nvcomp, nvrtc
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqtool.compute.layout import Rows
-from seqtool.compute.move import COPY, CellMap, Move, measure, move
+from seqtool.compute.move import measure, move
+from seqtool.compute.steps import COPY, CellMap, Move
 from seqtool.data.cell import Cell
 from seqtool.data.column import Column, HostArray, offsets_of
 from seqtool.devices.base import Device

@@ -7,7 +7,8 @@ import numpy as np
 
 from seqtool.compute.columns import move_planes
 from seqtool.compute.layout import Rows, blocks_for
-from seqtool.compute.move import COPY, Move, measure, move
+from seqtool.compute.move import measure, move
+from seqtool.compute.steps import COPY, Move
 from seqtool.data.column import Array, Column
 from seqtool.devices.base import Device
 from seqtool.devices.gpu import Gpu

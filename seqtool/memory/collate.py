@@ -6,9 +6,10 @@ it is worked out once for a number of rows, which is what a training loop asks f
 
 from collections.abc import Mapping
 
+from seqtool.compute.gpu_move import GpuMove
 from seqtool.compute.layout import Rows
-from seqtool.compute.move import GpuMove, Move
 from seqtool.compute.rows import even_offsets
+from seqtool.compute.steps import Move
 from seqtool.data.column import Column
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.gpu import Gpu

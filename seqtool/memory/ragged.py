@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from seqtool.compute.layout import Rows
-from seqtool.compute.move import Move, measure
+from seqtool.compute.move import measure
 from seqtool.compute.rows import even_offsets, first_unequal_row, length_at, lengths_of
+from seqtool.compute.steps import Move
 from seqtool.data.column import Column
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
 from seqtool.errors import DataError, UsageError

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from seqtool.compute.columns import either_null, with_null_rows
 from seqtool.compute.join import join_rows
 from seqtool.compute.layout import Rows
-from seqtool.compute.move import COPY, measure
+from seqtool.compute.move import measure
+from seqtool.compute.steps import COPY
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.tally import Step

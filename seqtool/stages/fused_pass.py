@@ -4,8 +4,9 @@ import numpy as np
 
 from seqtool.compute.columns import first_cells, move_planes
 from seqtool.compute.layout import Rows
-from seqtool.compute.move import Counting, Measurement, Move, Operand, length_after, measure
+from seqtool.compute.move import Measurement, length_after, measure
 from seqtool.compute.rows import length_at, lengths_of
+from seqtool.compute.steps import Counting, Move, Operand
 from seqtool.data.column import Array, Column
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.cpu import Cpu

@@ -5,7 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
-from seqtool.compute.move import Move, length_after
+from seqtool.compute.move import length_after
+from seqtool.compute.steps import Move
 from seqtool.data.cell import Cell
 from seqtool.data.column import HostArray
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType

@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from seqtool.compute.move import largest_parts
+from seqtool.compute.steps import largest_parts
 from seqtool.data.cell import Cell
 from seqtool.data.column import HostArray
 from seqtool.data.types import ColumnType
