@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from seqtool.devices.offload import BATCHES
 from seqtool.plan.plan import Plan
 from seqtool.stages.base import ChunkStage
 
@@ -9,15 +10,15 @@ GB = 1e9
 # No job on less input repays it, so none is looked at more closely.
 SMALLEST_INPUT = 16 << 20
 # Making a context, and ending it.
-START_SECONDS = 0.7
+START_SECONDS = 0.72
 # Pinning the buffers for results that come back decoded.
 PINNING_SECONDS = 0.2
 # nvCOMP's zstd needs gigabytes of scratch space.
-ZSTD_START_SECONDS = 0.5
+ZSTD_START_SECONDS = 0.3
 # One core's seconds for a GB of decoded integers.
-DECODE_SECONDS = 1.4
+DECODE_SECONDS = 0.9
 # By the output's compression. With any other the CPU still does most of the work.
-ENCODE_SECONDS = {None: 2.8, "snappy": 2.8, "zstd": 3.8}
+ENCODE_SECONDS = {None: 2.1, "snappy": 2.1, "zstd": 3.0}
 OTHER_ENCODE_SECONDS = 0.7
 STEP_SECONDS = {"sort": 4.0, "set": 1.5, "filter": 1.5, "sparsify": 1.5}
 OTHER_STEP_SECONDS = 0.3
@@ -25,8 +26,10 @@ OTHER_STEP_SECONDS = 0.3
 FILE_SECONDS = 0.45
 # What the CPU spends on a GB that crosses to the GPU decoded, or back.
 CROSSING_SECONDS = 0.3
+# One core's seconds for a row of Parquet, beyond its values. Half of that, its levels, stays with the CPU.
+ROW_SECONDS = 130e-9
 # The share of the work that more cores do not speed up.
-SERIAL_SHARE = 0.035
+SERIAL_SHARE = 0.07
 DISK_SECONDS = 0.55
 
 
@@ -35,6 +38,7 @@ class Load(NamedTuple):
     integers: int  # decoded bytes of the Parquet columns of integers among them
     writes_parquet: bool
     compression: str | None = None  # of the output
+    rows: int = 0
 
 
 def gpu_repays(plan: Plan, load: Load, cores: int) -> bool:
@@ -44,11 +48,11 @@ def gpu_repays(plan: Plan, load: Load, cores: int) -> bool:
     stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage)]
     steps = sum(STEP_SECONDS.get(stage.step.verb, OTHER_STEP_SECONDS) for stage in stages)
     encode = ENCODE_SECONDS.get(load.compression, OTHER_ENCODE_SECONDS) * load.writes_parquet
-    taken_over = integers * (DECODE_SECONDS + encode) + decoded * steps
-    shared = (stored + written) * FILE_SECONDS
+    levels = load.rows * ROW_SECONDS / 2 * bool(integers)
+    taken_over = integers * (DECODE_SECONDS + encode) + decoded * steps + levels
+    shared = (stored + written) * FILE_SECONDS + levels
     crossing = (decoded - integers + written * (not load.writes_parquet)) * CROSSING_SECONDS
     speed, disk = cores / (1 + (cores - 1) * SERIAL_SHARE), written * DISK_SECONDS
-    start = START_SECONDS + (
-        ZSTD_START_SECONDS * (load.compression == "zstd") if load.writes_parquet else PINNING_SECONDS
-    )
-    return start + max(disk, (shared + crossing) / speed) < max(disk, (shared + taken_over) / speed)
+    extra_start = ZSTD_START_SECONDS * (load.compression == "zstd") if load.writes_parquet else PINNING_SECONDS
+    on_gpu = START_SECONDS + extra_start + max(disk, (shared + crossing) / min(speed, BATCHES))
+    return on_gpu < max(disk, (shared + taken_over) / speed)

@@ -193,7 +193,9 @@ class Runner:
         integers = source.integer_bytes(names, self.resources) * size // (source.size or size)
         # A chain that stops early reads only a part.
         share = 1.0 if plan.row_limit is None else min(1.0, plan.row_limit / (source.rows or math.inf))
-        load = auto.Load(int(size * share), int(integers * share), bool(intake.on_device), self.options.compression)
+        rows = int((source.rows or 0) * share * size / (source.size or size))
+        output = (bool(intake.on_device), self.options.compression)
+        load = auto.Load(int(size * share), int(integers * share), *output, rows)
         with self._starting:
             if self._gpu is None and auto.gpu_repays(plan, load, self.resources.threads):
                 self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)
