@@ -108,6 +108,10 @@ struct Move : MoveArguments<Steps, UNIT, CELL_UNITS> {
     __syncthreads();
     this->for_each_run(tile, [&](i32 cell, i64 from, const Run& run) {
       table.add(cell, run.direction ? this->values + from * CELL_BYTES : run.fill, run.direction, CELL_BYTES);
+      // Memory would be idle while the table is sorted.
+      if (SCALAR && run.direction && run.count * UNIT >= TILE_ALIGNMENT) {
+        prefetch(reinterpret_cast<const Unit*>(this->values) + (run.direction > 0 ? from : from - run.count + 1), run.count);
+      }
     });
     table.sort();
 

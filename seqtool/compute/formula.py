@@ -21,7 +21,7 @@ struct Formula {{
   i64 arguments[{arguments}];
 
   template <int LANES> SEQ_FN u32 apply(i64 first) const {{
-    u32 kept = 0;
+    u32 kept = 0, failed = ~0u;
     RowCursor cursor;
     {before}
 #pragma unroll
@@ -30,6 +30,7 @@ struct Formula {{
 {each}
     }}
     {after}
+    if (failed != ~0u) fault->report((first << CHECK_BITS) + failed);
     return kept;
   }}
 }};
@@ -57,7 +58,9 @@ class Formula:
             self._interpreter.run(range(items), arguments, finder, status)
         elif isinstance(device, Gpu):
             lanes = self._lanes(device, arguments)
-            lanes = lanes if lanes == 1 else max(4, lanes)
+            if lanes > 1 and all(lanes * _bits(it) < 128 for it in self._streams.values() if it.op == "Store"):
+                # Narrow results are then written in larger pieces.
+                lanes *= 2
             fields = (items, status.address(0), *finder, *arguments)
             source = self._sources[False]
             device.launch(f"Evaluate<Formula, {lanes}>", blocks_for(items, THREADS * lanes), *fields, source=source)
@@ -79,7 +82,7 @@ class Formula:
         """How many items fill a vector of the widest array, or 1 if an array is not aligned."""
         if any(gpu.address(arguments[it.a]) % 16 for it in self._streams.values() if it.op == "Load"):
             return 1
-        return 128 // max(int(TYPES[it.c][1:]) for it in self._streams.values())
+        return 128 // max(map(_bits, self._streams.values()))
 
     @functools.cached_property
     def _sources(self) -> dict[bool, str]:
@@ -103,7 +106,7 @@ class Formula:
     def _statement(self, number: int, it: Instruction, is_predicate: bool) -> str:
         op, a, b, c = it
         if op == "Check":
-            return f"if (r{a}) fault->report(item << CHECK_BITS | {b});"
+            return f"if (r{a}) failed = lesser<u32>(failed, lane << CHECK_BITS | {b});"
         if op == "Store":
             return (
                 f"kept |= u32(r{b} != 0) << lane;"
@@ -121,3 +124,7 @@ class Formula:
             special["Row"] = f"cursor.seek(finder, r{a})"
             value = special.get(op, f"operation::{op}(r{a}, r{b}, r{c})")
         return f"i64 r{number} = {value};"
+
+
+def _bits(stream: Instruction) -> int:
+    return int(TYPES[stream.c][1:])
