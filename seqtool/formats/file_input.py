@@ -91,7 +91,7 @@ class FileInput(Input):
             try:
                 for task in tasks:
                     with reading(str(task.origin.path)):
-                        for chunk in list(self._load(task, names)):
+                        for chunk in self._load_or_take_apart(task, names):
                             chunks += [chunk] if chunk.is_on_device else split(chunk, resources.chunk_bytes)
             except SeqtoolError as error:
                 return chunks, error
@@ -155,6 +155,23 @@ class FileInput(Input):
                         return
         if self._unopened is not None and limit != 0:
             raise self._unopened
+
+    def _load_or_take_apart(self, task: _Task, names: Sequence[str]) -> Iterator[Chunk]:
+        try:
+            chunks = list(self._load(task, names))
+        except DataError:
+            if task.piece.apart is None:
+                raise
+        else:
+            yield from chunks
+            return
+        done = 0
+        for piece in task.piece.apart():
+            if (wanted := min(piece.rows, task.wanted - done)) > 0:
+                yield from self._load(
+                    _Task(piece, task.origin.slice(done, done + wanted), wanted, task.partition), names
+                )
+            done += piece.rows
 
     def _load(self, task: _Task, names: Sequence[str]) -> Iterator[Chunk]:
         done = 0

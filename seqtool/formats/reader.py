@@ -55,6 +55,8 @@ class Piece(NamedTuple):
     nbytes: int  # roughly, once loaded
     load: Callable[[], list[Batch]]
     together: Together | None = None
+    # The smaller pieces that it joins. They take its place if it fails, so that the rows before a fault still come.
+    apart: "Callable[[], Iterator[Piece]] | None" = None
 
 
 class Request(NamedTuple):

@@ -172,3 +172,24 @@ def test_small_batches_that_are_waiting_in_a_pipe_are_joined():
     with piped(serialized(table := pa.table({"x": lists([2] * 200)}), "pipe", rows=1)) as pipe:
         chunks = read_chunks(pipe)[1]
     assert len(chunks) < 50 and sum(chunk.rows for chunk in chunks) == len(table)
+
+
+@everywhere
+def test_batches_whose_run_ends_cannot_be_joined(offered, way):
+    runs = pa.RunEndEncodedArray.from_arrays(pa.array([20_000], pa.int16()), pa.array([5]))
+    table = pa.table({"x": pa.chunked_array([runs] * 3)})
+    assert read(offered(serialized(table, way)))["x"].to_pylist() == [5] * 60_000
+
+
+@everywhere
+@pytest.mark.parametrize("damaged", ["offsets", "metadata"])
+def test_small_batches_before_a_damaged_one_satisfy_a_head(host_cli, offered, way, damaged):
+    table = pa.table({"x": pa.chunked_array([lists([1, 2]), lists([7, 8, 9])])})
+    last = table.to_batches()[1].serialize().to_pybytes()
+    offsets = struct.pack("<4i", 0, 7, 15, 24)
+    sound, bad = (offsets, struct.pack("<4i", 0, 15, 7, 24)) if damaged == "offsets" else (last[8:60], b"\7" * 52)
+    data = serialized(table, way).replace(last, last.replace(sound, bad))
+    steps = ["filter", "--where", "len(x) > 0", "then", "head", "-n"]
+    host_cli(*steps, 2, offered(data), "-o", "out.arrow")
+    assert read("out.arrow")["x"].to_pylist() == [[0], [1, 2]]
+    assert "damaged" in host_cli(*steps, 3, offered(data), "-o", "out.arrow", status=3).stderr

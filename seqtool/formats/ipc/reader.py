@@ -105,7 +105,7 @@ def _pieces(
     def taken() -> Iterator[Piece]:
         nonlocal waiting, nbytes
         if waiting:
-            piece = Piece(sum(map(len, waiting)), nbytes, partial(_load, reader.name, waiting, mappings))
+            piece = _piece(reader.name, waiting, nbytes, mappings)
             waiting, nbytes = [], 0
             yield piece
 
@@ -117,11 +117,21 @@ def _pieces(
             nbytes += size + OBJECT_BYTES * (1 + part.num_columns)
             if 2 * nbytes >= most or not is_ready():
                 yield from taken()
-    except SeqtoolError:
+    except (SeqtoolError, pa.ArrowException, OSError):
         # The rows before a fault come before it.
         yield from taken()
         raise
     yield from taken()
+
+
+def _piece(path: str, parts: list[pa.RecordBatch], nbytes: int, mappings: Mappings) -> Piece:
+    """Sound parts can fail to join too: their run ends may not fit their type."""
+
+    def apart() -> Iterator[Piece]:
+        return (_piece(path, [part], nbytes // len(parts), mappings) for part in parts)
+
+    load = partial(_load, path, parts, mappings)
+    return Piece(sum(map(len, parts)), nbytes, load, apart=apart if len(parts) > 1 else None)
 
 
 def _load(path: str, parts: list[pa.RecordBatch], mappings: Mappings) -> list[Batch]:
