@@ -82,7 +82,9 @@ class OutputFile(io.RawIOBase):
                 try:
                     done += os.write(self._descriptor, view[done:])
                 except BlockingIOError:
-                    select.select([], [self._descriptor], [])
+                    # select() takes no descriptor past 1023.
+                    (poll := select.poll()).register(self._descriptor, select.POLLOUT)
+                    poll.poll()
         with self._growing:
             self.size = max(self.size, offset + done)
         return done

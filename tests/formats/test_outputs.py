@@ -1,8 +1,10 @@
 """Where outputs go, and what each format refuses."""
 
+import fcntl
 import io
 import os
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,9 @@ import pytest
 
 from seqtool.errors import DataError, RunError, UsageError
 from seqtool.formats.commit import atomic_file
+from seqtool.formats.output_file import OutputFile
 from seqtool.formats.outputs import OutputOptions, plan_output
+from seqtool.runtime.descriptors import allow_many_files
 
 from .tables import chunks_of, fifo, files_in, piped, read, read_chunks, rows, schema_of, write
 
@@ -167,3 +171,19 @@ def test_the_report_replaces_no_data(host_cli, tmp_path, report):
     before = files_in(tmp_path)
     done = host_cli("convert", "in.npy", "-o", "out.npy", "--lengths-out", "lengths.npy", "--report", report, status=2)
     assert "--report would replace" in done.stderr and files_in(tmp_path) == before
+
+
+def test_a_pipe_that_does_not_block_is_waited_for_at_any_descriptor():
+    allow_many_files()
+    reader, low = os.pipe()
+    os.set_blocking(low, False)
+    data = bytes(range(256)) * 20_000
+    with open(reader, "rb") as pipe, ThreadPoolExecutor(1) as pool:
+        received = pool.submit(pipe.read)
+        file = OutputFile("pipe", fcntl.fcntl(low, fcntl.F_DUPFD, 1024), is_seekable=False)
+        os.close(low)
+        try:
+            file.write(data)
+        finally:
+            file.detach_from_file()
+        assert received.result() == data
