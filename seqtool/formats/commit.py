@@ -1,7 +1,6 @@
 """The one place where an output path is opened. What is written appears whole, or the old files stay."""
 
 import contextlib
-import errno
 import os
 import re
 import stat
@@ -15,6 +14,7 @@ from seqtool.formats.addresses import is_remote, resolved
 from seqtool.formats.outlet import Outlet, Outlets
 from seqtool.formats.output_file import OutputFile, writing
 from seqtool.formats.staging import StagedFile, backup_path
+from seqtool.formats.write_back import sync
 from seqtool.runtime.descriptors import scratch_file, widen_pipe
 
 STANDARD_OUTPUT = "standard output"
@@ -131,7 +131,7 @@ class Commit:
         folders: set[str] = set()
         for file, staged in self._staged:
             with writing(file.name):
-                _sync(staged.descriptor)
+                sync(staged.descriptor)
                 file.check_write_back()
         for file, staged in self._staged:
             with writing(file.name):
@@ -225,15 +225,6 @@ def _sync_folders(folders: set[str]) -> None:
         with contextlib.suppress(PermissionError):
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
             try:
-                _sync(descriptor)
+                sync(descriptor)
             finally:
                 os.close(descriptor)
-
-
-def _sync(descriptor: int) -> None:
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        # Some network and FUSE file systems have no such call.
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
-            raise

@@ -1,5 +1,6 @@
 """Takes a file's bytes to the disk while more are being made, so that the sync at the end has little left to do."""
 
+import errno
 import os
 import threading
 
@@ -42,11 +43,20 @@ class WriteBack:
 
     def _sync(self, descriptor: int) -> None:
         try:
-            os.fdatasync(descriptor)
+            sync(descriptor, only_data=True)
         except OSError as error:
             self._error = error
         finally:
             os.close(descriptor)
+
+
+def sync(descriptor: int, only_data: bool = False) -> None:
+    try:
+        (os.fdatasync if only_data else os.fsync)(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems have no such call.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise
 
 
 def syncs_by_parts(descriptor: int) -> bool:

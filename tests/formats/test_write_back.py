@@ -44,6 +44,16 @@ def test_a_loss_that_only_an_early_sync_hears_of_keeps_the_old_file(tmp_path, mo
     assert path.read_bytes() == BLOCK * 50
 
 
+def test_a_file_system_that_cannot_sync_is_written_to(tmp_path, monkeypatch, early_syncs):
+    def refuse(_descriptor):
+        raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+
+    monkeypatch.setattr(os, "fdatasync", refuse, raising=False)
+    monkeypatch.setattr(os, "fsync", refuse)
+    fill(tmp_path / "out", at_offsets=False)
+    assert (tmp_path / "out").read_bytes() == BLOCK * 50
+
+
 def test_only_a_block_device_is_synced_early():
     descriptor = os.memfd_create("in memory")
     try:
