@@ -41,11 +41,11 @@ OPERANDS = {
     "FillLeft": [(7, 1), (0, 4)],
     "FillRight": [(6, 1), (0, 8)],
     "Reverse": [(0, 0)],
-    "Rotate": [(1, 0), (-40, 1), ("int32", 0), ("uint8", 1)],
-    "Shift": [(2, 0), (37, 1), ("int8", 0)],
-    "KeepBefore": [("int16", 0), (Counting(7, wraps=True), 1)],
+    "Rotate": [(1, 0), (-40, 1), ("int32", 0), ("uint64", 1)],
+    "Shift": [(2, 0), (37, 1), ("int64", 1)],
+    "KeepBefore": [("int64", 0), (Counting(7, wraps=True), 1)],
     "KeepFrom": [(2, 0), (Counting(-700), -3)],
-    "KeepAround": [("uint32", 2), (Counting(50, wraps=True), 40)],
+    "KeepAround": [("uint64", 2), (Counting(50, wraps=True), 40)],
 }
 FILLING = ("Prepend", "Append", "Fill", "Shift", "Keep")
 
@@ -78,8 +78,10 @@ def moves_of(random, steps, rows, size):
     def operand(given):
         if not isinstance(given, str):
             return given
-        # A rare negative one is refused by some operators.
-        return (random.integers(0, 60, rows) - 9 * (random.random(rows) < 0.1)).clip(np.iinfo(given).min).astype(given)
+        limits = np.iinfo(given)
+        # Some operators refuse these.
+        rare = np.array([limits.min, limits.max, max(limits.min, -1), max(limits.min, -9)], given)
+        return np.where(random.random(rows) < 0.05, random.choice(rare, rows), random.integers(0, 60, rows, given))
 
     def fill(op):
         return np.tile(random_cells(random, 1, size)[0], 16) if op.startswith(FILLING) else None
@@ -172,6 +174,17 @@ def test_random_chains(gpu, seed):
     if width := one_of(None, None, None, 5, 16, 48):
         steps += to_width(width, one_of("Left", "Right"))
     compare(gpu, steps, size, kind, width, has_nulls=width is None and one_of(False, True), seed=seed)
+
+
+@pytest.mark.parametrize(("kernel", "shape", "width"), [("MoveShort", "MOVE_SHORT", 7), ("Move", "MOVE_NARROW", 259)])
+def test_the_last_cells_are_written_wherever_the_last_tile_ends(gpu, monkeypatch, kernel, shape, width):
+    monkeypatch.setattr(tuning, shape, getattr(tuning, shape)._replace(tile_bytes=1024))
+    random = np.random.default_rng(0)
+    for count in range(1, 150):
+        rows, values = Rows(count, width=width), random_cells(random, count * width, 1)
+        out = move(gpu, rows, rows, gpu.put(values), [Move("Reverse")], len(values))
+        np.testing.assert_array_equal(gpu.get(out).reshape(count, -1), values.reshape(count, -1)[:, ::-1], str(count))
+    assert has_launched(gpu, kernel)
 
 
 @pytest.mark.parametrize("width", [None, 3])

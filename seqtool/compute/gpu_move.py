@@ -68,10 +68,11 @@ class GpuMove:
         self, target: Rows, cells: int, cell_units: int, tile: tuning.TileShape, mapping: tuple[Argument, Argument]
     ) -> None:
         gpu, tile_work = self._gpu, (tile.tile_bytes - 2 * TILE_ALIGNMENT) // self.unit
-        row_work = blocks_for(tile_work, tile.rows - 2)
-        self._blocks = blocks_for(cells * cell_units + target.rows * row_work, tile_work)
+        row_work, alignment = blocks_for(tile_work, tile.rows - 2), TILE_ALIGNMENT // self.unit
+        # The end of the last tile is rounded down like any other, and must still reach the last cell.
+        self._blocks = blocks_for(cells * cell_units + target.rows * row_work + alignment - 1, tile_work)
         starts = gpu.empty((self._blocks + 1, 2), np.int64)
-        work = (cell_units, row_work, tile_work, TILE_ALIGNMENT // self.unit)
+        work = (cell_units, row_work, tile_work, alignment)
         gpu.for_each("FindTile", len(starts), target.rows, *target.words(gpu), *work, starts)
         self._fields = (*target.words(gpu), *mapping, starts)
 
