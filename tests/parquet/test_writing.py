@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seqtool.formats.parquet import compress, encode
+from seqtool.devices.cpu import HOST
+from seqtool.formats.parquet import compress, encode, tables
 from seqtool.formats.parquet.with_pyarrow import READS_NULL_FIXED_LISTS
 from tests.parquet import lists
 from tests.parquet.lists import assert_same, read_arrow, tokens, write_arrow
@@ -220,3 +221,10 @@ def test_a_damaged_column_is_not_copied(host_cli, with_text, tmp_path, compressi
     (tmp_path / "in.parquet").write_bytes(data)
     assert "'text': the data is damaged" in host_cli(*words, status=3).stderr
     assert not (tmp_path / "out.parquet").exists()
+
+
+def test_a_page_without_values_is_packed_within_its_one_byte():
+    room, indices = np.full(8, 99, np.uint8), np.zeros(1, np.uint32)
+    page = tables.table(tables.BLOCK, 1, bits=4, indices=HOST.address(indices), size=1, out=HOST.address(room))
+    HOST.call("PackValues<i32, u32>", page, 1)
+    assert room.tolist() == [4] + [99] * 7

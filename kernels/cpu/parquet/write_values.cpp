@@ -84,7 +84,8 @@ template <class T, class Stored> struct PackValues {
 
   static void pack_indices(const Block page) {
     i64 header = 0;
-    for (int byte; (byte = index_header_byte(page, header)) >= 0;) page.out[header++] = byte;
+    // A page without values has room only for the width.
+    for (int byte; header < page.size && (byte = index_header_byte(page, header)) >= 0;) page.out[header++] = byte;
     u8* out = page.out + header;
     if (!page.indices) return pack_distances(page, out);
     i64 done = page.bits == 1 ? pack_groups<1>(page, out) : page.bits == 2 ? pack_groups<2>(page, out)
