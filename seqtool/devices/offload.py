@@ -11,14 +11,14 @@ from seqtool.devices.gpu import Gpu
 BATCH_BYTES = 256 << 20
 # The CPU is done with less before a GPU has made its round trips.
 SMALLEST_BATCH = 1 << 20
-# In flight while reading, and as many while writing. With more, their threads mostly queue for the GIL.
-BATCHES = 3
+# In flight while reading, and as many while writing. With 3, a job on an H200 waited for its reads; 7 gained nothing.
+BATCHES = 5
 # Jobs that use the GPU at once. More would only spend longer on pinning buffers and queueing for the GIL.
 JOBS = 4
 # Batches are this much smaller where the CPU has a part in each.
 HOST_PARTS = 6
 # With the buffers that are kept for use again, a run takes about this many batches of a GPU's memory.
-PEAK_BATCHES = 40
+PEAK_BATCHES = 64
 
 
 class Offload(NamedTuple):

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from seqtool.devices.offload import BATCHES
 from seqtool.plan.plan import Plan
 from seqtool.stages.base import ChunkStage
 
@@ -31,6 +30,8 @@ ROW_SECONDS = 130e-9
 # The share of the work that more cores do not speed up.
 SERIAL_SHARE = 0.07
 DISK_SECONDS = 0.55
+# How many cores a run on a GPU keeps busy.
+CORES_BESIDE_GPU = 3
 
 
 class Load(NamedTuple):
@@ -54,5 +55,5 @@ def gpu_repays(plan: Plan, load: Load, cores: int) -> bool:
     crossing = (decoded - integers + written * (not load.writes_parquet)) * CROSSING_SECONDS
     speed, disk = cores / (1 + (cores - 1) * SERIAL_SHARE), written * DISK_SECONDS
     extra_start = ZSTD_START_SECONDS * (load.compression == "zstd") if load.writes_parquet else PINNING_SECONDS
-    on_gpu = START_SECONDS + extra_start + max(disk, (shared + crossing) / min(speed, BATCHES))
+    on_gpu = START_SECONDS + extra_start + max(disk, (shared + crossing) / min(speed, CORES_BESIDE_GPU))
     return on_gpu < max(disk, (shared + taken_over) / speed)
