@@ -6,10 +6,11 @@ from html import escape
 from pathlib import Path
 
 from benchmarks.files.contest import DEVICES
-from benchmarks.files.report import NAMES
+from benchmarks.files.inputs import VARIANTS
+from benchmarks.files.jobs import JOBS
+from benchmarks.files.report import tool_name
 
 WIDTH, LABELS, LONGEST_BAR, LINE = 760, 170, 420, 22
-TITLES = {"ends": "Add both ends, Parquet to Parquet", "pad": "Cut and fill to 1024, Parquet to .npy"}
 # A middle grey reads on light and on dark pages.
 GREY, BLUE = "#7d8590", "#2f81f7"
 
@@ -30,12 +31,13 @@ def shapes(results, top):
     contest, machine = results["contests"][0], results["machine"]
     runs = best_runs(contest)
     card = f" and an {machine['gpu'].partition(',')[0]}" if "cuda" in runs else ""
-    title = f"{TITLES[contest['job']]}: {contest['values'] / 1e6:,.0f} M tokens, {machine['cores']} cores{card}"
+    job = JOBS[contest["job"]].about.format(width=VARIANTS[contest["input"]].width)
+    title = f"{job}: {contest['values'] / 1e6:,.0f} M tokens, {machine['cores']} cores{card}"
     yield f'<text y="{top}" font-weight="bold">{escape(title)}</text>'
     slowest = max(run["wall_seconds"] for run in runs.values())
     for line, (tool, run) in enumerate(runs.items(), 1):
         y, length = top + line * LINE, LONGEST_BAR * run["wall_seconds"] / slowest
-        name, colour = (f"seqtool --device {tool}", BLUE) if tool in DEVICES else (NAMES[tool], GREY)
+        name, colour = tool_name(tool), BLUE if tool in DEVICES else GREY
         figures = f"{run['wall_seconds']:.1f} s ({run['cpu_seconds']:.0f} CPU s)"
         yield (
             f'<text y="{y}">{name}</text><rect x="{LABELS}" y="{y - 13}" width="{length:.0f}" height="16" '

@@ -51,8 +51,12 @@ def best(entry):
     return min(entry.runs, key=lambda run: run["wall_seconds"])
 
 
+def tool_name(tool):
+    return f"seqtool --device {tool}" if tool in DEVICES else NAMES[tool]
+
+
 def row(entry, peer_seconds):
-    name = f"seqtool --device {entry.tool}" if entry.tool in DEVICES else NAMES[entry.tool]
+    name = tool_name(entry.tool)
     if detail := (entry.device if entry.tool == "auto" else entry.recipe):
         name += f" ({detail})"
     if problem := entry.absent or entry.failure:
