@@ -34,7 +34,6 @@ def own_cache(tmp_path, monkeypatch):
 def test_runs_that_share_the_cache_see_only_whole_entries(own_cache):
     code = """
 import sys
-from seqtool import Chain, Ragged
 from seqtool.devices import cache
 for _ in range(300):
     cache.store("key", sys.argv[1].encode() * 200_000)

@@ -117,8 +117,7 @@ def test_cells_that_are_no_numbers(cells, step):
 @pytest.mark.parametrize("step", [step for step in MOVING + COMPUTING if "-c x " in f"{step} " and "by x" not in step])
 def test_a_list_inside_a_struct(step):
     want = result(step, lists_of(OWNED))
-    if "x" not in want or " --where " in step:
-        step = step.replace("pos(x)", "pos(s.x)").replace("x>1", "s.x>1")
+    step = step.replace("pos(x)", "pos(s.x)").replace("x>1", "s.x>1")
     table = pa.table({"s": pa.StructArray.from_arrays([pa.array(range(6)), LAYOUTS["view"]], "nx"), "i": INDICES})
     got = Chain.parse(step.replace("-c x", "-c s.x"))(table).to_pydict()
     if "x" in want:
