@@ -6,6 +6,7 @@
 #include "cuda/copy.cuh"
 #include "cuda/compact.cuh"
 #include "cuda/densify.cuh"
+#include "cuda/end_sums.cuh"
 #include "cuda/gather.cuh"
 #include "cuda/measure.cuh"
 #include "cuda/move_even.cuh"

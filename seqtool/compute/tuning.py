@@ -51,3 +51,10 @@ REDUCE_STAGED_BYTES = {1: 24 << 10, 2: 32 << 10, 4: 24 << 10, 8: 40 << 10}
 # Summing rows of 8 bytes: 61%, and 53% with 1024 rows.
 REDUCE_ROWS = 2048
 REDUCE_WIDE_TILE_BYTES = 128 << 10
+
+END_SUM_BLOCKS = 1056
+END_SUM_BATCH = 4
+
+# A thread's items, and the blocks on a multiprocessor: for keys of up to 4 bytes, and of 8.
+SORT_NARROW = 15, 4
+SORT_WIDE = 7, 4

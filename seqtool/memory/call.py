@@ -20,8 +20,7 @@ from seqtool.memory.ragged import Ragged, array_or_ragged, column_of, place_of, 
 from seqtool.memory.tables import MemoryInput, TableOutput
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.run_options import FOLDER_OPTIONS, RunOptions
-from seqtool.stages.base import ChunkStage
-from seqtool.stages.regroup import Regroup
+from seqtool.stages.base import AtOnceStage, ChunkStage
 from seqtool.stages.work import Work
 from seqtool.verbs.base import Verb
 
@@ -102,7 +101,7 @@ class Caller:
         surveyed: dict[str, int] = {}
         while options.max_dropped is None:
             plan = self._plan(chunk, options, surveyed)
-            stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage | Regroup)]
+            stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage | AtOnceStage)]
             if len(stages) < len(plan.stages) or plan.warnings:
                 break
             if (work := _worked(stages, chunk, device)) is None:
@@ -142,17 +141,17 @@ def _schema(chunk: Chunk) -> Schema:
     return Schema({name: column.type for name, column in chunk.columns.items()}, {}, {})
 
 
-def _worked(stages: Sequence[ChunkStage | Regroup], chunk: Chunk, device: Device) -> Work | None:
+def _worked(stages: Sequence[ChunkStage | AtOnceStage], chunk: Chunk, device: Device) -> Work | None:
     """None if a row is refused and rows are regrouped: it takes the engine to tell which error comes first."""
     work = Work(chunk, device)
     try:
         for stage in stages:
-            if isinstance(stage, Regroup):
+            if isinstance(stage, AtOnceStage):
                 work = Work(stage.at_once(work), device)
             else:
                 stage.run(work)
     except DataError as error:
-        if any(isinstance(stage, Regroup) for stage in stages):
+        if any(isinstance(stage, AtOnceStage) for stage in stages):
             return None
         # As in a run on files, it is the lowest bad row that is reported.
         if error.row:

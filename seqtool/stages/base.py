@@ -1,4 +1,4 @@
-"""The two kinds of stage, and what a plan asks of each."""
+"""The kinds of stage, and what a plan asks of each."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -73,3 +73,11 @@ class StreamStage(Stage):
 
     @abstractmethod
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]: ...
+
+
+class AtOnceStage(StreamStage):
+    """Has a shorter way for data that is all in memory."""
+
+    @abstractmethod
+    def at_once(self, work: Work) -> Chunk:
+        """The result for an input that is all in one chunk. What is on the device stays there, offsets included."""

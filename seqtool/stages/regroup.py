@@ -11,7 +11,7 @@ from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError, RunError
-from seqtool.stages.base import Run, StreamStage
+from seqtool.stages.base import AtOnceStage, Run
 from seqtool.stages.room import Room
 from seqtool.stages.tally import Step, Tally, add_tally
 from seqtool.stages.work import ALIGNMENT_HINT, Work
@@ -26,7 +26,7 @@ class Task(NamedTuple):
     size: int
 
 
-class Regroup(StreamStage):
+class Regroup(AtOnceStage):
     """It cuts its work by the bytes that come out, which only the rows' lengths can tell."""
 
     changes_rows = True
@@ -56,7 +56,6 @@ class Regroup(StreamStage):
     def whole(self, work: Work) -> Chunk: ...
 
     def at_once(self, work: Work) -> Chunk:
-        """The result for an input that is all in one chunk. It stays on the device, offsets included."""
         for name in self.reads:
             work[name] = work[name]
         self.check(work)

@@ -1,9 +1,9 @@
-from seqtool.data.types import ColumnType
+import functools
+
 from seqtool.errors import UsageError
 from seqtool.options import COUNT, FLAG, option
 from seqtool.plan.planner import Planner
-from seqtool.stages.program import Op
-from seqtool.stages.total import Total
+from seqtool.stages.total import SumEnds, Summed, Total
 from seqtool.verbs.base import ColumnVerb, Example
 from seqtool.verbs.unpad import too_short
 
@@ -12,7 +12,8 @@ class GatherPad(ColumnVerb):
     """Sum the end cells of all rows, which is the gradient of pad's fills.
 
     The result is one row, with COL_before and COL_after, each one cell of the column's type. An integer sum is exact
-    or an error, and floats are added in float64. Nulls count as 0.
+    or an error, and floats are added in float64, in an order that may differ between devices and chunk sizes. Nulls
+    count as 0.
     """
 
     name = "gather-pad"
@@ -26,20 +27,12 @@ class GatherPad(ColumnVerb):
 
     def plan(self, planner: Planner) -> None:
         names = self.select(planner)
-        planner.fuse(names)
-        parts: dict[str, list[str]] = {}
-        types: dict[str, ColumnType] = {}
-        whole = Op(
-            "Require", self.before + self.after, 2**31, refusal=lambda n, *_: too_short(n, self.before, self.after)
-        )
         for name in names:
             if not (kind := planner.types[name]).is_numeric or kind.dtype.kind == "b":
                 raise UsageError(f"only numbers can be summed, and this is {kind}", hint="cast can help.", column=name)
-            for end, op in (("before", Op("First", self.before)), ("after", Op("Last", self.after))):
-                cells = planner.hidden(f"{name} {end}")
-                planner.assign(cells, planner.moved(name, name, whole, op), hidden=True)
-                result = name if self.combine else f"{name}_{end}"
-                parts.setdefault(result, []).append(cells)
-                types[result] = ColumnType.of_rows(kind.element, kind.cell_shape)
+        summed = [Summed(name, planner.types[name], planner.hidden(f"sums of {name}")) for name in names]
+        refusal = functools.partial(too_short, before=self.before, after=self.after)
+        planner.add(SumEnds(planner.step, summed, self.before, self.after, refusal), hidden=True)
         planner.keep_only([])
-        planner.add(Total(planner.step, parts, types, names), {name: [] for name in parts})
+        total = Total(planner.step, summed, self.combine)
+        planner.add(total, {name: [] for name in total.writes})

@@ -1,0 +1,41 @@
+"""Sums of the cells at the start and at the end of all rows."""
+
+import numpy as np
+
+from seqtool.compute import tuning
+from seqtool.compute.layout import Status, blocks_for, template, type_name
+from seqtool.data.column import Array, Column, HostArray
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import Cpu
+from seqtool.devices.gpu import THREADS, WARPS, Gpu
+
+
+def sum_ends(device: Device, column: Column, before: int, after: int, status: Status) -> Array:
+    """The sums as flat words, for `numbers_of`. The status gets the lowest row that is too short and not null."""
+    elements, element = column.type.cell_elements, type_name(column.values.dtype)
+    words = 1 if column.values.dtype.kind == "f" else 2
+    if column.rows * (before + after) == 0:
+        return device.zeros(2 * elements * words, np.uint64)
+    sums = device.empty(2 * elements * words, np.uint64)
+    null_rows = None if column.null_rows is None else device.put(column.null_rows)
+    rows = (column.rows, column.offsets, null_rows, column.values, column.nulls)
+    arguments = (*rows, elements, before, after, sums, status.address(0))
+    if isinstance(device, Cpu):
+        device.call(f"SumEnds<{element}>", *arguments)
+    elif isinstance(device, Gpu):
+        across = blocks_for(elements or 1, THREADS)
+        cells_each = max(1, THREADS // (elements or 1)) * tuning.END_SUM_BATCH
+        count = min(blocks_for(column.rows * (before + after), cells_each), blocks_for(tuning.END_SUM_BLOCKS, across))
+        shares = device.empty(count * len(sums), np.uint64)
+        kernel = template("SumEnds", element, elements, column.nulls is not None, tuning.END_SUM_BATCH)
+        device.launch(kernel, count * across, *arguments, count, shares)
+        device.launch(f"JoinShares<{element}>", blocks_for(2 * elements, WARPS), 2 * elements, count, shares, sums)
+    return sums
+
+
+def numbers_of(words: HostArray, is_float: bool) -> HostArray:
+    """The starts' sums above the ends': float64, or Python's integers, which never overflow."""
+    if is_float:
+        return words.view(np.float64).reshape(2, -1)
+    numbers: HostArray = words[1::2].view(np.int64).astype(object) * 2**64 + words[::2].astype(object)
+    return numbers.reshape(2, -1)

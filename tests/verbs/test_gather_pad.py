@@ -1,0 +1,59 @@
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from seqtool import Chain, DataError, Ragged
+from tests.verbs.files import ragged, refusal, result
+
+
+@pytest.mark.parametrize("cell_shape", [(), (3,), (2, 64), (300,)], ids=str)
+@pytest.mark.parametrize(("dtype", "before", "after"), [("int32", 1, 1), ("float32", 0, 3), ("int64", 700, 2)])
+def test_many_rows_and_wide_cells(cli, cell_shape, dtype, before, after):
+    random, elements = np.random.default_rng(0), math.prod(cell_shape)
+    lengths = before + after + random.integers(0, 4, 2 + 20_000 // ((before + after) * elements))
+    offsets = np.cumsum([0, *lengths])
+    values = random.integers(-50, 50, (offsets[-1], elements)).astype(dtype)
+    is_null = random.random(values.shape) < (0.1 if dtype == "float32" else 0)
+    cells = pa.array(values.ravel(), mask=is_null.ravel())
+    for size in reversed(cell_shape):
+        cells = pa.FixedSizeListArray.from_arrays(cells, size)
+    table = result(cli, f"gather-pad --before {before} --after {after}", {"x": ragged(lengths, cells)})
+    for name, starts, count in (("x_before", offsets[:-1], before), ("x_after", offsets[1:] - after, after)):
+        expected = (values * ~is_null)[starts[:, None] + np.arange(count)].sum(axis=(0, 1))
+        assert table[name].to_pylist() == [expected.reshape(cell_shape).tolist()]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64"])
+def test_only_the_whole_sum_has_to_fit(cli, dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = ragged([1] * 1200, np.array([high] * 600 + [low] * 100 + [-high] * 500, dtype))
+    assert result(cli, "gather-pad --before 1 --combine --chunk-rows 500", {"x": x})["x"].to_pylist() == [-100]
+    assert f"the sum {600 * high} does not fit" in refusal(cli, "gather-pad --after 1", {"x": x[:600]}, 3)
+
+
+def test_the_lowest_short_row_of_any_column_is_named(cli):
+    columns = {"x": [[1, 2], None, [3, 4], [5]], "y": [[1, 2], [3, 4], [], [5, 6]]}
+    message = refusal(cli, "gather-pad -c x,y --before 1 --after 1", columns, 3)
+    assert "row 2, column 'y'" in message and "the row has 0 cells" in message
+
+
+def test_cells_with_no_elements(cli):
+    x = pa.array([[[], []], [[]]], pa.list_(pa.list_(pa.int32(), 0)))
+    assert result(cli, "gather-pad --before 1 --combine", {"x": x}).to_pydict() == {"x": [[]]}
+    assert "row 1" in refusal(cli, "gather-pad --before 2", {"x": x}, 3)
+
+
+def test_a_sum_that_is_no_number(cli):
+    table = result(cli, "gather-pad --before 1 --after 1 --combine", {"x": [[math.inf, 1.0], [2.0, -math.inf]]})
+    assert table["x"].to_numpy().tobytes() == np.float64("nan").tobytes()
+
+
+def test_arrays():
+    chain, x = Chain.parse("gather-pad --before 1 --after 2"), Ragged(np.arange(7, dtype=np.int16), np.array([3, 4]))
+    assert {name: it.tolist() for name, it in chain({"x": x}).items()} == {"x_before": [3], "x_after": [14]}
+    nothing = Chain.parse("filter --where 'len(x) > 9' then gather-pad --before 1 --combine")({"x": x})
+    assert nothing["x"].tolist() == [0]
+    with pytest.raises(DataError, match=r"row 1.*has 1 cells"):
+        chain(Ragged(x.values, np.array([6, 1])))
