@@ -11,7 +11,7 @@ constexpr u32 NULL_TAIL = 0x80000000u;
 struct NarrowItem {
   u64 bits;
 
-  SEQ_FN static NarrowItem of(u32 key, u32 tail) { return {u64(key) << 32 | tail}; }
+  SEQ_FN static NarrowItem of(u64 key, u32 tail) { return {key << 32 | tail}; }
   SEQ_FN u64 key() const { return bits >> 32; }
   SEQ_FN u32 tail() const { return u32(bits); }
   SEQ_FN bool operator<(NarrowItem other) const { return bits < other.bits; }
@@ -50,12 +50,5 @@ template <class Bits> struct SortKeys {
     return Item::of(size > infinity ? ALL : key, u32(cell));
   }
 };
-
-// How many of `count` items lie before `item`. It has no branch to mispredict, which makes it best for short runs.
-template <class Item> SEQ_FN i32 count_before(const Item* items, i32 count, Item item) {
-  i32 before = 0;
-  for (i32 at = 0; at < count; ++at) before += items[at] < item;
-  return before;
-}
 
 }  // namespace seq

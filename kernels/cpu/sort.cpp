@@ -15,6 +15,13 @@ constexpr i32 SHORT_ROW = 16;
 constexpr i32 RUN = 8;
 template <class Bits> constexpr i32 MIDDLING_ROW = sizeof(Bits) == 8 ? 512 : 24 * sizeof(Bits);
 
+// How many of `count` items lie before `item`. It has no branch to mispredict, which makes it best for short runs.
+template <class Item> SEQ_FN i32 count_before(const Item* items, i32 count, Item item) {
+  i32 before = 0;
+  for (i32 at = 0; at < count; ++at) before += items[at] < item;
+  return before;
+}
+
 // Writes, for each place in the sorted rows, the cell that belongs there.
 template <class Bits> struct SortRows {
   using Item = typename SortKeys<Bits>::Item;

@@ -1,55 +1,88 @@
 """A stable sort within rows."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
-from seqtool.compute.layout import cell_bytes, unit_of
+from seqtool.compute import tuning
+from seqtool.compute.layout import Status, blocks_for, cell_bytes, template, unit_of
 from seqtool.compute.selection import INFINITY_BITS
 from seqtool.data.column import Array
+from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.base import Argument, Device
 from seqtool.devices.cpu import Cpu
+from seqtool.devices.gpu import THREADS, Gpu
 
-# The GPU ranks runs of this many cells by counting, and merges from there.
-FIRST_RUN = 32
-# For each cell, on the GPU, which needs more: two items of 16 bytes, its row's span, and its place in the order.
-SCRATCH_BYTES = 44
+# For each cell, at most: two items of 16 bytes, and its place in the order.
+SCRATCH_BYTES = 36
+# The kernels number the cells in 31 bits. Any one row fits.
+MOST_CELLS = MAX_ROW_CELLS
 
 
-def sorted_order(device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool) -> Array:
-    """For each place in the sorted rows, the cell that belongs there, as uint32. There must be under 2**31 cells."""
-    order = device.empty(len(keys), np.uint32)
-    if len(keys) == 0:
-        return order
-    size, kind = keys.dtype.itemsize, keys.dtype.kind
+def sorted_planes(
+    device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool, planes: Sequence[Array]
+) -> list[Array]:
+    """Each plane has an entry for each key, and moves as the keys would."""
+    results = [device.empty(plane.shape, plane.dtype) for plane in planes]
+    for own_offsets, cells in _stretches(device, offsets, len(keys)):
+        order = _order(device, own_offsets, keys[cells], None if nulls is None else nulls[cells], descending)
+        for plane, result in zip(planes, results, strict=True):
+            _permute(device, order, plane[cells], result[cells])
+    return results
+
+
+def _stretches(device: Device, offsets: Array, cells: int) -> Iterator[tuple[Array, slice]]:
+    """Whole rows with at most MOST_CELLS together, and at least one cell."""
+    if 0 < cells <= MOST_CELLS:
+        yield offsets, slice(None)
+    elif cells:
+        offsets, row = device.get(offsets), 0
+        while (first := int(offsets[row])) < cells:
+            stop = int(np.searchsorted(offsets, first + MOST_CELLS, "right")) - 1
+            yield device.put(offsets[row : stop + 1] - first), slice(first, int(offsets[stop]))
+            row = stop
+
+
+def _order(device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool) -> Array:
+    """For each place in the sorted rows, the cell that belongs there."""
+    order, size, kind = device.empty(len(keys), np.uint32), keys.dtype.itemsize, keys.dtype.kind
     sign = 1 << (8 * size - 1) if kind in "if" else 0
-    rows = (len(offsets) - 1, offsets, keys, nulls, sign, INFINITY_BITS[size] if kind == "f" else 0, -int(descending))
-    longest = int(np.diff(device.get(offsets)).max())
+    sort_keys = (keys, nulls, sign, INFINITY_BITS[size] if kind == "f" else 0, -int(descending))
     if isinstance(device, Cpu):
-        device.call(f"SortRows<u{8 * size}>", *rows, _items(device, 2 * longest, size), order)
-    else:
-        _merge_sort(device, rows, size, longest, order)
+        scratch = _items(device, 2 * int(np.diff(offsets).max()), size)
+        device.call(f"SortRows<u{8 * size}>", len(offsets) - 1, offsets, *sort_keys, scratch, order)
+    elif isinstance(device, Gpu):
+        _merge_sort(device, offsets, sort_keys, size, order)
     return order
 
 
-def permute(device: Device, plane: Array, order: Array) -> Array:
-    out, size = device.empty(plane.shape, plane.dtype), cell_bytes(plane)
+def _permute(device: Device, order: Array, plane: Array, out: Array) -> None:
+    size = cell_bytes(plane)
     if isinstance(device, Cpu):
         device.call("Permute", len(order), order, plane, out, size)
-    elif out.size:
-        unit = unit_of(size, device.address(plane))
-        device.for_each(f"Permute<{unit}, {size // unit}>", out.nbytes // unit, order, plane, out)
-    return out
+    elif isinstance(device, Gpu) and out.size:
+        unit = unit_of(size, device.address(plane), device.address(out))
+        units, batch = out.nbytes // unit, tuning.GATHER_LOADS_IN_FLIGHT[unit]
+        kernel = template("Permute", unit, size // unit, batch)
+        device.launch(kernel, blocks_for(units, THREADS * batch), units, order, plane, out)
 
 
 def _items(device: Device, count: int, key_bytes: int) -> Array:
     return device.empty((count, 2 if key_bytes == 8 else 1), np.uint64)
 
 
-def _merge_sort(gpu: Device, rows: tuple[Argument, ...], key_bytes: int, longest: int, order: Array) -> None:
-    cells, kernel = len(order), f"SortPass<{'Wide' if key_bytes == 8 else 'Narrow'}Item>"
-    items, spans = _items(gpu, cells, key_bytes), gpu.empty(cells, np.uint64)
-    gpu.for_each(f"MakeItems<u{8 * key_bytes}>", cells, *rows, items, spans)
-    width, spare = FIRST_RUN, _items(gpu, cells * (longest > FIRST_RUN), key_bytes)
-    while width < longest:
-        gpu.for_each(kernel, cells, items, spans, width, int(width > FIRST_RUN), spare, None)
+def _merge_sort(gpu: Gpu, offsets: Array, sort_keys: tuple[Argument, ...], key_bytes: int, order: Array) -> None:
+    item, (each, blocks) = ("WideItem", tuning.SORT_WIDE) if key_bytes == 8 else ("NarrowItem", tuning.SORT_NARROW)
+    tiles, status = blocks_for(len(order), (each - 1) * THREADS), Status(gpu, 1)
+    boundaries, lefts = gpu.empty((tiles + 1, 2), np.uint64), gpu.empty(tiles, np.uint32)
+    gpu.for_each(f"FindBoundary<{each}>", tiles + 1, len(offsets) - 1, offsets, boundaries, status.address(0))
+    (parts,) = status.words
+    items, spare = (_items(gpu, len(order) * (parts > least), key_bytes) for least in (1, 2))
+    gpu.launch(
+        template("SortTiles", f"u{8 * key_bytes}", each, blocks), tiles, offsets, boundaries, *sort_keys, items, order
+    )
+    width = 1
+    while width < parts:
+        gpu.for_each(template("FindLeft", item, each), tiles, boundaries, width, items, lefts)
+        gpu.launch(template("MergeParts", item, each, blocks), tiles, boundaries, width, items, lefts, spare, order)
         width, items, spare = 2 * width, spare, items
-    gpu.for_each(kernel, cells, items, spans, width, int(width > FIRST_RUN), None, order)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from seqtool.compute.sort import SCRATCH_BYTES, permute, sorted_order
+from seqtool.compute.sort import SCRATCH_BYTES, sorted_planes
 from seqtool.data import arrow_buffers
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
@@ -45,11 +45,12 @@ class SortStage(ChunkStage):
         work.require_aligned(self.step, self.reads)
         device, by = work.device, work[self.by]
         keys = _ranks(device, by) if by.type.is_pooled else by.values
-        order = sorted_order(device, by.offsets, keys, by.nulls, self.descending)
-        for name, column in {name: work[self.sources[name]] for name in self.writes}.items():
-            nulls = None if column.nulls is None else permute(device, column.nulls, order)
-            work[name] = column._replace(values=permute(device, column.values, order), nulls=nulls)
-            work.count(self.step, name, len(order), len(order))
+        columns = {name: work[self.sources[name]] for name in self.writes}
+        planes = [plane for column in columns.values() for plane in (column.values, column.nulls) if plane is not None]
+        moved = iter(sorted_planes(device, by.offsets, keys, by.nulls, self.descending, planes))
+        for name, column in columns.items():
+            work[name] = column._replace(values=next(moved), nulls=None if column.nulls is None else next(moved))
+            work.count(self.step, name, len(keys), len(keys))
 
 
 def _ranks(device: Device, column: Column) -> Array:

@@ -5,6 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from seqtool import Chain
+from seqtool.compute import sort
 from tests.reference.regroup import sorted_positions
 from tests.reference.table import edge_values
 from tests.verbs.files import ragged, refusal, result
@@ -31,6 +33,32 @@ def test_long_and_short_rows(cli, dtype, desc):
     assert table["place"].to_pylist() == expected
     moved, taken = table["key"].combine_chunks().values, keys.values.take(table["place"].combine_chunks().values)
     assert moved.drop_null().to_numpy(False).tobytes() == taken.drop_null().to_numpy(False).tobytes()
+
+
+@pytest.mark.parametrize(("dtype", "stride"), [("int8", 3584), ("int32", 3584), ("int64", 1536)])
+def test_rows_across_the_tiles_of_a_gpu(cli, dtype, stride):
+    """A tile begins every `stride` cells, or with a row that began at most 256 cells earlier."""
+    edges = [(1, -256), (2, 0), (3, -257), (3, 1), (4, -1), (5, 5), (6, -300), (8, 0), (13, 9), (14, -256), (23, 1)]
+    offsets = [
+        0,
+        *[tile * stride + off for tile, off in edges for _ in range(3)],
+        *range(23 * stride + 2, 25 * stride, 3),
+    ]
+    lengths, random = np.diff(offsets), np.random.default_rng(1)
+    keys = random.integers(-100, 100, offsets[-1]).astype(dtype) << (8 * np.dtype(dtype).itemsize - 8)
+    is_null = random.random(len(keys)) < 0.01
+    table = result(
+        cli, "sort --by key", {"key": ragged(lengths, pa.array(keys, mask=is_null)), "place": ragged(lengths)}
+    )
+    expected = np.lexsort([keys * ~is_null, is_null, np.repeat(np.arange(len(lengths)), lengths)])
+    assert np.array_equal(table["place"].combine_chunks().values, expected)
+
+
+def test_more_cells_than_the_kernels_can_number(device, monkeypatch):
+    monkeypatch.setattr(sort, "MOST_CELLS", 5)
+    rows = [[], [3, 1, 2], [5, 4], [], [9], [8, 6, None, 7, 5], [2, 1], []]
+    table = Chain.parse("sort --by x")(pa.table({"x": pa.array(rows, pa.list_(pa.int8()))}), device=device)
+    assert table["x"].to_pylist() == [[], [1, 2, 3], [4, 5], [], [9], [5, 6, 7, 8, None], [1, 2], []]
 
 
 def test_nan_and_then_null_go_last_either_way(host_cli):
