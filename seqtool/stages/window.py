@@ -43,7 +43,7 @@ class WindowStage(Regroup):
 
     def whole(self, work: Work) -> Chunk:
         offsets = work[self.reads[0]].offsets
-        return self._windows(work, offsets, self._counts(work, offsets))
+        return self._windows(work, offsets, self._counts(work, offsets), is_whole=True)
 
     def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task | Tally]:
         for chunk in chunks:
@@ -96,11 +96,15 @@ class WindowStage(Regroup):
         work = Work(chunk.with_columns(covered), device)
         return self._windows(work, device.put(np.clip(offsets, begin, end) - begin), device.put(counts))
 
-    def _windows(self, work: Work, offsets: Array, counts: Array) -> Chunk:
+    def _windows(self, work: Work, offsets: Array, counts: Array, is_whole: bool = False) -> Chunk:
         device, null_rows = work.device, self._null_rows(work)
         pieces = self._cutting.cut(device, offsets, counts)
         lineup = Lineup(device, pieces)
         windows = {name: lineup.of(work[name]) for name in self.moved}
+        if is_whole and null_rows is None and not self._repeated:
+            # Nothing needs to know the windows' rows: an error of a later step is looked for again, in chunks.
+            columns = {name: column._replace(type=self.writes[name]) for name, column in windows.items()}
+            return Chunk(columns, len(pieces.rows))
         work.take_rows(rows := device.get(pieces.rows), self._repeated)
         for name, column in windows.items():
             work[name] = column._replace(
