@@ -32,6 +32,11 @@ def call_of(job):
     return lambda: chain(job.columns)[job.result]
 
 
+def cells_of(result, job, data):
+    values = result.values if isinstance(result, Ragged) else result
+    return values.reshape(-1, *(data.cell_shape if job.cell_shape is None else job.cell_shape))
+
+
 def peers_of(job, data, cells):
     if not isinstance(data.xp, Torch):
         return {"NumPy": lambda: job.plain(data.xp, lambda array: array)}
@@ -45,8 +50,7 @@ def peers_of(job, data, cells):
 
 def measure(job, data, clock, with_peers):
     xp, call = data.xp, call_of(job)
-    result = call()
-    values = (result.values if isinstance(result, Ragged) else result).reshape(-1, *data.cell_shape)
+    values = cells_of(call(), job, data)
     seconds, peers = clock.time(call), {}
     for name, peer in itertools.islice(peers_of(job, data, len(values)).items(), None if with_peers else 1):
         answers = []
@@ -71,8 +75,7 @@ def warm_up(xp, selected, with_peers):
     def run(case, shape, cell):
         data = inputs[shape, cell]
         job = CASES[case][0](data)
-        result = call_of(job)()
-        cells = len((result.values if isinstance(result, Ragged) else result).reshape(-1, *data.cell_shape))
+        cells = len(cells_of(call_of(job)(), job, data))
         for name, peer in peers_of(job, data, cells).items():
             if with_peers and not name.startswith("PyTorch"):
                 peer()

@@ -33,6 +33,12 @@ class Like:
     def rows_of_cells(self, offsets, cells):
         return self.module.searchsorted(offsets, self.arange(cells), side="right") - 1
 
+    def sort(self, array):
+        return self.module.sort(array)
+
+    def stable_order(self, array):
+        return self.module.argsort(array, kind="stable")
+
     def equal(self, first, second):
         return first.shape == second.shape and bool((first == second).all())
 
@@ -62,3 +68,9 @@ class Torch(Like):
 
     def rows_of_cells(self, offsets, cells):
         return self.module.searchsorted(offsets, self.arange(cells), right=True) - 1
+
+    def sort(self, array):
+        return array.sort().values
+
+    def stable_order(self, array):
+        return array.argsort(stable=True)

@@ -1,4 +1,4 @@
-"""What is measured: a chain, its columns, the bytes that it must move, and the peers' ways to the same values."""
+"""The list of cases, and the jobs of those that move or pick cells within their rows."""
 
 import functools
 import math
@@ -11,16 +11,8 @@ from seqtool import Gather, Ragged
 
 from .arrays import Torch
 from .inputs import LONG_ROWS, UNIFORM_LENGTH
-
-
-class Job(NamedTuple):
-    chain: object  # text, or a verb
-    columns: dict
-    result: str
-    traffic: Callable  # from the result's cells to the bytes
-    plain: Callable | None  # from an array library and its way to adopt an array, to the result's values
-    special: dict  # PyTorch's own operators, by name
-    per_row: tuple | None = None  # a Moving's two formulas
+from .job import Job
+from .regrouping import gather_pad, pack, sort, window
 
 
 class Moving(NamedTuple):
@@ -251,6 +243,10 @@ CASES = {name: (functools.partial(moving, case), 85, 55) for name, case in MOVIN
     "filter": (filter_cells, 60, 40),
     "sparsify": (sparsify, 60, 40),
     "sum": (row_sum, 60, 40),
+    "gather-pad": (gather_pad, 60, 40),
+    "sort": (sort, 0, 0),
+    "window": (window, 0, 0),
+    "pack": (pack, 0, 0),
     "gather indices": (gather_indices, 0, 0),
     "cast": (cast, 0, 0),
     "concat": (concat, 0, 0),

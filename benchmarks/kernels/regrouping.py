@@ -1,0 +1,100 @@
+"""The jobs of the verbs that sort a row's cells, or make new rows of them."""
+
+import numpy as np
+
+from seqtool import Ragged
+
+from .arrays import Torch
+from .inputs import PATTERN, UNIFORM_LENGTH
+from .job import Job
+
+WINDOW, STEP = 256, 128
+PACKED = 2048
+
+
+def _has_dense_peers(data):
+    return isinstance(data.xp, Torch) and data.shape == "uniform"
+
+
+def gather_pad(data):
+    """The rows have a cell more at each end. Those of neighbouring rows cancel, so that the sums fit a byte."""
+    xp, lengths = data.xp, data.lengths + 2
+    offsets = xp.offsets(lengths)
+    values = data.of_cells(np.arange(100), data.cells + 2 * data.rows)
+    row = xp.arange(data.rows).reshape(-1, *[1] * len(data.cell_shape))
+    values[offsets[:-1]] = xp.cast(row // 2 % 50 * (1 - row % 2 * 2), data.dtype)
+    values[offsets[1:] - 1] = xp.cast(row // 2 % 30 * (1 - row % 2 * 2) + 7 * (row == 0), data.dtype)
+
+    def plain(xp, own):
+        x, edges = own(values), own(offsets)
+        starts, ends = (xp.take(x, at).sum(0, keepdims=True) for at in (edges[:-1], edges[1:] - 1))
+        return xp.cast(starts + ends, data.dtype)
+
+    def dense():
+        rows = values.view(data.rows, -1, *data.cell_shape)
+        return xp.cast(rows[:, :: UNIFORM_LENGTH + 1].sum((0, 1)), data.dtype)
+
+    size, special = data.rows * (8 + 2 * data.cell_bytes), {"sum": dense} if _has_dense_peers(data) else {}
+    chain = "gather-pad --before 1 --after 1 --combine"
+    return Job(chain, {"x": Ragged(values, lengths)}, "x", lambda _: size, plain, special)
+
+
+def sort(data):
+    """The keys take any value of their type. Cells of 128 floats move by an int32 beside them."""
+    kind = np.iinfo("int32" if data.cell_shape else data.dtype)
+    keys = data.repeated(np.random.default_rng(3).integers(kind.min, kind.max, PATTERN, kind.dtype), data.cells)
+    values = data.values if data.cell_shape else keys
+
+    def plain(xp, own):
+        row = xp.rows_of_cells(own(data.offsets), data.cells)
+        if kind.bits == 64:
+            order = xp.stable_order(own(keys))
+            return xp.take(own(values), xp.take(order, xp.stable_order(xp.take(xp.cast(row, "int32"), order))))
+        joined = row * 2**kind.bits + own(keys)
+        if data.cell_shape:
+            return xp.take(own(values), xp.stable_order(joined))
+        return xp.cast(xp.sort(joined), data.dtype)
+
+    def dense():
+        ordered, order = keys.view(data.rows, -1).sort(dim=1, stable=True)
+        return values.index_select(0, (order + data.offsets[:-1, None]).view(-1)) if data.cell_shape else ordered
+
+    columns = {"x": Ragged(values, data.lengths)} | ({"k": Ragged(keys, data.lengths)} if data.cell_shape else {})
+    size = data.cells * (2 * data.cell_bytes + 8 * len(data.cell_shape)) + 8 * data.rows
+    special = {"sort": dense} if _has_dense_peers(data) else {}
+    return Job(f"sort --by {'k' if data.cell_shape else 'x'}", columns, "x", lambda _: size, plain, special)
+
+
+def window(data):
+    def counts(xp, lengths):
+        return (xp.maximum(lengths - WINDOW + STEP - 1, 0) // STEP + 1) * (lengths > 0)
+
+    def plain(xp, own):
+        offsets, before = own(data.offsets), xp.offsets(counts(xp, own(data.lengths)))
+        row = xp.rows_of_cells(before, int(before[-1]))
+        starts = offsets[row] + (xp.arange(len(row)) - before[row]) * STEP
+        edges = xp.offsets(xp.minimum(offsets[row + 1] - starts, WINDOW))
+        piece = xp.rows_of_cells(edges, int(edges[-1]))
+        return xp.take(own(data.values), (starts - edges[:-1])[piece] + xp.arange(len(piece)))
+
+    def unfold():
+        return data.values.view(data.rows, -1, *data.cell_shape).unfold(1, WINDOW, STEP).movedim(-1, 2).contiguous()
+
+    def traffic(cells):
+        return (data.cells + cells) * data.cell_bytes + 8 * (data.rows + int(counts(data.xp, data.lengths).sum()))
+
+    special = {"unfold": unfold} if _has_dense_peers(data) else {}
+    chain = f"window --size {WINDOW} --step {STEP}"
+    return Job(chain, {"x": Ragged(data.values, data.lengths)}, "x", traffic, plain, special)
+
+
+def pack(data):
+    """The cells stay where they are, so the work is their positions, whatever a cell's size."""
+
+    def plain(xp, own):
+        offsets, cell = own(data.offsets), xp.arange(data.cells)
+        return xp.cast(xp.module.minimum(cell - offsets[xp.rows_of_cells(offsets, data.cells)], cell % PACKED), "int32")
+
+    size = 4 * data.cells + 8 * (data.rows + data.cells // PACKED)
+    chain = f"pack --to {PACKED} --positions-as at"
+    return Job(chain, {"x": Ragged(data.values, data.lengths)}, "at", lambda _: size, plain, {}, cell_shape=())
