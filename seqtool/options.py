@@ -35,6 +35,10 @@ class Option(NamedTuple):
     help: str
     default: Any
 
+    def spelled_default(self) -> str:
+        """As a user would type it. Empty for a flag, and where no value is the default."""
+        return " ".join(_spelled(self.default, self.kind)) if self.kind.metavar and self.default is not None else ""
+
 
 def option(kind: Kind, help: str, *, default: Any = None, short: str | None = None, flag: str | None = None) -> Any:
     return dataclasses.field(default=default, metadata={"option": (flag, short, kind, help, default)})

@@ -1,5 +1,6 @@
 """The grammar, and the command as a process: in pipes, on a terminal, and what it imports."""
 
+import itertools
 import json
 import os
 import pty
@@ -14,7 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqtool import syntax
-from seqtool.cli.options import CommandOptions
+from seqtool.cli.help import option_row
+from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.verbs import VERBS, verb_class
 
 SEQTOOL = [sys.executable, "-m", "seqtool"]
@@ -72,6 +74,18 @@ def test_help_has_every_option_and_an_example(host_cli, verb):
     assert all(option.flag in page for option in verb_class(verb).options())
     assert f"seqtool {verb_class(verb).examples[0].step}" in page
     assert f"\n  {verb} " in host_cli("--help").stdout
+
+
+def test_help_shows_a_list_as_it_is_typed(host_cli):
+    assert re.search(r"--axis K,K\.\.\|flat [^[]*\[default:\s+1\]", host_cli("roll", "--help").stdout)
+
+
+def test_every_default_in_the_help_can_be_typed():
+    declared = [CommandOptions.options(), *(verb_class(verb).options() for verb in VERBS)]
+    for option in itertools.chain(*declared, *(command.options for command in OTHER_COMMANDS.values())):
+        shown = re.findall(r"\[default: (.*)\]$", option_row(option)[1])
+        has_default = option.kind.metavar and option.default not in (None, ())
+        assert [option.kind.convert(word) for word in shown] == ([option.default] if has_default else []), option.flag
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,8 @@ def summary_of(name: str) -> str:
 
 def option_row(option: Option) -> tuple[str, str]:
     flags = ", ".join(flag for flag in (option.short, option.flag) if flag)
-    has_default = option.default not in (None, False, 0, (), "-")
-    return f"{flags} {option.kind.metavar}".strip(), option.help + f" [default: {option.default}]" * has_default
+    default = option.spelled_default()
+    return f"{flags} {option.kind.metavar}".strip(), option.help + (f" [default: {default}]" if default else "")
 
 
 def example_text(example: Example) -> str:
