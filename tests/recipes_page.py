@@ -4,8 +4,8 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 
+from tests.command_line import SHELL_FUNCTION
 from tests.conftest import ROOT, run_in_process
 
 PAGE = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
@@ -20,7 +20,7 @@ def run_in_shell(section, folder):
     """Returns what the commands print. They must warn of nothing."""
     (folder / "samples").symlink_to(ROOT / "samples")
     (folder / "out").mkdir()
-    script = "\n".join([f'seqtool() {{ {shlex.quote(sys.executable)} -m seqtool "$@"; }}', *blocks(section)])
+    script = SHELL_FUNCTION + "\n".join(blocks(section))
     env = os.environ | {"COLUMNS": "100", "PYTHONIOENCODING": "utf-8"}
     done = subprocess.run(["sh", "-ec", script], cwd=folder, env=env, capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stderr) == (0, "")

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import pty
 import re
 import shlex
 import subprocess
@@ -18,8 +17,7 @@ from seqtool import syntax
 from seqtool.cli.help import option_row
 from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.verbs import VERBS, verb_class
-
-SEQTOOL = [sys.executable, "-m", "seqtool"]
+from tests.command_line import SEQTOOL, SHELL_FUNCTION, on_terminal
 
 
 @pytest.fixture
@@ -101,20 +99,6 @@ def test_a_small_job_imports_nothing_heavy(source, line):
     assert not imported & {"cupy", "torch", "pandas", "rich", "pyarrow.compute", "pyarrow.dataset"}
 
 
-def on_terminal(*words):
-    ours, theirs = pty.openpty()
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    with subprocess.Popen([*SEQTOOL, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=environment) as process:
-        os.close(theirs)
-        shown = b""
-        try:
-            while block := os.read(ours, 1 << 16):
-                shown += block
-        except OSError:
-            os.close(ours)
-    return process.returncode, re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", shown.decode())
-
-
 def test_a_terminal_gets_a_preview_and_a_summary(source):
     status, shown = on_terminal("pad", "--to", "2", "--overflow", "truncate", source)
     assert status == 0
@@ -188,6 +172,6 @@ def test_doctor_finds_the_gpu(host_cli):
 )
 def test_bash_completes(line, offered):
     words = ["seqtool", *line.split(" ")]
-    script = f"""seqtool() {{ {shlex.join(SEQTOOL)} "$@"; }}; eval "$(seqtool completion bash)"
+    script = f"""{SHELL_FUNCTION}eval "$(seqtool completion bash)"
         COMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1}; _seqtool seqtool; echo "${{COMPREPLY[@]}}" """
     assert subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True).stdout.split() == offered

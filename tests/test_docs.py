@@ -2,13 +2,12 @@
 
 import doctest
 import re
-import shlex
 import subprocess
-import sys
 
 import pytest
 
 from scripts import verbs_page
+from tests.command_line import SHELL_FUNCTION
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,8 +27,7 @@ def beside_samples(tmp_path, monkeypatch):
 @pytest.mark.parametrize("blocks", examples("console"))
 def test_commands(beside_samples, blocks):
     for command, printed in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", "".join(blocks), re.M):
-        script = f'seqtool() {{ {shlex.quote(sys.executable)} -m seqtool "$@"; }}\n{command}'
-        done = subprocess.run(["sh", "-c", script], capture_output=True, encoding="utf-8")
+        done = subprocess.run(["sh", "-c", SHELL_FUNCTION + command], capture_output=True, encoding="utf-8")
         assert (done.returncode, done.stdout, done.stderr) == (0, printed, ""), command
 
 

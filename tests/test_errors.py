@@ -3,11 +3,12 @@
 import os
 import shlex
 import subprocess
-import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+from tests.command_line import SEQTOOL
 
 TABLE = pa.table(
     {
@@ -108,7 +109,7 @@ def test_a_row_that_cannot_fit_is_refused_at_once(cli):
 @pytest.mark.parametrize("verb", ["convert", "reverse -c x"])
 def test_cuda_never_falls_back(tmp_path, verb):
     pq.write_table(TABLE, tmp_path / "in.parquet")
-    line = [sys.executable, "-m", "seqtool", *verb.split(), "in.parquet", "-o", "out.arrow", "--device", "cuda"]
+    line = [*SEQTOOL, *verb.split(), "in.parquet", "-o", "out.arrow", "--device", "cuda"]
     done = subprocess.run(
         line, cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True
     )

@@ -4,12 +4,12 @@ import json
 import math
 import os
 import subprocess
-import sys
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from tests.command_line import SEQTOOL
 from tests.conftest import ROOT
 from tests.verbs.files import counts, ragged, report, result, write
 
@@ -88,7 +88,7 @@ def test_no_rows(host_cli):
 def test_the_histogram_fits_the_terminal(encoding, block):
     with open(ROOT / "samples" / "docs.parquet", "rb") as source:
         env = os.environ | {"COLUMNS": "50", "PYTHONIOENCODING": encoding}
-        done = subprocess.run([sys.executable, "-m", "seqtool", "info"], stdin=source, env=env, capture_output=True)
+        done = subprocess.run([*SEQTOOL, "info"], stdin=source, env=env, capture_output=True)
     lines = done.stdout.decode(encoding).splitlines()
     assert max(map(len, lines)) <= 50
     assert f"    21-40    14  38.9% {block * 26}" in lines

@@ -4,14 +4,13 @@ import contextlib
 import os
 import shlex
 import subprocess
-import sys
-import time
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-SEQTOOL = [sys.executable, "-m", "seqtool"]
+from tests.command_line import SEQTOOL, SHELL_FUNCTION
+
 # Only a run that hangs takes this long, however busy the machine is.
 PATIENCE = 25
 ROWS, LENGTH = 4000, 250
@@ -24,9 +23,8 @@ def environment(**more):
 
 def shell(line, env=None, prefix=()):
     """A line for plain sh, which has no pipefail. `seqtool` in it is this checkout's."""
-    script = f'seqtool() {{ {shlex.join(SEQTOOL)} "$@"; }}\n{line}'
     return subprocess.run(
-        [*prefix, "/bin/sh", "-c", script],
+        [*prefix, "/bin/sh", "-c", SHELL_FUNCTION + line],
         env=env or environment(),
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -48,13 +46,6 @@ def started(line, command=SEQTOOL, **pipes):
 
 def outcome(process):
     return process.wait(PATIENCE), process.stderr.read().decode()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.002)
 
 
 def tokens(rows=ROWS):

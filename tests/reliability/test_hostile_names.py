@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqtool.devices import gpu
+from tests.command_line import on_terminal
 from tests.formats.tables import read
-from tests.test_command import on_terminal
 
 STEERING = "\x1b]0;title\x07\x9b2J\r\u202e[/bold][link=x]"
 NAMES = [STEERING, '*/ }; #error "owned" \\\n/*', "../../up", "/root", "{col}%2F", "-", "a\0b", ".", ""]

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.command_line import SEQTOOL, wait_until
 from tests.formats.tables import files_in
 
-from .processes import PATIENCE, SEQTOOL, outcome, save_tokens, started, tokens, unfinished_stream, wait_until
+from .processes import PATIENCE, outcome, save_tokens, started, tokens, unfinished_stream
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
 both_signals = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])

@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from .folders import wait_until
+from tests.command_line import wait_until
 
 KEY, SECRET = "test-key-id", "test-secret-value"
 

@@ -3,13 +3,13 @@
 import json
 import os
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from tests.command_line import SEQTOOL
 
 PAD = ("pad", "--to", "8", "--overflow", "truncate")
 
@@ -48,16 +48,8 @@ def counts(cli, *words, status=0):
 
 
 def start(*words):
-    command = [sys.executable, "-m", "seqtool", *map(str, words)]
+    command = [*SEQTOOL, *map(str, words)]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-
-
-def wait_until(condition, process=None):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert process is None or process.poll() is None, f"it ended too soon: {process.stderr.read()}"
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def finished(folder):

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from .folders import PAD, contents, counts, finished, make, manifest, start, wait_until
+from tests.command_line import wait_until
+
+from .folders import PAD, contents, counts, finished, make, manifest, start
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("distributed")]
 

@@ -11,9 +11,10 @@ import pytest
 
 import seqtool
 from seqtool.shards import folder
+from tests.command_line import wait_until
 from tests.formats import faults
 
-from .folders import PAD, contents, counts, finished, make, manifest, read, start, wait_until, write
+from .folders import PAD, contents, counts, finished, make, manifest, read, start, write
 
 RESUME = ("in", "-o", "out/", "--resume")
 

@@ -8,9 +8,10 @@ from pyarrow import fs
 import seqtool
 from seqtool.formats.ipc import spill
 from seqtool.formats.s3 import download, upload
+from tests.command_line import wait_until
 
 from .conftest import KEY, SECRET
-from .folders import PAD, contents, counts, make, read, start, wait_until, write
+from .folders import PAD, contents, counts, make, read, start, write
 
 pytestmark = pytest.mark.slow
 
