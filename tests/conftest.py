@@ -65,6 +65,10 @@ def device(request, monkeypatch):
     return "cuda"
 
 
+# For a test that has nothing to show on the CPU.
+on_gpus = pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+
+
 class Done(NamedTuple):
     status: int
     stdout: str

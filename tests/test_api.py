@@ -22,6 +22,7 @@ from seqtool.devices import choose
 from seqtool.memory.collate import Collate
 from seqtool.plan.plan import make_plan
 from seqtool.run_options import RunOptions
+from tests.conftest import on_gpus
 
 
 class Library:
@@ -110,7 +111,7 @@ def test_arrays_and_dicts(library):
     }
 
 
-@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+@on_gpus
 def test_batch_after_batch_of_a_fixed_size(device):
     gpu, kind = choose.start_gpu(device, None).result(), pa.list_(pa.int16())
     verbs = Chain.parse("pad --eos 9 --to 4 --overflow truncate --mask-as m").verbs

@@ -14,8 +14,9 @@ from seqtool.compute.steps import Counting, Move
 from seqtool.data.column import offsets_of
 from seqtool.devices import choose
 from seqtool.devices.cpu import HOST
+from tests.conftest import on_gpus
 
-pytestmark = pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+pytestmark = on_gpus
 
 ROWS = 1500
 LENGTHS = {

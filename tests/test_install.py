@@ -5,15 +5,15 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from tests.conftest import ROOT
+
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "samples" / "docs.parquet"
 EOS, WIDTH = 50256, 32
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from seqtool import Chain, Ragged
+from tests.conftest import on_gpus
 
 CHAINS = [
     "pad --before 1 --after 2 --fill 7",
@@ -46,7 +47,7 @@ def large_table(shape, dtype):
 
 @pytest.mark.filterwarnings("ignore:.*equal lengths")
 @pytest.mark.parametrize("number", range(len(CHAINS)))
-@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+@on_gpus
 def test_the_devices_agree(request, device, number):
     steps = CHAINS[number]
     chain = Chain.parse(steps if steps.startswith("filter") else f"-c x {steps}")

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
-from hypothesis import HealthCheck, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 
 from seqtool.data.types import DTYPES
 
-seeded = settings(
-    derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
-)
+# The profile in conftest.py seeds them.
+some_examples = settings(max_examples=60)
 
 numbers = st.sampled_from(list(DTYPES))
 leaves = numbers | st.sampled_from([pa.string(), pa.large_string(), pa.binary(), pa.timestamp("us"), pa.date32()])

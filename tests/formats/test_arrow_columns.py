@@ -10,7 +10,7 @@ from hypothesis import given
 from seqtool.data.from_arrow import arrow_column, as_column, column_type, row_offsets
 from seqtool.data.to_arrow import arrow_schema, as_arrow
 
-from .strategies import seeded, tables
+from .strategies import some_examples, tables
 from .tables import comparable, rows, schema_of
 
 ITEMS = pa.array([10, 11, 12, 13, 14], pa.int16())
@@ -43,7 +43,7 @@ LAYOUTS = {
 }
 
 
-@seeded
+@some_examples
 @given(tables(max_columns=1))
 def test_column_keeps_values(table):
     array = table.column(0).combine_chunks() if table.column(0).num_chunks != 1 else table.column(0).chunk(0)

@@ -14,7 +14,7 @@ from seqtool.data.from_arrow import as_column
 from seqtool.data.types import DTYPES
 from seqtool.formats.parquet.with_pyarrow import READS_NULL_FIXED_LISTS
 
-from .strategies import numbers, seeded, tables
+from .strategies import numbers, some_examples, tables
 from .tables import comparable, read, read_chunks, rows, write
 
 OWN_READERS = {
@@ -36,7 +36,7 @@ def same(first, second):
 
 
 @pytest.mark.parametrize("extension", OWN_READERS)
-@seeded
+@some_examples
 @given(tables(), chunk_rows, st.booleans(), memories, st.sampled_from([None, "zstd", "lz4", "none"]))
 def test_tables(folder, extension, table, chunk_rows, taken_apart, memory, compression):
     path = folder / f"out.{extension}"
@@ -53,7 +53,7 @@ json_types = st.recursive(
 )
 
 
-@seeded
+@some_examples
 @given(tables(json_types).filter(len), chunk_rows, memories, st.sampled_from(["", ".gz", ".zst"]))
 def test_json_lines(folder, table, chunk_rows, memory, codec):
     path = folder / f"out.jsonl{codec}"
@@ -63,7 +63,7 @@ def test_json_lines(folder, table, chunk_rows, memory, codec):
     assert same(read(path, memory=memory), table)
 
 
-@seeded
+@some_examples
 @given(
     arrays.arrays(st.sampled_from(list(DTYPES.values())), arrays.array_shapes(max_dims=4, min_side=0, max_side=4)),
     st.sampled_from("CF"),
@@ -86,7 +86,7 @@ def test_arrays_in_any_order_and_version(folder, array, order, byte_order, saver
             assert (back.dtype, back.shape, back.tobytes()) == (array.dtype, array.shape, array.tobytes())
 
 
-@seeded
+@some_examples
 @given(tables((numbers | numbers.map(lambda n: pa.list_(n, 2))).map(pa.list_), False, 1), chunk_rows, memories)
 def test_flat_values_and_lengths(folder, table, chunk_rows, memory):
     expected, lengths = table.column(0).to_pylist(), str(folder / "lengths.npy")

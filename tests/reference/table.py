@@ -155,11 +155,11 @@ def some_columns(random, table, at_most=2):
     return random.sample(sequences, random.randint(1, min(at_most, len(sequences))))
 
 
-def some_value(random, table, names, nullable=True):
+def some_value(random, table, names):
     """An option's value for each column."""
 
     def value(column):
-        if nullable and random.random() < 0.1:
+        if random.random() < 0.1:
             return "null"
         return random_cell(random, column.element, column.cell_shape if random.random() < 0.5 else ())
 

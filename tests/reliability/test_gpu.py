@@ -14,13 +14,11 @@ import pytest
 
 from seqtool import Chain, Ragged
 from seqtool.devices import cache, choose, nvrtc
-from tests.conftest import run_in_process
+from tests.conftest import on_gpus, run_in_process
 from tests.formats.tables import comparable, read
 from tests.formats.test_corpus import CASES
 
 from .processes import environment, shell, tokens
-
-on_gpus = pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pytest
 
 from seqtool.devices import gpu
 from tests.command_line import on_terminal
+from tests.conftest import on_gpus
 from tests.formats.tables import read
 
 STEERING = "\x1b]0;title\x07\x9b2J\r\u202e[/bold][link=x]"
@@ -42,7 +43,7 @@ def test_in_the_terminal(line, status):
     assert not set("\x1b\x07\x9b\u202e") & set(shown)
 
 
-@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+@on_gpus
 def test_in_kernels(cli, monkeypatch):
     sources, launch = [], gpu.Gpu.launch
 

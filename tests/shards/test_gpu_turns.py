@@ -8,10 +8,11 @@ import pytest
 from seqtool.devices import offload
 from seqtool.engine.runner import Runner
 from seqtool.shards import pace
+from tests.conftest import on_gpus
 
 from .folders import counts, make, write
 
-pytestmark = pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+pytestmark = on_gpus
 # Each shard is read twice.
 PAD = ("pad", "--to", "longest")
 OPTIONS = ("--threads", 2, "--memory", "4G")
