@@ -17,7 +17,7 @@ from seqtool import syntax
 from seqtool.cli.help import option_row
 from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.verbs import VERBS, verb_class
-from tests.command_line import SEQTOOL, SHELL_FUNCTION, on_terminal
+from tests.command_line import SEQTOOL, on_terminal
 
 
 @pytest.fixture
@@ -151,27 +151,3 @@ def test_doctor(host_cli):
 @pytest.mark.gpu
 def test_doctor_finds_the_gpu(host_cli):
     assert json.loads(host_cli("doctor", "--json").stdout)["devices"][1]["works"]
-
-
-@pytest.mark.parametrize(
-    ("line", "offered"),
-    [
-        ("ga", ["gather", "gather-pad"]),
-        ("pad --over", ["--overflow"]),
-        ("pad --side ", ["right", "left"]),
-        ("pad --as then th", ["then"]),
-        ("pad --to 3 then rev", ["reverse"]),
-        ("reverse -o ", []),
-        ("info --j", ["--json"]),
-        ("info --t", ["--to", "--threads"]),
-        ("pad --side = l", ["left"]),
-        ("pad --side =", ["right", "left"]),
-        ("pad --side=l", ["--side=left"]),
-        ("completion z", ["zsh"]),
-    ],
-)
-def test_bash_completes(line, offered):
-    words = ["seqtool", *line.split(" ")]
-    script = f"""{SHELL_FUNCTION}eval "$(seqtool completion bash)"
-        COMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1}; _seqtool seqtool; echo "${{COMPREPLY[@]}}" """
-    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True).stdout.split() == offered

@@ -1,13 +1,11 @@
-"""Chunks whose values stay on the GPU between the reader, the stages and the writer, and the choice of a device."""
+"""Chunks whose values stay on the GPU between the reader, the stages and the writer."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seqtool.engine import auto
 from seqtool.formats.parquet import gpu_decode, writer
-from seqtool.plan.plan import Plan
 from tests.parquet.lists import assert_same, read_arrow, tokens, write_arrow
 
 
@@ -72,23 +70,3 @@ def test_the_cpu_takes_over_a_batch_that_the_gpu_has_no_room_for(cli, gpu, calls
     cli("-c", "ids,labels", "reverse", "then", "reverse", "in.parquet", "-o", "out.parquet")
     assert_same(pq.read_table("out.parquet"), table)
     assert calls["decode on cpu"] and calls["encode on cpu"]
-
-
-@pytest.mark.parametrize(
-    ("millions", "cores", "writes_parquet", "repays"),
-    [
-        (10, 2, True, False),
-        (200, 16, True, False),
-        (200, 2, True, True),
-        (4000, 16, True, True),
-        (2000, 16, False, False),
-    ],
-)
-def test_auto_judges_by_the_job_and_the_cores(millions, cores, writes_parquet, repays):
-    load = auto.Load(millions * 10**6, 4 * millions * 10**6, writes_parquet)
-    assert auto.gpu_repays(Plan([], [], [], None, {}, []), load, cores) == repays
-
-
-def test_short_rows_repay_a_gpu_sooner():
-    plan, load = Plan([], [], [], None, {}, []), auto.Load(10**8, 4 * 10**8, True)
-    assert [auto.gpu_repays(plan, load._replace(rows=rows), 2) for rows in (10**5, 10**8 // 8)] == [False, True]

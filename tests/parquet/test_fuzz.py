@@ -3,7 +3,6 @@
 import itertools
 import os
 import subprocess
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ import pytest
 from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import kernel_folder
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.metadata import _integer
 from tests.parquet.lists import tokens
 
 SANITIZED = ("-std=c++17", "-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -70,11 +68,3 @@ def test_the_snappy_walk_accepts_just_what_snappy_decodes():
             verdicts.append(False)
         assert verdicts[-1] == (not fault[0])
     assert 300 < sum(verdicts) < 2700
-
-
-@pytest.mark.parametrize("size", [1, 15, 16, 127, 128, 129, 191, 192, 1000, 100_001])
-def test_checksums_are_those_of_zlib(size):
-    data, out = np.random.default_rng(size).bytes(size), np.zeros(size + 100, np.uint8)
-    pages = tables.table(tables.NEW_PAGE, 1, kind=tables.DATA_V2, at=HOST.address(data), size=size, plain=size)
-    HOST.call("JoinPages", pages, 1, out, np.zeros(3, np.int64))
-    assert _integer(int(np.uint32(zlib.crc32(data)).view(np.int32))) in out[:20].tobytes()

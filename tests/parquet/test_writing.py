@@ -1,5 +1,7 @@
 """What the direct writer writes, as pyarrow reads it."""
 
+import zlib
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,6 +9,7 @@ import pytest
 
 from seqtool.devices.cpu import HOST
 from seqtool.formats.parquet import compress, encode, tables
+from seqtool.formats.parquet.metadata import _integer
 from seqtool.formats.parquet.with_pyarrow import READS_NULL_FIXED_LISTS
 from tests.parquet import lists
 from tests.parquet.lists import assert_same, read_arrow, tokens, write_arrow
@@ -228,3 +231,11 @@ def test_a_page_without_values_is_packed_within_its_one_byte():
     page = tables.table(tables.BLOCK, 1, bits=4, indices=HOST.address(indices), size=1, out=HOST.address(room))
     HOST.call("PackValues<i32, u32>", page, 1)
     assert room.tolist() == [4] + [99] * 7
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 127, 128, 129, 191, 192, 1000, 100_001])
+def test_checksums_are_those_of_zlib(size):
+    data, out = np.random.default_rng(size).bytes(size), np.zeros(size + 100, np.uint8)
+    pages = tables.table(tables.NEW_PAGE, 1, kind=tables.DATA_V2, at=HOST.address(data), size=size, plain=size)
+    HOST.call("JoinPages", pages, 1, out, np.zeros(3, np.int64))
+    assert _integer(int(np.uint32(zlib.crc32(data)).view(np.int32))) in out[:20].tobytes()
