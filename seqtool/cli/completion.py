@@ -10,7 +10,11 @@ from seqtool.options import Option
 from seqtool.verbs import VERBS, verb_class
 from seqtool.verbs.base import ColumnVerb
 
-_BASH = """_seqtool() { COMPREPLY=($("$1" completion -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)); }
+# bash passes the command as it was typed, with its ~ unexpanded.
+_BASH = r"""_seqtool() {
+    local program=${1/#\~\//$HOME/}
+    COMPREPLY=($("$program" completion -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null))
+}
 complete -o default -F _seqtool seqtool"""
 _ZSH = """_seqtool() { compadd -- ${(f)"$($words[1] completion -- "${(@)words[2,CURRENT]}")"} || _files }
 compdef _seqtool seqtool"""
@@ -49,6 +53,8 @@ def _is_wanted(word: str, begun: str) -> bool:
 
 
 def _next_words(words: Sequence[str]) -> list[str]:
+    if words and words[0] == "help":
+        return [*VERBS, *OTHER_COMMANDS]
     if words and words[0] in OTHER_COMMANDS:
         flags = [it.flag for it in OTHER_COMMANDS[words[0]].options]
         return [*flags, "--help", *(SCRIPTS if words[0] == "completion" else ())]
@@ -64,7 +70,7 @@ def _next_words(words: Sequence[str]) -> list[str]:
     if takes_value is not None:
         return list(takes_value.kind.words)
     flags = [*(it.flag for it in _options(verb) if it.flag), "--help"]
-    return [*flags, "then"] if verb else [*flags, *VERBS, *(() if words else OTHER_COMMANDS)]
+    return [*flags, "then"] if verb else [*flags, *VERBS, *(() if words else (*OTHER_COMMANDS, "help", "--version"))]
 
 
 def _options(verb: str | None) -> list[Option]:
