@@ -135,6 +135,18 @@ def test_first_tries(host_cli, line, status, text):
     assert text in (done.stderr if status else done.stdout)
 
 
+@pytest.mark.parametrize("line", ["help pda", "pda --help"])
+def test_help_on_a_mistyped_verb_suggests_the_right_one(host_cli, line):
+    done = host_cli(*line.split())
+    assert done.stdout == host_cli("--help").stdout
+    assert done.stderr == "seqtool: there is no verb 'pda'\n  Did you mean 'pad'?\n"
+
+
+@pytest.mark.parametrize("line", ["help", "--help", "help --help", "help pad", "pad --help", "pad --to 1 then --help"])
+def test_help_that_is_asked_for_rightly_suggests_nothing(host_cli, line):
+    assert host_cli(*line.split()).stderr == ""
+
+
 def test_progress_can_be_asked_for_off_a_terminal(cli, device, source):
     lines = cli("reverse", source, "-o", "out.arrow", "--progress").stderr
     assert re.search(r"2 of 2 rows, .*B/s", lines)

@@ -12,7 +12,7 @@ from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.cli.progress import watching
 from seqtool.cli.terminal import is_terminal, require_input, say
 from seqtool.engine.runner import Destination
-from seqtool.errors import SeqtoolError, UsageError
+from seqtool.errors import SeqtoolError, UsageError, did_you_mean
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import default_memory
 from seqtool.verbs import VERBS
@@ -66,7 +66,17 @@ def _dispatch(words: Sequence[str]) -> None:
     except syntax.HelpWanted as wanted:
         from seqtool.cli.help import help_on
 
-        say(help_on(first if first in OTHER_COMMANDS else wanted.verb))
+        topic = first if first in OTHER_COMMANDS else wanted.verb
+        say(help_on(topic))
+        if topic is None:
+            _suggest_topic(rest[0] if first == "help" and rest else first)
+
+
+def _suggest_topic(word: str) -> None:
+    """After the general help, which a mistyped verb gets in place of its own."""
+    topics = [*VERBS, *OTHER_COMMANDS]
+    if word not in topics and word[:1].isalpha() and (suggestion := did_you_mean(word, topics)):
+        say(f"seqtool: there is no verb {word!r}\n  {suggestion.strip()}", sys.stderr)
 
 
 def _run_chain(line: syntax.Line) -> None:
