@@ -41,6 +41,7 @@ NEW_CHAINS = [
 def tokens(cells, device):
     random = np.random.default_rng(0)
     lengths = random.lognormal(np.log(545), 1, cells // 898).astype(np.int64)
+    torch.manual_seed(0)
     values = torch.randint(1, 50257, (int(lengths.sum()),), dtype=torch.int32, device=device)
     return values, torch.from_numpy(lengths).to(device)
 

@@ -1,5 +1,4 @@
 import gc
-import os
 
 import numpy as np
 import pytest
@@ -74,7 +73,8 @@ def test_resuming_notices_changed_objects(host_cli, s3):
 
 
 def test_only_the_needed_ranges_are_fetched(host_cli, s3, monkeypatch):
-    write("in/a.parquet", [[1]] * 100, blob=[os.urandom(100_000) for _ in range(100)])
+    random = np.random.default_rng(0)
+    write("in/a.parquet", [[1]] * 100, blob=[random.bytes(100_000) for _ in range(100)])
     put_folder(s3, "in")
     sizes, read_at = [], download.ObjectSource.read_at
     monkeypatch.setattr(download.ObjectSource, "read_at", lambda *it: sizes.append(it[2]) or read_at(*it))
