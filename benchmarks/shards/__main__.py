@@ -39,7 +39,7 @@ def seqtool(*words):
 
 
 def digest(paths):
-    """The rows' count, and sums that change when a length or a token changes or moves to another row."""
+    """Each row's length and the sum of its tokens."""
 
     def row_sums(piece):
         rows = pq.ParquetFile(piece[0]).read_row_group(piece[1], use_threads=False)["input_ids"].combine_chunks()
