@@ -94,6 +94,7 @@ def leaf(kind):
 
 
 def check_chain(folder, device, random, names):
+    """Returns the names of the verbs whose results it compared."""
     table = random_table(random)
     verbs, want = random_chain(random, table, names)
     source, target = folder / "in.arrow", folder / "out.arrow"
@@ -122,7 +123,7 @@ def check_chain(folder, device, random, names):
         assert not target.exists()
         if len(arrow) < 30 and all(map(is_row_by_row, verbs)):
             assert int(re.search(r"row (\d+)", done.stderr)[1]) == lowest_bad_row(table, verbs), done.stderr
-        return
+        return set()
     got = pa.ipc.open_file(target.read_bytes()).read_all()
     got.validate(full=True)
     assert got.column_names == list(want)
@@ -134,22 +135,28 @@ def check_chain(folder, device, random, names):
             if column.cell_shape and any(map(works_on_elements, verbs)):
                 mine, theirs = (row and [hollow(cell) for cell in row] for row in (mine, theirs))
             assert same(mine, theirs), f"{name}, row {number}: {str(mine)[:300]} is not {str(theirs)[:300]}"
+    return {verb.name for verb in verbs} if len(arrow) else set()
 
 
 def check_many(request, folder, device, salt, names):
+    compared = set()
+
     @seed(salt)
     # A seed does not shrink.
     @settings(max_examples=EXAMPLES[request.node.callspec.params["device"]], phases=[Phase.generate])
     @given(st.integers(0, 2**32), names)
     def check(number, names):
-        check_chain(folder, device, Random(f"{salt} {number} {names}"), names)
+        compared.update(check_chain(folder, device, Random(f"{salt} {number} {names}"), names))
 
     check()
+    return compared
 
 
 @pytest.mark.parametrize("verb", VERBS)
 def test_one_step(request, tmp_path, device, verb):
-    check_many(request, tmp_path, device, verb, st.just([verb]))
+    compared = check_many(request, tmp_path, device, verb, st.just([verb]))
+    # A verb that suits no table gives way to `convert`. Only the CPU has enough examples to rule that out.
+    assert verb in compared or device != "cpu"
 
 
 @pytest.mark.parametrize("salt", range(6))
