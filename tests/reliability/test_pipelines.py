@@ -80,7 +80,8 @@ def test_a_killed_writer(number, form):
         pa.ipc.new_stream(first.stdin, table.schema).write(table)
         written = b""
         while len(written) < 1000:
-            written += first.stdout.read(1 << 20)
+            written += (block := first.stdout.read(1 << 20))
+            assert block, "it ended too soon"
         first.send_signal(number)
         written += first.stdout.read()
     with started("reverse -o out.parquet") as second:

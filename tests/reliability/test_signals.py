@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from tests.command_line import SEQTOOL, wait_until
-from tests.formats.tables import files_in
+from tests.formats.tables import files_in, rows
 
-from .processes import PATIENCE, outcome, save_tokens, started, tokens, unfinished_stream
+from .processes import outcome, save_tokens, started, tokens, unfinished_stream
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
 both_signals = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
@@ -69,8 +69,13 @@ def test_while_waiting_for_the_first_byte(number):
 @pytest.mark.parametrize("form", ["arrow", "jsonl"])
 def test_while_blocked_on_a_full_pipe(number, form):
     save_tokens()
-    with started(f"reverse in.parquet --format {form}") as process:
-        assert process.stdout.read(1) and select.select([process.stdout], [], [], PATIENCE)[0]
+    read_end, write_end = os.pipe()
+    with (
+        open(read_end, "rb"),
+        open(write_end, "wb") as pipe,
+        started(f"reverse in.parquet --format {form}", stdout=pipe) as process,
+    ):
+        wait_until(lambda: not select.select([], [pipe], [], 0)[1])
         check_stops(process, number)
 
 
@@ -126,6 +131,7 @@ def test_nohup_is_respected():
         process.stdin.write(unfinished_stream(tokens(10)))
         process.stdin.close()
         assert outcome(process) == (0, "")
+    assert rows("out.parquet") == [row[::-1] for row in tokens(10)["x"].to_pylist()]
 
 
 @pytest.mark.parametrize("form", ["arrow", "jsonl", "parquet", "npy --lengths-out lengths.npy"])
@@ -149,6 +155,7 @@ def test_head_does_not_wait_for_the_rest():
     with started("head -n 5 -o out.parquet") as process:
         process.stdin.write(unfinished_stream(tokens(10)))
         assert outcome(process) == (0, "")
+    assert rows("out.parquet") == tokens(10)["x"].to_pylist()[:5]
 
 
 @pytest.mark.parametrize("call", ["os.open", "fcntl.flock", "os.fchmod"])
