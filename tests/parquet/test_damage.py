@@ -101,6 +101,7 @@ def test_a_damaged_file_is_named_among_those_of_its_batch(cli, gpu):
     Path("b.parquet").write_bytes(crafted.file(*BAD_FILES["a packed index too high"]))
     assert "b.parquet" in cli("convert", "a.parquet", "b.parquet", "a.parquet", "-o", "o.arrow", status=3).stderr
     cli("filter", "--where", "len(a) > 0", "then", "head", "-n", "1", "a.parquet", "b.parquet", "-o", "o.arrow")
+    assert read_arrow("o.arrow")["a"].to_pylist() == [[1]]
 
 
 def status_of(*words):
@@ -131,6 +132,10 @@ def test_changed_bytes(cli, device, gpu, options):
         if status == 0 and "write_page_checksum" in options:
             assert lists.contents(read_arrow("out.arrow")[0]) == lists.contents(table[0])
         elif status == 0:
-            with contextlib.suppress(OSError, pa.ArrowException):
-                assert_same(read_arrow("out.arrow"), pq.ParquetFile("in.parquet").read())
+            ours = read_arrow("out.arrow")
+            try:
+                theirs = pq.ParquetFile("in.parquet").read()
+            except (OSError, pa.ArrowException):
+                continue
+            assert_same(ours, theirs)
     assert statuses == {0, 3}
