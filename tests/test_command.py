@@ -69,7 +69,8 @@ def test_explain_shows_the_fusion_and_writes_nothing(host_cli, source):
 @pytest.mark.parametrize("verb", VERBS)
 def test_help_has_every_option_and_an_example(host_cli, verb):
     page = host_cli(verb, "--help").stdout
-    assert all(option.flag in page for option in verb_class(verb).options())
+    listed = re.findall(r"^  (?:-\w, )?(--[\w-]+)", page.partition("\nOptions:\n")[2].partition("\n\n")[0], re.M)
+    assert sorted(listed) == sorted(option.flag for option in verb_class(verb).options() if option.flag)
     assert f"seqtool {verb_class(verb).examples[0].step}" in page
     assert f"\n  {verb} " in host_cli("--help").stdout
 

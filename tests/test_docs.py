@@ -26,7 +26,9 @@ def beside_samples(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("blocks", examples("console"))
 def test_commands(beside_samples, blocks):
-    for command, printed in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", "".join(blocks), re.M):
+    commands = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", "".join(blocks), re.M)
+    assert len(commands) == len(re.findall(r"^\$ ", "".join(blocks), re.M)) > 0
+    for command, printed in commands:
         done = subprocess.run(["sh", "-c", SHELL_FUNCTION + command], capture_output=True, encoding="utf-8")
         assert (done.returncode, done.stdout, done.stderr) == (0, printed, ""), command
 

@@ -120,4 +120,5 @@ def test_cuda_never_falls_back(tmp_path, verb):
 
 def test_text_from_a_file_cannot_steer_the_terminal(host_cli):
     pq.write_table(pa.table({"\x1b[2J": [[1]], "b": [[2]]}), "in.parquet")
-    assert "\x1b" not in host_cli("pad", "--all-columns", "--bos", "1", "in.parquet", "-o", "o.arrow", status=2).stderr
+    message = host_cli("pad", "--all-columns", "--bos", "1", "in.parquet", "-o", "o.arrow", status=2).stderr
+    assert r"\x1b[2J" in message and "\x1b" not in message

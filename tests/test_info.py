@@ -110,4 +110,4 @@ def test_wrong_commands(host_cli, words, message):
 
 def test_help(host_cli):
     assert "--json" in host_cli("info", "--help").stdout
-    assert "info" in host_cli("--help").stdout
+    assert "\n  info " in host_cli("--help").stdout

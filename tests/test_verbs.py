@@ -12,6 +12,7 @@ import pytest
 from seqtool import Chain, DataError, UsageError
 from seqtool.verbs import VERBS, verb_class
 from tests.reference.table import same
+from tests.verbs.files import read, write
 
 
 def table_of(columns):
@@ -241,14 +242,16 @@ def test_dropped_cells_are_followed_to_the_written_column(steps, keep):
         Chain.parse(steps)(table, keep=keep, max_dropped=49)
 
 
-@pytest.mark.parametrize("step", ["reverse -c s.b --as s.a", "reverse -c s.a --as s.a", "pad -c s.b --mask-as s.a"])
-def test_a_field_is_a_name_that_exists(step):
+@pytest.mark.parametrize(
+    ("step", "field"),
+    [("reverse -c s.b --as s.a", [3]), ("reverse -c s.a --as s.a", [2, 1]), ("pad -c s.b --mask-as s.a", [1])],
+)
+def test_a_field_is_a_name_that_exists(step, field):
     table = pa.table({"s": [{"a": [1, 2], "b": [3]}]})
     with pytest.raises(UsageError, match="--replace"):
         Chain.parse(step)(table)
     replaced = Chain.parse(f"{step} --replace")(table)
-    assert replaced.column_names == ["s"]
-    assert replaced["s"][0]["a"].as_py() != [1, 2]
+    assert replaced.to_pydict() == {"s": [{"a": field, "b": [3]}]}
 
 
 def test_the_indices_of_a_filter_can_replace_a_sequence(run):
@@ -285,8 +288,6 @@ def test_nulls_are_settled_in_the_fields_that_are_named(run, steps, options, exp
 )
 def test_a_tensor_that_is_partly_null_reaches_parquet(cli, step, expected):
     table = pa.table({"x": pa.array([[[1, 2], None, [9, 0]]], pa.list_(pa.list_(pa.int32(), 2)))})
-    with pa.ipc.new_file("in.arrow", table.schema) as file:
-        file.write_table(table)
-    cli(*shlex.split(step), "in.arrow", "-o", "out.parquet")
+    cli(*shlex.split(step), write(table), "-o", "out.parquet")
     cli("convert", "out.parquet", "-o", "out.arrow")
-    assert pa.ipc.open_file("out.arrow").read_all()["x"].to_pylist() == expected
+    assert read()["x"].to_pylist() == expected

@@ -92,7 +92,7 @@ def test_random_damage_gives_an_error_or_sound_buffers(tmp_path, extension):
                     if column.offsets is not None:
                         assert (np.diff(column.offsets) >= 0).all() and column.offsets[-1] == len(column.values)
             accepted += 1
-    assert accepted < 200
+    assert 0 < accepted < 200
 
 
 @pytest.mark.parametrize("extension", ["parquet", "npz"])

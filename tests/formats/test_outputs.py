@@ -143,15 +143,19 @@ def test_a_failed_writer_fails_the_reader_of_its_pipe(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["parquet", "arrow", "npy", "npz", "jsonl"])
-def test_a_closed_pipe_and_a_full_device(name):
+def test_a_closed_pipe(name):
     reader, writer = os.pipe()
     os.close(reader)
     with pytest.raises(BrokenPipeError):
         write(TABLE, f"/dev/fd/{writer}", format=name)
     os.close(writer)
-    if os.path.exists("/dev/full"):
-        with pytest.raises(RunError, match="/dev/full: cannot write it: No space left"):
-            write(TABLE, "/dev/full", format=name)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("name", ["parquet", "arrow", "npy", "npz", "jsonl"])
+def test_a_full_device(name):
+    with pytest.raises(RunError, match="/dev/full: cannot write it: No space left"):
+        write(TABLE, "/dev/full", format=name)
 
 
 def test_atomic_file(tmp_path):

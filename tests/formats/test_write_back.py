@@ -54,7 +54,7 @@ def test_a_file_system_that_cannot_sync_is_written_to(tmp_path, monkeypatch, ear
     assert (tmp_path / "out").read_bytes() == BLOCK * 50
 
 
-def test_only_a_block_device_is_synced_early():
+def test_a_file_in_memory_is_not_synced_early():
     descriptor = os.memfd_create("in memory")
     try:
         assert not write_back.syncs_by_parts(descriptor)
