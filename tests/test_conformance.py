@@ -13,6 +13,7 @@ from seqtool import Chain, DataError, Ragged, UsageError
 from tests.reference.table import same
 
 FILES = sorted((Path(__file__).parent / "conformance").glob("*.jsonl"))
+MAKE_NO_TABLE = {"BatchGather-s09-error", "BooleanMask-s09-error", "Gather-s20-error", "SequenceMask-s40-error"}
 
 
 def decoded(arrays):
@@ -39,6 +40,10 @@ def flattened(column):
     return column
 
 
+class NoTable(Exception):
+    """The inputs differ in their rows, so they cannot be put to seqtool at all."""
+
+
 class Operators:
     """Each method takes an operator's inputs and arguments, and gives its outputs, each as flat values."""
 
@@ -48,7 +53,7 @@ class Operators:
     def run(self, verbs, **columns):
         chain = Chain.parse(verbs) if isinstance(verbs, str) else Chain(verbs)
         if len({len(column) for column in columns.values()}) > 1:
-            raise DataError("the columns do not make a table")
+            raise NoTable
         table = chain(pa.table(columns), **self.options)
         return {name: table[name].combine_chunks() for name in table.column_names}
 
@@ -120,7 +125,7 @@ class Operators:
         for name, given in numbers.items():
             shape = data.shape[:axis] if is_plain else data.shape[1:2]
             if given.size < math.prod(shape):
-                raise DataError("the columns do not make a table")
+                raise NoTable
             columns["n"] = as_arrow(
                 np.broadcast_to(given.ravel()[: math.prod(shape)].reshape(shape), data.shape[:axis])
             )
@@ -185,7 +190,7 @@ def test_recorded_results(request, device, path):
             operator = getattr(Operators(device=device, chunk_rows=chunk_rows), case["op"])
             arguments = decoded(case["inputs"]) | case["args"]
             if "error" in case:
-                with pytest.raises((UsageError, DataError)):
+                with pytest.raises(NoTable if case["id"] in MAKE_NO_TABLE else (UsageError, DataError)):
                     operator(**arguments)
                 continue
             results = operator(**arguments)
