@@ -35,6 +35,8 @@ NEW_CHAINS = [
     "slice --last 50 then reverse then roll --by 1 then mask --mode upper then pad --to 64",
     "filter --where 'values % 3 == 1'",
     "set y=values-mean(values)",
+    "sort --by values",
+    "window --size 8",
 ]
 
 

@@ -1,7 +1,7 @@
 // Where the pieces lie that `window`, `pack` and `concat` make rows of. The cell pass of a chain then copies them.
 #pragma once
 
-#include "common/base.h"
+#include "common/row_finder.h"
 
 namespace seq {
 
@@ -82,19 +82,12 @@ struct FindEdge {
   }
 };
 
-// Positions are pieces too, each from the start of a row that counts. Called once for each piece or counted cell.
-struct PreparePositions {
-  i64 pieces;
-  const i64* edges;
-  i64* starts;
-  i64* ends;
-  i64 longest;
-  i32* counting;
-
-  SEQ_FN void operator()(i64 item) const {
-    if (item < pieces) starts[item] = 0, ends[item] = edges[item + 1] - edges[item];
-    if (item < longest) counting[item] = i32(item);
-  }
+// For each of the first `cells` cells, its position in its piece. Pieces begin with the rows, and every `period` cells.
+struct PiecePositionsArguments {
+  RowFinder finder;  // the CPU needs only its offsets
+  i64 cells;
+  i64 period;  // 0 for never
+  i32* out;
 };
 
 // Called once for each row, and once for the end of the last: a piece for each column's part of the row.

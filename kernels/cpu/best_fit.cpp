@@ -26,21 +26,39 @@ struct BestFit {
     std::vector<i64> bins;
     bins.reserve(longest_first.size());
     i64 opened = 0, shortest = lengths[longest_first.back()];
-    for (i64 item : longest_first) {
-      auto best = by_room.lower_bound(lengths[item]);
+    while (bins.size() < longest_first.size()) {
+      auto next_length = [&] { return bins.size() < longest_first.size() ? lengths[longest_first[bins.size()]] : 0; };
+      auto best = by_room.lower_bound(next_length());
       if (best == by_room.end()) best = by_room.emplace_hint(best, capacity, opened++);
+      i64 too_little = best == by_room.begin() ? 0 : std::prev(best)->first;
       auto bin = by_room.extract(best);
-      bins.push_back(bin.mapped());
-      bin.key() -= lengths[item];
+      // It stays the best for as long as it has room, and no fuller bin has.
+      for (i64 length = next_length(); too_little < length && length <= bin.key(); length = next_length()) {
+        bins.push_back(bin.mapped());
+        bin.key() -= length;
+      }
       if (bin.key() >= shortest) by_room.insert(std::move(bin));
     }
     return bins;
   }
 
-  void pack(i64 first, i64 stop) const {
+  std::vector<i64> by_falling_length(i64 first, i64 stop) const {
     std::vector<i64> items(stop - first);
-    std::iota(items.begin(), items.end(), first);
-    std::stable_sort(items.begin(), items.end(), [&](i64 a, i64 b) { return lengths[a] > lengths[b]; });
+    i64 longest = *std::max_element(lengths + first, lengths + stop);
+    if (longest > stop - first) {
+      std::iota(items.begin(), items.end(), first);
+      std::stable_sort(items.begin(), items.end(), [&](i64 a, i64 b) { return lengths[a] > lengths[b]; });
+      return items;
+    }
+    std::vector<i64> places(longest);
+    for (i64 item = first; item < stop; ++item) ++places[longest - lengths[item]];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), i64(0));
+    for (i64 item = first; item < stop; ++item) items[places[longest - lengths[item]]++] = item;
+    return items;
+  }
+
+  void pack(i64 first, i64 stop) const {
+    std::vector<i64> items = by_falling_length(first, stop);
     std::vector<i64> bins = choose_bins(items), places(*std::max_element(bins.begin(), bins.end()) + 1);
     for (i64 bin : bins) ++places[bin];
     std::exclusive_scan(places.begin(), places.end(), places.begin(), first);

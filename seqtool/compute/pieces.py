@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.compute.columns import move_planes
+from seqtool.compute.finder import FINDER_TILE, row_finder
 from seqtool.compute.layout import Rows, blocks_for
-from seqtool.compute.move import measure, move
+from seqtool.compute.move import measure
 from seqtool.compute.steps import COPY, Move
 from seqtool.data.column import Array, Column
 from seqtool.devices.base import Device
-from seqtool.devices.gpu import Gpu
+from seqtool.devices.cpu import Cpu
+from seqtool.devices.gpu import WARPS, Gpu
 
 
 class Rule(IntEnum):
@@ -82,9 +84,12 @@ def places_among(device: Device, edges: Array, wanted: Array) -> Array:
     return places
 
 
-def positions_in(device: Device, edges: Array, cells: int, longest: int) -> Array:
-    """For each of the cells between the edges, its int32 position in its piece. No piece is longer than `longest`."""
-    count, counting = len(edges) - 1, device.empty(min(longest, cells), np.int32)
-    starts, ends = device.empty(count, np.int64), device.empty(count, np.int64)
-    device.for_each("PreparePositions", max(count, len(counting)), count, edges, starts, ends, len(counting), counting)
-    return move(device, Rows(count, starts=starts, ends=ends), Rows.between(edges), counting, [], cells)
+def positions_in(device: Device, offsets: Array, cells: int, period: int = 0) -> Array:
+    """For the first `cells` cells, the int32 distance from the row's start or from a multiple of `period`, if less."""
+    positions = device.empty(cells, np.int32)
+    if isinstance(device, Cpu):
+        device.call("PiecePositions", offsets, None, cells, period, positions)
+    elif isinstance(device, Gpu) and cells:
+        finder = row_finder(device, offsets, cells)
+        device.launch("PiecePositions", blocks_for(cells, WARPS * FINDER_TILE), *finder, cells, period, positions)
+    return positions

@@ -53,8 +53,9 @@ REDUCE_ROWS = 2048
 REDUCE_WIDE_TILE_BYTES = 128 << 10
 
 END_SUM_BLOCKS = 1056
-END_SUM_BATCH = 4
+END_SUM_BATCH = 2
 
-# A thread's items, and the blocks on a multiprocessor: for keys of up to 4 bytes, and of 8.
-SORT_NARROW = 15, 4
-SORT_WIDE = 7, 4
+# A thread's items, and the blocks on a multiprocessor. On an H100, 1 GiB of int32 in log-normal rows takes 6.5 ms, and
+# 7.0 with 4 blocks. Of int64, 6.2 ms, and 6.6 with 9 items.
+SORT_NARROW = 15, 5
+SORT_WIDE = 11, 4

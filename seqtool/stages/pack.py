@@ -42,7 +42,6 @@ class Seams(NamedTuple):
 
     edges: Array  # the pieces' offsets among the cells
     first_pieces: Array  # the rows' offsets among the pieces
-    cells: int
 
 
 class PackStage(Regroup):
@@ -79,12 +78,13 @@ class PackStage(Regroup):
     def _tally(self, cells_in: int, cells_out: int) -> Tally:
         return {(self.step.number, name): Cells(cells_in, cells_out, cells_in - cells_out) for name in self.moved}
 
-    def _chunk(self, device: Device, cells: Mapping[str, Column], offsets: Array, seams: Seams | None) -> Chunk:
+    def _chunk(
+        self, device: Device, cells: Mapping[str, Column], offsets: Array, seams: Seams | None, positions: Array | None
+    ) -> Chunk:
         columns = {name: column._replace(type=self.writes[name], offsets=offsets) for name, column in cells.items()}
         if seams and self.lengths_as in self.needed_after:
             columns[self.lengths_as] = Column(INT32S, lengths_of(device, seams.edges), seams.first_pieces)
-        if seams and self.positions_as in self.needed_after:
-            positions = positions_in(device, seams.edges, seams.cells, self.to)
+        if positions is not None and self.positions_as:
             columns[self.positions_as] = Column(self.writes[self.positions_as], positions, offsets)
         return Chunk(columns, len(offsets) - 1)
 
@@ -151,9 +151,10 @@ class PackByCutting(PackStage):
     def _cut(self, device: Device, cells: Mapping[str, Column], source: Array, total: int) -> Chunk:
         """The first `total` cells of the rows whose offsets are `source`."""
         offsets, seams = offsets_every(device, self.to, total), None
-        if self._needs_seams:
+        positions = positions_in(device, source, total, self.to) if self.positions_as in self.needed_after else None
+        if self.lengths_as in self.needed_after:
             cutting = Cutting(Rule.AT_MULTIPLES, self.to, self.to)
             edges = Lineup(device, cutting.cut(device, source, cutting.counts(device, source))).offsets
             first_pieces = places_among(device, edges, offsets)
-            seams = Seams(edges[: int(device.get(first_pieces[-1:])[0]) + 1], first_pieces, total)
-        return self._chunk(device, cells, offsets, seams)
+            seams = Seams(edges[: int(device.get(first_pieces[-1:])[0]) + 1], first_pieces)
+        return self._chunk(device, cells, offsets, seams, positions)

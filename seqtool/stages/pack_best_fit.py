@@ -9,7 +9,7 @@ import numpy as np
 
 from seqtool.compute.best_fit import best_fit
 from seqtool.compute.join import join_pieces
-from seqtool.compute.pieces import Cutting, Rule
+from seqtool.compute.pieces import Cutting, Rule, positions_in
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import Column, HostArray, offsets_of
 from seqtool.data.from_arrow import row_offsets
@@ -120,11 +120,12 @@ class PackByBestFit(PackStage):
         return _Fit(starts[order], ends[order], first_pieces, offsets_of(lengths[order])[first_pieces])
 
     def _rows(self, device: Device, cells: Mapping[str, Column], fit: _Fit) -> Chunk:
-        seams = None
+        seams = positions = None
         if self._needs_seams:
-            edges = offsets_of(fit.ends - fit.starts)
-            seams = Seams(device.put(edges), fit.first_pieces, int(edges[-1]))
-        return self._chunk(device, cells, fit.offsets, seams)
+            seams = Seams(device.put(offsets_of(fit.ends - fit.starts)), fit.first_pieces)
+        if seams and self.positions_as in self.needed_after:
+            positions = positions_in(device, seams.edges, int(fit.offsets[-1]))
+        return self._chunk(device, cells, fit.offsets, seams, positions)
 
 
 def _once(compute: Callable[[], _Fit]) -> Callable[[], _Fit]:

@@ -20,6 +20,17 @@ def test_every_cell_is_kept_whatever_the_chunks(cli, strategy):
     assert counts("x") == (LENGTHS.sum(), LENGTHS.sum(), 0)
 
 
+@pytest.mark.parametrize(("to", "remainder"), [(1, "keep"), (3, "drop"), (1024, "drop"), (2500, "keep")])
+def test_positions_start_with_each_row_and_each_cut(cli, to, remainder):
+    lengths = [0, 1024, 0, 0, 5000, *[1, 0, 2] * 400, 1022, 31, 33, 0]
+    table = result(cli, f"pack --to {to} --remainder {remainder} --positions-as at", {"x": ragged(lengths)})
+    in_row = np.concatenate([np.arange(length) for length in lengths])
+    expected = np.minimum(in_row, np.arange(len(in_row)) % to)[
+        : len(in_row) // to * to if remainder == "drop" else None
+    ]
+    assert np.array_equal(table["at"].combine_chunks().values, expected)
+
+
 @pytest.mark.parametrize("strategy", ["", "--strategy best-fit"])
 def test_a_row_is_filled_across_files(cli, strategy):
     cells = [{"word": "a", "tags": [1]}, None, {"word": None, "tags": []}, {"word": "d", "tags": [2, 3]}]

@@ -35,7 +35,7 @@ def test_long_and_short_rows(cli, dtype, desc):
     assert moved.drop_null().to_numpy(False).tobytes() == taken.drop_null().to_numpy(False).tobytes()
 
 
-@pytest.mark.parametrize(("dtype", "stride"), [("int8", 3584), ("int32", 3584), ("int64", 1536)])
+@pytest.mark.parametrize(("dtype", "stride"), [("int8", 3584), ("int32", 3584), ("int64", 2560)])
 def test_rows_across_the_tiles_of_a_gpu(cli, dtype, stride):
     """A tile begins every `stride` cells, or with a row that began at most 256 cells earlier."""
     edges = [(1, -256), (2, 0), (3, -257), (3, 1), (4, -1), (5, 5), (6, -300), (8, 0), (13, 9), (14, -256), (23, 1)]
