@@ -21,7 +21,8 @@ struct Formula {{
   i64 arguments[{arguments}];
 
   template <int LANES> SEQ_FN u32 apply(i64 first) const {{
-    u32 kept = 0, failed = ~0u;
+    u32 kept = 0;
+    bool failed = false;
     RowCursor cursor;
     {before}
 #pragma unroll
@@ -30,7 +31,11 @@ struct Formula {{
 {each}
     }}
     {after}
-    if (failed != ~0u) fault->report((first << CHECK_BITS) + failed);
+    // Only an item by itself says which check it fails, which keeps that work out of the usual path.
+    if constexpr (LANES > 1) {{
+#pragma unroll 1
+      for (int lane = 0; failed && lane < LANES; ++lane) apply<1>(first + lane);
+    }}
     return kept;
   }}
 }};
@@ -106,7 +111,7 @@ class Formula:
     def _statement(self, number: int, it: Instruction, is_predicate: bool) -> str:
         op, a, b, c = it
         if op == "Check":
-            return f"if (r{a}) failed = lesser<u32>(failed, lane << CHECK_BITS | {b});"
+            return f"failed |= r{a} != 0; if (LANES == 1 && r{a}) fault->report(first << CHECK_BITS | {b});"
         if op == "Store":
             return (
                 f"kept |= u32(r{b} != 0) << lane;"

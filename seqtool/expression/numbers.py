@@ -101,6 +101,8 @@ class Numbers:
             if dtype.itemsize > 2:
                 return result, code.false
             result = self.rounded(result, dtype)
+            if limits(source)[1] <= np.finfo(dtype).max.item():
+                return result, code.false
         return result, code("And", was_finite, code("EqualF", code("AbsoluteF", result), infinity))
 
     def _outside(self, number: Number, dtype: np.dtype[Any]) -> int:
