@@ -20,6 +20,9 @@ ROOT = Path(__file__).parent.parent
 os.environ["SEQTOOL_TRACEBACK"] = "1"
 # Subprocesses run the checkout, from any folder.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+# No s3:// address leads off this machine, even where a check that should refuse it is broken.
+os.environ.pop("AWS_ENDPOINT_URL_S3", None)
+os.environ |= {"AWS_ENDPOINT_URL": "http://127.0.0.1:9", "AWS_EC2_METADATA_DISABLED": "true"}
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -56,6 +56,16 @@ def test_datasets_keeps_untouched_features_and_sees_changed_ones(datasets, host_
     assert loaded.features["ids"] == datasets.List(datasets.Value("uint16"), length=4)
 
 
+def test_datasets_loads_a_folder_that_was_rewritten_in_place(datasets, host_cli):
+    features = {"ids": datasets.List(datasets.Value("int32")), "label": datasets.ClassLabel(names=["a", "b"])}
+    rows = {"ids": [[1, 2, 3], [], [65535], [4, 5]], "label": [0, 1, 1, 0]}
+    (original := datasets.Dataset.from_dict(rows, datasets.Features(features))).save_to_disk("saved", num_shards=2)
+    host_cli("convert", "saved", "--format", "hf", "-o", "saved")
+    loaded = datasets.load_from_disk("saved")
+    assert (loaded.features, loaded.to_dict()) == (original.features, rows)
+    assert loaded._fingerprint != original._fingerprint
+
+
 def test_datasets_reads_json_lines(datasets, host_cli):
     host_cli("convert", ROOT / "samples" / "docs.parquet", "-o", "docs.jsonl")
     assert datasets.load_dataset("json", data_files="docs.jsonl")["train"].to_list() == DOCS

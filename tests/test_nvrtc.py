@@ -13,7 +13,6 @@ from seqtool.devices import choose, nvcomp, nvrtc, offload
 from seqtool.verbs import VERBS, verb_class
 from tests.parquet.stand_in import StandIn
 from tests.test_large import CHAINS, large_table
-from tests.test_verbs import table_of
 
 WANTED = os.environ.get("SEQTOOL_TEST_NVRTC")
 pytestmark = [
@@ -46,7 +45,7 @@ def compiled(monkeypatch):
 
 def test_the_kernels_of_every_example(compiled):
     for example in (example for verb in VERBS for example in verb_class(verb).examples):
-        Chain.parse(example.step)(table_of(example.before), device="cuda")
+        Chain.parse(example.step)(pa.table(example.before), device="cuda")
     assert len(compiled) > len(VERBS)
     assert all(binary.startswith(b"\x7fELF") for binary in compiled)
 

@@ -15,10 +15,6 @@ from tests.reference.table import same
 from tests.verbs.files import read, write
 
 
-def table_of(columns):
-    return pa.table(columns)
-
-
 @pytest.fixture
 def run(device):
     return lambda steps, options=None, **columns: Chain.parse(steps)(pa.table(columns), device=device, **options or {})
@@ -28,7 +24,7 @@ def run(device):
 def test_the_examples_in_the_help(verb):
     assert verb_class(verb).examples
     for step, before, after in verb_class(verb).examples:
-        assert Chain.parse(step)(table_of(before)).to_pydict() == after
+        assert Chain.parse(step)(pa.table(before)).to_pydict() == after
 
 
 def test_pad_to_fixes_the_length_and_keeps_the_type(run):

@@ -76,16 +76,3 @@ def test_a_dataset_folder_replaces_its_old_shards(tmp_path):
     (tmp_path / "data-00000-of-00001.arrow").unlink()
     with pytest.raises(DataError, match="which is not in its folder"):
         read(tmp_path)
-
-
-def test_datasets_loads_the_folder_with_its_features(tmp_path):
-    datasets = pytest.importorskip("datasets")
-    features = datasets.Features(
-        ids=datasets.List(datasets.Value("int32")), label=datasets.ClassLabel(names=["a", "b"])
-    )
-    original = datasets.Dataset.from_dict({"ids": ROWS, "label": [0, 1, 1, 0]}, features)
-    original.save_to_disk(tmp_path, num_shards=2)
-    write(read(tmp_path), tmp_path, format="hf")
-    loaded = datasets.load_from_disk(tmp_path)
-    assert (loaded.features, loaded.to_dict()) == (features, original.to_dict())
-    assert loaded._fingerprint != original._fingerprint

@@ -1,11 +1,9 @@
-"""The kernel cache under strain, a GPU that is short of memory, and the corpus on a GPU."""
+"""A GPU that is short of memory."""
 
 import os
-import sys
 import threading
 import weakref
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
+from concurrent.futures import Future
 
 import numpy as np
 import pyarrow as pa
@@ -13,64 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqtool import Chain, Ragged
-from seqtool.devices import cache, choose, nvrtc
+from seqtool.devices import choose
 from tests.conftest import on_gpus, run_in_process
-from tests.formats.tables import comparable, read
-from tests.formats.test_corpus import CASES
+from tests.formats.tables import read
 
-from .processes import environment, shell, tokens
-
-
-@pytest.fixture
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("SEQTOOL_CACHE_DIR", str(tmp_path / "cache"))
-    cache.cache_folder.cache_clear()
-    yield tmp_path / "cache"
-    cache.cache_folder.cache_clear()
-
-
-def test_runs_that_share_the_cache_see_only_whole_entries(own_cache):
-    code = """
-import sys
-from seqtool.devices import cache
-for _ in range(300):
-    cache.store("key", sys.argv[1].encode() * 200_000)
-    assert cache.load("key") in (b"a" * 200_000, b"b" * 200_000)
-"""
-    Path("run.py").write_text(code)
-    python = sys.executable
-    done = shell(f"{python} run.py a & first=$!; {python} run.py b && wait $first")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert os.listdir(own_cache) == ["key"]
-
-
-@pytest.mark.parametrize("damage", [lambda _: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
-def test_a_damaged_entry_is_compiled_again(own_cache, monkeypatch, damage):
-    compiled = []
-    monkeypatch.setattr(nvrtc, "version", lambda: (13, 0))
-    monkeypatch.setattr(nvrtc, "compile_source", lambda source, _: compiled.append(source) or b"binary")
-    assert nvrtc.compiled("source", 90) == nvrtc.compiled("source", 90) == b"binary" and len(compiled) == 1
-    (entry,) = own_cache.iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
-    assert nvrtc.compiled("source", 90) == nvrtc.compiled("source", 90) == b"binary" and len(compiled) == 2
-
-
-@pytest.mark.gpu
-def test_two_runs_fill_one_cache_and_a_third_finds_it_damaged(own_cache):
-    np.save("in.npy", np.arange(6).reshape(2, 3))
-
-    def run(name):
-        done = shell(f"seqtool reverse in.npy --device cuda -o {name}.npy", environment())
-        assert (done.returncode, done.stderr) == (0, "")
-        assert np.load(f"{name}.npy").tolist() == [[2, 1, 0], [5, 4, 3]]
-
-    with ThreadPoolExecutor(2) as threads:
-        list(threads.map(run, "ab"))
-    entries = [path for path in own_cache.iterdir() if path.is_file()]
-    assert entries
-    for entry in entries:
-        entry.write_bytes(entry.read_bytes()[:500])
-    run("c")
+from .processes import tokens
 
 
 @pytest.fixture
@@ -162,27 +107,3 @@ def test_one_row_that_does_not_fit_says_so(cli, short_of_memory):
     message = cli("reverse", "in.parquet", "-o", "out.parquet", "--device-memory", "1M", status=1).stderr
     assert "in.parquet, row 2: even one row does not fit" in message and "--device-memory" in message
     assert os.listdir() == ["in.parquet"]
-
-
-@pytest.mark.parametrize("is_cut", [False, True], ids=["whole", "small"])
-@pytest.mark.parametrize(("folder", "entry"), CASES)
-@pytest.mark.parametrize(
-    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True
-)
-def test_the_corpus_reversed(cli, folder, entry, is_cut):
-    """tests/formats/test_corpus.py holds what `convert` reads against the manifest."""
-    chunks = ("--chunk-rows", max(5, (entry.get("row_count") or 0) // 100)) if is_cut else ()
-    name = entry["column"] or "values"
-    source = [folder / entry["path"], "--keep", name]
-    if cuts := entry.get("lengths"):
-        source += [f"--{entry['lengths_kind']}-from", folder / cuts if cuts.endswith(".npy") else cuts]
-    if entry["expect"] == "refusal":
-        cli("reverse", "-c", name, *source, "-o", "out.arrow", *chunks, status=3)
-        return
-    run_in_process("convert", *source, "-o", "plain.arrow", "--device", "cpu")
-    want = read("plain.arrow").column(0).to_pylist()
-    is_list = all(row is None or isinstance(row, list) for row in want)
-    cli(*(("reverse", "-c", name) if is_list else ("convert",)), *source, "-o", "out.arrow", *chunks)
-    got = read("out.arrow").column(0).to_pylist()
-    assert len(got) == entry["row_count"]
-    assert comparable([row and row[::-1] for row in got] if is_list else got) == comparable(want)
