@@ -5,6 +5,8 @@ python -m benchmarks.kernels --device cpu
 """
 
 import argparse
+import contextlib
+import functools
 import itertools
 import json
 import os
@@ -48,25 +50,34 @@ def peers_of(job, data, cells):
     return peers | ({"block per row": lambda: block_per_row(data, *job.per_row, cells)} if job.per_row else {})
 
 
-def measure(job, data, clock, with_peers):
+def with_room(clock, call):
+    """Tries once more, after the other libraries have given back the memory that they keep."""
+    with contextlib.suppress(*clock.out_of_memory):
+        return call()
+    clock.release_memory()
+    return call()
+
+
+def measure(case, data, clock, with_peers):
+    job = CASES[case][0](data)
     xp, call = data.xp, call_of(job)
     values = cells_of(call(), job, data)
     seconds, peers = clock.time(call), {}
     for name, peer in itertools.islice(peers_of(job, data, len(values)).items(), None if with_peers else 1):
-        answers = []
+        # A peer's first call also allocates, so it is not timed.
         try:
-            peers[name] = clock.time(lambda peer=peer, answers=answers: answers.append(peer()), 1)
+            is_equal = with_room(clock, lambda peer=peer: xp.equal(values, xp.adopt(peer()).reshape(values.shape)))
         except (RuntimeError, MemoryError) as error:
             if not peers:
                 raise
-            print(f"  {name} fails: {str(error)[:100]}")
+            print(f"  {case} on {data.shape} rows of {data.cell}-byte cells: {name} fails: {str(error)[:100]}")
             continue
-        assert xp.equal(values, xp.adopt(answers.pop()).reshape(values.shape)), (
-            f"{job.chain} on {data.shape} rows of {data.cell}-byte cells: {name} gives other values"
-        )
-        if with_peers and (peers[name] < FAR_BEHIND * seconds or name.startswith(("PyTorch ", "block"))):
-            peers[name] = clock.time(peer, 3)
-    return {"seconds": seconds, "bytes": job.traffic(len(values)), "peers": peers if with_peers else {}}
+        assert is_equal, f"{job.chain} on {data.shape} rows of {data.cell}-byte cells: {name} gives other values"
+        if with_peers:
+            peers[name] = clock.time(peer, 1)
+            if peers[name] < FAR_BEHIND * seconds:
+                peers[name] = clock.time(peer, 3)
+    return {"seconds": seconds, "bytes": with_room(clock, lambda: job.traffic(len(values))), "peers": peers}
 
 
 def warm_up(xp, selected, with_peers):
@@ -124,8 +135,9 @@ def main():
     for (shape, cell), group in itertools.groupby(selected, lambda each: each[1:]):
         data = Input(xp, shape, cell, size)
         for case, *_ in group:
-            results[case, shape, cell] = measure(CASES[case][0](data), data, clock, not options.no_peers)
-        del data
+            measuring = functools.partial(measure, case, data, clock, not options.no_peers)
+            results[case, shape, cell] = with_room(clock, measuring)
+        del data, measuring
         print(f"{len(results)} of {len(selected)} cases", file=sys.stderr)
         if options.json:
             with open(options.json, "w") as file:

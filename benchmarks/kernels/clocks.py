@@ -12,6 +12,7 @@ RUNS = 5
 
 class CpuClock:
     name = "one CPU thread"
+    out_of_memory = ()
 
     def time(self, call, runs=RUNS):
         return min(self._once(call) for _ in range(runs))
@@ -39,7 +40,7 @@ class GpuClock:
         import torch
 
         self._torch, gpu = torch, open_gpu()
-        self.name = gpu.description
+        self.name, self.out_of_memory = gpu.description, (MemoryError, torch.OutOfMemoryError)
         self._start, self._end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         self._launched = False
         launch = gpu.launch
