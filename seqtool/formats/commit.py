@@ -130,6 +130,7 @@ class Commit:
             return
         folders: set[str] = set()
         for file, staged in self._staged:
+            file.finish_writes()
             with writing(file.name):
                 sync(staged.descriptor)
                 file.check_write_back()

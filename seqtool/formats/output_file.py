@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from seqtool.errors import RunError
-from seqtool.formats import storage
+from seqtool.formats import past_cache, storage
 from seqtool.formats.write_back import WriteBack
 from seqtool.runtime.descriptors import COPY_BYTES, allocate
 
@@ -26,6 +26,8 @@ class OutputFile(io.RawIOBase):
         self._descriptor = descriptor
         self._is_seekable = is_seekable
         self._write_back = WriteBack(descriptor) if is_durable else None
+        self._past_cache: past_cache.PastCache | None = None
+        self._may_pass_cache = is_durable
         self._position = 0
         self._written_back = 0
         self._growing = threading.Lock()
@@ -45,10 +47,31 @@ class OutputFile(io.RawIOBase):
             allocate(self._descriptor, self._position, size)
 
     def write_at(self, offset: int, data: Any) -> None:
-        size = self._put(data, offset)
-        if self._write_back:
-            with writing(self.name):
+        """Only the start of a file may be written twice."""
+        view = memoryview(data)
+        is_bulk = offset >= past_cache.CACHED_BYTES and view.nbytes >= past_cache.SMALLEST_WRITE
+        with writing(self.name):
+            if is_bulk and (bulk := self._open_past_cache()) and view.nbytes >= 2 * bulk.page:
+                # A page that two writes share is only ever written through the cache.
+                view, first, stop = (
+                    view.cast("B"),
+                    -offset % bulk.page,
+                    view.nbytes - (offset + view.nbytes) % bulk.page,
+                )
+                self._put(view[:first], offset)
+                bulk.write(offset + first, view[first:stop])
+                self._put(view[stop:], offset + stop)
+                self._reach(offset + len(view))
+            elif (size := self._put(view, offset)) and self._write_back:
                 self._write_back.begin(offset, size)
+
+    def finish_writes(self) -> None:
+        """Follows the last large `write_at`. Until then the file may lack some of what that was given."""
+        with self._growing:
+            self._may_pass_cache = False
+        if self._past_cache:
+            with writing(self.name):
+                self._past_cache.finish()
 
     def check_write_back(self) -> None:
         """The file is on the disk only if its last sync succeeded, and then this."""
@@ -56,6 +79,7 @@ class OutputFile(io.RawIOBase):
             self._write_back.check()
 
     def read_at(self, offset: int, size: int) -> bytes:
+        self.finish_writes()
         with writing(self.name):
             return os.pread(self._descriptor, size, offset)
 
@@ -65,6 +89,8 @@ class OutputFile(io.RawIOBase):
 
     def detach_from_file(self) -> None:
         """Sends any later write nowhere: a thread's that is still running, or the footer that a destructor adds."""
+        with contextlib.suppress(Exception):
+            self.finish_writes()
         nowhere = os.open(os.devnull, os.O_RDWR)
         os.dup2(nowhere, self._descriptor, inheritable=False)
         os.close(nowhere)
@@ -85,12 +111,23 @@ class OutputFile(io.RawIOBase):
                     # select() takes no descriptor past 1023.
                     (poll := select.poll()).register(self._descriptor, select.POLLOUT)
                     poll.poll()
-        with self._growing:
-            self.size = max(self.size, offset + done)
+        self._reach(offset + done)
         return done
+
+    def _reach(self, size: int) -> None:
+        with self._growing:
+            self.size = max(self.size, size)
+
+    def _open_past_cache(self) -> past_cache.PastCache | None:
+        with self._growing:
+            if self._may_pass_cache and self._write_back:
+                self._past_cache = past_cache.PastCache.of(self._descriptor, self._write_back)
+            self._may_pass_cache = False
+            return self._past_cache
 
     def stamp(self) -> tuple[int, str]:
         """What `storage.stamp` will give for the published file."""
+        self.finish_writes()
         return storage.stamp_of_open(self._descriptor)
 
     def writable(self) -> bool:
