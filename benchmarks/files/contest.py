@@ -7,12 +7,15 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.files import answers, floor, peers
 from benchmarks.files.jobs import JOBS
 from benchmarks.files.measure import Failed, measure
 
 DEVICES = ["cpu", "cuda", "auto"]
 TOOLS = [*DEVICES, *peers.RECIPES, "floor"]
+SPARE_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,7 @@ class Contest:
     def run_once(self, entry):
         # No run pays for writing back or freeing what an earlier one left.
         os.sync()
+        warm_memory(SPARE_BYTES + (self.reference.output_bytes if self.reference else 0))
         try:
             cost = measure(self.arguments(entry), self.rules.cores, self.rules.timeout)
             if not entry.runs:
@@ -142,3 +146,8 @@ def warm(path):
     with open(path, "rb", buffering=0) as file:
         while file.readinto(buffer):
             pass
+
+
+def warm_memory(size):
+    """A virtual machine may hand idle memory back to its host. Who pays to fetch it would depend on the order."""
+    np.empty(size, np.uint8)[::4096] = 1

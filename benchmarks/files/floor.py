@@ -4,6 +4,7 @@ The bytes are SAMPLE, the start of a real output, repeated up to that output's S
 """
 
 import ctypes
+import mmap
 import os
 import sys
 import threading
@@ -16,7 +17,7 @@ SAMPLE_BYTES = 8 << 20
 SYNC_FILE_RANGE_WRITE = 2
 SYNC_PAUSE = 0.005
 # Which is faster depends on the disk and the file system.
-RECIPES = ("plain", "early-write-back", "early-sync")
+RECIPES = ("plain", "early-write-back", "early-sync", "direct")
 
 
 def main(recipe, sample_path, size, output):
@@ -24,17 +25,22 @@ def main(recipe, sample_path, size, output):
     descriptor = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
     start_write_back = ctypes.CDLL(None).sync_file_range
     start_write_back.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
-    early, is_written = recipe != "plain", threading.Event()
+    early, is_written, direct = recipe != "plain", threading.Event(), descriptor
+    if recipe == "direct" and len(sample) == SAMPLE_BYTES:
+        aligned = mmap.mmap(-1, SAMPLE_BYTES, flags=mmap.MAP_PRIVATE)
+        aligned.madvise(mmap.MADV_HUGEPAGE)
+        aligned.write(sample)
+        sample, direct = memoryview(aligned), os.open(output, os.O_WRONLY | os.O_DIRECT)
 
     def write(offset):
         block = sample[: size - offset]
-        if os.pwrite(descriptor, block, offset) != len(block):
+        if os.pwrite(direct if len(block) == len(sample) else descriptor, block, offset) != len(block):
             raise OSError("the disk took only part of a write")
         if early:
             start_write_back(descriptor, offset, len(block), SYNC_FILE_RANGE_WRITE)
 
     def keep_syncing():
-        while recipe == "early-sync" and not is_written.wait(SYNC_PAUSE):
+        while recipe in ("early-sync", "direct") and not is_written.wait(SYNC_PAUSE):
             os.fdatasync(descriptor)
 
     with ThreadPoolExecutor(1) as side, ThreadPoolExecutor(min(cores(), 4) if early else 1) as pool:
