@@ -19,6 +19,7 @@ CACHED_BYTES = 64 << 20
 SMALLEST_WRITE = 1 << 20
 BLOCK_BYTES = 4 << 20
 BLOCKS = 4
+MADV_WIPEONFORK = 18
 # No --memory budget counts the blocks, so only this many files have them at once.
 _places = threading.Semaphore(4)
 
@@ -96,10 +97,11 @@ class PastCache:
 
 def _aligned_blocks() -> HostArray:
     memory = mmap.mmap(-1, BLOCKS * BLOCK_BYTES, flags=mmap.MAP_PRIVATE)
-    # A fork during a direct write would otherwise leave it undefined which bytes are written.
-    memory.madvise(mmap.MADV_DONTFORK)
-    with contextlib.suppress(OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
+    # A direct write from pages that a forked child shares is undefined. MADV_DONTFORK would leave the child a hole,
+    # and its copy of `memory` would one day unmap whatever had come to lie there.
+    for advice in (MADV_WIPEONFORK, mmap.MADV_HUGEPAGE):
+        with contextlib.suppress(OSError):
+            memory.madvise(advice)
     return np.frombuffer(memory, np.uint8).reshape(BLOCKS, BLOCK_BYTES)
 
 

@@ -104,6 +104,22 @@ def test_a_stamp_waits_for_a_slow_disk(tmp_path, direct):
     assert direct and stamp == storage.stamp(str(tmp_path / "out"))
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_has_blocks_of_its_own(tmp_path, direct):
+    statuses = []
+
+    def fork_first(pwrite, descriptor, data, offset):
+        if (child := os.fork()) == 0:
+            os._exit(any(data))
+        statuses.append(os.waitpid(child, 0)[1])
+        return pwrite(descriptor, data, offset)
+
+    direct.instead = fork_first
+    with Commit() as commit:
+        commit.create(str(tmp_path / "out"), seekable=True).write_at(PAGE, DATA[: 2 * PAGE])
+    assert statuses == [0] and (tmp_path / "out").read_bytes()[PAGE:] == DATA[: 2 * PAGE]
+
+
 def test_more_files_than_there_are_blocks_for(tmp_path, direct):
     with Commit() as commit:
         for number in range(7):
