@@ -6,16 +6,22 @@ from seqtool.compute import tuning
 from seqtool.compute.layout import Status, blocks_for, template, type_name
 from seqtool.data.column import Array, Column, HostArray
 from seqtool.devices.base import Device
-from seqtool.devices.cpu import Cpu
+from seqtool.devices.cpu import HOST, Cpu
 from seqtool.devices.gpu import THREADS, WARPS, Gpu
 
+# A GPU looks at every end cell that a row should have. With more of them missing in each row, the CPU takes the chunk.
+MOST_MISSING = 8
 
-def sum_ends(device: Device, column: Column, before: int, after: int, status: Status) -> Array:
+
+def sum_ends(device: Device, column: Column, before: int, after: int) -> tuple[Array, Status]:
     """The sums as flat words, for `numbers_of`. The status gets the lowest row that is too short and not null."""
+    if column.rows * (before + after - MOST_MISSING) > len(column.values):
+        device, column = HOST, column.map_buffers(device.get)
+    status = Status(device, 1)
     elements, element = column.type.cell_elements, type_name(column.values.dtype)
     words = 1 if column.values.dtype.kind == "f" else 2
     if column.rows * (before + after) == 0:
-        return device.zeros(2 * elements * words, np.uint64)
+        return device.zeros(2 * elements * words, np.uint64), status
     sums = device.empty(2 * elements * words, np.uint64)
     null_rows = None if column.null_rows is None else device.put(column.null_rows)
     rows = (column.rows, column.offsets, null_rows, column.values, column.nulls)
@@ -30,7 +36,7 @@ def sum_ends(device: Device, column: Column, before: int, after: int, status: St
         kernel = template("SumEnds", element, elements, column.nulls is not None, tuning.END_SUM_BATCH)
         device.launch(kernel, count * across, *arguments, count, shares)
         device.launch(f"JoinShares<{element}>", blocks_for(2 * elements, WARPS), 2 * elements, count, shares, sums)
-    return sums
+    return sums, status
 
 
 def numbers_of(words: HostArray, is_float: bool) -> HostArray:

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.compute.end_sums import numbers_of, sum_ends
-from seqtool.compute.layout import Status
 from seqtool.compute.rows import length_at
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import Column, HostArray
@@ -48,8 +47,7 @@ class SumEnds(ChunkStage):
     def run(self, work: Work) -> None:
         device, sums, statuses = work.device, {}, {}
         for name, _, target in self.summed:
-            statuses[name] = Status(device, 1)
-            sums[target] = sum_ends(device, work[name], self.before, self.after, statuses[name])
+            sums[target], statuses[name] = sum_ends(device, work[name], self.before, self.after)
             work.count(self.step, name, len(work[name].values), 0)
         if faults := [(row, name) for name, status in statuses.items() if (row := status.fault()) is not None]:
             row, name = min(faults, key=lambda fault: fault[0])

@@ -39,6 +39,12 @@ def test_the_lowest_short_row_of_any_column_is_named(cli):
     assert "row 2, column 'y'" in message and "the row has 0 cells" in message
 
 
+def test_far_more_end_cells_than_the_rows_have(cli):
+    assert "row 0" in refusal(cli, "gather-pad --before 2000000000", {"x": ragged([3] * 1000)}, 3)
+    x = pa.array([None] * 50_000 + [[1] * 100_000], pa.list_(pa.int32()))
+    assert result(cli, "gather-pad --after 100000 --combine", {"x": x})["x"].to_pylist() == [100_000]
+
+
 def test_cells_with_no_elements(cli):
     x = pa.array([[[], []], [[]]], pa.list_(pa.list_(pa.int32(), 0)))
     assert result(cli, "gather-pad --before 1 --combine", {"x": x}).to_pydict() == {"x": [[]]}
