@@ -52,6 +52,7 @@ REDUCE_STAGED_BYTES = {1: 24 << 10, 2: 32 << 10, 4: 24 << 10, 8: 40 << 10}
 REDUCE_ROWS = 2048
 REDUCE_WIDE_TILE_BYTES = 128 << 10
 
+# On an H100, the ends of 33 M short rows take 0.54 ms, and 0.56 with a batch of 4.
 END_SUM_BLOCKS = 1056
 END_SUM_BATCH = 2
 

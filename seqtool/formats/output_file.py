@@ -52,16 +52,7 @@ class OutputFile(io.RawIOBase):
         is_bulk = offset >= past_cache.CACHED_BYTES and view.nbytes >= past_cache.SMALLEST_WRITE
         with writing(self.name):
             if is_bulk and (bulk := self._open_past_cache()) and view.nbytes >= 2 * bulk.page:
-                # A page that two writes share is only ever written through the cache.
-                view, first, stop = (
-                    view.cast("B"),
-                    -offset % bulk.page,
-                    view.nbytes - (offset + view.nbytes) % bulk.page,
-                )
-                self._put(view[:first], offset)
-                bulk.write(offset + first, view[first:stop])
-                self._put(view[stop:], offset + stop)
-                self._reach(offset + len(view))
+                self._put_in_bulk(bulk, view.cast("B"), offset)
             elif (size := self._put(view, offset)) and self._write_back:
                 self._write_back.begin(offset, size)
 
@@ -113,6 +104,14 @@ class OutputFile(io.RawIOBase):
                     poll.poll()
         self._reach(offset + done)
         return done
+
+    def _put_in_bulk(self, bulk: past_cache.PastCache, view: memoryview, offset: int) -> None:
+        """A page that two writes share is only ever written through the cache."""
+        first, stop = -offset % bulk.page, len(view) - (offset + len(view)) % bulk.page
+        self._put(view[:first], offset)
+        bulk.write(offset + first, view[first:stop])
+        self._put(view[stop:], offset + stop)
+        self._reach(offset + len(view))
 
     def _reach(self, size: int) -> None:
         with self._growing:
