@@ -28,8 +28,8 @@ def on_terminal(*words):
     return process.returncode, re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", shown.decode())
 
 
-def wait_until(condition, process=None):
-    deadline = time.monotonic() + 120
+def wait_until(condition, process=None, patience=120):
+    deadline = time.monotonic() + patience
     while not condition():
         assert process is None or process.poll() is None, f"it ended too soon: {process.stderr.read()}"
         assert time.monotonic() < deadline, "it never happened"

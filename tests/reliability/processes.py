@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tests import command_line
 from tests.command_line import SEQTOOL, SHELL_FUNCTION
 
 # Only a run that hangs takes this long, however busy the machine is.
@@ -46,6 +47,10 @@ def started(line, command=SEQTOOL, **pipes):
 
 def outcome(process):
     return process.wait(PATIENCE), process.stderr.read().decode()
+
+
+def wait_until(condition):
+    command_line.wait_until(condition, patience=PATIENCE)
 
 
 def tokens(rows=ROWS):

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.command_line import SEQTOOL, wait_until
+from tests.command_line import SEQTOOL
 from tests.formats.tables import files_in, rows
 
-from .processes import outcome, save_tokens, started, tokens, unfinished_stream
+from .processes import outcome, save_tokens, started, tokens, unfinished_stream, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
 both_signals = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
