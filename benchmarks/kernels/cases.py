@@ -87,7 +87,7 @@ def moving(case, data):
         return (read + cells) * data.cell_bytes + data.rows * (8 + 8 * new_offsets + 4 * len(counts))
 
     special = {}
-    if is_torch and case.dense and data.shape == "uniform":
+    if case.dense and data.has_dense_peers:
         special["dense"] = lambda: case.dense(data.values.view(data.rows, -1, *data.cell_shape), data.three_quarters)
     # On tens of millions of rows this operator makes an illegal access, after which CUDA cannot be used.
     if is_torch and "{w}" in case.length and data.shape in LONG_ROWS:
@@ -122,7 +122,7 @@ def densify(data):
         return (cells + entries) * data.cell_bytes + 4 * entries + 8 * rows
 
     columns = {"i": Ragged(indices, lengths), "v": Ragged(values, lengths)}
-    special = {"scatter_": scatter} if data.shape == "uniform" and isinstance(xp, Torch) else {}
+    special = {"scatter_": scatter} if data.has_dense_peers else {}
     return Job(f"densify --indices i --values v --width {width}", columns, "dense", traffic, plain, special)
 
 
@@ -201,7 +201,7 @@ def row_sum(data):
         return xp.cast(totals, "float32") if data.cell_shape else totals
 
     special = {}
-    if isinstance(data.xp, Torch) and data.shape == "uniform":
+    if data.has_dense_peers:
         special["sum"] = lambda: data.values.view(data.rows, -1, *data.cell_shape).sum(1)
     size = data.cells * data.cell_bytes + data.rows * (8 + max(8, data.cell_bytes))
     return Job("set s=sum(x)", {"x": Ragged(data.values, data.lengths)}, "s", lambda _: size, plain, special)

@@ -5,6 +5,8 @@ import math
 
 import numpy as np
 
+from .arrays import Torch
+
 UNIFORM_LENGTH = 512
 # For each, the lengths of so many rows, and the width that they are padded to.
 SHAPES = {
@@ -37,6 +39,11 @@ class Input:
         self.cells = int(self.offsets[-1])
         self._numbers = random.integers(0, 100, PATTERN)
         self.values = self.of_cells(self._numbers)
+
+    @property
+    def has_dense_peers(self):
+        """PyTorch's operators on plain tensors need rows of one length."""
+        return isinstance(self.xp, Torch) and self.shape == "uniform"
 
     def repeated(self, pattern, count):
         return self.xp.tile(self.xp.put(pattern[:count]), -(-count // len(pattern)))[:count]

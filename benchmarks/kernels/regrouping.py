@@ -4,16 +4,11 @@ import numpy as np
 
 from seqtool import Ragged
 
-from .arrays import Torch
 from .inputs import PATTERN, UNIFORM_LENGTH
 from .job import Job
 
 WINDOW, STEP = 256, 128
 PACKED = 2048
-
-
-def _has_dense_peers(data):
-    return isinstance(data.xp, Torch) and data.shape == "uniform"
 
 
 def gather_pad(data):
@@ -34,7 +29,7 @@ def gather_pad(data):
         rows = values.view(data.rows, -1, *data.cell_shape)
         return xp.cast(rows[:, :: UNIFORM_LENGTH + 1].sum((0, 1)), data.dtype)
 
-    size, special = data.rows * (8 + 2 * data.cell_bytes), {"sum": dense} if _has_dense_peers(data) else {}
+    size, special = data.rows * (8 + 2 * data.cell_bytes), {"sum": dense} if data.has_dense_peers else {}
     chain = "gather-pad --before 1 --after 1 --combine"
     return Job(chain, {"x": Ragged(values, lengths)}, "x", lambda _: size, plain, special)
 
@@ -61,7 +56,7 @@ def sort(data):
 
     columns = {"x": Ragged(values, data.lengths)} | ({"k": Ragged(keys, data.lengths)} if data.cell_shape else {})
     size = data.cells * (2 * data.cell_bytes + 8 * len(data.cell_shape)) + 8 * data.rows
-    special = {"sort": dense} if _has_dense_peers(data) else {}
+    special = {"sort": dense} if data.has_dense_peers else {}
     return Job(f"sort --by {'k' if data.cell_shape else 'x'}", columns, "x", lambda _: size, plain, special)
 
 
@@ -83,7 +78,7 @@ def window(data):
     def traffic(cells):
         return (data.cells + cells) * data.cell_bytes + 8 * (data.rows + int(counts(data.xp, data.lengths).sum()))
 
-    special = {"unfold": unfold} if _has_dense_peers(data) else {}
+    special = {"unfold": unfold} if data.has_dense_peers else {}
     chain = f"window --size {WINDOW} --step {STEP}"
     return Job(chain, {"x": Ragged(data.values, data.lengths)}, "x", traffic, plain, special)
 
