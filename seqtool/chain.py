@@ -1,19 +1,17 @@
 """A chain of verbs: the way in for Python, and all that the command line calls."""
 
-import contextlib
 import dataclasses
 import functools
 import os
 import shlex
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from seqtool import syntax
 from seqtool.engine.report import Report
-from seqtool.engine.runner import Destination, Observer, Runner
+from seqtool.engine.runner import Destination, Observer
 from seqtool.errors import UsageError, did_you_mean
-from seqtool.formats.commit import atomic_file, is_written_through
-from seqtool.formats.outlet import Outlets
+from seqtool.job import explain_job, run_job
 from seqtool.run_options import PathLike, RunOptions
 from seqtool.verbs.base import Verb
 
@@ -62,31 +60,11 @@ class Chain:
         The keywords are the command's run options, such as `keep`, `device` or `max_dropped`. An output that ends
         in a slash is a folder of shards; give it as text, since a `Path` drops the slash.
         """
-        settings = run_options(options)
-        place, failure = output if callable(output) else os.fspath(output), None
-        _check_report(settings, _paths(inputs), place)
-        # A pipe gets its end after the report is saved, so that its reader fails whenever this run does.
-        with Outlets() as outlets, _reporting(settings.report, outlets) as save:
-            if settings.writes_folder(place):
-                from seqtool.shards.folder import run_folder
-
-                report, failure = run_folder(self.verbs, _paths(inputs), str(place), settings, observer or Observer())
-            else:
-                with Runner(settings, observer, outlets) as runner, runner.open(self.verbs, _paths(inputs)) as source:
-                    report = runner.run(self.verbs, source, place)
-            save(report)
-        if failure is not None:
-            raise failure
-        return report
+        return run_job(self.verbs, _paths(inputs), output, run_options(options), observer or Observer())
 
     def explain(self, inputs: PathLike | Sequence[PathLike], output: PathLike = "-", **options: Any) -> str:
         """The checked plan and the output's schema. No row is read."""
-        if (settings := run_options(options)).writes_folder(os.fspath(output)):
-            from seqtool.shards.folder import explain_folder
-
-            return explain_folder(self.verbs, _paths(inputs), os.fspath(output), settings)
-        with Runner(settings) as runner, runner.open((), _paths(inputs)) as source:
-            return runner.explain(self.verbs, source, os.fspath(output))
+        return explain_job(self.verbs, _paths(inputs), os.fspath(output), run_options(options))
 
     def __call__(self, data: Any, **options: Any) -> Any:
         """Runs on data in memory, and gives the result in the same kind.
@@ -147,24 +125,3 @@ def run_options(keywords: dict[str, Any]) -> RunOptions:
 
 def _paths(inputs: PathLike | Sequence[PathLike]) -> list[str]:
     return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-
-
-def _check_report(settings: RunOptions, inputs: list[str], output: Destination) -> None:
-    """The report is saved last, so it would take the place of any file with its name."""
-    if (report := settings.report) is None or is_written_through(report):
-        return
-    others = [path for path in (*inputs, output, settings.lengths_out) if isinstance(path, str)]
-    if os.path.realpath(report) in map(os.path.realpath, others):
-        raise UsageError("--report would replace the run's input or output", hint="Give it another name.", path=report)
-
-
-@contextlib.contextmanager
-def _reporting(path: str | None, outlets: Outlets) -> Iterator[Callable[[Report], object]]:
-    """Opens the report first, so that a bad path fails the run before its output is complete."""
-    if path is None:
-        yield lambda report: None
-        return
-    import json
-
-    with atomic_file(path, outlets) as file:
-        yield lambda report: file.write(json.dumps(report.to_dict(), indent=2).encode() + b"\n")

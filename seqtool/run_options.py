@@ -26,7 +26,7 @@ from seqtool.options import (
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Item = TypeVar("Item")
-FOLDER_OPTIONS = ("resume", "keep_going", "max_file_size", "shard", "workers", "scheduler")
+FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "max_file_size", "shard", "workers", "scheduler")
 
 
 def _device(value: Any) -> str:
@@ -57,6 +57,10 @@ class RunOptions(Options):
         COLUMNS, "Write these columns, in this order. What nothing needs is not read.", default=()
     )
     drop: Sequence[str] = option(COLUMNS, "Leave these columns out.", default=())
+    exclude: Sequence[str] = option(texts("GLOB"), "Leave these files of a folder out.", default=())
+    dtype: Sequence[str] | Mapping[str, str] = option(
+        texts("[COL=]TYPE"), "The type of a bare .bin input, or of a JSON column.", default=()
+    )
     lengths_from: str | None = option(text("X"), "Cut flat values into rows. X is a .npy file, or a key of the .npz.")
     offsets_from: str | None = option(text("X"), "The same, by offsets.")
     lengths_out: str | None = option(PATH, "Write a ragged column to .npy as flat values, and its lengths here.")
@@ -80,6 +84,10 @@ class RunOptions(Options):
         PERCENT, "Fail, with no output, if more of any written column's cells are dropped."
     )
     resume: bool = option(FLAG, "With -o DIR/: skip the shards that this chain has finished.", default=False)
+    per_file: bool = option(FLAG, "With -o DIR/: each file is the whole input of every step.", default=False)
+    prune: bool = option(
+        FLAG, "With -o DIR/: remove the shards that seqtool wrote there and this run does not write.", default=False
+    )
     keep_going: bool = option(FLAG, "With -o DIR/: finish the other shards after a bad one.", default=False)
     max_file_size: Any = option(SIZE, "With -o DIR/: split each output into numbered parts of at most this size.")
     shard: Any = option(Kind("K/N", _shard), "With -o DIR/: take every Nth file, from the Kth; K counts from 0.")

@@ -21,6 +21,7 @@ from seqtool.engine.handover import copied_columns, intake_of
 from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.errors import DataError
 from seqtool.formats.inputs import Input, InputOptions, open_input
+from seqtool.formats.listing import ListingOptions
 from seqtool.formats.outlet import Outlets
 from seqtool.formats.outputs import OutputOptions, plan_output
 from seqtool.formats.writer import Intake
@@ -85,12 +86,19 @@ class Runner:
         """Waits for a GPU that is still starting."""
         return self._cpu if self._gpu is None else self._gpu.result()
 
-    def open(self, verbs: Sequence[Verb], paths: Sequence[str]) -> contextlib.AbstractContextManager[Input]:
+    def open(
+        self, verbs: Sequence[Verb], paths: Sequence[str], is_output: Callable[[str], bool] = lambda path: False
+    ) -> contextlib.AbstractContextManager[Input]:
         options = self.options
         extra = tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in options.with_)
         rereadable = any(verb.reads_twice for verb in verbs)
         reading = InputOptions(
-            options.lengths_from, options.offsets_from, extra, any(it.name == "head" for it in verbs)
+            lengths_from=options.lengths_from,
+            offsets_from=options.offsets_from,
+            extra_columns=extra,
+            may_stop_early=any(it.name == "head" for it in verbs),
+            dtypes=tuple(options.dtype),
+            listing=ListingOptions(tuple(options.exclude), is_output),
         )
         return open_input(paths, reading, rereadable, self.resources)
 

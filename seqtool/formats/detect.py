@@ -50,6 +50,7 @@ class Opening(NamedTuple):
     cuts: "RowCuts | None"
     rereadable: bool
     resources: Resources | None
+    dtypes: tuple[str, ...] = ()  # TYPE or COL=TYPE
 
 
 def open_reader(path: str, opening: Opening) -> Reader:

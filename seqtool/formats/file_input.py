@@ -39,8 +39,8 @@ class FileInput(Input):
     def __init__(
         self, paths: Sequence[str], options: InputOptions, rereadable: bool, resources: Resources | None
     ) -> None:
-        files = data_files(paths)
-        opening = Opening(_row_cuts(options, len(files)), rereadable, resources)
+        files = data_files(paths, options.listing)
+        opening = Opening(_row_cuts(options, len(files)), rereadable, resources, options.dtypes)
         self._readers: list[Reader] = []
         self._unopened: DataError | None = None  # why the readers end before the files do
         for file in files:

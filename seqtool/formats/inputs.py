@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
+from seqtool.formats.listing import ListingOptions
 from seqtool.runtime.resources import Resources
 
 
@@ -15,6 +16,8 @@ class InputOptions(NamedTuple):
     offsets_from: str | None = None
     extra_columns: tuple[tuple[str, str], ...] = ()  # a name and an .npy file for each
     may_stop_early: bool = False  # a later file that cannot be opened then fails only a run that gets to it
+    dtypes: tuple[str, ...] = ()  # TYPE or COL=TYPE
+    listing: ListingOptions = ListingOptions()
 
 
 class Input(ABC):

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from seqtool.errors import DataError, UsageError, did_you_mean
@@ -23,7 +23,17 @@ class DataFile(NamedTuple):
     relative: str  # below the folder, or the fixed start of the glob, that found it; else the file's name
 
 
-def data_files(paths: Sequence[str]) -> list[DataFile]:
+class ListingOptions(NamedTuple):
+    """What a run adds to the rules for folders and globs."""
+
+    exclude: tuple[str, ...] = ()  # the globs of --exclude
+    # Whether this run writes the file at a path.
+    is_output: Callable[[str], bool] = lambda path: False
+    # The folder that this run writes shards to. It may be unfinished, since the run is about to finish it.
+    output_folder: str | None = None
+
+
+def data_files(paths: Sequence[str], options: ListingOptions = ListingOptions()) -> list[DataFile]:
     files: list[DataFile] = []
     for path in map(resolved, paths or ["-"]):
         with reading(path):
