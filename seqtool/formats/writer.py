@@ -20,6 +20,7 @@ class Target(NamedTuple):
     compression: str | None = None
     row_group_size: int | None = None
     lengths_out: str | None = None
+    is_format_stated: bool = False  # by --format, and not only by the extension
 
 
 class Intake(NamedTuple):
