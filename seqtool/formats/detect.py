@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"BZh": "bz2"}
 # Blank lines may fill all the first bytes, even at four for a character.
 JSON_LINES = re.compile(rb"(\xef\xbb\xbf)?(\s*\{|\s{255,}\Z)")
+# An empty file has no bytes to tell its format by. Only JSON has no header, so only under these names is it whole.
+JSON_NAME = re.compile(r"(?i)\.(jsonl?|ndjson)(\.(gz|zstd?|lz4|bz2))?\Z")
 WIDE_TEXT = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 READABLE = "seqtool reads Parquet, Arrow IPC, .npy, .npz, JSON Lines, and Megatron and llm.c token files."
 FETCH_AGAIN = "Check the address that it came from, and whether that needs a login."
@@ -72,16 +74,27 @@ def _reader(source: Source | Pipe, opening: Opening) -> Reader:
 
             return PipeReader(source)
         source = spool(source.name, source)
+        may_be_empty = False
+    else:
+        may_be_empty = bool(JSON_NAME.search(source.name))
+    if may_be_empty and not source.size and source.name.lower().endswith(("json", "jsonl")):
+        from seqtool.formats.jsonl.reader import JsonLinesReader
+
+        return JsonLinesReader(source, opening.resources, may_be_empty=True)
     head = source.read_at(0, HEAD_BYTES)
+    if may_be_empty and source.size and not head.removeprefix(b"\xef\xbb\xbf").strip():
+        from seqtool.formats.jsonl.reader import JsonLinesReader
+
+        return JsonLinesReader(source, opening.resources, may_be_empty=True)
     codec = next((codec for magic, codec in CODECS.items() if head.startswith(magic)), None)
     if codec is None or _has_index(source):
         return _plain_reader(source, head, opening)
     with pa.CompressedInputStream(source.open(), codec) as stream:
         head = stream.read(HEAD_BYTES)
-    if JSON_LINES.match(head):
+    if JSON_LINES.match(head) or (may_be_empty and not head.strip()):
         from seqtool.formats.jsonl.reader import JsonLinesReader
 
-        return JsonLinesReader(source, opening.resources, codec)
+        return JsonLinesReader(source, opening.resources, codec, may_be_empty=may_be_empty)
     with pa.CompressedInputStream(source.open(), codec) as stream:
         return _plain_reader(spool(source.name, stream), head, opening)
 

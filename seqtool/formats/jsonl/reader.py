@@ -23,7 +23,12 @@ class JsonLinesReader(Reader):
     is_inferred = True
 
     def __init__(
-        self, source: Source, resources: Resources | None, codec: str | None = None, encoding: str | None = None
+        self,
+        source: Source,
+        resources: Resources | None,
+        codec: str | None = None,
+        encoding: str | None = None,
+        may_be_empty: bool = False,
     ) -> None:
         super().__init__(source.name, source.size)
         self._blocks = partial(line_blocks, source, codec, encoding)
@@ -31,7 +36,7 @@ class JsonLinesReader(Reader):
         kind, rows = pa.struct([]), 0
         for found, count in map(_survey, blocks) if resources is None else resources.map(_survey, blocks, _weight):
             kind, rows = widened(kind, found), rows + count
-        if not rows:
+        if not rows and not may_be_empty:
             raise DataError("the input is empty but for white space")
         self.schema, self.rows = pa.schema(list(kind)), rows
 
