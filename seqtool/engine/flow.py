@@ -1,6 +1,6 @@
 """Joins a plan's stages into one stream of chunks, and counts the rows between them."""
 
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Sequence
 
 from seqtool.data.chunk import Chunk
 from seqtool.engine.segment import Segment
@@ -9,10 +9,12 @@ from seqtool.stages.base import ChunkStage, Run, Stage, StreamStage
 
 
 class Flow:
-    def __init__(self, plan: Plan, run: Run) -> None:
+    def __init__(self, plan: Plan, run: Run, starts: Sequence[int] = ()) -> None:
+        """`starts` has, for each group of stages, how many rows the earlier shards gave it. Missing ones are 0."""
         self._run = run
         self._groups = _groups(plan.stages)
         self._rows = [0] * (len(self._groups) + 1)  # into each group, and out of the last
+        self._starts = [*starts, *[0] * (len(self._rows) - len(starts))]
 
     def stream(
         self, chunks: Iterator[Chunk], to_host: bool = True, staying: Collection[str] = ()
@@ -25,7 +27,8 @@ class Flow:
                 chunks = self._fetched(chunks, ())
             chunks = self._numbered(chunks, index)
             if isinstance(stage, StreamStage):
-                chunks, is_loose = stage.stream(chunks, self._run), stage.works_on_device
+                run = self._run._replace(start=self._starts[index])
+                chunks, is_loose = stage.stream(chunks, run), stage.works_on_device
             else:
                 chunks, is_loose = self._segment(index, to_host, staying).stream(chunks), False
         if is_loose and to_host:
@@ -41,6 +44,16 @@ class Flow:
 
     def _fetched(self, chunks: Iterator[Chunk], staying: Collection[str]) -> Iterator[Chunk]:
         return chunks if self._run.resources.offload is None else Segment([], self._run, True, staying).stream(chunks)
+
+    @property
+    def counts(self) -> list[int]:
+        """How many rows have gone into each group so far, without the starts."""
+        return self._rows[:-1]
+
+    @property
+    def numbered(self) -> list[bool]:
+        """For each group, whether its results depend on its start."""
+        return [any(stage.scope == "numbered" for stage in group) for group in self._groups]
 
     @property
     def rows_in(self) -> int:
@@ -60,7 +73,8 @@ class Flow:
         try:
             for chunk in chunks:
                 if chunk.rows:
-                    start, self._rows[index] = self._rows[index], self._rows[index] + chunk.rows
+                    start = self._starts[index] + self._rows[index]
+                    self._rows[index] += chunk.rows
                     yield chunk._replace(start=start)
         finally:
             if isinstance(chunks, Generator):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType
@@ -11,6 +11,13 @@ from seqtool.runtime.resources import Resources
 from seqtool.stages.tally import Step, Tally
 from seqtool.stages.work import Work
 
+# What a stage's result for a row depends on:
+#   row       that row alone
+#   numbered  also the row's number in the stage's input
+#   file      its neighbours, which the stage joins it with. It may work on each input file by itself.
+#   dataset   any other rows
+Scope: TypeAlias = Literal["row", "numbered", "file", "dataset"]
+
 
 class Run(NamedTuple):
     """What the stages of one run share."""
@@ -18,7 +25,8 @@ class Run(NamedTuple):
     get_device: Callable[[], Device]  # waits for one that is still starting
     resources: Resources
     tally: Tally
-    shard: str = ""  # the input's path inside a sharded folder
+    shard: str = ""  # salts the random numbers, such as with the path of a file that is a whole input by itself
+    start: int = 0  # for a stream stage: the number of its first row
 
 
 class Stage(ABC):
@@ -30,6 +38,10 @@ class Stage(ABC):
         self.reads = list(dict.fromkeys(reads))
         self.writes = dict(writes or {})
         self.needed_after: list[str] = []
+
+    @property
+    def scope(self) -> Scope:
+        return "row"
 
     def narrow(self, needed: list[str]) -> list[str] | None:
         """Learns which columns are needed after it, and returns those that it needs before. None drops the stage."""
@@ -70,6 +82,10 @@ class StreamStage(Stage):
 
     # Whether the cells that it is given may be on a GPU. Then those that it gives may be too.
     works_on_device = False
+
+    @property
+    def scope(self) -> Scope:
+        return "dataset"
 
     @abstractmethod
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]: ...

@@ -23,6 +23,7 @@ from seqtool.devices.gpu import Gpu
 from seqtool.expression.code import Compiled
 from seqtool.expression.lower import RESULT, RESULT_NULLS, lower
 from seqtool.expression.tree import FLOAT64, Node
+from seqtool.stages.base import Scope
 from seqtool.stages.tally import Step
 from seqtool.stages.work import Work
 
@@ -41,6 +42,10 @@ class Expression:
         if key not in self._compiled:
             self._compiled[key] = lower(tree, key[2], as_predicate)
         return self._compiled[key]
+
+    @property
+    def scope(self) -> Scope:
+        return "numbered" if any(node.op in ("row", "randint") for node in self.tree.walk()) else "row"
 
     @property
     def bytes_for_an_item(self) -> int:

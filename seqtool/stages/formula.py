@@ -9,7 +9,7 @@ from seqtool.compute.selection import Selection
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
-from seqtool.stages.base import ChunkStage
+from seqtool.stages.base import ChunkStage, Scope
 from seqtool.stages.evaluation import Evaluation, Expression
 from seqtool.stages.selection import KeepCells
 from seqtool.stages.tally import Step, cells_of
@@ -20,6 +20,10 @@ class Compute(ChunkStage):
     def __init__(self, expression: Expression, target: str, kind: ColumnType, text: str) -> None:
         super().__init__(expression.step, expression.tree.columns, {target: kind})
         self.expression, self.target, self.text = expression, target, text
+
+    @property
+    def scope(self) -> Scope:
+        return self.expression.scope
 
     def describe(self) -> str:
         return f"{self.target!r} = {self.text}"
@@ -94,6 +98,10 @@ class FilterCells(KeepCells):
         self.reads = [*self.expression.tree.columns, *self.sources.values()]
         return super().narrow(needed)
 
+    @property
+    def scope(self) -> Scope:
+        return self.expression.scope
+
     def describe(self) -> str:
         return f"keep the cells of {', '.join(map(repr, self.sources.values()))} where {self.text}"
 
@@ -111,6 +119,11 @@ class FilterRows(ChunkStage):
         writes = {} if numbers_as is None else {numbers_as: ColumnType(pa.int64())}
         super().__init__(expression.step, expression.tree.columns, writes)
         self.expression, self.text = expression, text
+
+    @property
+    def scope(self) -> Scope:
+        writes_numbers = any(name in self.needed_after for name in self.writes)
+        return "numbered" if writes_numbers else self.expression.scope
 
     def describe(self) -> str:
         return f"keep the rows where {self.text}"

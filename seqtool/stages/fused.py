@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterable, Mapping
 
-from seqtool.stages.base import ChunkStage
+from seqtool.stages.base import ChunkStage, Scope
 from seqtool.stages.fused_pass import FusedPass
-from seqtool.stages.program import MAX_OPS, Op, Program
+from seqtool.stages.program import MAX_OPS, Op, Program, RowNumber
 from seqtool.stages.tally import Step
 from seqtool.stages.work import Work
 
@@ -62,6 +62,11 @@ class Fused(ChunkStage):
     @property
     def steps(self) -> list[Step]:
         return self._steps
+
+    @property
+    def scope(self) -> Scope:
+        operands = (number for program in self.programs.values() for op in program.ops for number in (op.a, op.b))
+        return "numbered" if any(isinstance(number, RowNumber) for number in operands) else "row"
 
     def describe(self) -> str:
         lines = ["one pass over each column"]

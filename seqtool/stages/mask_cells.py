@@ -7,7 +7,7 @@ from seqtool.compute.layout import Rows, Status
 from seqtool.compute.rows import even_offsets
 from seqtool.data.cell import Cell
 from seqtool.data.types import ColumnType
-from seqtool.stages.base import ChunkStage
+from seqtool.stages.base import ChunkStage, Scope
 from seqtool.stages.evaluation import Evaluation, Expression
 from seqtool.stages.work import Work
 
@@ -23,6 +23,10 @@ class OverwriteCells(ChunkStage):
     def suits(where: Expression, kind: ColumnType) -> bool:
         guides, shape = where.tree.extent
         return bool(guides) and not shape and kind.cell_elements > 1 and not kind.is_pooled
+
+    @property
+    def scope(self) -> Scope:
+        return self.where.scope
 
     def describe(self) -> str:
         return f"{self.target!r} = {self.text}"

@@ -16,7 +16,7 @@ from seqtool.data.sizes import mean_cell_bytes
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
-from seqtool.stages.base import Run
+from seqtool.stages.base import Run, Scope
 from seqtool.stages.held import Held, Part
 from seqtool.stages.regroup import Regroup, Task
 from seqtool.stages.tally import Cells, Step, Tally
@@ -53,6 +53,10 @@ class PackStage(Regroup):
         writes |= {name: kind for name, kind in added if name is not None}
         super().__init__(step, list(packing.types), writes, packing.by_default)
         self.to, self.lengths_as, self.positions_as = packing.to, packing.lengths_as, packing.positions_as
+
+    @property
+    def scope(self) -> Scope:
+        return "file"
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         """A packed row has many sources, so a later step's error gives its own number."""

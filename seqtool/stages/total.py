@@ -13,7 +13,7 @@ from seqtool.data.column import Column, HostArray
 from seqtool.data.types import ColumnType
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError
-from seqtool.stages.base import AtOnceStage, ChunkStage, Run
+from seqtool.stages.base import AtOnceStage, ChunkStage, Run, Scope
 from seqtool.stages.tally import Cells, Step
 from seqtool.stages.work import Work
 
@@ -37,6 +37,10 @@ class SumEnds(ChunkStage):
         """`refusal` gives the cause and the way out, from the length of a row that is too short."""
         super().__init__(step, [it.name for it in summed], {it.sums: _WORDS for it in summed})
         self.summed, self.before, self.after, self._refusal = summed, before, after, refusal
+
+    @property
+    def scope(self) -> Scope:
+        return "dataset"
 
     def describe(self) -> str:
         return f"sum the first {self.before} and the last {self.after} cells of {', '.join(map(repr, self.reads))}"

@@ -14,7 +14,7 @@ from seqtool.data.sizes import mean_cell_bytes, row_bytes
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
-from seqtool.stages.base import Run
+from seqtool.stages.base import Run, Scope
 from seqtool.stages.nulls import null_rows_of
 from seqtool.stages.regroup import Regroup, Task
 from seqtool.stages.tally import Cells, Step, Tally
@@ -33,6 +33,10 @@ class WindowStage(Regroup):
         super().__init__(step, list(writes), writes, by_default)
         self.size, self.stride = size, stride
         self._cutting = Cutting(Rule.ALL_WINDOWS if keeps_short else Rule.WHOLE_WINDOWS, size, stride)
+
+    @property
+    def scope(self) -> Scope:
+        return "row"
 
     def describe(self) -> str:
         return f"a row for each window of {self.size} cells, every {self.stride}, of {', '.join(map(repr, self.reads))}"

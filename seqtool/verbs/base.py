@@ -34,6 +34,11 @@ class Verb(Options):
         """Whether it may ask for a survey of the input."""
         return False
 
+    @property
+    def results_version(self) -> int:
+        """Rises when a release changes this step's results, so that --resume does not mix old shards with new."""
+        return 0
+
     def words(self) -> list[str]:
         return [self.name, *super().words()]
 
