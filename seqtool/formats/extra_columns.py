@@ -16,8 +16,10 @@ from seqtool.runtime.resources import Resources
 
 
 class WithColumns(Input):
-    def __init__(self, base: Input, columns: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, base: Input, columns: Sequence[tuple[str, str]], within: tuple[int, int] | None = None) -> None:
+        """Where `base` is one file of the input, `within` gives its first row and the rows of the whole input."""
         self._base = base
+        self._first_row, self._whole_rows = within or (0, None)
         self._arrays: dict[str, StoredArray] = {}
         types = dict(base.schema.types)
         for name, path in columns:
@@ -27,16 +29,16 @@ class WithColumns(Input):
             types[name] = self._arrays[name].column_type
         self.schema = base.schema._replace(types=types)
         self.rows, self.size, self.description = base.rows, base.size, base.description
-        self.kind = base.kind
-        if base.rows is not None:
-            self._check_rows(base.rows, is_all=True)
+        self.kind, self.is_inferred = base.kind, base.is_inferred
+        if (rows := base.rows if self._whole_rows is None else self._whole_rows) is not None:
+            self._check_rows(rows, is_all=True)
 
     def chunks(
         self, names: Sequence[str], resources: Resources, limit: int | None = None
     ) -> Generator[Chunk, None, None]:
         added = [name for name in names if name in self._arrays]
         step = max(1, resources.chunk_bytes // max(1, sum(self._arrays[name].row_bytes for name in added)))
-        done = 0
+        done = self._first_row
         with contextlib.closing(self._base.chunks([n for n in names if n not in added], resources, limit)) as chunks:
             for chunk in chunks:
                 self._check_rows(done + chunk.rows, is_all=False)
@@ -45,7 +47,7 @@ class WithColumns(Input):
                     columns = {name: self._read(name, done, done + part.rows, resources) for name in added}
                     yield part.with_columns(columns).only(list(names))
                     done += part.rows
-        if done != limit:
+        if self._whole_rows is None and done != limit:
             self._check_rows(done, is_all=True)
 
     def copying(self, forms: Mapping[str, object]) -> Input:

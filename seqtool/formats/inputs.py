@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
 from seqtool.formats.listing import ListingOptions
@@ -18,6 +20,10 @@ class InputOptions(NamedTuple):
     may_stop_early: bool = False  # a later file that cannot be opened then fails only a run that gets to it
     dtypes: tuple[str, ...] = ()  # TYPE or COL=TYPE
     listing: ListingOptions = ListingOptions()
+    # For a run on one file of a larger input: that file's first row in the input, and the input's rows.
+    extra_rows: tuple[int, int] | None = None
+    # For such a run too: the merged schema of all the input's files whose types are inferred.
+    inferred_schema: pa.Schema | None = None
 
 
 class Input(ABC):
@@ -26,6 +32,7 @@ class Input(ABC):
     size: int | None  # bytes on disk
     description: str
     kind = ""  # of the first file, as `Reader.kind`
+    is_inferred = False  # whether the types of every file were inferred from text
 
     @abstractmethod
     def chunks(
@@ -63,6 +70,6 @@ def open_input(
         if options.extra_columns:
             from seqtool.formats.extra_columns import WithColumns
 
-            yield WithColumns(files, options.extra_columns)
+            yield WithColumns(files, options.extra_columns, options.extra_rows)
         else:
             yield files

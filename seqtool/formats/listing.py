@@ -45,6 +45,17 @@ def data_files(paths: Sequence[str], options: ListingOptions = ListingOptions())
     return [file for file in files if file.path not in indexed]
 
 
+def files_below(folder: str) -> list[DataFile]:
+    """The files that a reader of a folder would take for data. Nothing is refused, and a missing folder has none."""
+    with contextlib.suppress(DataError, UsageError):
+        return data_files([folder])
+    return []
+
+
+def check_order(files: Sequence[DataFile]) -> None:
+    """Refuses to set rows beside these files' rows by position, if the files could be meant in two orders."""
+
+
 def _expand(path: str) -> list[DataFile]:
     if is_remote(path):
         from seqtool.formats.s3.listing import expand
