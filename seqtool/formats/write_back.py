@@ -1,6 +1,8 @@
 """Takes a file's bytes to the disk while more are being made, so that the sync at the end has little left to do."""
 
+import contextlib
 import errno
+import functools
 import os
 import threading
 
@@ -10,6 +12,9 @@ from seqtool.runtime.descriptors import start_write_back
 SMALLEST_RANGE = 256 << 10
 # A disk, or the host of a virtual one, keeps what it is sent in a cache until a sync asks for it.
 SYNC_BYTES = 16 << 20
+# A device number does not tell a local disk: Lustre and GPFS make one up, and FUSE may be mounted on a block device.
+LOCAL_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "f2fs")
+MOUNTS = "/proc/self/mountinfo"
 
 
 class WriteBack:
@@ -60,5 +65,21 @@ def sync(descriptor: int, only_data: bool = False) -> None:
 
 
 def syncs_by_parts(descriptor: int) -> bool:
-    """Only on a block device. A mounted bucket may upload the whole file at each sync, or take no writes after one."""
-    return hasattr(os, "fdatasync") and os.major(os.fstat(descriptor).st_dev) != 0
+    """Whether the file is on a local disk, where an early sync is cheap.
+
+    On a network each is a round trip. A mounted bucket may upload the whole file at each, or take no writes after one.
+    """
+    return _file_system(MOUNTS, os.fstat(descriptor).st_dev) in LOCAL_FILE_SYSTEMS
+
+
+@functools.cache
+def _file_system(mounts: str, device: int) -> str | None:
+    """The type of the file system that is mounted with this device number, if the system tells."""
+    number = f"{os.major(device)}:{os.minor(device)}"
+    with contextlib.suppress(OSError), open(mounts, errors="replace", newline="\n") as lines:
+        for line in lines:
+            # See proc_pid_mountinfo(5). Spaces in paths are escaped.
+            mount, _, source = line.partition(" - ")
+            if mount.split(" ")[2] == number:
+                return source.split(" ")[0]
+    return None
