@@ -15,7 +15,7 @@ from seqtool.cli.terminal import say, size_text
 from seqtool.compute.layout import Rows
 from seqtool.compute.move import move
 from seqtool.compute.steps import Move
-from seqtool.devices import cache, choose, cuda, nvcomp, nvrtc
+from seqtool.devices import cache, choose, cuda, nvcomp, nvrtc, probe
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import RunError, UsageError
@@ -52,6 +52,7 @@ def examine() -> dict[str, Any]:
 
 def _gpu(index: int) -> tuple[Device, str]:
     gpu = choose.open_gpu(index)
+    probe.require_usable(gpu)
     return gpu, f"{gpu.description}, {size_text(gpu.memory)}, compute capability {gpu.capability / 10}"
 
 

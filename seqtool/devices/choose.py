@@ -42,21 +42,15 @@ def _start_driver(index: int) -> None:
 
 
 def start_gpu(name: str, memory: int | None, fallback: Device | None = None) -> Future[Device]:
-    """Opens `cuda` or `cuda:N` on a thread of its own."""
+    """Opens `cuda` or `cuda:N` on a thread of its own. With a `fallback`, that is the result unless the GPU works."""
     started: Future[Device] = Future()
     index = int(name.partition(":")[2] or 0)
 
     def start() -> None:
         try:
-            gpu = open_gpu(index)
-            gpu.limit_memory(memory)
-            started.set_result(gpu)
-        except RunError as error:
-            if fallback is None:
-                hint = " ".join(filter(None, [error.hint, "--device cpu gives the same results; see seqtool doctor."]))
-                started.set_exception(RunError(f"--device {name}: no GPU can be used: {error.cause}", hint=hint))
-            else:
-                started.set_result(fallback)
+            started.set_result(
+                _required_gpu(name, index, memory) if fallback is None else _gpu_or(fallback, index, memory)
+            )
         except BaseException as error:
             started.set_exception(error)
 
@@ -64,3 +58,27 @@ def start_gpu(name: str, memory: int | None, fallback: Device | None = None) -> 
         threading.Thread(target=_start_driver, args=(index,), name="seqtool-driver-start", daemon=True).start()
     threading.Thread(target=start, name="seqtool-gpu-start", daemon=True).start()
     return started
+
+
+def _required_gpu(name: str, index: int, memory: int | None) -> Device:
+    try:
+        gpu = open_gpu(index)
+    except (RunError, MemoryError) as error:
+        cause, hint = (error.cause, error.hint) if isinstance(error, RunError) else ("its memory is full", None)
+        hint = " ".join(filter(None, [hint, "--device cpu gives the same results; see seqtool doctor."]))
+        raise RunError(f"--device {name}: no GPU can be used: {cause}", hint=hint) from error
+    gpu.limit_memory(memory)
+    return gpu
+
+
+def _gpu_or(fallback: Device, index: int, memory: int | None) -> Device:
+    from seqtool.devices.probe import require_usable
+
+    try:
+        gpu = open_gpu(index)
+        require_usable(gpu)
+    except Exception:
+        # CuPy, NVRTC and the driver each have errors of their own, and the CPU does the job whichever it was.
+        return fallback
+    gpu.limit_memory(memory)
+    return gpu

@@ -75,6 +75,9 @@ class Cuda(Gpu):
         """CuPy's own limit would also count idle bytes that it cannot give back."""
         self._limit = None if size is None else size + self._pool.used_bytes()
 
+    def free_memory(self) -> int:
+        return int(self._runtime.memGetInfo()[0] + self._pool.free_bytes())
+
     def release_idle_memory(self) -> None:
         with self.cupy.cuda.Device(self.index):
             self._pool.free_all_blocks()

@@ -51,6 +51,8 @@ class Codecs(ABC):
 
 
 class Gpu(Device):
+    capability = 90  # the compute capability, times ten
+
     def __init__(self) -> None:
         super().__init__()
         self.pinned = BufferPool(0)  # host memory that is quick to copy
@@ -63,6 +65,10 @@ class Gpu(Device):
 
     @property
     def codecs(self) -> Codecs | None:
+        return None
+
+    def free_memory(self) -> int | None:
+        """The bytes that could still be allocated, where that is known. Call it while `working`."""
         return None
 
     def stream(self) -> int:
