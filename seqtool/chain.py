@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from seqtool import syntax
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Destination, Observer
+from seqtool.engine.warning import warn
 from seqtool.errors import UsageError, did_you_mean
 from seqtool.job import explain_job, run_job
 from seqtool.run_options import PathLike, RunOptions
@@ -58,22 +59,27 @@ class Chain:
         """Reads files, folders or globs, and writes `output` whole or not at all.
 
         The keywords are the command's run options, such as `keep`, `device` or `max_dropped`. An output that ends
-        in a slash is a folder of shards; give it as text, since a `Path` drops the slash.
+        in a slash is a folder of shards; give it as text, since a `Path` drops the slash. The report's warnings
+        are also raised, as `SeqtoolWarning`.
         """
-        return run_job(self.verbs, _paths(inputs), output, run_options(options), observer or Observer())
+        report = run_job(self.verbs, _paths(inputs), output, run_options(options), observer or Observer())
+        warn(report.warnings)
+        return report
 
     def explain(self, inputs: PathLike | Sequence[PathLike], output: PathLike = "-", **options: Any) -> str:
         """The checked plan and the output's schema. No row is read."""
         return explain_job(self.verbs, _paths(inputs), os.fspath(output), run_options(options))
 
-    def __call__(self, data: Any, **options: Any) -> Any:
+    def __call__(self, data: Any, *, seed: int | None = None, **options: Any) -> Any:
         """Runs on data in memory, and gives the result in the same kind.
 
         A `Ragged`, an array of shape (rows, length, ...) or a dict of those is worked on where it is, on the caller's
         CUDA stream. A lone one is the column `values`, and a result of several columns is a dict. Anything with
         `__arrow_c_stream__`, such as a Polars or pandas frame, gives a pyarrow Table.
+
+        Each call draws new random numbers. With a `seed` they repeat, and with 0 they are those of `run`.
         """
-        return self._caller(data, run_options(options) if options else None)
+        return self._caller(data, run_options(options) if options else None, seed)
 
     def batches(
         self,
@@ -82,22 +88,27 @@ class Chain:
         *,
         rank: int = 0,
         world_size: int = 1,
+        seed: int = 0,
+        split_workers: bool | None = None,
         **options: Any,
     ) -> Generator[dict[str, Any], None, None]:
-        """Reads ahead, and yields dicts of columns with `rows` rows each; only the last may be short.
+        """Yields dicts of columns with `rows` rows each; the last, or with ranks the last two, may be short.
 
         A column of a fixed size is one array and a ragged one a `Ragged`: of CuPy with `device="cuda"`, else of NumPy.
-        Text stays a pyarrow array. Of the result's rows, this gets every `world_size`-th, from the `rank`-th.
+        Text stays a pyarrow array. Of the result's rows, this gets every `world_size`-th, from the `rank`-th, and every
+        rank gets the same number of batches. All ranks need the same `seed`; with 0 the values are those of `run`.
+
+        The workers of a DataLoader take the batches in turn if they all ask for the same, and else each gets all that
+        it asks for. `split_workers` states which, so that they need not compare.
         """
         from seqtool.memory.batches import batches
+        from seqtool.memory.dealing import Deal
+        from seqtool.memory.draws import salt_of
 
-        if rows < 1 or not 0 <= rank < world_size:
-            raise UsageError(f"batches needs rows >= 1 and 0 <= rank < world_size, not {rows}, {rank} and {world_size}")
-        share = (
-            Chain.parse(["filter", "--where", f"row() % {world_size:d} == {rank:d}"]).verbs if world_size > 1 else ()
-        )
-        settings = run_options(options | {"device": options.get("device", "auto").replace("auto", "cpu")})
-        return batches([*self.verbs, *share], _paths(inputs), rows, settings)
+        settings = run_options(options)
+        if settings.device == "auto":
+            settings = dataclasses.replace(settings, device="cpu")
+        return batches(self.verbs, _paths(inputs), Deal(rows, rank, world_size), settings, salt_of(seed), split_workers)
 
     @functools.cached_property
     def _caller(self) -> "Caller":

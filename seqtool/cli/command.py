@@ -11,8 +11,9 @@ from seqtool.cli import allocator, signals
 from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.cli.progress import watching
 from seqtool.cli.terminal import is_terminal, require_input, say
-from seqtool.engine.runner import Destination
+from seqtool.engine.runner import Destination, Observer
 from seqtool.errors import SeqtoolError, UsageError, did_you_mean
+from seqtool.job import run_job
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import default_memory
 from seqtool.verbs import VERBS
@@ -101,7 +102,7 @@ def _run_chain(line: syntax.Line) -> None:
     is_watched = options.progress or (is_terminal(sys.stderr) and not options.quiet)
     # A bar would be drawn over the lines.
     with watching(is_watched and not (is_on_screen and is_text and is_terminal(sys.stderr))) as observer:
-        report = chain.run(line.inputs, output, observer=observer, **keywords)
+        report = run_job(chain.verbs, list(line.inputs), output, RunOptions(**keywords), observer or Observer())
     if preview is not None:
         preview.show()
     for warning in report.warnings:

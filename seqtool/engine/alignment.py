@@ -1,12 +1,15 @@
 """Notices written columns whose rows had equal lengths in the input, and no longer have."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
+from seqtool.compute.rows import first_unequal_row
 from seqtool.data.chunk import Chunk
+from seqtool.data.column import Column
 from seqtool.data.from_arrow import row_offsets
 from seqtool.data.types import Schema
+from seqtool.devices.base import Device
 from seqtool.plan.plan import Plan
 
 
@@ -26,26 +29,66 @@ class AlignmentWatch:
     def watch_output(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         return _refining(self._after, chunks) if self._after else chunks
 
+    def see_output(self, chunk: Chunk) -> None:
+        _refine(self._after, chunk)
+
     def warnings(self) -> list[str]:
         parted = [group for group in self._before if not any(set(group) <= set(after) for after in self._after)]
-        if not parted:
-            return []
-        names = "; ".join(", ".join(map(repr, group)) for group in parted)
-        return [f"{names} had equal lengths in the input and no longer have. To change them alike, select all with -c."]
+        return _warnings(parted)
+
+
+def alignment_warnings(
+    names: list[str], before: Mapping[str, Column], after: Mapping[str, Column], device: Device
+) -> list[str]:
+    """The warnings of an AlignmentWatch with these `names`, for whole columns on a device."""
+
+    def groups(group: list[str], columns: Mapping[str, Column]) -> list[list[str]]:
+        return _partition(group, lambda one, other: _have_equal_lengths(columns[one], columns[other], device))
+
+    # The results come first: their types often show that they are aligned, and then a GPU is not waited for.
+    if len(groups(names, after)) == 1:
+        return []
+    return _warnings([group for group in groups(names, before) if len(groups(group, after)) > 1])
+
+
+def _have_equal_lengths(one: Column, other: Column, device: Device) -> bool:
+    if len(one.values) != len(other.values):
+        return False
+    if one.type.length is not None and other.type.length is not None:
+        return True
+    return first_unequal_row(device, one.offsets, other.offsets) is None
+
+
+def _warnings(parted: list[list[str]]) -> list[str]:
+    if not parted:
+        return []
+    names = "; ".join(", ".join(map(repr, group)) for group in parted)
+    return [f"{names} had equal lengths in the input and no longer have. To change them alike, select all with -c."]
 
 
 def _refining(groups: list[list[str]], chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     for chunk in chunks:
-        groups[:] = [part for group in groups for part in aligned_groups(group, chunk) if len(part) > 1]
+        _refine(groups, chunk)
         yield chunk
+
+
+def _refine(groups: list[list[str]], chunk: Chunk) -> None:
+    groups[:] = [part for group in groups for part in aligned_groups(group, chunk) if len(part) > 1]
 
 
 def aligned_groups(group: list[str], chunk: Chunk) -> list[list[str]]:
     """Splits sequence columns by their rows' lengths in a chunk on the host."""
     offsets = {name: row_offsets(chunk.columns[name]) for name in group}
+    return _partition(group, lambda one, other: np.array_equal(offsets[one], offsets[other]))
+
+
+def _partition(names: list[str], are_alike: Callable[[str, str], bool]) -> list[list[str]]:
     parts: list[list[str]] = []
-    for name in group:
-        if (part := next((it for it in parts if np.array_equal(offsets[it[0]], offsets[name])), None)) is None:
-            parts.append(part := [])
-        part.append(name)
+    for name in names:
+        for part in parts:
+            if are_alike(part[0], name):
+                part.append(name)
+                break
+        else:
+            parts.append([name])
     return parts

@@ -1,7 +1,6 @@
 """The caller's arrays as ours and back, with no copy. PyTorch is used only if the caller has imported it."""
 
 import contextlib
-import functools
 import sys
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from seqtool.devices import choose
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import UsageError
+from seqtool.memory.streams import cupy_stream, torch_stream, working_on
 
 _ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
 _DLPACK_CUDA = 2
@@ -43,20 +43,25 @@ class Place(NamedTuple):
     def device(self) -> Device:
         return HOST if self.gpu is None else choose.open_gpu(self.gpu)
 
-    def working(self) -> contextlib.AbstractContextManager[object]:
-        """Work goes on the caller's current stream, after what the caller has queued there."""
-        if self.gpu is None:
+    def working(self, has_cupy_arrays: bool = False) -> contextlib.AbstractContextManager[object]:
+        """Queues work on the caller's current stream, after what the caller has queued there.
+
+        CuPy's arrays are often used as tensors too, so work on them keeps its place in both libraries' streams.
+        """
+        if (gpu := self.gpu) is None:
             return contextlib.nullcontext()
-        gpu = choose.open_gpu(self.gpu)
         if self.is_torch:
-            return gpu.working(_foreign_stream(self.gpu, _torch_stream(self.gpu)))
-        return gpu.working(gpu.cupy.cuda.get_current_stream(self.gpu))
+            return working_on(gpu, torch_stream(gpu), cupy_stream(gpu) if has_cupy_arrays else None)
+        return working_on(gpu, cupy_stream(gpu), torch_stream(gpu))
 
     def take_in(self, array: Any) -> tuple[Array, pa.DataType]:
         """A C-contiguous array on this device, and its element type. Call it while `working`."""
         is_bfloat16 = False
         if Place.of(array).is_torch:
             torch = sys.modules["torch"]
+            if array.requires_grad and torch.is_grad_enabled():
+                hint = "Pass tensor.detach(), or call under torch.no_grad(), if no gradient needs to flow back."
+                raise UsageError("the tensor requires gradients, and a chain does not track them", hint=hint)
             is_bfloat16 = array.dtype == torch.bfloat16
             array = array.detach().contiguous()
             array = array.view(torch.uint16) if is_bfloat16 else array
@@ -95,26 +100,6 @@ def _as_numpy(given: Any) -> Array:
     try:
         is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
         array = np.from_dlpack(given) if is_foreign else np.asarray(given)
-    except (TypeError, ValueError, BufferError) as error:
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise UsageError(f"this {type(given).__name__} is no array of one shape: {error}", hint=hint) from error
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-
-
-def _torch_stream(gpu: int) -> int:
-    """PyTorch's public way makes an object each time, which costs a small call a tenth of its time."""
-    torch = sys.modules["torch"]
-    quickly = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-    return int(quickly(gpu) if quickly else torch.cuda.current_stream(gpu).cuda_stream)
-
-
-class _StreamHandle(NamedTuple):
-    pointer: int
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.pointer
-
-
-@functools.lru_cache(maxsize=256)
-def _foreign_stream(gpu: int, pointer: int) -> Any:
-    cuda = choose.open_gpu(gpu).cupy.cuda
-    return cuda.Stream.from_external(_StreamHandle(pointer)) if pointer else cuda.Stream.null
