@@ -1,6 +1,6 @@
 """A chain in a text file: a step a line, and `#` for comments."""
 
-import codecs
+import json
 import re
 import unicodedata
 from typing import Any
@@ -12,13 +12,6 @@ from seqtool.verbs import VERBS
 from seqtool.verbs.base import Verb
 
 MAX_RECIPE_BYTES = 1 << 20
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 # Quoted or escaped text, the start of a comment, or what a word processor makes of a space, a dash or a quote.
 _TOKEN = re.compile(
     r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)(?P<comment>#)|(?P<typeset>[\xa0\u202f\u2013\u2014\u2018\u2019\u201c\u201d])"""
@@ -97,7 +90,7 @@ def _text(path: str) -> str:
     if len(data) > MAX_RECIPE_BYTES:
         raise UsageError(f"a recipe may have at most {MAX_RECIPE_BYTES} bytes", path=path)
     try:
-        text = data.decode(next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig"))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise UsageError(
             f"byte {error.start} of the recipe is not UTF-8", hint="Save it as UTF-8.", path=path

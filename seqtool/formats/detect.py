@@ -1,5 +1,6 @@
-"""Tells a file's format from its first bytes, and says what it is instead where it cannot be read."""
+"""Tells a file's format from its first bytes, and opens its reader."""
 
+import json
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -7,7 +8,9 @@ import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
 from seqtool.formats import storage
+from seqtool.formats.dtypes import Dtypes, parse_dtypes
 from seqtool.formats.ipc import CONTINUATION, MAGIC
+from seqtool.formats.lookalikes import unreadable
 from seqtool.formats.reader import Reader
 from seqtool.formats.source import HEAD_BYTES, STANDARD_INPUT, Pipe, Source, open_source, reading, spool
 from seqtool.runtime.resources import Resources
@@ -15,35 +18,14 @@ from seqtool.runtime.resources import Resources
 if TYPE_CHECKING:
     from seqtool.formats.arrays.row_cuts import RowCuts
 
-CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"BZh": "bz2"}
+CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"BZh": "bz2"}
 # Blank lines may fill all the first bytes, even at four for a character.
-JSON_LINES = re.compile(rb"(\xef\xbb\xbf)?(\s*\{|\s{255,}\Z)")
-# An empty file has no bytes to tell its format by. Only JSON has no header, so only under these names is it whole.
-JSON_NAME = re.compile(r"(?i)\.(jsonl?|ndjson)(\.(gz|zstd?|lz4|bz2))?\Z")
-WIDE_TEXT = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
-READABLE = "seqtool reads Parquet, Arrow IPC, .npy, .npz, JSON Lines, and Megatron and llm.c token files."
-FETCH_AGAIN = "Check the address that it came from, and whether that needs a login."
-# What is often found in the place of data: a pattern for the first bytes, the cause, and the way out.
-LOOKALIKES = (
-    (rb"version https://git-lfs", "this is a Git LFS pointer, not the data", "Fetch the data with `git lfs pull`."),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--|\?xml)", "this is a web page, not the data", FETCH_AGAIN),
-    (rb"PARE", "this Parquet file is encrypted", "Decrypt it first."),
-    (rb"FEA1", "this is a Feather file of version 1", "Save it again as version 2, which is Arrow IPC."),
-    (rb"\x80[\x02-\x05]", "this is a pickle, which is never loaded as it can run code", READABLE),
-    (rb"\xfd7zXZ", "this file is compressed with xz", "Pipe it in through `xz -dc`."),
-    (rb"\x89HDF", "this is an HDF5 file", READABLE),
-    (rb"(?s).{257}ustar", "this is a tar archive", "Unpack it first."),
-    (
-        rb"(\xef\xbb\xbf)?\s*\[",
-        "this is a JSON array, where JSON Lines has an object on each line",
-        "`jq -c '.[]'` turns an array of objects into lines, and `jq -c '{values: .}'` names bare lists.",
-    ),
-    (rb"(\xef\xbb\xbf)?\s*\Z", "the input is empty but for white space", None),
-    (rb'[^\0-\x08]*\n\s*\{\s*"', "this is JSON Lines but for line 1, which is no JSON object", "Remove that line."),
-    (rb"\0{64}", "the data begins with nothing but zeros, as an unfinished download does", "Fetch it again."),
-    (rb"[^\0-\x08]*[,;\t][^\0-\x08]*\Z", "this is text such as CSV, where lists can only be stored as text", READABLE),
-    (rb"[^\0-\x08]*\Z", "this is plain text, not a table", READABLE),
-)
+JSON_START = re.compile(r"\s*(\{|\[\s*(\{|\]|\Z))|\s{255,}\Z", re.ASCII)
+# Tokens can spell a bracket, but hardly a key's start too.
+CERTAINLY_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+# An empty file has no bytes to tell its format by. JSON has no header, so under these names it is whole.
+JSON_NAME = re.compile(r"(?i)\.(jsonl?|ndjson)(?P<codec>\.(gz|zstd?|lz4|bz2))?\Z")
+DTYPE_HINT = "If it holds bare tokens, give their type: --dtype uint16, say."
 
 
 class Opening(NamedTuple):
@@ -56,56 +38,102 @@ class Opening(NamedTuple):
 
 
 def open_reader(path: str, opening: Opening) -> Reader:
+    dtypes = parse_dtypes(opening.dtypes)
     with reading(STANDARD_INPUT if path == "-" else path):
-        reader = _reader(open_source(path), opening)
+        reader = _reader(open_source(path), opening, dtypes)
         if (cuts := opening.cuts) is None:
             return reader
         from seqtool.formats.arrays.reader import ArrayReader
 
         if not isinstance(reader, ArrayReader):
-            raise UsageError(f"{cuts.option} cuts the flat arrays of .npy, .npz and llm.c files; this is {reader.kind}")
+            raise UsageError(f"{cuts.option} cuts the flat arrays of .npy, .npz and .bin files; this is {reader.kind}")
         return reader
 
 
-def _reader(source: Source | Pipe, opening: Opening) -> Reader:
+def _reader(source: Source | Pipe, opening: Opening, dtypes: Dtypes) -> Reader:
     if isinstance(source, Pipe):
-        if source.peek(4) == CONTINUATION and not opening.rereadable:
+        if source.peek(4) == CONTINUATION and not opening.rereadable and dtypes.bare is None:
             from seqtool.formats.ipc.reader import PipeReader
 
             return PipeReader(source)
         source = spool(source.name, source)
-        may_be_empty = False
-    else:
-        may_be_empty = bool(JSON_NAME.search(source.name))
-    if may_be_empty and not source.size and source.name.lower().endswith(("json", "jsonl")):
-        from seqtool.formats.jsonl.reader import JsonLinesReader
-
-        return JsonLinesReader(source, opening.resources, may_be_empty=True)
+        # A command that failed leaves an empty pipe, whatever its name.
+        if not source.size:
+            raise unreadable(source.name, b"")
     head = source.read_at(0, HEAD_BYTES)
-    if may_be_empty and source.size and not head.removeprefix(b"\xef\xbb\xbf").strip():
-        from seqtool.formats.jsonl.reader import JsonLinesReader
+    if not source.name.endswith(".bin"):
+        return _unpacked_reader(source, head, opening, dtypes)
+    # Bare tokens can look like anything, so their index, their header and --dtype are asked first.
+    if reader := _token_reader(source, head, opening, dtypes):
+        return reader
+    if dtypes.bare is not None:
+        from seqtool.formats.arrays.bare import open_bare
 
-        return JsonLinesReader(source, opening.resources, may_be_empty=True)
+        return open_bare(source, dtypes.bare, opening.cuts)
+    try:
+        with reading(source.name):
+            return _unpacked_reader(source, head, opening, dtypes)
+    except DataError as error:
+        error.hint = f"{error.hint} {DTYPE_HINT}" if error.hint else DTYPE_HINT
+        raise
+
+
+def _unpacked_reader(source: Source, head: bytes, opening: Opening, dtypes: Dtypes) -> Reader:
+    """Read JSON through its codec, and any other compressed format from a plain copy."""
     codec = next((codec for magic, codec in CODECS.items() if head.startswith(magic)), None)
-    if codec is None or _has_index(source):
-        return _plain_reader(source, head, opening)
-    with pa.CompressedInputStream(source.open(), codec) as stream:
-        head = stream.read(HEAD_BYTES)
-    if JSON_LINES.match(head) or (may_be_empty and not head.strip()):
-        from seqtool.formats.jsonl.reader import JsonLinesReader
+    if codec is not None:
+        with pa.CompressedInputStream(source.open(), codec) as stream:
+            head = stream.read(HEAD_BYTES)
+    encoding = json.detect_encoding(head)
+    start = head.decode(encoding, "replace")
+    name = JSON_NAME.search(source.name)
+    # Even nothing has a header once it is compressed.
+    may_be_empty = name is not None and (source.size > 0 or not name["codec"])
+    is_json = bool(JSON_START.match(start)) or (may_be_empty and not start.strip())
+    if is_json and (name or dtypes.bare is None or CERTAINLY_JSON.match(head)):
+        from seqtool.formats.jsonl.lines import Text
+        from seqtool.formats.jsonl.reader import JsonReader
 
-        return JsonLinesReader(source, opening.resources, codec, may_be_empty=may_be_empty)
-    with pa.CompressedInputStream(source.open(), codec) as stream:
-        return _plain_reader(spool(source.name, stream), head, opening)
+        return JsonReader(Text(source, codec, encoding), opening.resources, dtypes.columns, may_be_empty)
+    if codec is not None:
+        with pa.CompressedInputStream(source.open(), codec) as stream:
+            source = spool(source.name, stream)
+    if reader := _token_reader(source, head, opening, dtypes) or _binary_reader(source, head, opening):
+        return reader
+    # A stray file of a folder is not taken for tokens.
+    if dtypes.bare is not None and head and _may_be_bare(source.name):
+        from seqtool.formats.arrays.bare import open_bare
+
+        return open_bare(source, dtypes.bare, opening.cuts)
+    raise unreadable(source.name, head)
 
 
-def _plain_reader(source: Source, head: bytes, opening: Opening) -> Reader:
-    cuts = opening.cuts
-    # Bare tokens can look like anything, so their index is asked first.
+def _may_be_bare(name: str) -> bool:
+    return name == STANDARD_INPUT or bool(re.search(r"\A/dev/|\A/proc/|\.bin\.(gz|zstd?|lz4|bz2)\Z", name))
+
+
+def _token_reader(source: Source, head: bytes, opening: Opening, dtypes: Dtypes) -> Reader | None:
+    """Open a Megatron pair or an llm.c file, whose own type --dtype must agree with."""
     if _has_index(source) or head.startswith(b"MMIDIDX"):
         from seqtool.formats.arrays.megatron import open_megatron
 
-        return open_megatron(source.name, cuts)
+        reader = open_megatron(source.name, opening.cuts)
+    elif head.startswith((b"PAR1", MAGIC, CONTINUATION)):
+        # The commonest formats do without the import below.
+        return None
+    else:
+        from seqtool.formats.arrays import llmc
+
+        if not llmc.is_llmc(head):
+            return None
+        reader = llmc.open_llmc(source, opening.cuts)
+    if dtypes.bare not in (None, stored := reader.schema.field("values").type.value_type):
+        cause = f"--dtype says {dtypes.bare}, but this {reader.kind} file says that it holds {stored}"
+        raise UsageError(cause, hint="Leave out --dtype. To change the type, add `then cast --to TYPE`.")
+    return reader
+
+
+def _binary_reader(source: Source, head: bytes, opening: Opening) -> Reader | None:
     if head.startswith(b"PAR1"):
         from seqtool.formats.parquet.reader import ParquetReader
 
@@ -117,21 +145,12 @@ def _plain_reader(source: Source, head: bytes, opening: Opening) -> Reader:
     if head.startswith(b"\x93NUMPY"):
         from seqtool.formats.arrays.npy import open_npy
 
-        return open_npy(source, cuts)
+        return open_npy(source, opening.cuts)
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         from seqtool.formats.arrays.npz import open_npz
 
-        return open_npz(source, cuts)
-    from seqtool.formats.arrays import llmc
-
-    if llmc.is_llmc(head):
-        return llmc.open_llmc(source, cuts)
-    encoding = next((encoding for mark, encoding in WIDE_TEXT.items() if head.startswith(mark)), None)
-    if JSON_LINES.match(head.decode(encoding, "ignore").encode() if encoding else head):
-        from seqtool.formats.jsonl.reader import JsonLinesReader
-
-        return JsonLinesReader(source, opening.resources, encoding=encoding)
-    raise _unreadable(source, head)
+        return open_npz(source, opening.cuts)
+    return None
 
 
 def _has_index(source: Source) -> bool:
@@ -142,16 +161,3 @@ def _is_old_stream(head: bytes) -> bool:
     """Before Arrow 0.15 a stream began with its schema's size, then the small offset of that schema's root."""
     size, root = (int.from_bytes(head[start : start + 4], "little") for start in (0, 4))
     return size % 8 == 4 and 40 <= size < 1 << 24 and root in (12, 16, 20) and head[8:10] in (b"\0\0", b"\x0c\0")
-
-
-def _unreadable(source: Source, head: bytes) -> DataError:
-    if not head and source.name == STANDARD_INPUT:
-        return DataError("the input is empty", hint="If it comes from another command, that one has failed.")
-    if not head:
-        return DataError("the file is empty")
-    for pattern, cause, hint in LOOKALIKES:
-        if re.match(pattern, head):
-            return DataError(cause, hint=hint)
-    if source.name.endswith(".bin"):
-        return DataError("bare values do not say their type, and no Megatron .idx file lies beside this", hint=READABLE)
-    return DataError(f"the format is not recognised; it begins with {head[:12]!r}", hint=READABLE)

@@ -28,7 +28,7 @@ TABLE = pa.table({"x": pa.array([[row, -1, 0] for row in range(12)], pa.list_(pa
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
         (b"\n<!DOCTYPE html><title>Sign in</title>", "web page"),
         (b'id,tokens\n1,"[1, 2]"\n', "CSV"),
-        (b'[{"x": [1]}]', "JSON array"),
+        (b"[[1], [2]]", "JSON array"),
         (b'{\n  "x": [1]\n}', "jq -c"),
         (b'# exported, today\n{"x": [1]}\n', "but for line 1"),
         (pickle.dumps([[1]]), "pickle"),

@@ -1,1 +1,1 @@
-"""JSON Lines, in and out."""
+"""JSON Lines in and out, and JSON arrays of objects in."""

@@ -1,41 +1,87 @@
 """The types of JSON values, and the type that holds those of two."""
 
-from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+NULL = pa.null()
 NUMBERS = (pa.int64(), pa.uint64(), pa.float64())  # from narrow to wide
+SCALARS = {bool: pa.bool_(), float: pa.float64(), str: pa.string()}
+
+# A type that can grow in place, where Arrow's would be built anew for each key: a dict of shapes for an object, a
+# list of one shape for an array, or else an Arrow type.
+Shape: TypeAlias = Any
 
 
-def type_of(value: Any) -> pa.DataType:
+def shape_of_value(value: Any) -> Shape:
     if isinstance(value, dict):
-        return pa.struct([(key, type_of(item)) for key, item in value.items()])
+        return {key: shape_of_value(item) for key, item in value.items()}
     if isinstance(value, list):
-        return pa.list_(reduce(widened, dict.fromkeys(map(type_of, value)), pa.null()))
+        if set(map(type, value)) == {int}:
+            return [shape_of_value(max(value))]
+        shape = NULL
+        for item in value:
+            shape = merged(shape, shape_of_value(item))
+        return [shape]
     if type(value) is int:
-        return pa.int64() if value < 2**63 else pa.uint64()
-    return {bool: pa.bool_(), float: pa.float64(), str: pa.string()}.get(type(value), pa.null())
+        return NUMBERS[0] if value < 2**63 else NUMBERS[1]
+    return SCALARS.get(type(value), NULL)
+
+
+def shape_of_type(kind: pa.DataType) -> Shape:
+    """pyarrow takes text that looks like a date for one. Here text stays text."""
+    if isinstance(kind, pa.StructType):
+        return {field.name: shape_of_type(field.type) for field in kind}
+    if isinstance(kind, pa.ListType):
+        return [shape_of_type(kind.value_type)]
+    if pa.types.is_null(kind):
+        return NULL
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def arrow_type(shape: Shape) -> pa.DataType:
+    if isinstance(shape, dict):
+        return pa.struct([(key, arrow_type(item)) for key, item in shape.items()])
+    return pa.list_(arrow_type(shape[0])) if isinstance(shape, list) else shape
+
+
+def key_count(shape: Shape) -> int:
+    """The keys at all levels."""
+    if isinstance(shape, dict):
+        return len(shape) + sum(map(key_count, shape.values()))
+    return key_count(shape[0]) if isinstance(shape, list) else 0
+
+
+def merged(first: Shape, second: Shape) -> Shape:
+    """The shape that holds both, made of their parts.
+
+    Where there is none the first stays, and reading the value that differs is an error that names its row.
+    """
+    if first is NULL or first is second:
+        return second
+    if isinstance(first, dict) and isinstance(second, dict):
+        for key, item in second.items():
+            first[key] = merged(first.get(key, NULL), item)
+    elif isinstance(first, list) and isinstance(second, list):
+        first[0] = merged(first[0], second[0])
+    elif isinstance(first, pa.DataType) and isinstance(second, pa.DataType) and {first, second} <= set(NUMBERS):
+        return max(first, second, key=NUMBERS.index)
+    return first
+
+
+def with_items(shape: Shape, kind: pa.DataType) -> Shape:
+    """The same levels of arrays, around values of this type."""
+    return [with_items(shape[0], kind)] if isinstance(shape, list) else kind
 
 
 def widened(first: pa.DataType, second: pa.DataType) -> pa.DataType:
-    """Where no type holds both the first stays, and reading the value that differs is an error that names its row."""
-    if isinstance(first, pa.StructType) and isinstance(second, pa.StructType):
-        fields = {field.name: field.type for field in first}
-        for field in second:
-            fields[field.name] = widened(fields.get(field.name, pa.null()), field.type)
-        return pa.struct(fields)
-    if isinstance(first, pa.ListType) and isinstance(second, pa.ListType):
-        return pa.list_(widened(first.value_type, second.value_type))
-    if first in NUMBERS and second in NUMBERS:
-        return max(first, second, key=NUMBERS.index)
-    return second if pa.types.is_null(first) else first
+    """The type that holds a column's values in two files."""
+    # With --dtype, a file that has only nulls there knows the items' type, but not that they stand in arrays.
+    if first in (NULL, second) or _is_list_of(second, first):
+        return second
+    return arrow_type(merged(shape_of_type(first), shape_of_type(second)))
 
 
-def as_written(kind: pa.DataType) -> pa.DataType:
-    """pyarrow takes text that looks like a date for one. Here text stays text."""
-    if isinstance(kind, pa.StructType):
-        return pa.struct([(field.name, as_written(field.type)) for field in kind])
-    if isinstance(kind, pa.ListType):
-        return pa.list_(as_written(kind.value_type))
-    return pa.string() if pa.types.is_timestamp(kind) else kind
+def _is_list_of(kind: pa.DataType, item: pa.DataType) -> bool:
+    """Whether `kind` is a list, at any depth, of `item`."""
+    return isinstance(kind, pa.ListType) and (kind.value_type == item or _is_list_of(kind.value_type, item))

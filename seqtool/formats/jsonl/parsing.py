@@ -1,88 +1,121 @@
 """From lines to arrays. pyarrow parses a block where it does so exactly; Python takes the rest, and names faults."""
 
-import contextlib
 import json
-from collections.abc import Iterator
-from typing import Any
+import math
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from seqtool.data.arrow_buffers import flat_values
+from seqtool.data.types import DTYPES
 from seqtool.errors import DataError
-from seqtool.formats.jsonl.inference import as_written, type_of, widened
+from seqtool.formats.jsonl.inference import SCALARS
 from seqtool.formats.jsonl.lines import Lines
 
 # From here on, float64 has gaps between the integers.
 EXACT_INTEGERS = 2**53
-RANGES = {pa.int64(): range(-(2**63), 2**63), pa.uint64(): range(2**64)}
+RANGES = {kind: range(np.iinfo(it).min, np.iinfo(it).max + 1) for kind, it in DTYPES.items() if it.kind in "iu"}
+# The least that rounds to infinity.
+FLOAT_LIMITS = {pa.float16(): 65520, pa.float32(): 2**128 - 2**103, pa.float64(): 2**1024 - 2**970}
 MAX_DEPTH = 64
 NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+LEAVE_OUT = "leave it out with --drop or --keep"
 
 
-def row_type(lines: Lines) -> pa.StructType:
-    """A type for all the lines that parse. The others raise their error only if a run gets that far."""
-    if (table := _parse_fast(lines, None)) is not None:
-        return as_written(pa.struct(table.schema))
-    kind = pa.struct([])
-    for index in range(len(lines.texts)):
-        with contextlib.suppress(DataError, UnicodeEncodeError):
-            kind = widened(kind, type_of(parse_line(lines, index)))
-    return kind
+class _Unreadable(ValueError):
+    """Stands in a record for a value that has no one reading, so that only a run that needs the value fails."""
 
 
-def parse(lines: Lines, schema: pa.Schema) -> dict[str, pa.Array]:
-    if schema.names and (table := _parse_fast(lines, schema)) is not None:
+class Columns(NamedTuple):
+    schema: pa.Schema
+    declared: Collection[str]  # those with a type from --dtype, to which their values are converted
+
+
+def parse(lines: Lines, columns: Columns) -> dict[str, pa.Array]:
+    schema = columns.schema
+    if schema.names and (table := parse_fast(lines, schema, "ignore")) is not None:
         return {name: table[name].chunk(0) for name in schema.names}
-    columns: dict[str, list[Any]] = {name: [] for name in schema.names}
+    values: dict[str, list[Any]] = {name: [] for name in schema.names}
+    types = {field.name: field.type for field in schema}
     for index in range(len(lines.texts)):
         record = parse_line(lines, index)
-        for field in schema:
+        for name, kind in types.items():
             try:
-                columns[field.name].append(_fitted(record.get(field.name), field.type))
+                values[name].append(_fitted(record.get(name), kind, name in columns.declared))
             except ValueError as error:
-                hint = "Give the key one type on every line, or leave it out with --drop or --keep."
+                hint = (
+                    f"Give the key one type on every line, read it as text with --dtype {name}=string, or {LEAVE_OUT}."
+                )
+                if isinstance(error, _Unreadable):
+                    hint = f"Correct the value, or {LEAVE_OUT}."
                 cause = f"on line {lines.numbers[index]}, {error}"
-                raise DataError(cause, hint=hint, row=lines.first_row + index, column=field.name) from None
-    return {field.name: pa.array(columns[field.name], field.type) for field in schema}
+                raise DataError(cause, hint=hint, row=lines.first_row + index, column=name) from None
+    return {name: pa.array(values[name], kind) for name, kind in types.items()}
 
 
 def parse_line(lines: Lines, index: int) -> dict[str, Any]:
-    text, hint = lines.texts[index], None
+    text, line, hint = lines.texts[index], lines.numbers[index], None
     try:
-        record = json.loads(text.decode())
+        record = _DECODER.decode(text.decode())
         if isinstance(record, dict) and _is_shallow(record, MAX_DEPTH):
             return record
         fault = f"nests deeper than {MAX_DEPTH} levels" if isinstance(record, dict) else "is not a JSON object"
     except UnicodeDecodeError as error:
+        line += text.count(b"\n", 0, error.start)
         fault, hint = f"is not UTF-8: it has the byte {text[error.start]:#x}", "Convert the file, with iconv say."
+    except UnicodeEncodeError:
+        fault = "has a key with half of a character"
     except RecursionError:
         fault = f"nests deeper than {MAX_DEPTH} levels"
-    except ValueError as error:
-        fault = f"is not JSON: {error}".replace("line 1 column", "column")
-        if not text.endswith(b"}"):
+    except json.JSONDecodeError as error:
+        line += error.lineno - 1
+        fault = f"is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+        if not text.endswith(b"}") or error.pos == len(error.doc) or error.msg.startswith("Unterminated"):
             hint = "The file may be cut short. If an object spans several lines, `jq -c .` puts it on one."
-    raise DataError(f"line {lines.numbers[index]} {fault}", hint=hint, row=lines.first_row + index)
+    except ValueError:
+        fault = "has an integer of thousands of digits"
+    raise DataError(f"line {line} {fault}", hint=hint, row=lines.first_row + index)
 
 
-def _parse_fast(lines: Lines, schema: pa.Schema | None) -> pa.Table | None:
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for key, value in pairs:
+        # An escape may spell half of a character, which fails here.
+        key.encode()
+        if key in record and repr(record[key]) != repr(value):
+            value = _Unreadable(f"an object has the key {key!r} twice, with different values")
+        record[key] = value
+    return record
+
+
+def _float(text: str) -> float | _Unreadable:
+    value = float(text)
+    return _Unreadable(f"{text[:60]} is too large for float64") if math.isinf(value) else value
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)
+
+
+def parse_fast(lines: Lines, schema: pa.Schema | None, other_keys: str) -> pa.Table | None:
+    """Parse with pyarrow, or return None. Keys outside the schema are to `infer`, to `ignore`, or an `error`."""
     text = b"\n".join(lines.texts)
     if not all(line.startswith(b"{") and line.endswith(b"}") for line in lines.texts) or _is_deep(text):
         return None
-    unexpected = "infer" if schema is None else "ignore"
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(text),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=unexpected),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=other_keys),
         )
         table.validate(full=True)
         leaves = [leaf for column in table.columns for part in column.chunks for leaf in _leaves(part)]
     except (pa.ArrowException, UnicodeDecodeError):
         return None
     is_whole = len(table) == len(lines.texts) and all(column.num_chunks == 1 for column in table.columns)
-    return table if is_whole and not any(map(_may_be_rounded, leaves)) else None
+    return table if is_whole and not _may_be_rounded(leaves, text) else None
 
 
 def _is_deep(text: bytes) -> bool:
@@ -106,12 +139,17 @@ def _leaves(array: pa.Array) -> Iterator[pa.Array]:
         yield array
 
 
-def _may_be_rounded(leaf: pa.Array) -> bool:
-    """pyarrow makes a float of an integer that is past int64, or stands among floats."""
-    if leaf.type != pa.float64():
-        return False
-    values = flat_values(leaf, np.float64)
-    return bool(((np.abs(values) >= EXACT_INTEGERS) & np.isfinite(values)).any())
+def _may_be_rounded(leaves: list[pa.Array], text: bytes) -> bool:
+    """pyarrow makes a float of an integer that is past int64 or stands among floats, and infinity of a huge number."""
+    infinities = 0
+    for leaf in leaves:
+        if leaf.type in FLOAT_LIMITS:
+            values = flat_values(leaf, DTYPES[leaf.type])
+            large = values[np.abs(values) >= np.float64(EXACT_INTEGERS)]
+            if np.isfinite(large).any():
+                return True
+            infinities += len(large)
+    return infinities > 0 and infinities != text.count(b"Infinity")
 
 
 def _is_shallow(value: Any, levels: int) -> bool:
@@ -119,24 +157,47 @@ def _is_shallow(value: Any, levels: int) -> bool:
     return levels > 0 and all(_is_shallow(item, levels - 1) for item in items if isinstance(item, dict | list))
 
 
-def _fitted(value: Any, kind: pa.DataType) -> Any:
+def _fitted(value: Any, kind: pa.DataType, is_declared: bool) -> Any:
     """The value as pyarrow takes it for that type. ValueError if it would not come through unchanged."""
     if value is None:
         return None
+    if isinstance(value, _Unreadable):
+        raise value
     if isinstance(value, list) and isinstance(kind, pa.ListType):
         item_type = kind.value_type
-        return [_fitted(item, item_type) for item in value]
+        return [_fitted(item, item_type, is_declared) for item in value]
     if isinstance(value, dict) and isinstance(kind, pa.StructType):
-        return {field.name: _fitted(value.get(field.name), field.type) for field in kind}
+        return {field.name: _fitted(value.get(field.name), field.type, is_declared) for field in kind}
+    if is_declared:
+        value = _converted(value, kind)
     if type(value) is int and kind in RANGES:
         if value not in RANGES[kind]:
-            raise ValueError(f"{value} is outside {kind}, and no integer type holds all of the key's numbers")
+            reason = "" if is_declared else ", and no integer type holds all of the key's numbers"
+            raise ValueError(f"{value} is outside {kind}{reason}")
         return value
-    if type(value) is int and kind == pa.float64():
-        if value.bit_length() > 1023 or float(value) != value:
+    if type(value) in (int, float) and kind in FLOAT_LIMITS:
+        if FLOAT_LIMITS[kind] <= abs(value) < math.inf:
+            raise ValueError(f"{value} is too large for {DTYPES[kind]}")
+        if type(value) is int and not is_declared and float(value) != value:
             raise ValueError(f"the integer {value} stands among floats, and float64 would change it")
         return float(value)
-    if type_of(value) != kind:
-        raise ValueError(f"{json.dumps(value)[:60]} stands where other values are {kind}")
+    if type(value) not in SCALARS or SCALARS[type(value)] != kind:
+        raise ValueError(f"{_as_json(value)[:60]} stands where other values are {kind}")
     # An escape may spell half of a character, which fails here.
     return value.encode() if isinstance(value, str) else value
+
+
+def _converted(value: Any, kind: pa.DataType) -> Any:
+    """Apply --dtype: any value can be text, and a whole float an integer."""
+    if kind == SCALARS[str] and not isinstance(value, str):
+        return _as_json(value)
+    if type(value) is float and kind in RANGES and value.is_integer() and abs(value) < EXACT_INTEGERS:
+        return int(value)
+    return value
+
+
+def _as_json(value: Any) -> str:
+    def refuse(unreadable: _Unreadable) -> NoReturn:
+        raise unreadable
+
+    return json.dumps(value, ensure_ascii=False, default=refuse)

@@ -1,58 +1,105 @@
-"""Reads JSON Lines in two passes, since a key or a float may first show on the last line."""
+"""Reads JSON in two passes, since a key or a float may first show in the last row."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import pyarrow as pa
 
 from seqtool.errors import DataError
-from seqtool.formats.jsonl.inference import widened
-from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, line_blocks
-from seqtool.formats.jsonl.parsing import parse, parse_line, row_type
+from seqtool.formats.jsonl.inference import NULL, Shape, arrow_type, key_count, shape_of_type, widened, with_items
+from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Text, line_blocks
+from seqtool.formats.jsonl.objects import object_blocks
+from seqtool.formats.jsonl.parsing import Columns, parse
+from seqtool.formats.jsonl.survey import FEW_KEYS, Survey, survey_block
 from seqtool.formats.reader import Batch, Piece, Reader, Request
-from seqtool.formats.source import Source
 from seqtool.runtime.resources import Resources
 
 BLOCK_BYTES = 2 << 20
 # The parser's memory for a byte of text, at worst: "1," becomes an offset, an index and an int64.
 BYTES_PER_CHARACTER = 8
+PRETTY_OBJECT = re.compile(rb"\{[ \t]*[\r\n]")
 
 
-class JsonLinesReader(Reader):
-    kind = "JSON Lines"
+class JsonReader(Reader):
+    """JSON Lines, an array of objects, or pretty-printed objects one after the other."""
+
     is_inferred = True
 
     def __init__(
-        self,
-        source: Source,
-        resources: Resources | None,
-        codec: str | None = None,
-        encoding: str | None = None,
-        may_be_empty: bool = False,
+        self, text: Text, resources: Resources | None, dtypes: Mapping[str, pa.DataType], may_be_empty: bool
     ) -> None:
-        super().__init__(source.name, source.size)
-        self._blocks = partial(line_blocks, source, codec, encoding)
-        blocks = self._blocks(*((BLOCK_BYTES, MAX_LINE_BYTES) if resources is None else _sizes(resources)))
-        kind, rows = pa.struct([]), 0
-        for found, count in map(_survey, blocks) if resources is None else resources.map(_survey, blocks, _weight):
-            kind, rows = widened(kind, found), rows + count
-        if not rows and not may_be_empty:
+        super().__init__(text.source.name, text.source.size)
+        start = text.start()
+        is_array, is_pretty = start.startswith(b"["), bool(PRETTY_OBJECT.match(start))
+        self._blocks: Callable[[int, int], Iterator[Lines]]
+        if is_array or is_pretty:
+            self.kind, self._blocks = "JSON", partial(object_blocks, text, is_array)
+        else:
+            self.kind, self._blocks = "JSON Lines", partial(line_blocks, text)
+        self._survey = survey = self._surveyed(resources)
+        if not (survey.rows or is_array or may_be_empty):
             raise DataError("the input is empty but for white space")
-        self.schema, self.rows = pa.schema(list(kind)), rows
+        if is_pretty and survey.rows == 1:
+            _check_is_one_row(survey.columns)
+        self._declared = set(dtypes)
+        faults = {}
+        for name, shape in survey.columns.items():
+            if name in dtypes:
+                survey.columns[name] = with_items(shape, dtypes[name])
+            elif survey.has_free_form_keys(name):
+                cause = (
+                    f"its objects have free-form keys, over {FEW_KEYS:,} in all, and each would be a field of every row"
+                )
+                hint = f"Read it as JSON text with --dtype {name}=string, or leave it out with --drop or --keep."
+                faults[name] = DataError(cause, hint=hint, path=self.name, column=name)
+                survey.columns[name] = NULL
+        self.schema = pa.schema([(name, arrow_type(shape)) for name, shape in survey.columns.items()])
+        self.rows, self.faults = survey.rows, faults
 
     def pieces(self, request: Request) -> Iterator[Piece]:
+        self._check_keys(list(request.types))
         # Other files may have shown wider types.
-        schema = pa.schema(
-            [(name, widened(self.schema.field(name).type, kind.arrow)) for name, kind in request.types.items()]
-        )
-        for lines in self._blocks(*_sizes(request.resources)):
+        types = {name: widened(self.schema.field(name).type, kind.arrow) for name, kind in request.types.items()}
+        columns = Columns(pa.schema(types), self._declared)
+        block_bytes, memory = _sizes(request.resources)
+        # A key that a row lacks takes about the memory of a character.
+        keys = key_count(shape_of_type(pa.struct(types)))
+        step = max(1, max(block_bytes, BLOCK_BYTES // 4) // max(1, keys))
+        for lines in self._blocks(block_bytes, memory):
             if request.limit is not None:
-                lines = lines.first(request.limit - lines.first_row)
-            yield Piece(len(lines.texts), _weight(lines), partial(_load, lines, schema))
+                lines = lines.slice(0, max(0, request.limit - lines.first_row))
+            for start in range(0, len(lines.texts), step):
+                part = lines.slice(start, start + step)
+                nbytes = max(_weight(part), BYTES_PER_CHARACTER * keys * len(part.texts))
+                yield Piece(len(part.texts), nbytes, partial(_load, part, columns))
+            if not lines.texts:
+                return
+
+    def _surveyed(self, resources: Resources | None) -> Survey:
+        if resources is None:
+            return Survey(map(survey_block, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES)))
+        return Survey(resources.map(survey_block, self._blocks(*_sizes(resources)), _weight))
+
+    def _check_keys(self, names: list[str]) -> None:
+        survey = self._survey
+        keys = key_count({name: survey.columns[name] for name in names})
+        if survey.are_free_form(keys) or (survey.lacks_columns and len(names) > FEW_KEYS):
+            cause = f"its rows have free-form keys, over {FEW_KEYS:,} in all, and each would be a column of every row"
+            raise DataError(cause, hint="Name the columns that you need with --keep.")
+
+
+def _check_is_one_row(columns: Mapping[str, Shape]) -> None:
+    """Refuse a lone object that may as well be a table: its values the columns, or one of them the rows."""
+    nested = [shape for shape in columns.values() if isinstance(shape, list | dict)]
+    holds_rows = any(isinstance(shape, list) and isinstance(shape[0], list | dict) for shape in nested)
+    if holds_rows or len(nested) == len(columns):
+        hint = "`jq -c .` makes it one row, and `jq -c '.KEY[]'` makes rows of the objects under KEY."
+        raise DataError("the file is a single JSON object, which may be one row or a whole table", hint=hint)
 
 
 def _sizes(resources: Resources) -> tuple[int, int]:
-    """Of a block, and of the longest line."""
+    """The most bytes of a block, and of a row."""
     return min(BLOCK_BYTES, max(1024, resources.chunk_bytes // BYTES_PER_CHARACTER)), resources.memory
 
 
@@ -60,12 +107,5 @@ def _weight(lines: Lines) -> int:
     return BYTES_PER_CHARACTER * sum(map(len, lines.texts))
 
 
-def _survey(lines: Lines) -> tuple[pa.StructType, int]:
-    if lines.first_row == 0:
-        # A file that is not JSON Lines at all is refused as that, and not for a missing column.
-        parse_line(lines, 0)
-    return row_type(lines), len(lines.texts)
-
-
-def _load(lines: Lines, schema: pa.Schema) -> list[Batch]:
-    return [Batch(parse(lines, schema), len(lines.texts))]
+def _load(lines: Lines, columns: Columns) -> list[Batch]:
+    return [Batch(parse(lines, columns), len(lines.texts))]

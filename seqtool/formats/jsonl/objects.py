@@ -1,0 +1,122 @@
+"""Cuts a JSON array, or a series of pretty-printed objects, into its objects, a block of text at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqtool.errors import DataError
+from seqtool.formats.jsonl.lines import WHITE_SPACE, Lines, Text, check_row_size
+from seqtool.formats.source import cut_short
+
+IS_STRUCTURE = bytes(byte in b'[]{}"' for byte in range(256))
+
+
+def object_blocks(text: Text, in_array: bool, block_bytes: int, memory: int) -> Iterator[Lines]:
+    """Only brackets and what lies between the objects are checked here. The parser checks the rest."""
+    scanner = _Scanner(outer_depth=int(in_array))
+    between = _Punctuation(in_array)
+    parts: list[bytes] | None = None  # of the object that is open
+    line = first_line = 1
+    row = 0
+    for block in text.blocks(block_bytes):
+        found = Lines([], [], row)
+        start = 0
+        for stop in scanner.bounds(block):
+            part = block[start:stop]
+            if parts is None:
+                between.extend(part, line, row)
+                line = first_line = line + part.count(b"\n")
+                between.end_at_object(line, row)
+                parts = []
+            else:
+                found.texts.append(b"".join([*parts, part]))
+                found.numbers.append(first_line)
+                line += part.count(b"\n")
+                parts, row = None, row + 1
+            start = stop
+        if found.texts:
+            yield found
+        rest = block[start:]
+        if parts is None:
+            between.extend(rest, line, row)
+        else:
+            parts.append(rest)
+            check_row_size(f"the object on line {first_line}", sum(map(len, parts)), memory)
+        line += rest.count(b"\n")
+    if parts is not None:
+        # The parser tells whether it is cut short, or has a stray quote or bracket.
+        yield Lines([b"".join(parts)], [first_line], row)
+    elif not between.is_closed:
+        raise cut_short("the JSON array does not end")
+
+
+class _Scanner:
+    """Follows strings and brackets from block to block."""
+
+    def __init__(self, outer_depth: int) -> None:
+        self._depth = -outer_depth  # 0 between two objects
+        self._in_string = False
+        self._in_escape = False
+
+    def bounds(self, block: bytes) -> list[int]:
+        """The places where an object begins, or has ended."""
+        if self._in_escape and block:
+            block, self._in_escape = b"_" + block[1:], False
+        if b"\\" in block:
+            block = block.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+            self._in_escape = block.endswith(b"\\")
+        places = np.flatnonzero(np.frombuffer(block.translate(IS_STRUCTURE), np.bool_))
+        marks = np.frombuffer(block, np.uint8)[places]
+        is_quote = marks == ord('"')
+        is_bracket = ~is_quote & (np.logical_xor.accumulate(is_quote) == self._in_string)
+        self._in_string ^= bool(np.count_nonzero(is_quote) % 2)
+        places, marks = places[is_bracket], marks[is_bracket]
+        opens = (marks == ord("[")) | (marks == ord("{"))
+        depths = self._depth + np.cumsum(np.where(opens, 1, -1))
+        if len(depths):
+            self._depth = int(depths[-1])
+        is_bound = depths == opens
+        return list((places + ~opens)[is_bound].tolist())
+
+
+class _Punctuation:
+    """Checks the text before, between and after the objects."""
+
+    def __init__(self, in_array: bool) -> None:
+        self._in_array = in_array
+        self._found = b""
+        self._before_object, self._at_end = (b"[", b"[]") if in_array else (b"", b"")
+
+    @property
+    def is_closed(self) -> bool:
+        return self._found == self._at_end
+
+    def extend(self, text: bytes, line: int, row: int) -> None:
+        """Take more text, which begins on that line."""
+        if self._accepts(text.translate(None, WHITE_SPACE)):
+            return
+        for number, part in enumerate(text.split(b"\n"), line):
+            for byte in part.translate(None, WHITE_SPACE):
+                if not self._accepts(bytes([byte])):
+                    raise self._fault(number, row, repr(part.strip()[:30].decode(errors="replace")))
+
+    def end_at_object(self, line: int, row: int) -> None:
+        if self._found != self._before_object:
+            raise self._fault(line, row, "a bracket")
+        self._found = b""
+        if self._in_array:
+            self._before_object, self._at_end = b",", b"]"
+
+    def _accepts(self, marks: bytes) -> bool:
+        found = self._found + marks
+        if found not in (b"", self._before_object, self._at_end):
+            return False
+        self._found = found
+        return True
+
+    def _fault(self, line: int, row: int, what: str) -> DataError:
+        if self._in_array and self.is_closed:
+            hint = "Give each array as a file of its own. `jq -c '{values: .}'` makes a row of each."
+            return DataError(f"the JSON array has ended, and line {line} has more", hint=hint, row=row)
+        expected = "an object" if self._found == self._before_object else "a comma or the array's end"
+        return DataError(f"line {line} has {what} where {expected} belongs", row=row)

@@ -1,0 +1,44 @@
+"""Says what a file is instead, where its format cannot be read."""
+
+import re
+
+from seqtool.errors import DataError
+from seqtool.formats.source import STANDARD_INPUT
+
+READABLE = "seqtool reads Parquet, Arrow IPC, .npy, .npz, JSON, and Megatron, llm.c and bare token files."
+FETCH_AGAIN = "Check the address that it came from, and whether that needs a login."
+# What is often found in the place of data: a pattern for the first bytes, the cause, and the way out.
+LOOKALIKES = (
+    (rb"version https://git-lfs", "this is a Git LFS pointer, not the data", "Fetch the data with `git lfs pull`."),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--|\?xml)", "this is a web page, not the data", FETCH_AGAIN),
+    (rb"PARE", "this Parquet file is encrypted", "Decrypt it first."),
+    (rb"FEA1", "this is a Feather file of version 1", "Save it again as version 2, which is Arrow IPC."),
+    (rb"\x80[\x02-\x05]", "this is a pickle, which is never loaded as it can run code", READABLE),
+    (rb"\xfd7zXZ", "this file is compressed with xz", "Pipe it in through `xz -dc`."),
+    (rb"\x89HDF", "this is an HDF5 file", READABLE),
+    (rb"(?s).{257}ustar", "this is a tar archive", "Unpack it first."),
+    (
+        rb"(\xef\xbb\xbf)?\s*\[",
+        "this is a JSON array of values that are not objects",
+        "`jq -c '{values: .}'` makes a row of each array, and `jq -c '{values: .[]}'` of each item.",
+    ),
+    (rb"(\xef\xbb\xbf)?\s*\Z", "the input is empty but for white space", None),
+    (rb'[^\0-\x08]*\n\s*\{\s*"', "this is JSON Lines but for line 1, which is no JSON object", "Remove that line."),
+    (rb"\0{64}", "the data begins with nothing but zeros, as an unfinished download does", "Fetch it again."),
+    (rb"[^\0-\x08]*[,;\t][^\0-\x08]*\Z", "this is text such as CSV, where lists can only be stored as text", READABLE),
+    (rb"[^\0-\x08]*\Z", "this is plain text, not a table", READABLE),
+)
+
+
+def unreadable(name: str, head: bytes) -> DataError:
+    """The error for a file that begins with `head`."""
+    if not head and name == STANDARD_INPUT:
+        return DataError("the input is empty", hint="If it comes from another command, that one has failed.")
+    if not head:
+        return DataError("the file is empty")
+    for pattern, cause, hint in LOOKALIKES:
+        if re.match(pattern, head):
+            return DataError(cause, hint=hint)
+    if name.endswith(".bin"):
+        return DataError("bare values do not say their type, and no Megatron .idx file lies beside this")
+    return DataError(f"the format is not recognised; it begins with {head[:12]!r}", hint=READABLE)
