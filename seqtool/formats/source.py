@@ -1,12 +1,10 @@
 """The one place where an input path is opened."""
 
 import contextlib
-import mmap
+import operator
 import os
 import select
 import stat
-import threading
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, Protocol
 
@@ -25,54 +23,98 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
-class Mappings:
-    """Files whose bytes cost no memory until they are used. Each mapping lasts as long as any of its buffers."""
-
-    def __init__(self) -> None:
-        self._live: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-        self._changing = threading.Lock()
-
-    def __bool__(self) -> bool:
-        return bool(self._live)
-
-    def of(self, file: IO[bytes]) -> pa.Buffer:
-        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        with self._changing:
-            self._live.add(pages)
-        return pa.py_buffer(pages)
-
-    def evict(self) -> None:
-        """Gives back the pages that were used so far."""
-        with self._changing:
-            live = list(self._live)
-        for pages in live:
-            pages.madvise(mmap.MADV_DONTNEED)
-
-
 class Source:
-    """Bytes that can be read in any order, any number of times. No file stays open between reads."""
+    """One version of a file, whose bytes can be read in any order, any number of times.
 
-    def __init__(self, name: str, location: str, size: int) -> None:
+    No file stays open between reads, as there may be thousands. Instead each read is followed by a look at the file's
+    status, and fails if that has changed: so no byte of another version is ever passed on.
+    """
+
+    def __init__(self, name: str, location: str) -> None:
         self.name = name
-        self.size = size
         self._location = os.fsencode(location)
+        # On NFS, only opening a file brings its status up to date.
+        with open(self._location, "rb", buffering=0) as file:
+            self._status = os.fstat(file.fileno())
+        self.size = self._status.st_size
 
     def open(self) -> pa.NativeFile:
-        return pa.OSFile(self._location)
+        return _ArrowFile(self._checked_file(), "r")
 
     def read_at(self, offset: int, size: int) -> bytes:
-        with self.open() as file:
-            return bytes(file.read_at(size, offset)) if offset < self.size else b""
+        return self.read_each([offset], size)[0] if offset < self.size else b""
 
     def read_each(self, offsets: Sequence[int], size: int) -> list[bytes]:
-        with open(self._location, "rb", buffering=0) as file:
-            return [os.pread(file.fileno(), size, offset) for offset in offsets]
+        with contextlib.closing(self._checked_file()) as file:
+            return file.read_each(offsets, size)
 
-    def open_mapped(self, mappings: Mappings) -> pa.NativeFile:
-        """A BufferReader, unless the file cannot be mapped."""
-        with open(self._location, "rb", buffering=0) as file, contextlib.suppress(OSError):
-            return pa.BufferReader(mappings.of(file))
-        return self.open()
+    def _checked_file(self) -> "_CheckedFile":
+        try:
+            return _CheckedFile(self.name, pa.OSFile(self._location), self._status)
+        except (FileNotFoundError, NotADirectoryError):
+            raise changed(self.name, "removed") from None
+
+
+class _CheckedFile:
+    """An open file, whose reads fail once it is not as it was."""
+
+    def __init__(self, name: str, file: pa.NativeFile, status: os.stat_result) -> None:
+        self._name = name
+        self._file = file
+        self._status = status
+        self.seek, self.tell, self.close = file.seek, file.tell, file.close
+        self._check()
+
+    @property
+    def closed(self) -> bool:
+        return bool(self._file.closed)
+
+    def read(self, size: int) -> bytes:
+        found: bytes = self._file.read(size)
+        self._check()
+        return found
+
+    def read_buffer(self, size: int) -> pa.Buffer:
+        found = self._file.read_buffer(size)
+        self._check()
+        return found
+
+    def readinto(self, target: Any) -> int:
+        count: int = self._file.readinto(target)
+        self._check()
+        return count
+
+    def read_each(self, offsets: Sequence[int], size: int) -> list[bytes]:
+        found = [self._file.read_at(size, offset) for offset in offsets]
+        self._check()
+        return found
+
+    def _check(self) -> None:
+        if not _is_same_version(self._status, os.fstat(self._file.fileno())):
+            raise changed(self._name)
+
+
+class _ArrowFile(pa.PythonFile):  # type: ignore[misc]
+    """Lets pyarrow's own readers use a checked file."""
+
+    def __init__(self, file: _CheckedFile, mode: str) -> None:
+        # PythonFile's own would read into a new buffer, and copy that.
+        self.readinto = file.readinto
+
+
+def _is_same_version(before: os.stat_result, now: os.stat_result) -> bool:
+    """Compare sizes and times. Inode numbers alone tell nothing, since a mounted bucket gives out new ones."""
+    if (before.st_size, before.st_mtime_ns) != (now.st_size, now.st_mtime_ns):
+        return False
+    if before.st_ctime_ns == now.st_ctime_ns:
+        return True
+    # A writer can set the time of modification back, but not this one. chmod, chown and links move it too.
+    attributes = operator.attrgetter("st_mode", "st_uid", "st_gid", "st_nlink")
+    return before.st_ino == now.st_ino and attributes(before) != attributes(now)
+
+
+def changed(path: str, how: str = "changed") -> RunError:
+    return RunError(f"it was {how} while it was being read", hint="Run again once nothing writes to it.", path=path)
 
 
 class Pipe:
@@ -118,7 +160,7 @@ def open_source(path: str) -> Source | Pipe:
     except (FileNotFoundError, NotADirectoryError):
         raise UsageError("this file does not exist", path=path) from None
     if stat.S_ISREG(status.st_mode):
-        return Source(path, path, status.st_size)
+        return Source(path, path)
     return Pipe(path, open(path, "rb", buffering=0))
 
 
@@ -127,7 +169,7 @@ def _standard_input() -> Source | Pipe:
         raise UsageError("there is no input", hint="Name a file, or pipe data in.")
     status = os.fstat(0)
     if stat.S_ISREG(status.st_mode) and os.lseek(0, 0, os.SEEK_CUR) == 0 and os.access("/dev/fd/0", os.R_OK):
-        return Source(STANDARD_INPUT, "/dev/fd/0", status.st_size)
+        return Source(STANDARD_INPUT, "/dev/fd/0")
     return Pipe(STANDARD_INPUT, open(os.dup(0), "rb", buffering=0))
 
 
@@ -135,8 +177,8 @@ class _Spool(Source):
     """An unnamed file, which lasts as long as this object."""
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
-        super().__init__(name, f"/dev/fd/{file.fileno()}", file.tell())
         self._file = file
+        super().__init__(name, f"/dev/fd/{file.fileno()}")
 
     def __del__(self) -> None:
         self._file.close()
@@ -199,3 +241,8 @@ def read_into(file: pa.NativeFile, position: int, target: HostArray) -> None:
 def cut_short(detail: str, path: str | None = None) -> DataError:
     hint = "Its download, copy or writer did not finish. Fetch or write it again."
     return DataError(f"the data is cut short: {detail}", hint=hint, path=path)
+
+
+def joined(kind: str) -> DataError:
+    cause = f"it holds more than its one {kind} file, as after `cat a b`, or is damaged"
+    return DataError(cause, hint="Name each file as an input of its own.")

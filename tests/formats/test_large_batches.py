@@ -1,8 +1,10 @@
 """An Arrow batch that is too large to hold goes by way of the disk, and what cannot do so is refused."""
 
 import contextlib
+import decimal
 import random
 import struct
+import tempfile
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +13,7 @@ import pytest
 from seqtool.data import limits
 from seqtool.errors import DataError, RunError, SeqtoolError
 from seqtool.formats.inputs import InputOptions, open_input
-from seqtool.formats.ipc import spill
-from seqtool.formats.source import Source
+from seqtool.formats.ipc import plain, spill
 from seqtool.runtime.resources import Resources
 
 from .tables import piped, read, read_chunks
@@ -25,6 +26,7 @@ everywhere = pytest.mark.parametrize("way", ["file", "stream", "pipe"])
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
     monkeypatch.setattr(spill, "SMALL_BYTES", 0)
+    monkeypatch.setattr(plain, "WHOLE_BYTES", 0)
     monkeypatch.setattr(spill, "COPY_BYTES", 10_000)
     monkeypatch.setattr(limits, "ALWAYS_HELD_BYTES", 0)
 
@@ -41,8 +43,6 @@ def offered(tmp_path, way):
     with contextlib.ExitStack() as pipes:
 
         def offer(data):
-            # A new file, since the last one may still be mapped.
-            (tmp_path / "in").unlink(missing_ok=True)
             (tmp_path / "in").write_bytes(data)
             return pipes.enter_context(piped(data)) if way == "pipe" else tmp_path / "in"
 
@@ -70,10 +70,7 @@ def mixed(rows=ROWS):
 
 @everywhere
 @pytest.mark.parametrize("compression", [None, "lz4", "zstd"])
-@pytest.mark.parametrize("is_mappable", [True, False])
-def test_large_and_small_batches_keep_their_values(offered, way, compression, is_mappable, monkeypatch):
-    if not is_mappable:
-        monkeypatch.setattr(Source, "open_mapped", lambda self, mappings: self.open())
+def test_large_and_small_batches_keep_their_values(offered, way, compression):
     data = serialized(table := mixed(), way, rows=ROWS // 2 - 10, compression=compression)
     assert read(offered(data), memory=MEMORY).to_pydict() == table.to_pydict()
     assert read(offered(data), memory=MEMORY, names=["x"], limit=2000)["x"] == table["x"][:2000]
@@ -90,10 +87,11 @@ def test_the_batch_is_never_in_memory(offered, way, compression):
 
 
 @everywhere
-def test_uneven_rows_are_measured(offered, way):
-    data = serialized(pa.table({"x": lists([1] * 5000 + [20_000] * 5 + [100_000, 1])}), way, compression="zstd")
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_uneven_rows_are_measured(offered, way, compression):
+    data = serialized(pa.table({"x": lists([1] * 5000 + [20_000] * 5 + [100_000, 1])}), way, compression=compression)
     assert len(read(offered(data), memory=MEMORY, limit=5005)) == 5005
-    with pytest.raises(RunError, match="row 5005: a row needs 800,000 bytes"):
+    with pytest.raises(RunError, match=r"row 5005: a row needs 800,00[04] bytes"):
         read(offered(data), memory=MEMORY)
 
 
@@ -193,3 +191,52 @@ def test_small_batches_before_a_damaged_one_satisfy_a_head(host_cli, offered, wa
     host_cli(*steps, 2, offered(data), "-o", "out.arrow")
     assert read("out.arrow")["x"].to_pylist() == [[0], [1, 2]]
     assert "damaged" in host_cli(*steps, 3, offered(data), "-o", "out.arrow", status=3).stderr
+
+
+def simple_layouts(rows):
+    def some(make, kind=None):
+        return pa.array([None if row % 7 == 3 else make(row) for row in range(rows)], kind)
+
+    cells = pa.FixedSizeListArray.from_arrays(np.arange(rows * 6, dtype="f4"), 6)
+    return {
+        "x": some(lambda row: [None, row] * (row % 9), pa.large_list(pa.int16())),
+        "flags": some(lambda row: [row % 3 == 0] * (row % 5)),
+        "text": some(lambda row: "é" * (row % 4)),
+        "bytes": some(lambda row: b"%4d" % row, pa.binary(4)),
+        "price": some(decimal.Decimal, pa.decimal128(9, 2)),
+        "jets": some(lambda row: [{"pt": row / 2, "tags": ["b"] * (row % 2)}] * (row % 3)),
+        "frame": pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.float32(), [6]), cells),
+    }
+
+
+@pytest.mark.parametrize("way", ["file", "stream"])
+def test_a_plain_batch_is_read_in_parts_without_a_copy(offered, way, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
+    monkeypatch.setattr(spill, "SMALL_BYTES", 10_000)
+    wanted = simple_layouts(ROWS)
+    table = pa.table(
+        {
+            "view": mixed()["view"],
+            "nothing": pa.nulls(ROWS),
+            "runs": pa.RunEndEncodedArray.from_arrays([ROWS], [5]),
+            "either": pa.UnionArray.from_sparse(pa.array([0] * ROWS, pa.int8()), [pa.array(range(ROWS))]),
+            **wanted,
+        }
+    )
+    found = read(offered(serialized(table, way)), memory=200_000, names=list(wanted))
+    assert found["x"].num_chunks > 10 and found.to_pydict() == pa.table(wanted).to_pydict()
+
+
+@pytest.mark.parametrize("way", ["file", "stream"])
+def test_random_damage_to_a_plain_batch(offered, way):
+    whole, generator, refused = serialized(pa.table(simple_layouts(20)), way), random.Random(0), 0
+    for _ in range(150):
+        damaged = bytearray(whole)
+        damaged[generator.randrange(len(whole))] = generator.randrange(256)
+        try:
+            for chunk in read_chunks(offered(damaged), memory=20_000)[1]:
+                for column in chunk.columns.values():
+                    column.array.validate(full=True)
+        except SeqtoolError:
+            refused += 1
+    assert refused > 10

@@ -55,9 +55,13 @@ def stored_npy(source: Source) -> StoredArray:
         header = read_header(file)
     array = StoredArray(source, *header)
     array.check_size(source.size - header.size)
-    if source.read_at(header.size + array.rows * array.row_bytes, len(MAGIC)) == MAGIC:
+    end = header.size + array.rows * array.row_bytes
+    if source.read_at(end, len(MAGIC)) == MAGIC:
         hint = "Save each array to a file of its own, or all of them with numpy.savez."
         raise DataError("several arrays were saved into this file, one after the other", hint=hint)
+    if end < source.size:
+        hint = "Values were appended, or files joined. numpy.save(NEW, numpy.load(OLD)) keeps only the declared array."
+        raise DataError(f"{source.size - end:,} bytes follow the array that the header declares", hint=hint)
     return array
 
 

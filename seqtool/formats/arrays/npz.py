@@ -5,6 +5,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -15,10 +16,14 @@ from seqtool.errors import DataError
 from seqtool.formats.arrays.npy import lengths_in_file, read_header, stored_npy
 from seqtool.formats.arrays.reader import ArrayReader
 from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
+from seqtool.formats.arrays.sparse import with_matrix_rows
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.source import Source, cut_short, spool
+from seqtool.formats.source import Source, cut_short, joined, spool
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.descriptors import COPY_BYTES
+
+# A zip archive ends with a record of this size and signature, and then its comment.
+END_BYTES, END_SIGNATURE = 22, b"PK\x05\x06"
 
 
 def open_npz(source: Source, cuts: RowCuts | None) -> ArrayReader:
@@ -28,6 +33,7 @@ def open_npz(source: Source, cuts: RowCuts | None) -> ArrayReader:
             archive = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, pa.ArrowInvalid):
             raise cut_short("the zip archive's directory is missing") from None
+        _check_is_one(source, archive)
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         if not members:
             is_torch = any(name.endswith("data.pkl") for name in archive.namelist())
@@ -40,11 +46,29 @@ def open_npz(source: Source, cuts: RowCuts | None) -> ArrayReader:
             except DataError as error:
                 error.path, error.column = source.name, key
                 arrays[key] = error
+        cuts = with_matrix_rows(source.name, arrays, cuts, partial(_single_text, archive))
     if cuts is None or cuts.where not in arrays:
         return ArrayReader(".npz", source, arrays, cuts and lengths_in_file(cuts, arrays))
     if isinstance(stored := arrays.pop(cuts.where), DataError):
         raise stored
     return ArrayReader(".npz", source, arrays, Lengths(stored, cuts.are_offsets))
+
+
+def _check_is_one(source: Source, archive: zipfile.ZipFile) -> None:
+    """zipfile passes over any bytes before and after the last archive in a file."""
+    first = min((member.header_offset for member in archive.infolist()), default=0)
+    last = source.size - END_BYTES - len(archive.comment)
+    if first != 0 or source.read_at(last, len(END_SIGNATURE)) != END_SIGNATURE:
+        raise joined(".npz")
+
+
+def _single_text(archive: zipfile.ZipFile, key: str) -> str | None:
+    """The start of an array that is one string."""
+    with archive.open(f"{key}.npy") as file:
+        header = read_header(file)
+        if header.shape or header.dtype.kind not in "SU":
+            return None
+        return file.read(64).replace(b"\0", b"").decode("ascii", "replace")
 
 
 def _stored(source: Source, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredArray:

@@ -54,6 +54,15 @@ def _is_big_endian(schema: _Table | None) -> bool:
     return schema is not None and schema.number(0, "<h") == 1
 
 
+class Layout(NamedTuple):
+    """A batch's arrays and buffers, in the order of a depth-first walk over its schema."""
+
+    rows: int
+    arrays: list[tuple[int, int]]  # each one's length and count of nulls
+    buffers: list[tuple[int, int]]  # each one's offset in the body, and its size
+    view_buffers: list[int]  # how many more buffers each array of string views has
+
+
 class Message:
     """A message's metadata with its prefix. If that is damaged it declares nothing, and pyarrow will say why."""
 
@@ -61,6 +70,7 @@ class Message:
 
     def __init__(self, head: bytes) -> None:
         self.head = head
+        self._plain_batch: _Table | None = None
         try:
             self._parse(_pointed_at(memoryview(head), 8 if head.startswith(CONTINUATION) else 4))
         except struct.error:
@@ -74,6 +84,19 @@ class Message:
         self.codec = None
         if batch and (compression := batch.table(3)) and (number := compression.number(0, "<B")) < len(CODECS):
             self.codec, self._buffer_places = CODECS[number], batch.structs(2, BUFFER)
+        if batch and kind == RECORD_BATCH and batch.place(3) is None:
+            self._plain_batch = batch
+
+    def plain_layout(self) -> Layout | None:
+        """None unless this is an uncompressed record batch."""
+        if (batch := self._plain_batch) is None:
+            return None
+        try:
+            arrays, buffers = ([BUFFER.unpack_from(self.head, at) for at in batch.structs(n, BUFFER)] for n in (1, 2))
+            view_buffers = [INT64.unpack_from(self.head, at)[0] for at in batch.structs(4, INT64)]
+            return Layout(batch.number(0, "<q"), arrays, buffers, view_buffers)
+        except struct.error:
+            return None
 
     def compressed_buffers(self) -> list[tuple[int, int]]:
         """The offset and size of each in the body."""
@@ -96,3 +119,8 @@ class Footer:
         root = _pointed_at(memoryview(data), 0)
         self.is_big_endian = _is_big_endian(root.table(1))
         self.dictionaries, self.batches = root.structs(2, BLOCK), root.structs(3, BLOCK)
+
+    def end_of_blocks(self) -> int | None:
+        """The offset after the last message that it lists, if it lists any."""
+        blocks = (*self.dictionaries, *self.batches)
+        return max((sum(BLOCK.unpack_from(self.data, block)) for block in blocks), default=None)

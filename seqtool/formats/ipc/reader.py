@@ -1,6 +1,6 @@
 """Reads Arrow IPC. Its buffers come straight from the bytes, so each array is validated before anything uses it.
 
-A batch of any size is copied out of a mapping bit by bit, and its pages evicted.
+A large batch is read in parts: from its file if it is plain, and otherwise from a mapped temporary copy.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -13,11 +13,12 @@ from seqtool.errors import SeqtoolError
 from seqtool.formats.ipc import MAGIC
 from seqtool.formats.ipc.file import END_BYTES, START, File
 from seqtool.formats.ipc.marker import without_promise
+from seqtool.formats.ipc.plain import PlainRows
 from seqtool.formats.ipc.slices import Part, dictionary_bytes, slices
-from seqtool.formats.ipc.spill import Spill
+from seqtool.formats.ipc.spill import Mappings, Spill
 from seqtool.formats.ipc.stream import Stream
 from seqtool.formats.reader import Batch, Piece, Reader, Request
-from seqtool.formats.source import Mappings, Pipe, Source, cut_short, reading
+from seqtool.formats.source import Pipe, Source, cut_short, reading
 
 # About what a batch, and each of its arrays, takes beside its data.
 OBJECT_BYTES = 2048
@@ -34,18 +35,20 @@ class IpcReader(Reader):
         if has_footer and (source.size < len(START) + END_BYTES or source.read_at(source.size - 6, 6) != MAGIC):
             raise cut_short("the Arrow footer is missing")
         with source.open() as file:
-            opened = pa.ipc.open_file(file) if has_footer else self._stream(file, Spill(self.name))
+            opened = File(source, file, Spill(self.name)) if has_footer else self._stream(file, Spill(self.name))
+            if isinstance(opened, File):
+                opened.check_is_one()
             self.schema = without_promise(opened.schema)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         spill, chunk_bytes = Spill(self.name).fit(request.resources), request.resources.chunk_bytes
-        batches: Iterable[pa.RecordBatch]
-        if self._has_footer:
-            batches = File(self._source, spill).batches(list(request.types), chunk_bytes)
-        else:
-            batches = self._stream(self._source.open_mapped(spill.mappings), spill)
-        parts = _parts(batches, self.schema, request, chunk_bytes)
-        yield from _pieces(self, parts, request, spill.mappings, lambda: True)
+        with self._source.open() as file:
+            if self._has_footer:
+                batches = File(self._source, file, spill).batches(list(request.types), chunk_bytes)
+            else:
+                batches = self._stream(file, spill).batches(list(request.types), self._source)
+            parts = _parts(batches, self.schema, request, chunk_bytes)
+            yield from _pieces(self, parts, request, spill.mappings, lambda: True)
 
     def _stream(self, file: pa.NativeFile, spill: Spill) -> Stream:
         return Stream(file, lambda: file.tell() >= self._source.size, spill)
@@ -67,7 +70,7 @@ class PipeReader(Reader):
         stream, self._stream = self._stream, None
         assert stream is not None, "a pipe that is read twice must be opened as rereadable"
         spill = self._spill.fit(request.resources)
-        parts = _parts(stream, self.schema, request, spill.held_bytes)
+        parts = _parts(stream.batches(list(request.types), None), self.schema, request, spill.held_bytes)
         yield from _pieces(self, parts, request, spill.mappings, self._pipe.is_ready)
 
 
@@ -75,15 +78,21 @@ def _with_dictionaries(schema: pa.Schema, request: Request) -> list[str]:
     return [name for name in request.types if "dictionary" in str(schema.field(name).type)]
 
 
-def _parts(batches: Iterable[pa.RecordBatch], schema: pa.Schema, request: Request, whole_bytes: int) -> Iterator[Part]:
+def _parts(
+    batches: Iterable[pa.RecordBatch | PlainRows], schema: pa.Schema, request: Request, whole_bytes: int
+) -> Iterator[Part]:
     """The wanted rows and columns, with their sizes. A batch of more than `whole_bytes` is cut."""
     resources, names, encoded = request.resources, list(request.types), _with_dictionaries(schema, request)
     seen = 0
     for stored in batches:
-        batch = stored.select(names)
-        rows = len(batch) if request.limit is None else min(len(batch), request.limit - seen)
-        nbytes = whole_bytes if batch.get_total_buffer_size() <= whole_bytes else resources.chunk_bytes
-        for part, size in slices(batch, rows, nbytes):
+        rows = len(stored) if request.limit is None else min(len(stored), request.limit - seen)
+        if isinstance(stored, PlainRows):
+            parts = stored.slices(rows, resources.chunk_bytes)
+        else:
+            batch = stored.select(names)
+            is_small = batch.get_total_buffer_size() <= whole_bytes
+            parts = slices(batch, rows, whole_bytes if is_small else resources.chunk_bytes)
+        for part, size in parts:
             for name in encoded:
                 check_held_whole("a dictionary", dictionary_bytes(part[name]), resources.memory)
             check_held_whole("a row", size // len(part), resources.memory, seen)
@@ -99,7 +108,7 @@ def _pieces(
     """Joins small parts, as long as the next one `is_ready`."""
     # Joining batches would join their dictionaries too, which can overflow the indices.
     most = 0 if _with_dictionaries(reader.schema, request) else request.resources.chunk_bytes
-    waiting: list[pa.RecordBatch] = []
+    waiting: list[pa.RecordBatch | PlainRows] = []
     nbytes = 0
 
     def taken() -> Iterator[Piece]:
@@ -114,7 +123,7 @@ def _pieces(
             if nbytes + size > most:
                 yield from taken()
             waiting.append(part)
-            nbytes += size + OBJECT_BYTES * (1 + part.num_columns)
+            nbytes += size + OBJECT_BYTES * (1 + len(request.types))
             if 2 * nbytes >= most or not is_ready():
                 yield from taken()
     except (SeqtoolError, pa.ArrowException, OSError):
@@ -124,7 +133,7 @@ def _pieces(
     yield from taken()
 
 
-def _piece(path: str, parts: list[pa.RecordBatch], nbytes: int, mappings: Mappings) -> Piece:
+def _piece(path: str, parts: list[pa.RecordBatch | PlainRows], nbytes: int, mappings: Mappings) -> Piece:
     """Sound parts can fail to join too: their run ends may not fit their type."""
 
     def apart() -> Iterator[Piece]:
@@ -134,9 +143,9 @@ def _piece(path: str, parts: list[pa.RecordBatch], nbytes: int, mappings: Mappin
     return Piece(sum(map(len, parts)), nbytes, load, apart=apart if len(parts) > 1 else None)
 
 
-def _load(path: str, parts: list[pa.RecordBatch], mappings: Mappings) -> list[Batch]:
+def _load(path: str, parts: list[pa.RecordBatch | PlainRows], mappings: Mappings) -> list[Batch]:
     columns = {}
-    for name in parts[0].schema.names:
+    for name in parts[0].column_names:
         with reading(path, name):
             arrays = [part[name] for part in parts]
             # A slice's own first and last offsets say what is copied.

@@ -1,14 +1,17 @@
 """pyarrow holds a batch whole unless it is plain and mapped. So a large one is made so, in a temporary file."""
 
+import mmap
+import threading
+import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
 from seqtool.data.limits import ALWAYS_HELD_BYTES, check_held_whole
 from seqtool.errors import DataError
 from seqtool.formats.ipc.metadata import INT64, NOT_COMPRESSED, Message
-from seqtool.formats.source import Mappings, copy_to_disk
+from seqtool.formats.source import copy_to_disk
 from seqtool.runtime.descriptors import COPY_BYTES
 from seqtool.runtime.resources import Resources
 
@@ -17,6 +20,33 @@ SMALL_BYTES = 24 << 20
 # A damaged stream may declare any size, so past this one room is made only as the bytes come.
 TRUSTED_BYTES = 256 << 20
 ALIGNMENT = 8
+
+
+class Mappings:
+    """Temporary files whose bytes cost no memory until they are used. Each lasts as long as any of its buffers.
+
+    An input is never mapped: if it were cut, the next use of its pages would kill the process.
+    """
+
+    def __init__(self) -> None:
+        self._live: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self._changing = threading.Lock()
+
+    def __bool__(self) -> bool:
+        return bool(self._live)
+
+    def of(self, file: IO[bytes]) -> pa.Buffer:
+        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with self._changing:
+            self._live.add(pages)
+        return pa.py_buffer(pages)
+
+    def evict(self) -> None:
+        """Gives back the pages that were used so far."""
+        with self._changing:
+            live = list(self._live)
+        for pages in live:
+            pages.madvise(mmap.MADV_DONTNEED)
 
 
 class Spill:
@@ -35,7 +65,7 @@ class Spill:
 
     def read(self, file: Any, size: int) -> pa.Buffer:
         """The next bytes of a file or pipe; fewer at its end."""
-        if size <= min(self.held_bytes, TRUSTED_BYTES) or isinstance(file, pa.BufferReader):
+        if size <= min(self.held_bytes, TRUSTED_BYTES):
             return file.read_buffer(size)
         if size > self.held_bytes:
             return self.mapped(_blocks(file, size))

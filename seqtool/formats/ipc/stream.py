@@ -11,8 +11,9 @@ from seqtool.errors import DataError
 from seqtool.formats.ipc import CONTINUATION
 from seqtool.formats.ipc.marker import promises_end
 from seqtool.formats.ipc.metadata import INT64, Message
+from seqtool.formats.ipc.plain import PlainRows, plain_rows
 from seqtool.formats.ipc.spill import Spill, plain_size
-from seqtool.formats.source import cut_short
+from seqtool.formats.source import Source, cut_short
 
 # A schema of a million columns is smaller.
 MAX_METADATA_BYTES = 256 << 20
@@ -30,10 +31,12 @@ class Stream:
             self._reader = self._open()
         self.schema = self._reader.schema
 
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
+    def batches(self, names: list[str], source: Source | None) -> Iterator[pa.RecordBatch | PlainRows]:
+        """Each has at least the named columns. `source` is the stream's file, unless it is a pipe."""
         while True:
             with self._noticing_cuts():
-                yield from self._reader
+                while (batch := self._next_batch(names, source)) is not None:
+                    yield batch
             if promises_end(self._reader.schema) and not self._messages.is_after_end_marker:
                 raise _unfinished("the stream has no end marker")
             if self._is_at_end():
@@ -44,6 +47,11 @@ class Stream:
                 raise DataError("the end of the stream is followed by bytes that are no Arrow stream") from None
             if not self._reader.schema.equals(self.schema):
                 raise DataError("a second stream follows the first, with other columns", hint="Read them apart.")
+
+    def _next_batch(self, names: list[str], source: Source | None) -> pa.RecordBatch | PlainRows | None:
+        if source is not None and (rows := self._messages.skip_plain(source, self.schema, names)) is not None:
+            return rows
+        return next(self._reader, None)
 
     def _open(self) -> pa.ipc.RecordBatchStreamReader:
         return pa.ipc.open_stream(pa.PythonFile(self._messages, "r"))
@@ -73,7 +81,7 @@ class _Messages:
     def read_buffer(self, size: int) -> pa.Buffer:
         """pyarrow never asks for bytes of a head and a body at once."""
         if size and not self._waiting:
-            self._waiting.extend(part for part in self._next_message() if part.size)
+            self._queue(self._next_head())
         if not (size and self._waiting):
             return NOTHING
         if (part := self._waiting.popleft()).size > size:
@@ -86,18 +94,37 @@ class _Messages:
     def close(self) -> None:
         """The file is its opener's."""
 
-    def _next_message(self) -> list[pa.Buffer]:
+    def skip_plain(self, source: Source, schema: pa.Schema, names: list[str]) -> PlainRows | None:
+        """Pass over the next message, unseen by pyarrow, if it is a batch that can be read in parts later."""
+        if self._waiting or self._is_big_endian:
+            return None
+        head = self._next_head()
+        if isinstance(head, Message):
+            body = self._file.tell()
+            if (rows := plain_rows(source, schema, names, head, body)) is not None:
+                self._file.seek(body + head.body_bytes)
+                return rows
+        self._queue(head)
+        return None
+
+    def _queue(self, head: Message | bytes) -> None:
+        if isinstance(head, Message):
+            parts = self._within_budget(head, self._take(head.body_bytes))
+        else:
+            parts = [pa.py_buffer(head)]
+        self._waiting.extend(part for part in parts if part.size)
+
+    def _next_head(self) -> Message | bytes:
         """A prefix that leads to no message is passed on, for pyarrow to judge."""
         prefix = word = self._file.read(4)
         if word == CONTINUATION:
             prefix += (word := self._file.read(4))
         self.is_after_end_marker = word == bytes(4)
         if len(word) < 4 or (size := int.from_bytes(word, "little", signed=True)) <= 0:
-            return [pa.py_buffer(prefix)]
+            return bytes(prefix)
         if size > MAX_METADATA_BYTES:
             raise DataError(f"the data is damaged: a message declares {size:,} bytes of metadata")
-        message = Message(prefix + bytes(self._take(size)))
-        return self._within_budget(message, self._take(message.body_bytes))
+        return Message(prefix + bytes(self._take(size)))
 
     def _take(self, size: int) -> pa.Buffer:
         if (found := self._spill.read(self._file, size)).size < size:

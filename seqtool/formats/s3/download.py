@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seqtool.errors import RunError, UsageError
 from seqtool.formats.s3.client import open_object, requesting
-from seqtool.formats.source import Mappings, Source
+from seqtool.formats.source import Source
 
 RANGE_BYTES = 4 << 20
 # A request costs about as much as this many bytes, so no read fetches fewer.
@@ -23,14 +23,11 @@ class ObjectSource(Source):
     def __init__(self, address: str) -> None:
         if (file := open_object(address)) is None:
             raise UsageError("this file does not exist", path=address)
-        super().__init__(address, address, file.size())
+        self.name, self.size = address, file.size()
         self._file = file
 
     def open(self) -> pa.NativeFile:
         return pa.PythonFile(_Cursor(self), "r")
-
-    def open_mapped(self, mappings: Mappings) -> pa.NativeFile:
-        return self.open()
 
     def read_each(self, offsets: Sequence[int], size: int) -> list[bytes]:
         return list(_requests.map(lambda offset: self.read_at(offset, size), offsets))
