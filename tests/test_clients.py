@@ -167,3 +167,13 @@ def test_the_pretraining_recipe_packs_as_trl_does(datasets, host_cli):
     assert [row[:length].tolist() for row, length in zip(ids, lengths, strict=True)] == theirs["x"]
     counted = [[at for length in row for at in range(length)] for row in theirs["seq_lengths"]]
     assert [row[:length].tolist() for row, length in zip(positions, lengths, strict=True)] == counted
+
+    import torch
+    from transformers.masking_utils import find_packed_sequence_indices
+    from transformers.modeling_flash_attention_utils import prepare_fa_kwargs_from_position_ids
+
+    # Each document is one attention segment, and so is each row's padding.
+    segments = [[*row, 2048 - sum(row)] if sum(row) < 2048 else row for row in theirs["seq_lengths"]]
+    (bounds, _), _ = prepare_fa_kwargs_from_position_ids(torch.from_numpy(positions))
+    assert bounds.diff().tolist() == [length for row in segments for length in row]
+    assert [row.bincount().tolist() for row in find_packed_sequence_indices(torch.from_numpy(positions))] == segments

@@ -83,7 +83,7 @@ class Operators:
 
     def BatchSparseToDense(self, lengths, indices, values, shape_like=None, dense_last_dim=None, default_value=0):
         width = shape_like.shape[1] if dense_last_dim is None and shape_like is not None else dense_last_dim
-        verb = seqtool.Densify(indices="i", values="v", width=width, fill=default_value)
+        verb = seqtool.Densify(indices="i", values="v", width=width, fill=default_value, duplicates="last")
         return self.run(verb, i=as_arrow(indices, lengths), v=as_arrow(values, lengths))
 
     def BatchDenseToSparse(self, lengths, indices, dense):

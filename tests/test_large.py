@@ -19,7 +19,7 @@ CHAINS = [
     "set s=sum(x) then set m=min(x) then set 'y=x >= max(x)'",
     "mask --where 'i < 50' --fill 1 then mask --where 'x > 2'",
     "filter --where 'i < 50'",
-    "slice -c x,i --first 300 then head -n 3000 then densify --indices i --values x --width 101",
+    "slice -c x,i --first 300 then head -n 3000 then densify --indices i --values x --width 101 --duplicates last",
     "filter --where 'n > 1'",
     "roll --by n then pad --bos 1 --eos 2 --to 16 --side left --overflow truncate --mask-as mask then reverse",
     "roll --by 2 --fill 3 then slice --last 70 then roll --by n then pad --before 40 --fill 4 then roll --by -5",

@@ -47,7 +47,7 @@ def test_pretraining(cli):
     assert_files(
         "out/packed",
         input_ids=([[token for it in longest_first for token in it] + [EOS] * room], "int32"),
-        position_ids=([[at for it in longest_first for at in range(len(it))] + [0] * room], "int32"),
+        position_ids=([[at for it in longest_first for at in range(len(it))] + list(range(room))], "int32"),
         length=([sum(lengths)], "int32"),
     )
 

@@ -11,6 +11,10 @@ from hypothesis import Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 from seqtool import Chain
+from seqtool.data.from_arrow import column_type
+from seqtool.data.types import Schema
+from seqtool.plan.planner import Planner
+from seqtool.stages.tally import Step
 from seqtool.verbs import VERBS, verb_class
 from tests.conftest import run_in_process
 from tests.reference.nested import hollow
@@ -89,6 +93,15 @@ def with_files(verb, folder):
     return verb
 
 
+def written_columns(verbs, arrow):
+    """Plans the chain, and returns the columns that are left at its end."""
+    planner = Planner(Schema({field.name: column_type(field.type) for field in arrow.schema}, {}, {}), None)
+    for number, verb in enumerate(verbs, 1):
+        planner.begin(Step(number, verb.name))
+        verb.plan(planner)
+    return planner.visible
+
+
 def leaf(kind):
     return leaf(kind.value_type) if hasattr(kind, "value_type") else kind
 
@@ -117,6 +130,9 @@ def check_chain(folder, device, random, names):
         "--threads",
         random.choice([1, 3]),
     ]
+    if any(verb.name == "pack" for verb in verbs):
+        # Where the last step refuses the data, the columns that the chain would write are not known.
+        line += ["--keep", ",".join(want or written_columns(verbs, arrow))]
     done = run_in_process(*line, status=3 if want is None else 0)
 
     if want is None:

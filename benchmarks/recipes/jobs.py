@@ -22,7 +22,9 @@ JOBS = {
         f"pad --eos {it.EOS} "
         f"then pack --to {it.PACKED_WIDTH} --strategy best-fit --overflow split --positions-as position_ids "
         f"then pad --all-columns --to {it.PACKED_WIDTH} --fill input_ids={it.EOS} --fill position_ids=0 "
-        "--lengths-as length --keep input_ids,position_ids,length",
+        "--lengths-as length "
+        "then set 'position_ids = where(pos(input_ids) < length, position_ids, int32(pos(input_ids)) - length)' "
+        "--keep input_ids,position_ids,length",
     ),
     "megatron": Job(
         "Add EOS, to Megatron's files as uint16",

@@ -1,7 +1,7 @@
 """From a typed tree to a formula over the items of one extent: rows or cells, times the elements of each.
 
 An argument's key is what it is and whose: ("values", name), ("nulls", name), ("null rows", name), ("offsets", name),
-("start", None), or ("key", place). A node stands for the name of what was worked out for it beforehand.
+("start", None), or ("key", draw). A node stands for the name of what was worked out for it beforehand.
 """
 
 import math
@@ -70,19 +70,36 @@ class _Lowering:
         if node.op == "not":
             return Value(code("Not", first.register), null)
         if node.op == "randint":
-            return Value(self._random(node.value, first, rest[0], counts), null)
+            return Value(self._random_integer(node.value, counts, first, *rest), null)
+        if node.op == "checked":
+            cause, hint = node.value
+            code.check(code("And", code("Not", rest[0].register), counts), Check(cause, hint, (first,)))
+            return Value(first.register, null)
         if not rest:
             return Value(numbers.sign_operation(node.op, first), null)
         return Value(
             (numbers.arithmetic if node.op in _ARITHMETIC else numbers.comparison)(node.op, first, rest[0]), null
         )
 
-    def _random(self, place: int, low: Number, high: Number, counts: int) -> int:
+    def _random_integer(self, draw: str, counts: int, low: Number, high: Number, *position: Number) -> int:
         code = self._code
         check = Check("randint({}, {}) has its bounds the wrong way round", None, (low, high))
         code.check(code("And", code("Less", high.register, low.register), counts), check)
-        bits = code("Random", code.argument(("key", place)), self._row_number())
+        bits = self._random_bits(draw, [number.register for number in position])
         return code("Add", low.register, code("HighProductU", bits, code("Subtract", high.register, low.register)))
+
+    def _random_bits(self, draw: str, position: list[int]) -> int:
+        """A row's word is the key of its cells' words, so that a cell's depends on no other row's length."""
+        bits = self._code.argument(("key", draw))
+        for count in (self._row_number(), *position):
+            bits = self._code("Random", bits, count)
+        return bits
+
+    def _lower_random(self, node: Node, matters: int) -> Value:
+        code = self._code
+        bits = self._random_bits(node.value, [self.value(arg, matters).register for arg in node.args])
+        top_53_bits = code("HighProductU", bits, code.constant(2**53))
+        return Value(code("MultiplyF", code("ToFloat64", top_53_bits), code.constant(2.0**-53)), code.false)
 
     def _lower_literal(self, node: Node, _: int) -> Value:
         code = self._code
@@ -93,6 +110,8 @@ class _Lowering:
 
     def _lower_matches(self, node: Node, _: int) -> Value:
         return self._load(node, node, self._index(node.extent))
+
+    _lower_row_tensor = _lower_matches
 
     def _lower_is_null(self, node: Node, matters: int) -> Value:
         return Value(self._code("Not", self._code("Not", self.value(node.args[0], matters).null)), self._code.false)

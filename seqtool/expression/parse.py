@@ -3,16 +3,20 @@
 import ast
 import functools
 import math
+import re
 import warnings
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
+from seqtool.data.annotations import Annotations
 from seqtool.data.types import DTYPES, ColumnType
 from seqtool.errors import UsageError, did_you_mean
+from seqtool.expression import times
 from seqtool.expression import typing as rules
-from seqtool.expression.tree import BOOL, FLOAT64, INT64, Extent, Node, column_node, extent_of
+from seqtool.expression.row_tensors import as_sequences
+from seqtool.expression.tree import BOOL, DRAWS, FLOAT64, INT64, Extent, Node, column_node, extent_of, row_tensor_node
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100
@@ -20,14 +24,18 @@ MAX_DEPTH = 100
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _CASTS = {dtype.name: dtype for dtype in DTYPES.values()} | {"int": INT64, "float": FLOAT64}
-_ARGUMENTS = {"col": 1, "pos": 1, "len": 1, "row": 0, "abs": 1, "where": 3, "randint": 2}
+_ARGUMENTS = {"col": 1, "pos": 1, "len": 1, "row": 0, "abs": 1, "where": 3, "random": 0, "randint": 2}
 _ARGUMENTS |= dict.fromkeys([*rules.REDUCTIONS, *_CASTS], 1)
 _LISTS = (ast.Tuple, ast.List, ast.Set)
 _WORDS = {"true": True, "false": False, "null": None, "nan": math.nan, "inf": math.inf}
 
 
-def parse(text: str, find: Callable[[str], ColumnType]) -> Node:
-    """`find` gives a column's type, or raises a UsageError."""
+def parse(text: str, find: Callable[[str], ColumnType], annotations: Annotations, target: str) -> Node:
+    """Return the typed tree, and count its random calls in `annotations`.
+
+    `find` gives a column's type, or raises a UsageError. `target` names what the step sets, and selects its streams of
+    random numbers.
+    """
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"an expression may have at most {MAX_CHARACTERS} characters, and this has {len(text)}")
     try:
@@ -39,7 +47,12 @@ def parse(text: str, find: Callable[[str], ColumnType]) -> Node:
         raise UsageError(f"cannot read the expression {text!r}: {getattr(error, 'msg', error)}", hint=hint) from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
-    return _Reader(find).read(body)
+    return _Reader(find, annotations, target).whole(body)
+
+
+def draws_numbers(text: str) -> bool:
+    """Whether an expression calls for random numbers, which is known before its columns are."""
+    return re.search(rf"\b({'|'.join(DRAWS)})[\s)]*\(", text) is not None
 
 
 def _too_deep() -> UsageError:
@@ -49,6 +62,10 @@ def _too_deep() -> UsageError:
 def _wrong_arguments(function: str, given: int) -> UsageError:
     if function == "col":
         return UsageError("col() takes a name in quotes")
+    if function in DRAWS:
+        return UsageError(
+            f"{function}() takes {_ARGUMENTS[function]} arguments, and one more for each cell, not {given}"
+        )
     wanted, hint = _ARGUMENTS[function], None
     if function in ("min", "max") and given == 2:
         hint = f"It runs along a row. For two values, write where(a {'<' if function == 'min' else '>'} b, a, b)."
@@ -56,10 +73,19 @@ def _wrong_arguments(function: str, given: int) -> UsageError:
 
 
 class _Reader:
-    def __init__(self, find: Callable[[str], ColumnType]) -> None:
+    def __init__(self, find: Callable[[str], ColumnType], annotations: Annotations, target: str) -> None:
         self._find = find
+        self._annotations = annotations
+        self._target = target
         self._depth = 0
-        self._random_calls = 0
+
+    def whole(self, node: ast.expr, needs_cells: bool = False) -> Node:
+        """Read all of an expression, or of a reduction's argument, and settle how its row tensors are seen."""
+        tree = self.read(node)
+        guides = tree.extent.guides
+        if (needs_cells and not guides) or any(name in self._annotations.row_tensors for name in guides):
+            return as_sequences(tree)
+        return tree
 
     def read(self, node: ast.expr) -> Node:
         self._depth += 1
@@ -76,9 +102,9 @@ class _Reader:
             case ast.Constant(value=bool() | int() | float() | None as value):
                 return rules.literal(value)
             case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
-                return rules.arithmetic(_ARITHMETIC[type(op)], self.read(left), self.read(right))
+                return times.arithmetic(_ARITHMETIC[type(op)], self.read(left), self.read(right))
             case ast.UnaryOp(ast.USub(), operand):
-                return rules.sign_operation("negate", self.read(operand))
+                return times.sign_operation("negate", self.read(operand))
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.read(operand)
             case ast.UnaryOp(ast.Not(), operand):
@@ -105,7 +131,12 @@ class _Reader:
         if not kind.is_computable:
             hint = "Text can be compared with == and in, and len() and pos() take any list."
             raise UsageError(f"an expression computes with numbers, and this is {kind}", hint=hint, column=name)
-        return column_node(name, kind)
+        if name in self._annotations.row_tensors and kind.length is not None:
+            return row_tensor_node(name, kind)
+        node, number = column_node(name, kind), self._annotations.literals.get(name)
+        if number is not None and kind == rules.literal(number).column_type({}):
+            node.number = number
+        return node
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, read: Callable[[ast.expr], Node]) -> Node:
         is_equality = isinstance(op, ast.Eq | ast.NotEq)
@@ -118,7 +149,7 @@ class _Reader:
         elif is_equality and _text(left) is not None:
             result = self._is_among(right, [left], read)
         else:
-            return rules.comparison(_COMPARISONS[type(op)], read(left), read(right))
+            return times.comparison(_COMPARISONS[type(op)], read(left), read(right))
         return rules.logic("not", result) if isinstance(op, ast.NotIn | ast.NotEq | ast.IsNot) else result
 
     def _is_null(self, left: ast.expr, right: ast.expr, read: Callable[[ast.expr], Node]) -> Node:
@@ -134,7 +165,7 @@ class _Reader:
         if any(read(it).extent.guides for it in choices):
             hint = "To search a row, write any(x == 1)."
             raise UsageError("`in` needs a list of values, such as x in (1, 2)", hint=hint)
-        equal = [rules.comparison("==", read(left), read(it)) for it in choices]
+        equal = [times.comparison("==", read(left), read(it)) for it in choices]
         # With no choices it is never true, but it still has the extent and the nulls of its left side.
         return _joined("or", equal or [rules.comparison("<", read(left), read(left))])
 
@@ -149,26 +180,39 @@ class _Reader:
         if function not in _ARGUMENTS:
             hint = f"{did_you_mean(function, _ARGUMENTS)}There are: {', '.join(_ARGUMENTS)}."
             raise UsageError(f"there is no function {function!r}", hint=hint)
-        if len(args) != _ARGUMENTS[function] or function == "col":
+        is_draw_for_cells = function in DRAWS and len(args) == _ARGUMENTS[function] + 1
+        if (len(args) != _ARGUMENTS[function] and not is_draw_for_cells) or function == "col":
             raise _wrong_arguments(function, len(args))
+        if function in DRAWS:
+            return self._draw(function, args)
         if function in ("len", "pos"):
-            name = _column_name(args[0])
-            guides = extent_of(name, self._find(name)).guides if name else self.read(args[0]).extent.guides
-            if not guides:
-                raise UsageError(f"{function}() needs a sequence, and {ast.unparse(args[0])} has one value a row")
-            return position(guides[0]) if function == "pos" else Node("len", INT64, value=guides[0])
-        place = self._random_calls
-        self._random_calls += function == "randint"
+            guide = self._guide(function, args[0])
+            return position(guide) if function == "pos" else Node("len", INT64, value=guide)
+        if function in rules.REDUCTIONS:
+            return times.reduction(function, self.whole(args[0], needs_cells=True))
         nodes = [self.read(arg) for arg in args]
         if function in _CASTS:
             return Node("cast", np.dtype(_CASTS[function]), *nodes)
-        if function in rules.REDUCTIONS:
-            return rules.reduction(function, *nodes)
         if function == "abs":
-            return rules.sign_operation("abs", *nodes)
-        if function == "where":
-            return rules.where(*nodes)
-        return rules.random_integer(nodes[0], nodes[1], place) if function == "randint" else Node("row", INT64)
+            return times.sign_operation("abs", *nodes)
+        return times.where(*nodes) if function == "where" else Node("row", INT64)
+
+    def _draw(self, function: str, args: list[ast.expr]) -> Node:
+        """The stream leaves out the arguments and all that is around the call, so that they change no number."""
+        draw = self._annotations.next_draw(f"{function}/{len(args)}:{self._target}")
+        bounds = [self.read(arg) for arg in args[: _ARGUMENTS[function]]]
+        positions = [position(self._guide(function, arg)) for arg in args[len(bounds) :]]
+        if function == "random":
+            return Node("random", FLOAT64, *positions, value=draw)
+        return times.random_integer(draw, *bounds, *positions)
+
+    def _guide(self, function: str, arg: ast.expr) -> str:
+        """Return the column whose cells the argument has a value for."""
+        name = _column_name(arg)
+        extent = extent_of(name, self._find(name)) if name else self.whole(arg, needs_cells=True).extent
+        if not extent.guides:
+            raise UsageError(f"{function}() needs a sequence, and {ast.unparse(arg)} has one value a row")
+        return extent.guides[0]
 
 
 def position(name: str) -> Node:

@@ -10,6 +10,8 @@ from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
 
 BOOL, INT64, UINT64, FLOAT64 = (np.dtype(name) for name in ("bool", "int64", "uint64", "float64"))
+# The operations that draw random numbers.
+DRAWS = ("random", "randint")
 
 
 class Extent(NamedTuple):
@@ -27,15 +29,28 @@ class Extent(NamedTuple):
 
 
 class Node:
-    """`value` is what `op` needs beside its arguments: a literal's number, a column's name..."""
+    """`value` is what `op` needs beside its arguments: a literal's number, a column's name...
+
+    With `time`, the values are counts of that Arrow type's unit. With `number`, it is that bare number, written out or
+    named, and takes the type of what it meets.
+    """
 
     def __init__(
-        self, op: str, dtype: np.dtype[Any], *args: "Node", value: Any = None, extent: Extent | None = None
+        self,
+        op: str,
+        dtype: np.dtype[Any],
+        *args: "Node",
+        value: Any = None,
+        extent: Extent | None = None,
+        time: pa.DataType | None = None,
+        number: int | float | None = None,
     ) -> None:
         self.op = op
         self.dtype = dtype
         self.args = args
         self.value = value
+        self.time = time
+        self.number = number
         if extent is None:
             extent = Extent()
             for arg in args:
@@ -54,12 +69,12 @@ class Node:
     @property
     def columns(self) -> list[str]:
         names = [name for node in self.walk() for name in node.extent.guides]
-        names += [node.value for node in self.walk() if node.op in ("column", "len")]
+        names += [node.value for node in self.walk() if node.op in ("column", "row tensor", "len")]
         names += [node.value[0] for node in self.walk() if node.op == "matches"]
         return list(dict.fromkeys(names))
 
     def column_type(self, types: dict[str, ColumnType]) -> ColumnType:
-        element = pa.from_numpy_dtype(self.dtype)
+        element = pa.from_numpy_dtype(self.dtype) if self.time is None else self.time
         if not self.extent.guides:
             return ColumnType.of_rows(element, self.extent.shape)
         return types[self.extent.guides[0]]._replace(element=element, cell_shape=self.extent.shape)
@@ -70,7 +85,17 @@ def extent_of(name: str, kind: ColumnType) -> Extent:
 
 
 def column_node(name: str, kind: ColumnType) -> Node:
-    return Node("column", kind.dtype, value=name, extent=extent_of(name, kind))
+    return Node("column", kind.dtype, value=name, extent=extent_of(name, kind), time=_time_of(kind))
+
+
+def row_tensor_node(name: str, kind: ColumnType) -> Node:
+    """A column of a fixed length, as one tensor for each row."""
+    extent = Extent((), (kind.length or 0, *kind.cell_shape))
+    return Node("row tensor", kind.dtype, value=name, extent=extent, time=_time_of(kind))
+
+
+def _time_of(kind: ColumnType) -> pa.DataType | None:
+    return kind.element if kind.is_temporal else None
 
 
 def limits(dtype: np.dtype[Any]) -> tuple[int, int]:

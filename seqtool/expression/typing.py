@@ -22,40 +22,51 @@ REDUCTIONS = ("sum", "mean", "min", "max", "any", "all")
 
 
 def literal(value: bool | int | float | None) -> Node:
-    if value is None or isinstance(value, bool | float):
-        return Node("literal", FLOAT64 if isinstance(value, float) else BOOL, value=value)
+    if value is None or isinstance(value, bool):
+        return Node("literal", BOOL, value=value)
+    if isinstance(value, float):
+        return Node("literal", FLOAT64, value=value, number=value)
     if not -(2**63) <= value < 2**64:
         raise UsageError(f"{value} does not fit 64 bits")
-    return Node("literal", INT64 if value < 2**63 else UINT64, value=value)
+    return Node("literal", INT64 if value < 2**63 else UINT64, value=value, number=value)
 
 
 def cast(node: Node, dtype: np.dtype[Any]) -> Node:
     if node.dtype == dtype:
         return node
     fits = (
-        _is_number(node) and node.dtype.kind != "f" != dtype.kind and limits(dtype)[0] <= node.value <= limits(dtype)[1]
+        _is_literal(node)
+        and node.dtype.kind != "f" != dtype.kind
+        and limits(dtype)[0] <= node.value <= limits(dtype)[1]
     )
     return Node("literal", dtype, value=node.value) if fits else Node("cast", dtype, node)
 
 
 def arithmetic(op: str, left: Node, right: Node) -> Node:
-    if _is_number(left) and _is_number(right):
+    if _is_literal(left) and _is_literal(right):
         if op in ("/", "//", "%") and right.value == 0:
             raise UsageError(f"{left.value} {op} {right.value} divides by zero")
         return literal(_FOLDS[op](left.value, right.value))
+    number = None
+    if left.number is not None and right.number is not None and (right.number != 0 or op in ("+", "-", "*")):
+        # What is computed from named numbers is a bare number too.
+        number = _FOLDS[op](left.number, right.number)
+        if isinstance(number, int) and not -(2**63) <= number < 2**64:
+            raise UsageError(f"{number} does not fit 64 bits")
     if op == "/" and left.dtype.kind != "f" and right.dtype.kind != "f":
-        return Node("ratio", FLOAT64, cast(left, FLOAT64), cast(right, FLOAT64))
+        return Node("ratio", FLOAT64, cast(left, FLOAT64), cast(right, FLOAT64), number=number)
     dtype = common_type(left, right)
     dtype = INT64 if dtype == BOOL else dtype
-    return Node(op, dtype, cast(left, dtype), cast(right, dtype))
+    return Node(op, dtype, cast(left, dtype), cast(right, dtype), number=number)
 
 
 def sign_operation(op: str, node: Node) -> Node:
     """`op` is "negate" or "abs"."""
-    if _is_number(node):
-        return literal(-node.value if op == "negate" else abs(node.value))
+    number = None if node.number is None else -node.number if op == "negate" else abs(node.number)
+    if _is_literal(node):
+        return literal(number)
     dtype = INT64 if node.dtype == BOOL else node.dtype
-    return Node(op, dtype, cast(node, dtype))
+    return Node(op, dtype, cast(node, dtype), number=number)
 
 
 def comparison(op: str, left: Node, right: Node) -> Node:
@@ -63,7 +74,11 @@ def comparison(op: str, left: Node, right: Node) -> Node:
     if any(node.op == "literal" and node.value is None for node in (left, right)):
         raise UsageError("a comparison with null is never true", hint="Write `x is null`, or `x is not null`.")
     for side, other in ((left, right), (right, left)):
-        if _is_number(side) and other.dtype.kind == "f" and (side.dtype.kind == "f" or abs(side.value) <= 2**53):
+        if (
+            side.number is not None
+            and other.dtype.kind == "f"
+            and (side.dtype.kind == "f" or abs(side.number) <= 2**53)
+        ):
             rounded = cast(side, common_type(side, other) if side.dtype.kind == "f" else FLOAT64)
             return Node(op, BOOL, *((rounded, other) if side is left else (other, rounded)))
     return Node(op, BOOL, left, right)
@@ -96,19 +111,24 @@ def reduction(name: str, node: Node) -> Node:
     return Node("reduce", dtype, node, value=name, extent=Extent((), node.extent.shape))
 
 
-def random_integer(low: Node, high: Node, place: int) -> Node:
+def random_integer(draw: str, low: Node, high: Node, *position: Node) -> Node:
+    """With a `position`, it draws for each cell."""
     for bound in (low, high):
-        if bound.dtype.kind not in "iu" or bound.extent != Extent():
-            raise UsageError("randint() needs two integers, each a number or one for each row")
-    return Node("randint", INT64, cast(low, INT64), cast(high, INT64), value=place)
+        if bound.dtype.kind not in "iu" or bound.extent.shape:
+            raise UsageError("randint() needs two integers as its bounds")
+        if bound.extent.guides and not position:
+            hint = "To draw for each cell of x, write randint(lo, hi, x)."
+            raise UsageError(
+                "randint(lo, hi) draws once for each row, and a bound has a value for each cell", hint=hint
+            )
+    return Node("randint", INT64, cast(low, INT64), cast(high, INT64), *position, value=draw)
 
 
 def common_type(left: Node, right: Node) -> np.dtype[Any]:
     """The smallest type that holds the values of both. Integers never go through a float to meet."""
-    if _is_number(left) != _is_number(right):
-        number, typed = (left, right) if _is_number(left) else (right, left)
-        if typed.dtype != BOOL:
-            return _holding(typed.dtype, number.value)
+    for bare, typed in ((left, right), (right, left)):
+        if bare.number is not None and typed.number is None and typed.dtype != BOOL:
+            return _holding(typed.dtype, bare.number)
     dtype = np.promote_types(left.dtype, right.dtype)
     if dtype.kind == "f" and "f" not in (left.dtype.kind, right.dtype.kind):
         raise UsageError(f"no integer type holds both {left.dtype} and {right.dtype}", hint="Cast one, as in int64(x).")
@@ -127,5 +147,5 @@ def _holding(dtype: np.dtype[Any], number: int | float) -> np.dtype[Any]:
     raise UsageError(f"no integer type holds both {dtype} and {number}", hint="Cast first, as in int64(x).")
 
 
-def _is_number(node: Node) -> bool:
+def _is_literal(node: Node) -> bool:
     return node.op == "literal" and node.dtype != BOOL

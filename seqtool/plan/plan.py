@@ -75,8 +75,9 @@ def make_plan(
         kinds = "steps that span rows, such as head and pack"
         raise UsageError(f"a chain may have at most {MAX_STREAM_STAGES} {kinds}, and this has {count}")
     planner.begin(Step(0, "writing"))
-    warnings = planner.warnings + _left_out_warnings(planner, options)
-    return _finished(planner, schema, steps, _written(planner, options), warnings)
+    written = _written(planner, options)
+    _refuse_unasked_losses(planner, options)
+    return _finished(planner, schema, steps, written, planner.warnings)
 
 
 def _check_types(planner: Planner, names: Iterable[str]) -> None:
@@ -95,15 +96,26 @@ def _written(planner: Planner, options: RunOptions) -> list[str]:
     return names
 
 
-def _left_out_warnings(planner: Planner, options: RunOptions) -> list[str]:
-    dropped = {name for word in options.drop for name in (word, *word.split(","))}
-    unasked = [([name for name in names if name not in dropped], why) for names, why in planner.vanished]
-    return [] if options.keep else [f"{why}: {', '.join(map(repr, names))}" for names, why in unasked if names]
+def _refuse_unasked_losses(planner: Planner, options: RunOptions) -> None:
+    dropped = split_names(options.drop, {*planner.left_out, *planner.visible})
+    lost = [name for name, why in planner.left_out.items() if why.needs_consent and name not in dropped]
+    if options.keep or not lost:
+        return
+    import shlex
+
+    step, cause, _ = planner.left_out[lost[0]]
+    # A name that a later step uses again cannot be dropped without losing that result too.
+    is_reused = any(name in planner.visible for name in lost)
+    flag, names = ("--keep", [it for it in planner.visible if it not in dropped]) if is_reused else ("--drop", lost)
+    words = names if any("," in name for name in names) else [",".join(names)]
+    way_out = " ".join(f"{flag} {shlex.quote(word)}" for word in words)
+    hint = f"To leave {'it' if len(lost) == 1 else 'them'} out, add {way_out}"
+    raise UsageError(f"{', '.join(map(repr, lost))} would be lost: {cause}", hint=hint, step=str(step))
 
 
 def _still_there(planner: Planner, words: Sequence[str]) -> list[str]:
     """It is no mistake to drop a column that a step has left out."""
-    gone = {name for names, _ in planner.vanished for name in names} - set(planner.visible)
+    gone = planner.left_out.keys() - set(planner.visible)
     return [name for name in split_names(words, {*gone, *planner.visible}) if name not in gone]
 
 
@@ -114,6 +126,7 @@ def _finished(planner: Planner, source: Schema, steps: list[Step], written: list
             needed = before
             stages.append(stage)
     untouched = {name: field for name, field in planner.untouched.items() if name in written}
-    schema = Schema({name: planner.types[name] for name in written}, source.metadata, untouched)
+    metadata = planner.annotations.of_columns(written).written_into(source.metadata)
+    schema = Schema({name: planner.types[name] for name in written}, metadata, untouched)
     reads = [name for name in source.types if name in needed]
     return Plan(steps, stages[::-1], reads, schema, planner.lineage, warnings, planner.needs_survey)

@@ -1,7 +1,9 @@
 """What a verb plans with: the table's columns as they stand before its step, and the stages so far."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+from seqtool.data.annotations import Annotations
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
@@ -21,6 +23,14 @@ class SurveyNeeded(Exception):
         self.names = names
 
 
+class LeftOut(NamedTuple):
+    """Why a column ends at a step."""
+
+    step: Step
+    cause: str
+    needs_consent: bool  # whether --keep or --drop must leave it out too
+
+
 def split_names(words: Iterable[str], known: Collection[str]) -> list[str]:
     """A word that is a known name is not split at its commas."""
     return [name for word in words for name in ([word] if word in known else word.split(","))]
@@ -36,8 +46,8 @@ class Planner:
         self.step = Step(0, "reading")
         # For each step, the columns whose cells went into each column that it wrote.
         self.lineage: dict[int, dict[str, list[str]]] = {}
-        # Columns that a step left behind without being asked to, and the warning for that.
-        self.vanished: list[tuple[list[str], str]] = []
+        self.left_out: dict[str, LeftOut] = {}
+        self.annotations = Annotations.read(schema.metadata)
         self.warnings: list[str] = []
         self.surveyed = surveyed
         self.needs_survey = False
@@ -61,6 +71,11 @@ class Planner:
     def find(self, name: str) -> ColumnType:
         if self.has(name):
             return self.types[name]
+        if name in self.left_out:
+            step, cause, _ = self.left_out[name]
+            raise UsageError(
+                f"the column ends at {step}: {cause}", hint="Leave it out, or use it earlier.", column=name
+            )
         raise unknown_column(name, self.visible)
 
     def names(self, given: Iterable[str]) -> list[str]:
@@ -72,6 +87,10 @@ class Planner:
 
     def sequences(self) -> list[str]:
         return [name for name in self.visible if self.types[name].is_sequence]
+
+    def is_row_tensor(self, name: str) -> bool:
+        """Whether the column holds one tensor for each row, such as a mean of frames, and not a row's cells."""
+        return name in self.annotations.row_tensors and self.types[name].length is not None
 
     def sequence(self, name: str, purpose: str = "the step") -> ColumnType:
         if not (kind := self.find(name)).is_sequence:
@@ -112,6 +131,17 @@ class Planner:
             written[name] = [it for source in sources for it in (earlier if source == name else [source])]
             if name not in self.visible and name not in self._fields:
                 self.visible.append(name)
+            if self.step.number:
+                self._annotate(name, kind, sources)
+
+    def _annotate(self, name: str, kind: ColumnType, sources: Sequence[str]) -> None:
+        """Row tensors stay so through the steps that leave them a fixed shape."""
+        row_tensors = self.annotations.row_tensors
+        self.annotations.literals.pop(name, None)
+        if kind.length is not None and sources and row_tensors.issuperset(sources):
+            row_tensors.add(name)
+        else:
+            row_tensors.discard(name)
 
     def add(self, stage: Stage, sources: Mapping[str, Sequence[str]] | None = None, hidden: bool = False) -> None:
         """A column that the stage overwrites comes from itself, unless `sources` says otherwise."""
@@ -119,8 +149,11 @@ class Planner:
         for name, kind in stage.writes.items():
             self.declare(name, kind, (sources or {}).get(name, [name] if name in self.types else []), hidden)
 
-    def keep_only(self, names: Iterable[str]) -> None:
-        """For a step whose rows are not its input's: the other columns end here."""
+    def keep_only(self, names: Sequence[str], cause: str, unasked: Collection[str] = ()) -> None:
+        """End the other columns, at a step whose rows are not its input's. To lose the `unasked` needs consent."""
+        for name in self.visible:
+            if name not in names and not (name in self.left_out and self.left_out[name].needs_consent):
+                self.left_out[name] = LeftOut(self.step, cause, name in unasked)
         self.visible = list(names)
         self._fields.clear()
 

@@ -17,7 +17,7 @@ def plan_nulls(planner: Planner, rule: str, fill: Any) -> None:
     if rule == "empty":
         for name in planner.sequences():
             field = planner.untouched.get(name)
-            if planner.types[name].length and field is not None and field.nullable:
+            if planner.types[name].length and field is not None and field.nullable and not planner.is_row_tensor(name):
                 # An empty row would break the fixed length.
                 planner.declare(name, planner.types[name].with_length(None), [name])
     step, columns = planner.step, {name: planner.types[name] for name in planner.visible}
@@ -30,7 +30,11 @@ def plan_nulls(planner: Planner, rule: str, fill: Any) -> None:
     types = columns | {name: kind for name, (*_, kind) in fields.items()}
     values = values_by_column(fill, "--null-fill", types)
     fills = _fills(values, types)
-    planner.add(SettleNulls(step, columns, rule, fills))
+    # Like any other value for each row, a row tensor cannot be empty.
+    tensors = {name: kind for name, kind in columns.items() if rule == "empty" and planner.is_row_tensor(name)}
+    planner.add(SettleNulls(step, {name: kind for name, kind in columns.items() if name not in tensors}, rule, fills))
+    if tensors:
+        planner.add(SettleNulls(step, tensors, "keep", fills))
 
     def settle_field(name: str) -> None:
         """A field is settled before the first step too, but only once the chain turns out to use it."""

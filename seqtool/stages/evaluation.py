@@ -22,7 +22,7 @@ from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 from seqtool.expression.code import Compiled
 from seqtool.expression.lower import RESULT, RESULT_NULLS, lower
-from seqtool.expression.tree import FLOAT64, Node
+from seqtool.expression.tree import DRAWS, FLOAT64, Node
 from seqtool.stages.base import Scope
 from seqtool.stages.tally import Step
 from seqtool.stages.work import Work
@@ -33,7 +33,7 @@ _REDUCERS = {"sum": "Sum", "mean": "Sum", "min": "Min", "all": "Min", "max": "Ma
 class Expression:
     """A tree, with what an error or a random number needs to know of its step."""
 
-    def __init__(self, tree: Node, step: Step, column: str | None = None, seed: str = "") -> None:
+    def __init__(self, tree: Node, step: Step, column: str | None = None, seed: int = 0) -> None:
         self.tree, self.step, self.column, self.seed = tree, step, column, seed
         self._compiled: dict[object, Compiled] = {}
 
@@ -45,7 +45,7 @@ class Expression:
 
     @property
     def scope(self) -> Scope:
-        return "numbered" if any(node.op in ("row", "randint") for node in self.tree.walk()) else "row"
+        return "numbered" if any(node.op in ("row", *DRAWS) for node in self.tree.walk()) else "row"
 
     @property
     def bytes_for_an_item(self) -> int:
@@ -86,8 +86,12 @@ class Evaluation:
         column = Column(kind, values.reshape(shape), even_offsets(device, *values.shape[:2]))
         if depths is None:
             return column
-        inside = device.put((np.maximum(depths, 1) - 1).reshape(shape)) if (depths > 1).any() else None
-        return with_null_rows(device, column._replace(nulls=inside), (depths == 1).reshape(len(depths), -1).all(axis=1))
+        null_rows = (depths == 1).reshape(len(depths), -1).all(axis=1)
+        # A null that stands for the whole tensor, in only some of its elements, is a null element.
+        inside = np.where(depths == 1, np.uint8(len(shape)), np.maximum(depths, 1) - 1)
+        inside[null_rows] = 0
+        nulls = device.put(inside.reshape(shape)) if inside.any() else None
+        return with_null_rows(device, column._replace(nulls=nulls), null_rows)
 
     def truths(self) -> Array:
         """Whether a bool tree holds, for each item. It does not where it is null."""
@@ -155,18 +159,20 @@ class Evaluation:
 
     def _prepared(self, node: Node) -> dict[Any, Any]:
         """What is worked out for a node before the formula runs."""
-        if node.op == "randint":
+        if node.op in DRAWS:
             return {("key", node.value): self._random_key(node.value)}
         if node.op == "reduce":
             values, nulls = self._reduced(node)
         elif node.op == "matches":
             values, nulls = self._matched(*node.value)
+        elif node.op == "row tensor":
+            values, nulls = self._row_tensors(node)
         elif node.op == "fill" and self._fill is not None:
             values = self._device.constant(self._fill.pattern)
             nulls = None if self._fill.nulls is None else self._device.constant(self._fill.null_pattern)
         else:
             return {}
-        is_of_rows = node.op == "matches" and not node.extent.guides
+        is_of_rows = node.op in ("matches", "row tensor") and not node.extent.guides
         return {("values", node): values, ("null rows" if is_of_rows else "nulls", node): nulls}
 
     def _reduced(self, node: Node) -> tuple[Array, Array | None]:
@@ -196,10 +202,24 @@ class Evaluation:
         of_cells = matches[np.clip(column.values, 0, len(pool))]
         return self._device.put(of_cells), None if nulls is None else self._device.put(nulls)
 
-    def _random_key(self, place: int) -> int:
+    def _row_tensors(self, node: Node) -> tuple[Array, Array | None]:
+        """Undo `column`: return a tensor for every row, null ones too, and the depth of each element's null."""
+        column = self._work[node.value]
+        if column.nulls is None and column.null_rows is None:
+            return column.values, None
+        column = self._work.on_host(node.value)
+        shape = (column.rows, *node.extent.shape)
+        values, depths = np.zeros(shape, node.dtype), np.ones(shape, np.uint8)
+        present = np.ones(column.rows, np.bool_) if column.null_rows is None else ~column.null_rows
+        stored_shape = (int(present.sum()), *node.extent.shape)
+        values[present] = column.values.reshape(stored_shape)
+        depths[present] = 0 if column.nulls is None else (column.nulls + (column.nulls != 0)).reshape(stored_shape)
+        return self._device.put(values), self._device.put(depths)
+
+    def _random_key(self, draw: str) -> int:
         import hashlib
 
-        text = f"{self._expression.seed}\0{place}\0{self._work.shard}"
+        text = f"{self._expression.seed}\0{draw}\0{self._work.shard}"
         return int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()[:8], "little")
 
     def _error(self, pending: _Pending, item: int, number: int) -> Exception:

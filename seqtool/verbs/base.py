@@ -84,6 +84,7 @@ class ColumnVerb(Verb):
                 planner.sequence(name)
             return names
         names = [name for name in planner.sequences() if name not in besides]
+        names = [name for name in names if not planner.is_row_tensor(name)] or names
         if not names and any_kind and len(planner.visible) == 1:
             return list(planner.visible)
         if not names:

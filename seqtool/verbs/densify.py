@@ -27,14 +27,18 @@ class Densify(Verb):
     values: str | None = option(COLUMN, "The cell for each index. Without it: 1, as uint8.")
     width: int = option(POSITIVE._replace(metavar="W"), "The cells in each dense row.")
     fill: Any = option(VALUE, "The cell everywhere else. By default 0.")
-    duplicates: str = option(
-        choice("last", "sum", "error"), "What an index that repeats in a row gets.", default="last"
+    duplicates: str | None = option(
+        choice("last", "sum", "error"), "What an index that repeats in a row gets. With --values, error by default."
     )
     as_: str = option(NAME, "The new column.", default="dense")
     replace: bool = option(FLAG, "Let it replace a column of its name.", default=False)
 
     def check(self) -> None:
         self.require("indices", "width")
+
+    @property
+    def results_version(self) -> int:
+        return int(self.values is not None and self.duplicates is None)
 
     def plan(self, planner: Planner) -> None:
         if not (indices := planner.sequence(self.indices, "--indices")).is_integer or indices.cell_shape:
@@ -46,5 +50,7 @@ class Densify(Verb):
             raise UsageError(f"--values has cells with nothing in them: {cells}", column=self.values)
         kind, target = cells.with_length(self.width), planner.new_name(self.as_, self.replace)
         (fill,) = value_rules.fills(self.fill, "--fill", {self.values or target: kind}, planner.visible).values()
-        stage = DensifyStage(planner.step, self.indices, self.values, target, kind, fill, self.duplicates)
+        # Without values, a repeated index only sets the same 1 again.
+        duplicates = self.duplicates or ("last" if self.values is None else "error")
+        stage = DensifyStage(planner.step, self.indices, self.values, target, kind, fill, duplicates)
         planner.add(stage, {target: stage.reads})

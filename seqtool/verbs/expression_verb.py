@@ -1,5 +1,6 @@
 """What the verbs that take an expression share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,28 @@ from seqtool.data.cell import Cell
 from seqtool.errors import UsageError
 from seqtool.expression import typing as rules
 from seqtool.expression.parse import parse
+from seqtool.expression.row_tensors import as_sequences
 from seqtool.expression.tree import INT64, Node, column_node, extent_of
 from seqtool.plan.planner import Planner
 from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Overwrite
 
 
-def expression_of(planner: Planner, text: str, seed: int, column: str | None = None) -> Expression:
-    return Expression(parse(text, planner.find), planner.step, column, f"{seed}\0{text}")
+def expression_of(planner: Planner, text: str, seed: int, target: str) -> Expression:
+    return Expression(parse(text, planner.find, planner.annotations, target), planner.step, target, seed)
 
 
-def condition_of(planner: Planner, text: str, seed: int) -> Expression:
-    expression = expression_of(planner, text, seed)
+def condition_of(planner: Planner, text: str, seed: int, targets: Iterable[str]) -> Expression:
+    """Call it once for a step, since each call draws other random numbers. `targets` are the columns that it sets."""
+    expression = expression_of(planner, text, seed, ",".join(sorted(targets)))
     rules.condition(expression.tree, "--where")
     expression.column = next(iter(expression.tree.columns), None)
     return expression
+
+
+def over_cells(expression: Expression) -> Expression:
+    """Return the expression for a step that works along the first axis of its row tensors."""
+    return Expression(as_sequences(expression.tree), expression.step, expression.column, expression.seed)
 
 
 def number_of(planner: Planner, number: int | str) -> Node:

@@ -1,11 +1,12 @@
 import math
 
 from seqtool.errors import UsageError
+from seqtool.expression.parse import draws_numbers
 from seqtool.options import EXPRESSION, NAME, SEED, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.formula import FilterCells, FilterRows
 from seqtool.verbs.base import Example, ResultVerb
-from seqtool.verbs.expression_verb import condition_of
+from seqtool.verbs.expression_verb import condition_of, over_cells
 
 
 class Filter(ResultVerb):
@@ -28,13 +29,19 @@ class Filter(ResultVerb):
 
     where: str = option(EXPRESSION, "What to keep. Quote it for the shell.")
     indices_as: str | None = option(NAME, "Add the positions, or row numbers, that were kept, as int64.")
-    seed: int = option(SEED, "For randint.", default=0)
+    seed: int = option(SEED, "For random and randint.", default=0)
 
     def check(self) -> None:
         self.require("where")
 
+    @property
+    def results_version(self) -> int:
+        return int(draws_numbers(self.where))
+
     def plan(self, planner: Planner) -> None:
-        condition = condition_of(planner, self.where, self.seed)
+        condition = condition_of(planner, self.where, self.seed, [self.as_] if self.as_ else [])
+        if not condition.tree.extent.guides and math.prod(condition.tree.extent.shape) != 1:
+            condition = over_cells(condition)
         guides, shape = condition.tree.extent
         if math.prod(shape) != 1:
             raise UsageError(f"--where needs one bool for each cell or row, and this has {list(shape)} of them")
@@ -56,6 +63,7 @@ class Filter(ResultVerb):
                 for name in guides
                 if name not in planner.visible and not any(name.startswith(it + ".") for it in names)
             ]
+            names += [name for name in guides if planner.is_row_tensor(name) and name not in names]
         sources = {target: source for source, target in self.targets(planner, names).items()}
         if indices in sources:
             raise UsageError(f"the step writes {indices!r} twice")

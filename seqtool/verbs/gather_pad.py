@@ -33,6 +33,6 @@ class GatherPad(ColumnVerb):
         summed = [Summed(name, planner.types[name], planner.hidden(f"sums of {name}")) for name in names]
         refusal = functools.partial(too_short, before=self.before, after=self.after)
         planner.add(SumEnds(planner.step, summed, self.before, self.after, refusal), hidden=True)
-        planner.keep_only([])
+        planner.keep_only([], "gather-pad gives only sums over all rows")
         total = Total(planner.step, summed, self.combine)
         planner.add(total, {name: [] for name in total.writes})

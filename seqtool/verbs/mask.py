@@ -56,8 +56,10 @@ class Mask(ResultVerb):
     radius: int | None = option(whole_number(0, INT64_MAX - 1), "For window: how many stay on either side.")
     axis: int = option(AXIS, "The axis of j. A negative one counts from the last.", default=1)
     flat: bool = option(FLAG, "Count i through all earlier axes, and j through all the others.", default=False)
-    where: str | None = option(EXPRESSION, "Overwrite where this holds. Null counts as false.")
-    seed: int = option(SEED, "For randint.", default=0)
+    where: str | None = option(
+        EXPRESSION, "Overwrite where this holds, as in 'random(x) < 0.15'. Null counts as false."
+    )
+    seed: int = option(SEED, "For random and randint.", default=0)
     fill: Any = option(VALUE, "The cell to overwrite with. By default 0, or null for what is no number.")
 
     def check(self) -> None:
@@ -70,6 +72,12 @@ class Mask(ResultVerb):
     @property
     def number(self) -> int | str | None:
         return self.centers if self.lengths is None else self.lengths
+
+    @property
+    def results_version(self) -> int:
+        from seqtool.expression.parse import draws_numbers
+
+        return int(draws_numbers(self.where or ""))
 
     def plan(self, planner: Planner) -> None:
         targets = self.targets(planner, names := self.select(planner, self.number))

@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from seqtool.data.cell import Cell
+from seqtool.errors import UsageError
 from seqtool.expression import typing as rules
 from seqtool.expression.parse import position
-from seqtool.expression.tree import INT64, Node
+from seqtool.expression.tree import DRAWS, INT64, Node
 from seqtool.plan.planner import Planner
 from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Copy
 from seqtool.stages.mask_cells import OverwriteCells
 from seqtool.stages.numbering import CellsBefore
-from seqtool.verbs.expression_verb import apply, condition_of, element_of, number_of, overwrite
+from seqtool.verbs.expression_verb import apply, condition_of, element_of, number_of, over_cells, overwrite
 
 if TYPE_CHECKING:
     from seqtool.verbs.mask import Mask
@@ -24,12 +25,12 @@ _COMPARISONS = {"upper": ">", "lower": "<", "upperdiag": ">=", "lowerdiag": "<="
 def plan_overwrites(
     mask: "Mask", planner: Planner, targets: Mapping[str, str], axes: Mapping[str, int], fills: Mapping[str, Cell]
 ) -> None:
-    conditions = {
-        name: Expression(_condition(mask, planner, name, axes[name]), planner.step)
-        if mask.where is None
-        else condition_of(planner, mask.where, mask.seed)
-        for name in targets
-    }
+    if mask.where is None:
+        conditions = {name: Expression(_condition(mask, planner, name, axes[name]), planner.step) for name in targets}
+    else:
+        shared = condition_of(planner, mask.where, mask.seed, targets.values())
+        _refuse_row_draw(shared.tree, next(iter(targets)))
+        conditions = {name: over_cells(shared) if planner.is_row_tensor(name) else shared for name in targets}
     # Every condition sees the columns as they were before the step.
     kept = {target for target in targets.values() if any(target in it.tree.columns for it in conditions.values())}
     aside = {target: planner.hidden(f"new {target}") for target in kept} if len(targets) > 1 else {}
@@ -44,6 +45,17 @@ def plan_overwrites(
             overwrite(planner, name, written, where, fills[name], text, hidden=target in aside)
     for target, name in aside.items():
         planner.add(Copy(planner.step, name, target, planner.types[name]))
+
+
+def _refuse_row_draw(condition: Node, name: str) -> None:
+    if condition.extent.guides or not any(node.op in DRAWS for node in condition.walk(into_reductions=False)):
+        return
+    column = name if name.isidentifier() else f'col("{name}")'
+    hint = (
+        f"random(x) draws for each cell of x: write --where 'random({column}) < 0.15'. "
+        "To mask whole rows, name the draw: set 'r=random()' then mask --where 'r < 0.15'."
+    )
+    raise UsageError("the condition draws one number for each row, so it would overwrite whole rows", hint=hint)
 
 
 def _condition(mask: "Mask", planner: Planner, name: str, axis: int) -> Node:

@@ -11,7 +11,7 @@ class Pack(ColumnVerb):
 
     concat lays all rows end to end and cuts anywhere. best-fit keeps rows whole: it takes a buffer's rows longest
     first, and adds each to the fullest row that has room. By default every sequence column that is needed later is
-    packed alike. Other columns are left out, and so are empty and null rows.
+    packed alike. Any other column must be left out, with --keep or --drop. Empty and null rows add no cells.
     """
 
     name = "pack"
@@ -58,9 +58,8 @@ class Pack(ColumnVerb):
         packing = Packing(types, by_default, self.to, self.lengths_as or None, self.positions_as or None)
 
         left_out = [name for name in planner.visible if name not in names and name not in added]
-        why = f"{planner.step} leaves out the columns that it does not pack (--keep says which to write)"
-        planner.vanished.append((left_out, why))
-        planner.keep_only(name for name in dict.fromkeys([*planner.visible, *names]) if name in names)
+        packed = [name for name in dict.fromkeys([*planner.visible, *names]) if name in names]
+        planner.keep_only(packed, "pack joins rows, and carries only the sequence columns that it packs", left_out)
         sources: dict[str, list[str]] = {name: [] for name in added}
         if self.strategy == "concat":
             planner.add(PackByCutting(planner.step, packing, self.remainder == "keep"), sources)

@@ -1,6 +1,7 @@
 import re
 
 from seqtool.errors import UsageError
+from seqtool.expression.parse import draws_numbers
 from seqtool.options import SEED, option, text
 from seqtool.plan.planner import Planner
 from seqtool.stages.formula import Compute, Copy
@@ -13,8 +14,9 @@ class Set(Verb):
 
     An expression is a subset of Python's: numbers, columns (col("a b") for an odd name), + - * / // %, comparisons,
     and, or, not, in (..), is null, pos(x), len(x), row(), abs(x), where(c, a, b), casts such as int32(x),
-    randint(lo, hi), and sum, mean, min, max, any and all along each row. A value for each row spreads over the row's
-    cells. An integer overflow or division by zero is an error.
+    and sum, mean, min, max, any and all along each row. random() and randint(lo, hi) draw for each row, and random(x)
+    and randint(lo, hi, x) for each cell of x. A value for each row spreads over the row's cells. An integer overflow or
+    division by zero is an error.
     """
 
     name = "set"
@@ -24,20 +26,32 @@ class Set(Verb):
     )
 
     assignment: str = option(text("NAME=EXPR"), "The column, and its expression. Quote it for the shell.", flag="")
-    seed: int = option(SEED, "For randint.", default=0)
+    seed: int = option(SEED, "For random and randint.", default=0)
 
     def check(self) -> None:
         if self.assignment is None or not re.match(r"\s*[^=\s][^=]*(?<![<>!])=(?!=)", self.assignment):
             given = "" if self.assignment is None else f", not {self.assignment!r}"
             raise UsageError(f"set takes one word, NAME=EXPR{given}", hint="Quote it, as in: set 'y = x + 1'")
 
+    @property
+    def results_version(self) -> int:
+        return int(draws_numbers(self.assignment))
+
     def plan(self, planner: Planner) -> None:
         name, _, source = (part.strip() for part in self.assignment.partition("="))
         if planner.has(source) and not source[:1].isdigit():
             # Any column can be copied, and its values keep their bits.
+            number = planner.annotations.literals.get(source)
             planner.add(Copy(planner.step, source, name, planner.types[source]), {name: [source]})
+            if number is not None:
+                planner.annotations.literals[name] = number
             return
         expression = expression_of(planner, source, self.seed, name)
         planner.has(name)  # A dotted name that leads to a struct's field replaces that field.
-        stage = Compute(expression, name, expression.tree.column_type(planner.types), source)
-        planner.add(stage, {name: expression.tree.extent.guides[:1]})
+        tree = expression.tree
+        planner.add(Compute(expression, name, tree.column_type(planner.types), source), {name: tree.extent.guides[:1]})
+        # The column's type alone would give it another meaning than the expression has.
+        if tree.extent.shape and not tree.extent.guides:
+            planner.annotations.row_tensors.add(name)
+        if tree.number is not None:
+            planner.annotations.literals[name] = tree.number

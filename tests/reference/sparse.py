@@ -14,7 +14,7 @@ def random_densify(random, table):
         return None
     values = random.choice([None, "x", "x"])
     column = table[values] if values else Col([], "uint8", ())
-    rules = ["last", "last", "error", *["sum"] * (column.element not in ("bool", "string"))]
+    rules = [None, "last", "last", "error", *["sum"] * (column.element not in ("bool", "string"))]
     fill = random.choice([None, "null", random_cell(random, column.element, column.cell_shape)])
     options = {"width": random.choice([3, 4, 8, 8, 33]), "duplicates": random.choice(rules), "fill": fill}
     return {"indices": "y", "values": values, "as_": fresh_name(table, "dense"), **options}
@@ -45,7 +45,8 @@ def densify(table, it):
     def dense(row, cells):
         if any(index is None or not 0 <= index < it.width for index in row):
             raise Refused
-        if it.duplicates == "error" and len(set(row)) < len(row):
+        refuses_repeats = it.duplicates == "error" or (it.duplicates is None and it.values)
+        if refuses_repeats and len(set(row)) < len(row):
             raise Refused
         result = [values.fill(it.fill)] * it.width
         for index in set(row):

@@ -76,11 +76,19 @@ def test_columns_that_nothing_needs_are_not_taken(host_cli):
     assert result(host_cli, "pack -c x --to 4 --lengths-as n --keep n", table).to_pydict() == {"n": [[1, 2]]}
 
 
-def test_columns_that_vanish_get_a_warning(host_cli):
-    line = ["pack", "--to", 4, write({"x": ragged([1]), "id": [7], "text": ["a"]}), "-o", "out.arrow"]
-    assert host_cli(*line).stderr.endswith(": 'id', 'text'\n")
-    assert host_cli(*line, "--drop", "text").stderr.endswith(": 'id'\n")
-    assert host_cli(*line, "--drop", "text,id").stderr == host_cli(*line, "--keep", "x").stderr == ""
+def test_a_column_is_left_out_only_when_asked(host_cli):
+    table = {"x": ragged([1]), "id": [7], "my text": ["a"]}
+    assert refusal(host_cli, "pack --to 4", table, 2).endswith("add --drop 'id,my text'\n")
+    assert "'id' would be lost" in refusal(host_cli, "pack --to 4 --drop 'my text'", table, 2)
+    for options in ("--drop 'id,my text'", "--keep x"):
+        assert result(host_cli, f"pack --to 4 {options}", table).to_pydict() == {"x": [[0]]}
+    assert refusal(host_cli, "pack --to 4 then set 'id=row()'", table, 2).endswith("add --keep x,id\n")
+
+
+@pytest.mark.parametrize("step", ["pack --to 4", "gather-pad --before 1"])
+@pytest.mark.parametrize("use", ["--keep id", "then set y=id+1"])
+def test_a_column_that_was_left_out_is_not_called_unknown(host_cli, step, use):
+    assert "the column ends at step 1" in refusal(host_cli, f"{step} {use}", {"x": ragged([1]), "id": [7]}, 2)
 
 
 @pytest.mark.parametrize("strategy", ["", "--strategy best-fit"])

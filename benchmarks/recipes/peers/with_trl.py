@@ -22,7 +22,9 @@ def padded(_, input_ids, seq_lengths):
     pieces = seq_lengths.values
     starts = np.cumsum(pieces, dtype=np.int32) - pieces
     positions = input_ids._replace(values=np.arange(len(input_ids.values), dtype=np.int32) - np.repeat(starts, pieces))
-    dense = {"input_ids": input_ids.dense(it.PACKED_WIDTH, it.EOS), "position_ids": positions.dense(it.PACKED_WIDTH)}
+    in_padding = np.arange(it.PACKED_WIDTH, dtype=np.int32) - input_ids.lengths[:, None].astype(np.int32)
+    position_ids = np.where(in_padding < 0, positions.dense(it.PACKED_WIDTH), in_padding)
+    dense = {"input_ids": input_ids.dense(it.PACKED_WIDTH, it.EOS), "position_ids": position_ids}
     return dense | {"length": input_ids.lengths}
 
 

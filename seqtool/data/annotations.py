@@ -1,0 +1,82 @@
+"""What a table remembers of the expressions that made it, in its schema's metadata."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping
+
+KEY = b"seqtool.expressions"
+
+
+@dataclasses.dataclass
+class Annotations:
+    # For each stream of random numbers, how many calls have drawn from it.
+    draws: dict[str, int] = dataclasses.field(default_factory=dict)
+    # Columns with one tensor for each row, such as a mean of frames. Arrow stores them like a sequence.
+    row_tensors: set[str] = dataclasses.field(default_factory=set)
+    # Columns that were set to a bare number. It only decides types: the values are always read from the column.
+    literals: dict[str, int | float] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def read(cls, metadata: Mapping[bytes, bytes]) -> "Annotations":
+        """Parse a schema's metadata. A missing or damaged entry gives no annotations."""
+        if KEY not in metadata:
+            return cls()
+        import json
+
+        try:
+            entry = json.loads(metadata[KEY])
+            draws = {stream: int(count) for stream, count in entry["draws"].items()}
+            literals = {name: _number(text) for name, text in entry["literals"].items()}
+            return cls(draws, set(map(str, entry["row_tensors"])), literals)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+            return cls()
+
+    @classmethod
+    def merged(cls, files: Iterable["Annotations"]) -> "Annotations":
+        """Combine those of several files that are read as one table."""
+        first, *others = files
+        result = cls(dict(first.draws), set(first.row_tensors), dict(first.literals))
+        for other in others:
+            result.draws |= {stream: max(count, result.draws.get(stream, 0)) for stream, count in other.draws.items()}
+            result.row_tensors |= other.row_tensors
+            # Compared as text, since NaN differs from itself and 1 equals 1.0.
+            agreed = [
+                name for name, number in result.literals.items() if repr(other.literals.get(name)) == repr(number)
+            ]
+            result.literals = {name: result.literals[name] for name in agreed}
+        return result
+
+    def written_into(self, metadata: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+        """Return the metadata with these annotations in place of any that it had."""
+        others = {key: value for key, value in metadata.items() if key != KEY}
+        if self == Annotations():
+            return others
+        import json
+
+        literals = {name: repr(number) for name, number in self.literals.items()}
+        entry = {"draws": self.draws, "row_tensors": sorted(self.row_tensors), "literals": literals}
+        return others | {KEY: json.dumps(entry, sort_keys=True).encode()}
+
+    def of_columns(self, columns: Collection[str]) -> "Annotations":
+        """Keep what describes these columns or their fields. All draws stay, so that none is made again."""
+
+        def is_kept(name: str) -> bool:
+            return name in columns or any(name.startswith(column + ".") for column in columns)
+
+        literals = {name: number for name, number in self.literals.items() if is_kept(name)}
+        return Annotations(dict(self.draws), set(filter(is_kept, self.row_tensors)), literals)
+
+    def next_draw(self, stream: str) -> str:
+        """Count a call that draws from the stream, and return a name that no other call has."""
+        count = self.draws.get(stream, 0)
+        self.draws[stream] = count + 1
+        return f"{stream}\0{count}"
+
+
+def merged_metadata(merged: Mapping[bytes, bytes], files: Iterable[Mapping[bytes, bytes]]) -> dict[bytes, bytes]:
+    """Return `merged` with the combined annotations of the files' metadata."""
+    distinct = {metadata.get(KEY): metadata for metadata in files}
+    return Annotations.merged(map(Annotations.read, distinct.values())).written_into(merged)
+
+
+def _number(text: str) -> int | float:
+    return int(text) if text.removeprefix("-").isdigit() else float(text)
