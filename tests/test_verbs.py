@@ -149,12 +149,15 @@ def test_text_can_be_compared(run):
 
 def test_random_numbers_depend_on_the_seed_and_the_row_alone(run):
     def drawn(steps, **options):
-        return run(steps, options, n=np.zeros(400, np.int8))["r"].to_pylist()
+        return run(steps, options | {"seed": 0}, n=np.zeros(400, np.int8))["r"].to_pylist()
 
     first = drawn("set 'r=randint(-2, 2)'")
     assert set(first) == {-2, -1, 0, 1}
     assert drawn("set 'r=randint(-2, 2)'", chunk_rows=7) == first
-    assert Chain.parse("set 'r=randint(-2, 2)'")(pa.table({"n": np.zeros(400)}), device="cpu")["r"].to_pylist() == first
+    assert (
+        Chain.parse("set 'r=randint(-2, 2)'")(pa.table({"n": np.zeros(400)}), device="cpu", seed=0)["r"].to_pylist()
+        == first
+    )
     assert drawn("set 'r=randint(-2, 2)' --seed 1") != first
     assert any(drawn("set 'r=randint(0, 9) - randint(0, 9)'"))
 

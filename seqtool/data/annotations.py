@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping
 
+import pyarrow as pa
+
 KEY = b"seqtool.expressions"
 
 
@@ -14,6 +16,8 @@ class Annotations:
     row_tensors: set[str] = dataclasses.field(default_factory=set)
     # Columns that were set to a bare number. It only decides types: the values are always read from the column.
     literals: dict[str, int | float] = dataclasses.field(default_factory=dict)
+    # Named times of a type that Parquet stores in another unit, which would change what `t + 1` means.
+    recast_times: set[str] = dataclasses.field(default_factory=set)
 
     @classmethod
     def read(cls, metadata: Mapping[bytes, bytes]) -> "Annotations":
@@ -26,7 +30,7 @@ class Annotations:
             entry = json.loads(metadata[KEY])
             draws = {stream: int(count) for stream, count in entry["draws"].items()}
             literals = {name: _number(text) for name, text in entry["literals"].items()}
-            return cls(draws, set(map(str, entry["row_tensors"])), literals)
+            return cls(draws, set(map(str, entry["row_tensors"])), literals, set(map(str, entry["recast_times"])))
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
             return cls()
 
@@ -34,10 +38,11 @@ class Annotations:
     def merged(cls, files: Iterable["Annotations"]) -> "Annotations":
         """Combine those of several files that are read as one table."""
         first, *others = files
-        result = cls(dict(first.draws), set(first.row_tensors), dict(first.literals))
+        result = cls(dict(first.draws), set(first.row_tensors), dict(first.literals), set(first.recast_times))
         for other in others:
             result.draws |= {stream: max(count, result.draws.get(stream, 0)) for stream, count in other.draws.items()}
             result.row_tensors |= other.row_tensors
+            result.recast_times &= other.recast_times
             # Compared as text, since NaN differs from itself and 1 equals 1.0.
             agreed = [
                 name for name, number in result.literals.items() if repr(other.literals.get(name)) == repr(number)
@@ -54,6 +59,7 @@ class Annotations:
 
         literals = {name: repr(number) for name, number in self.literals.items()}
         entry = {"draws": self.draws, "row_tensors": sorted(self.row_tensors), "literals": literals}
+        entry["recast_times"] = sorted(self.recast_times)
         return others | {KEY: json.dumps(entry, sort_keys=True).encode()}
 
     def of_columns(self, columns: Collection[str]) -> "Annotations":
@@ -63,13 +69,27 @@ class Annotations:
             return name in columns or any(name.startswith(column + ".") for column in columns)
 
         literals = {name: number for name, number in self.literals.items() if is_kept(name)}
-        return Annotations(dict(self.draws), set(filter(is_kept, self.row_tensors)), literals)
+        row_tensors, recast_times = set(filter(is_kept, self.row_tensors)), set(filter(is_kept, self.recast_times))
+        return Annotations(dict(self.draws), row_tensors, literals, recast_times)
+
+    def copy_column(self, source: str, target: str, before: "Annotations") -> None:
+        """Give `target` what `source` had `before` the step."""
+        if source in before.literals:
+            self.literals[target] = before.literals[source]
+        if source in before.recast_times:
+            self.recast_times.add(target)
 
     def next_draw(self, stream: str) -> str:
         """Count a call that draws from the stream, and return a name that no other call has."""
         count = self.draws.get(stream, 0)
         self.draws[stream] = count + 1
         return f"{stream}\0{count}"
+
+
+def is_recast_by_parquet(element: pa.DataType) -> bool:
+    """Parquet stores seconds as milliseconds, and date64 as date32."""
+    has_unit = pa.types.is_timestamp(element) or pa.types.is_time(element)
+    return bool(element.unit == "s" if has_unit else element == pa.date64())
 
 
 def merged_metadata(merged: Mapping[bytes, bytes], files: Iterable[Mapping[bytes, bytes]]) -> dict[bytes, bytes]:

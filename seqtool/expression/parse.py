@@ -132,11 +132,13 @@ class _Reader:
             hint = "Text can be compared with == and in, and len() and pos() take any list."
             raise UsageError(f"an expression computes with numbers, and this is {kind}", hint=hint, column=name)
         if name in self._annotations.row_tensors and kind.length is not None:
-            return row_tensor_node(name, kind)
-        node, number = column_node(name, kind), self._annotations.literals.get(name)
+            node = row_tensor_node(name, kind)
+        else:
+            node = column_node(name, kind)
+        number = self._annotations.literals.get(name)
         if number is not None and kind == rules.literal(number).column_type({}):
             node.number = number
-        return node
+        return times.as_before_parquet(node) if name in self._annotations.recast_times else node
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, read: Callable[[ast.expr], Node]) -> Node:
         is_equality = isinstance(op, ast.Eq | ast.NotEq)

@@ -66,6 +66,20 @@ def reduction(name: str, node: Node) -> Node:
     return _as_time(result, node.time)
 
 
+def as_before_parquet(node: Node) -> Node:
+    """Return a column in the seconds, or as the date64, that it was computed in. Parquet has neither."""
+    kind = node.time
+    if kind == pa.date32():
+        return _as_time(_in_unit(node, "ms"), pa.date64())
+    if kind is None or not (pa.types.is_timestamp(kind) or pa.types.is_time(kind)) or kind.unit != "ms":
+        return node
+    counts, second = rules.cast(node, INT64), rules.literal(1000)
+    is_whole = rules.comparison("==", rules.arithmetic("%", counts, second), rules.literal(0))
+    cause = "the file's metadata says that this time counts whole seconds, but it is {} ms"
+    hint = "Another program has changed the column. Save the file without the metadata key seqtool.expressions."
+    return _as_time(rules.arithmetic("//", _checked(counts, is_whole, cause, hint), second), _with_unit(kind, "s"))
+
+
 def _of_two_times(op: str, left: Node, right: Node) -> Node:
     first, second = left.time, right.time
     if _is_duration(first) == _is_duration(second):
@@ -136,8 +150,8 @@ def _as_time(counts: Node, kind: pa.DataType | None) -> Node:
     return Node("cast", dtype, counts, time=kind)
 
 
-def _checked(counts: Node, is_valid: Node, cause: str) -> Node:
-    return Node("checked", counts.dtype, counts, is_valid, value=(cause, _AS_NUMBER))
+def _checked(counts: Node, is_valid: Node, cause: str, hint: str = _AS_NUMBER) -> Node:
+    return Node("checked", counts.dtype, counts, is_valid, value=(cause, hint))
 
 
 def _is_duration(kind: pa.DataType) -> bool:

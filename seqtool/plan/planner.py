@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from seqtool.data.annotations import Annotations
+from seqtool.data.annotations import Annotations, is_recast_by_parquet
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
@@ -135,13 +135,18 @@ class Planner:
                 self._annotate(name, kind, sources)
 
     def _annotate(self, name: str, kind: ColumnType, sources: Sequence[str]) -> None:
-        """Row tensors stay so through the steps that leave them a fixed shape."""
+        """Carry the sources' annotations over to a result, as far as its type lets them hold."""
         row_tensors = self.annotations.row_tensors
         self.annotations.literals.pop(name, None)
         if kind.length is not None and sources and row_tensors.issuperset(sources):
             row_tensors.add(name)
         else:
             row_tensors.discard(name)
+        recast_times = self.annotations.recast_times
+        if is_recast_by_parquet(kind.element) and recast_times.intersection(sources):
+            recast_times.add(name)
+        else:
+            recast_times.discard(name)
 
     def add(self, stage: Stage, sources: Mapping[str, Sequence[str]] | None = None, hidden: bool = False) -> None:
         """A column that the stage overwrites comes from itself, unless `sources` says otherwise."""

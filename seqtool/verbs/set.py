@@ -1,5 +1,6 @@
 import re
 
+from seqtool.data.annotations import is_recast_by_parquet
 from seqtool.errors import UsageError
 from seqtool.expression.parse import draws_numbers
 from seqtool.options import SEED, option, text
@@ -41,11 +42,15 @@ class Set(Verb):
         name, _, source = (part.strip() for part in self.assignment.partition("="))
         if planner.has(source) and not source[:1].isdigit():
             # Any column can be copied, and its values keep their bits.
-            number = planner.annotations.literals.get(source)
+            before = planner.annotations.of_columns([source])
             planner.add(Copy(planner.step, source, name, planner.types[source]), {name: [source]})
-            if number is not None:
-                planner.annotations.literals[name] = number
-            return
+            planner.annotations.copy_column(source, name, before)
+        else:
+            self._plan_expression(planner, name, source)
+        if is_recast_by_parquet(planner.types[name].element):
+            planner.annotations.recast_times.add(name)
+
+    def _plan_expression(self, planner: Planner, name: str, source: str) -> None:
         expression = expression_of(planner, source, self.seed, name)
         planner.has(name)  # A dotted name that leads to a struct's field replaces that field.
         tree = expression.tree

@@ -15,6 +15,9 @@ TABLE = {
     "g": pa.array([[[[1, 2], [3, row]]] * row for row in range(5)], pa.list_(pa.list_(pa.list_(pa.int16(), 2), 2))),
     "f": pa.array([0.1, 0.7, None, 3, 1e-3], pa.float32()),
     "h": np.array([0.1, 0.7, 2, 3, 1e-3], np.float16),
+    "s": pa.array(range(5), pa.timestamp("s")),
+    "clock": pa.array(range(5), pa.time32("s")),
+    "day": pa.array([86_400_000] * 5, pa.date64()),
     "u": pa.array([1, 2, 3, 4, 5], pa.uint64()),
     "t": pa.array([[datetime(2020, 1, 1), datetime(2021, 1, 1)]] * 5, pa.list_(pa.timestamp("ms", "UTC"))),
 }
@@ -42,6 +45,9 @@ SQUARE = {"x": pa.array([[[1, 10], [3, 30]]], FRAMES)}
         ("null", "where(f > 1, {}, t)"),
         ("min(t)", "t - {}"),
         ("t - min(t)", "max(t) + {}"),
+        ("s + 1", "{} + 3600"),
+        ("clock", "{} + 60"),
+        ("day", "{} + 86400000"),
         ("1e3", "t + {}"),
     ],
 )

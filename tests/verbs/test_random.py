@@ -77,7 +77,7 @@ def test_draws_for_cells_are_uniform_and_independent(host_cli):
 def test_draws_depend_on_no_chunk_thread_or_device(cli):
     table = {"x": pa.array([[1] * (row % 7) if row % 11 else None for row in range(60)])}
     line = "set 'u=random(x) + random()' then set 'k=randint(pos(x), 9, x)' then filter --where 'random(x) < 0.7'"
-    expected = Chain.parse(line)(pa.table(table), device="cpu").to_pydict()
+    expected = Chain.parse(line)(pa.table(table), device="cpu", seed=0).to_pydict()
     assert result(cli, f"{line} --chunk-rows 7 --threads 3", table).to_pydict() == expected
 
 
