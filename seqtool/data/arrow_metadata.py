@@ -56,6 +56,20 @@ def _pandas(entry: Any, schema: Schema) -> Any:
     return entry
 
 
+def _geo(entry: Any, schema: Schema) -> Any:
+    """Keep GeoParquet's account of the untouched geometry columns, and of the untouched columns that bound them."""
+    kept = set(_untouched(schema))
+    entry["columns"] = {name: column for name, column in entry["columns"].items() if name in kept}
+    if not entry["columns"]:
+        return None
+    for column in entry["columns"].values():
+        if any(path[0] not in kept for path in column.get("covering", {}).get("bbox", {}).values()):
+            del column["covering"]
+    if entry["primary_column"] not in entry["columns"]:
+        entry["primary_column"] = next(iter(entry["columns"]))
+    return entry
+
+
 def _whole_schema(entry: Any, schema: Schema) -> Any:
     """Spark and Avro readers take this for the file's schema, so it is true as a whole or goes."""
     return entry if [field["name"] for field in entry["fields"]] == _untouched(schema) == list(schema.types) else None
@@ -68,6 +82,7 @@ def _awkward(entry: Any, schema: Schema) -> Any:
 _CORRECTIONS: dict[bytes, Callable[[Any, Schema], Any]] = {
     b"huggingface": _huggingface,
     b"pandas": _pandas,
+    b"geo": _geo,
     b"org.apache.spark.sql.parquet.row.metadata": _whole_schema,
     b"parquet.avro.schema": _whole_schema,
     b"awkward_array_metadata": _awkward,

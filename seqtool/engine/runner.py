@@ -86,9 +86,7 @@ class Runner:
         """Waits for a GPU that is still starting."""
         return self._cpu if self._gpu is None else self._gpu.result()
 
-    def open(
-        self, verbs: Sequence[Verb], paths: Sequence[str], is_output: Callable[[str], bool] = lambda path: False
-    ) -> contextlib.AbstractContextManager[Input]:
+    def open(self, verbs: Sequence[Verb], paths: Sequence[str]) -> contextlib.AbstractContextManager[Input]:
         options = self.options
         extra = tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in options.with_)
         rereadable = any(verb.reads_twice for verb in verbs)
@@ -98,7 +96,7 @@ class Runner:
             extra_columns=extra,
             may_stop_early=any(it.name == "head" for it in verbs),
             dtypes=tuple(options.dtype),
-            listing=ListingOptions(tuple(options.exclude), is_output),
+            listing=ListingOptions(tuple(options.exclude)),
         )
         return open_input(paths, reading, rereadable, self.resources)
 

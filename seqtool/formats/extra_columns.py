@@ -19,7 +19,8 @@ class WithColumns(Input):
     def __init__(self, base: Input, columns: Sequence[tuple[str, str]], within: tuple[int, int] | None = None) -> None:
         """Where `base` is one file of the input, `within` gives its first row and the rows of the whole input."""
         self._base = base
-        self._first_row, self._whole_rows = within or (0, None)
+        self._first_row = within[0] if within else 0
+        self._whole_rows = within[1] if within else None
         self._arrays: dict[str, StoredArray] = {}
         types = dict(base.schema.types)
         for name, path in columns:
@@ -29,7 +30,7 @@ class WithColumns(Input):
             types[name] = self._arrays[name].column_type
         self.schema = base.schema._replace(types=types)
         self.rows, self.size, self.description = base.rows, base.size, base.description
-        self.kind, self.is_inferred = base.kind, base.is_inferred
+        self.kind, self.is_inferred, self.stored_schema = base.kind, base.is_inferred, base.stored_schema
         if (rows := base.rows if self._whole_rows is None else self._whole_rows) is not None:
             self._check_rows(rows, is_all=True)
 

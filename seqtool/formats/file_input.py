@@ -3,75 +3,52 @@
 import contextlib
 import copy
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
-
-import pyarrow as pa
+from typing import NamedTuple, cast
 
 from seqtool.data.chunk import Chunk, Origin
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
 from seqtool.data.limits import check_row_lengths
 from seqtool.data.to_arrow import as_arrow
-from seqtool.data.types import ColumnType
 from seqtool.errors import DataError, SeqtoolError, unknown_column
-from seqtool.formats.detect import Opening, open_reader
+from seqtool.formats.detect import Opening
 from seqtool.formats.inputs import Input, InputOptions
-from seqtool.formats.listing import data_files
-from seqtool.formats.merging import merged_schema, set_aside_excess
-from seqtool.formats.partitions import Partition, partition_of, partition_types, repeated
+from seqtool.formats.listing import check_order, data_files
+from seqtool.formats.merging import LEAVE_OUT
+from seqtool.formats.opening import OpenFile, input_schema, open_files
+from seqtool.formats.partitions import repeated
 from seqtool.formats.reader import Batch, Piece, Reader, Request, Sealed
 from seqtool.formats.source import STANDARD_INPUT, reading
 from seqtool.formats.splitting import split
 from seqtool.runtime.resources import Resources
-
-if TYPE_CHECKING:
-    from seqtool.formats.arrays.row_cuts import RowCuts
 
 
 class _Task(NamedTuple):
     piece: Piece
     origin: Origin
     wanted: int  # of the piece's rows
-    partition: Partition
+    file: OpenFile
 
 
 class FileInput(Input):
     def __init__(
         self, paths: Sequence[str], options: InputOptions, rereadable: bool, resources: Resources | None
     ) -> None:
-        files = data_files(paths, options.listing)
-        opening = Opening(_row_cuts(options, len(files)), rereadable, resources, options.dtypes)
-        self._readers: list[Reader] = []
-        self._unopened: DataError | None = None  # why the readers end before the files do
-        for file in files:
-            try:
-                reader = open_reader(file.path, opening)
-            except DataError as error:
-                if not (options.may_stop_early and self._readers):
-                    raise
-                self._unopened = error
-                break
-            # Thousands of shards then share one schema, whose metadata can be large.
-            if self._readers and reader.schema.equals(self._readers[-1].schema):
-                reader.schema = self._readers[-1].schema
-            else:
-                # pyarrow decodes a field's name only when asked, and a damaged one should name its file.
-                with reading(reader.name):
-                    set_aside_excess(reader)
-            self._readers.append(reader)
-        self.schema, self._faults = merged_schema(self._readers)
+        cuts = options.offsets_from if options.lengths_from is None else options.lengths_from
+        with_files = tuple(path for _, path in options.extra_columns)
+        files = data_files(paths, options.listing._replace(lengths_from=cuts, with_files=with_files))
+        if options.extra_columns:
+            check_order(files)
+        # `_unopened` says why the readers end before the files do.
+        self._files, self._unopened = open_files(files, options, Opening(None, rereadable, resources, options.dtypes))
+        self._readers = [file.reader for file in self._files]
+        self.schema, self._faults = input_schema(self._files, files, options.inferred_schema)
         self._copied: Mapping[str, object] = {}
-        self._stored = set(self.schema.types)
-        self._partitions = [partition_of(file.relative) for file in files]
-        for name, kind in partition_types(self._partitions).items():
-            if name not in self._stored:
-                self.schema.types[name], self.schema.untouched[name] = ColumnType(kind), pa.field(name, kind)
-        if self._faults and self._faults.keys() == self._stored:
-            raise next(iter(self._faults.values()))
         self.rows = None if self._unopened else _total([reader.rows for reader in self._readers])
         self.size = _total([reader.size for reader in self._readers])
         self.description = _describe(self._readers)
-        self.kind = self._readers[0].kind
+        self.kind, self.is_inferred = self._readers[0].kind, self._readers[0].is_inferred
+        self.stored_schema = self._files[0].schema
 
     def chunks(
         self, names: Sequence[str], resources: Resources, limit: int | None = None
@@ -132,7 +109,7 @@ class FileInput(Input):
 
     def close(self) -> None:
         """Lets go of pipes and their copies on disk."""
-        self._readers = []
+        self._files, self._readers = [], []
 
     def _request(self, reader: Reader, names: Sequence[str], resources: Resources, limit: int | None) -> Request:
         stored = set(reader.schema.names) - self._faults.keys()
@@ -141,18 +118,22 @@ class FileInput(Input):
         )
 
     def _tasks(self, names: Sequence[str], resources: Resources, limit: int | None) -> Iterator[_Task]:
-        for reader, partition in zip(self._readers, self._partitions, strict=False):
+        for file in self._files:
             if limit == 0:
                 return
-            first_row = 0
+            reader, first_row = file.reader, 0
             with reading(reader.name):
                 for piece in reader.pieces(self._request(reader, names, resources, limit)):
                     wanted = piece.rows if limit is None else min(piece.rows, limit)
                     if wanted:
-                        yield _Task(piece, Origin(reader.name, first_row), wanted, partition)
+                        yield _Task(piece, Origin(reader.name, first_row), wanted, file)
                     first_row += piece.rows
                     if limit is not None and (limit := limit - wanted) == 0:
                         return
+                # Only a stream can get here with another length, since its rows were not known beforehand.
+                if (index := file.index_column) and index.name in names and first_row != len(index.source.labels):
+                    cause = f"this pandas index is for {len(index.source.labels)} rows, but there are {first_row}"
+                    raise DataError(cause, hint=f"{LEAVE_OUT}.", column=index.name)
         if self._unopened is not None and limit != 0:
             raise self._unopened
 
@@ -168,27 +149,29 @@ class FileInput(Input):
         done = 0
         for piece in task.piece.apart():
             if (wanted := min(piece.rows, task.wanted - done)) > 0:
-                yield from self._load(
-                    _Task(piece, task.origin.slice(done, done + wanted), wanted, task.partition), names
-                )
+                yield from self._load(_Task(piece, task.origin.slice(done, done + wanted), wanted, task.file), names)
             done += piece.rows
 
     def _load(self, task: _Task, names: Sequence[str]) -> Iterator[Chunk]:
         done = 0
         for batch in task.piece.load():
             if (rows := min(batch.rows, task.wanted - done)) > 0:
-                columns = {name: self._column(name, batch, task) for name in names}
+                columns = {name: self._column(name, batch, task, done) for name in names}
                 check_row_lengths(columns, task.origin.file_row(done) or 0)
                 yield Chunk(columns, batch.rows, task.origin.slice(done, done + batch.rows)).slice(0, rows)
             done += batch.rows
         if not task.wanted <= done <= task.piece.rows:
             raise DataError(f"the data is damaged: {task.piece.rows} rows are declared here, and {done} stored")
 
-    def _column(self, name: str, batch: Batch, task: _Task) -> AnyColumn:
+    def _column(self, name: str, batch: Batch, task: _Task, start: int) -> AnyColumn:
         kind = self.schema.types[name]
         found = batch.columns.get(name)
-        if found is None:
-            found = repeated(None if name in self._stored else task.partition.get(name), kind.arrow, batch.rows)
+        index = task.file.index_column
+        if index is not None and index.name == name:
+            found = index.array(task.origin.file_row(start), batch.rows)
+        elif found is None:
+            with reading(str(task.origin.path), name):
+                found = repeated(task.file.partition.get(name), kind.arrow, batch.rows)
         elif isinstance(found, Sealed):
             # No stage looks at it, so none has to know of it.
             return cast(AnyColumn, found)
@@ -218,14 +201,6 @@ def _batched(tasks: Iterator[_Task]) -> Iterator[list[_Task]]:
         yield from [batch] if batch else []
         raise
     yield from [batch] if batch else []
-
-
-def _row_cuts(options: InputOptions, files: int) -> "RowCuts | None":
-    if (where := options.offsets_from if options.lengths_from is None else options.lengths_from) is None:
-        return None
-    from seqtool.formats.arrays.row_cuts import RowCuts
-
-    return RowCuts(where, are_offsets=options.lengths_from is None, must_be_key=files > 1)
 
 
 def _total(counts: list[int | None]) -> int | None:

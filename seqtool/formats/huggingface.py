@@ -1,12 +1,16 @@
 """The folders of Hugging Face `datasets`: Arrow streams, and JSON files that list and describe them."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import pyarrow as pa
 
 from seqtool.errors import DataError
 from seqtool.formats import storage
 from seqtool.formats.staging import backup_path
 
+METADATA_KEY = b"huggingface"
 STATE = "state.json"
 INFO = "dataset_info.json"
 SPLITS = "dataset_dict.json"
@@ -35,3 +39,27 @@ def listed_shards(folder: str) -> list[str] | None:
         return [os.path.basename(entry["filename"]) for entry in state["_data_files"]]
     except (ValueError, LookupError, TypeError):
         return None
+
+
+def class_labels(schema: pa.Schema) -> dict[str, list[Any]]:
+    """For each column that has ClassLabel features, at any depth, the names that their numbers stand for."""
+    if b"ClassLabel" not in (text := (schema.metadata or {}).get(METADATA_KEY, b"")):
+        return {}
+    import json
+
+    try:
+        features = json.loads(text)["info"]["features"]
+        return {column: names for column, feature in features.items() if (names := list(_label_names(feature)))}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def _label_names(feature: Any) -> Iterator[Any]:
+    if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+        yield feature.get("names")
+    elif isinstance(feature, dict):
+        for key in sorted(feature):
+            yield from _label_names(feature[key])
+    elif isinstance(feature, list):
+        for item in feature:
+            yield from _label_names(item)

@@ -22,7 +22,7 @@ class InputOptions(NamedTuple):
     listing: ListingOptions = ListingOptions()
     # For a run on one file of a larger input: that file's first row in the input, and the input's rows.
     extra_rows: tuple[int, int] | None = None
-    # For such a run too: the merged schema of all the input's files whose types are inferred.
+    # For such a run too: the `common_schema` of all the input's files.
     inferred_schema: pa.Schema | None = None
 
 
@@ -32,7 +32,8 @@ class Input(ABC):
     size: int | None  # bytes on disk
     description: str
     kind = ""  # of the first file, as `Reader.kind`
-    is_inferred = False  # whether the types of every file were inferred from text
+    is_inferred = False  # of the first file, as `Reader.is_inferred`
+    stored_schema: pa.Schema | None = None  # of the first file, before any merging
 
     @abstractmethod
     def chunks(

@@ -39,8 +39,10 @@ def partition_types(partitions: Sequence[Partition]) -> dict[str, pa.DataType]:
 def repeated(value: str | None, kind: pa.DataType, rows: int) -> pa.Array:
     if value is None:
         return pa.nulls(rows, kind)
-    if kind == pa.int64():
+    if kind == pa.int64() and INTEGER.fullmatch(value):
         return buffers.flat_array(kind, np.full(rows, int(value), np.int64))
     text = value.encode()
     offsets = np.arange(rows + 1, dtype=np.int32) * len(text)
-    return pa.Array.from_buffers(kind, rows, [None, pa.py_buffer(offsets), pa.py_buffer(text * rows)])
+    texts = pa.Array.from_buffers(pa.string(), rows, [None, pa.py_buffer(offsets), pa.py_buffer(text * rows)])
+    # Other files may store the column, in any type.
+    return texts if kind == pa.string() else texts.cast(kind)

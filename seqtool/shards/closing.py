@@ -7,7 +7,7 @@ from typing import Any
 
 from seqtool.errors import SeqtoolError
 from seqtool.formats.commit import atomic_file, remove_durably
-from seqtool.formats.listing import data_files
+from seqtool.formats.listing import files_below
 from seqtool.shards.layout import MANIFEST, SUCCESS, Folder, Shard
 from seqtool.shards.records import Record
 
@@ -49,7 +49,7 @@ def stray_warnings(folder: Folder, shards: Sequence[Shard], records: Sequence[Re
         shard.relative for shard in shards if shard.path.startswith(folder.root)
     }
     with contextlib.suppress(SeqtoolError):
-        if strays := [file.relative for file in data_files([folder.root]) if file.relative not in known]:
+        if strays := [file.relative for file in files_below(folder.root) if file.relative not in known]:
             more = f" and {len(strays) - 1:,} more" if len(strays) > 1 else ""
             return [f"{folder.root} also holds {strays[0]}{more}, which this run did not write"]
     return []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from seqtool.errors import UsageError
 from seqtool.formats.addresses import is_remote, resolved
 from seqtool.formats.commit import is_written_through
-from seqtool.formats.listing import data_files
+from seqtool.formats.listing import ListingOptions, data_files
 from seqtool.formats.outputs import COLUMN, EXTENSIONS
 from seqtool.run_options import RunOptions
 
@@ -74,7 +74,9 @@ def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> li
     places = _Places()
     root = places.of(folder.root)
     shards = []
-    for path, relative in data_files(paths):
+    listing = ListingOptions(tuple(options.exclude), folder.root, options.lengths_from or options.offsets_from)
+    for file in data_files(paths, listing):
+        path, relative = file.path, file.relative
         # An output folder inside an input folder holds results, not more input.
         place = places.of_name(path)
         if place.startswith(root) and place.endswith("/" + relative) and len(place) - len(relative) < len(root):

@@ -1,46 +1,64 @@
-"""The objects that an s3:// address means, by the rules for local folders and globs."""
+"""A bucket's objects as a tree of folders."""
 
-import fnmatch
-import itertools
+import contextlib
 from collections.abc import Iterator
 
-from seqtool.errors import DataError, UsageError
-from seqtool.formats import huggingface, storage
-from seqtool.formats.listing import GLOB, DataFile, is_side_file
-from seqtool.formats.s3.client import keys_below
+from pyarrow import fs
 
-Parts = list[str]
-
-
-def expand(address: str) -> list[DataFile]:
-    for path in () if address.endswith("/") else (address, address + ".idx"):
-        if storage.is_file(path):
-            return [DataFile(path, path.rpartition("/")[2])]
-    root = address.rstrip("/")
-    pattern: Parts = []
-    if not (keys := keys_below(root)) and (wildcard := GLOB.search(root)):
-        root, pattern = (start := root[: wildcard.start()].rpartition("/")[0]), root[len(start) + 1 :].split("/")
-        keys = keys_below(root)
-    if not keys:
-        raise UsageError("no data file matches this pattern" if pattern else "this file does not exist")
-    if not (found := list(dict.fromkeys(_matches(root, sorted(key.split("/") for key in keys), pattern)))):
-        if pattern:
-            raise UsageError("no data file matches this pattern")
-        raise DataError("the folder holds no data files", hint="Names that begin with _ or . are passed over.")
-    return [DataFile(path, path[len(root) + 1 :]) for path in sorted(found, key=lambda path: path.split("/"))]
+from seqtool.errors import RunError
+from seqtool.formats.addresses import S3
+from seqtool.formats.folders.tree import Entries, Tree
+from seqtool.formats.s3.client import keys_below, locate, open_object, requesting
 
 
-def _matches(path: str, keys: list[Parts], pattern: Parts) -> Iterator[str]:
-    """`keys` lie below `path`; an empty one is `path` itself. What the whole pattern matches is taken as a folder."""
-    if not pattern and [] in keys:
-        yield path
-    names = {name: [key[1:] for key in group] for name, group in itertools.groupby(filter(None, keys), lambda k: k[0])}
-    if not pattern and (shards := huggingface.saved_shards(path, names)) is not None:
-        yield from shards
-        return
-    part = pattern[0] if pattern else "*"
-    if part == "**":
-        yield from _matches(path, keys, pattern[1:])
-    for name, below in names.items():
-        if fnmatch.fnmatchcase(name, part) and (is_side_file(part) or not is_side_file(name)):
-            yield from _matches(f"{path}/{name}", below, pattern if part == "**" else pattern[1:])
+class BucketTree(Tree):
+    """Lists all below `root` at once. Above it there may be no permission, and what cannot be seen is not there."""
+
+    def __init__(self, root: str) -> None:
+        self._root = self.real(root)
+        self._listed: dict[str, Entries] = {}
+        for key in keys_below(self._root):
+            folder, (*parents, name) = self._root, key.split("/")
+            for parent in parents:
+                self._listed.setdefault(folder, {})[parent] = True
+                folder = f"{folder}/{parent}"
+            self._listed.setdefault(folder, {}).setdefault(name, False)
+
+    def entries(self, folder: str) -> Entries:
+        folder = self.real(folder)
+        if folder not in self._listed and not self._is_below_root(folder):
+            self._listed[folder] = {}
+            with contextlib.suppress(RunError), requesting(folder, "list"):
+                system, path = locate(folder)
+                found = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+                self._listed[folder] = {entry.base_name: not entry.is_file for entry in found}
+        return self._listed.get(folder, {})
+
+    def exists(self, path: str) -> bool:
+        folder, _, name = self.real(path).rpartition("/")
+        if self._is_below_root(folder):
+            return name in self.entries(folder)
+        with contextlib.suppress(RunError), requesting(path):
+            system, key = locate(path)
+            return bool(system.get_file_info(key).type != fs.FileType.NotFound)
+        return False
+
+    def is_folder(self, path: str) -> bool:
+        return bool(self.entries(path))
+
+    def head(self, path: str, size: int) -> bytes:
+        with requesting(path):
+            found = open_object(path)
+            return b"" if found is None else bytes(found.read(size))
+
+    def real(self, path: str) -> str:
+        return path.rstrip("/")
+
+    def ancestors(self, folder: str) -> Iterator[str]:
+        folder = self.real(folder)
+        while "/" in folder.removeprefix(S3):
+            folder = folder.rpartition("/")[0]
+            yield folder
+
+    def _is_below_root(self, folder: str) -> bool:
+        return f"{folder}/".startswith(f"{self._root}/")
