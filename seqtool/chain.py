@@ -31,6 +31,7 @@ class Chain:
         if strangers := [verb for verb in verbs if not isinstance(verb, Verb)]:
             raise UsageError(f"a chain is made of verbs, not {strangers[0]!r}", hint="For text, use Chain.parse.")
         self.verbs = verbs
+        self._recipes: tuple[str, ...] = ()  # which no run may replace
 
     @classmethod
     def parse(cls, steps: str | Sequence[str]) -> "Chain":
@@ -46,7 +47,9 @@ class Chain:
         """From a text file with a step a line."""
         from seqtool.recipe import read_recipe
 
-        return cls(*read_recipe(os.fspath(path)))
+        chain = cls(*read_recipe(os.fspath(path)))
+        chain._recipes = (os.path.abspath(path),)
+        return chain
 
     def run(
         self,
@@ -62,7 +65,9 @@ class Chain:
         in a slash is a folder of shards; give it as text, since a `Path` drops the slash. The report's warnings
         are also raised, as `SeqtoolWarning`.
         """
-        report = run_job(self.verbs, _paths(inputs), output, run_options(options), observer or Observer())
+        report = run_job(
+            self.verbs, _paths(inputs), output, run_options(options), observer or Observer(), self._recipes
+        )
         warn(report.warnings)
         return report
 

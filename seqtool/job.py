@@ -1,63 +1,93 @@
 """Runs a chain from files to an output: one file, or a folder of shards."""
 
-import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
+from seqtool.data.types import Schema
 from seqtool.engine.report import Report
-from seqtool.engine.runner import Destination, Observer, Runner
-from seqtool.errors import UsageError
-from seqtool.formats.commit import atomic_file, is_written_through
+from seqtool.engine.runner import Destination, Observer, Runner, Sink
+from seqtool.formats.commit import Commit
 from seqtool.formats.outlet import Outlets
+from seqtool.formats.outputs import check_fields, plan_output
+from seqtool.overwrites import Overwrites
+from seqtool.report_file import ReportFile, discard_report
 from seqtool.run_options import PathLike, RunOptions
 from seqtool.verbs.base import Verb
 
 
 def run_job(
-    verbs: Sequence[Verb], inputs: list[str], output: PathLike | Destination, settings: RunOptions, observer: Observer
+    verbs: Sequence[Verb],
+    inputs: list[str],
+    output: PathLike | Destination,
+    options: RunOptions,
+    observer: Observer,
+    recipes: Sequence[str] = (),
 ) -> Report:
-    place, failure = output if callable(output) else os.fspath(output), None
-    _check_report(settings, inputs, place)
+    """Run the chain, and write the output whole or not at all. `recipes` are the files that it was read from."""
+    place = output if callable(output) else os.fspath(output)
+    discard_report(options.report, inputs)
+    writes_folder = options.writes_folder(place)
+    _check_names(place, options)
+    overwrites = Overwrites(verbs, inputs, options, recipes)
     # A pipe gets its end after the report is saved, so that its reader fails whenever this run does.
-    with Outlets() as outlets, _reporting(settings.report, outlets) as save:
-        if settings.writes_folder(place):
+    with Outlets() as outlets, ReportFile(options.report, outlets) as report_file:
+        if isinstance(place, str) and writes_folder:
             from seqtool.shards.folder import run_folder
 
-            report, failure = run_folder(verbs, inputs, str(place), settings, observer)
+            overwrites.check_folder(place)
+            report_file.open()
+            report, failure = run_folder(verbs, inputs, place, options, observer)
+            report_file.write(report)
         else:
-            with Runner(settings, observer, outlets) as runner, runner.open(verbs, inputs) as source:
-                report = runner.run(verbs, source, place)
-        save(report)
+            report, failure = (
+                _run_to_file(verbs, inputs, place, options, observer, overwrites, outlets, report_file),
+                None,
+            )
     if failure is not None:
         raise failure
     return report
 
 
-def explain_job(verbs: Sequence[Verb], inputs: list[str], output: str, settings: RunOptions) -> str:
-    if settings.writes_folder(output):
+def explain_job(verbs: Sequence[Verb], inputs: list[str], output: str, options: RunOptions) -> str:
+    """Return the checked plan and the output's schema."""
+    _check_names(output, options)
+    if options.writes_folder(output):
         from seqtool.shards.folder import explain_folder
 
-        return explain_folder(verbs, inputs, output, settings)
-    with Runner(settings) as runner, runner.open((), inputs) as source:
+        return explain_folder(verbs, inputs, output, options)
+    with Runner(options) as runner, runner.open((), inputs) as source:
         return runner.explain(verbs, source, output)
 
 
-def _check_report(settings: RunOptions, inputs: list[str], output: Destination) -> None:
-    """The report is saved last, so it would take the place of any file with its name."""
-    if (report := settings.report) is None or is_written_through(report):
-        return
-    others = [path for path in (*inputs, output, settings.lengths_out) if isinstance(path, str)]
-    if os.path.realpath(report) in map(os.path.realpath, others):
-        raise UsageError("--report would replace the run's input or output", hint="Give it another name.", path=report)
+def _check_names(output: Destination, options: RunOptions) -> None:
+    for path in (output, options.lengths_out):
+        if isinstance(path, str):
+            check_fields(path)
 
 
-@contextlib.contextmanager
-def _reporting(path: str | None, outlets: Outlets) -> Iterator[Callable[[Report], object]]:
-    """Opens the report first, so that a bad path fails the run before its output is complete."""
-    if path is None:
-        yield lambda report: None
-        return
-    import json
+def _run_to_file(
+    verbs: Sequence[Verb],
+    inputs: list[str],
+    place: Destination,
+    options: RunOptions,
+    observer: Observer,
+    overwrites: Overwrites,
+    outlets: Outlets,
+    report_file: ReportFile,
+) -> Report:
+    def sink_for(schema: Schema) -> Sink:
+        if callable(place):
+            overwrites.check_file([], [])
+            report_file.open()
+            return place(schema)
+        output = plan_output(place, options.for_output(), schema, commit)
+        overwrites.check_file(output.paths, output.lengths_paths)
+        report_file.open()
+        return output
 
-    with atomic_file(path, outlets) as file:
-        yield lambda report: file.write(json.dumps(report.to_dict(), indent=2).encode() + b"\n")
+    with Commit(outlets) as commit:
+        with Runner(options, observer) as runner, runner.open(verbs, inputs) as source:
+            report = runner.run(verbs, source, sink_for)
+        # Before the output appears, so that a report which cannot be saved leaves the old one.
+        report_file.write(report)
+    return report

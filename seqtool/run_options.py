@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from seqtool.errors import UsageError
 from seqtool.formats import COMPRESSIONS, FORMAT_NAMES
@@ -23,6 +23,10 @@ from seqtool.options import (
     texts,
     whole_number,
 )
+
+if TYPE_CHECKING:
+    from seqtool.formats.listing import ListingOptions
+    from seqtool.formats.outputs import OutputOptions
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Item = TypeVar("Item")
@@ -104,6 +108,18 @@ class RunOptions(Options):
             hint = "--format hf writes one dataset." if self.format == "hf" else "Give -o DIR/, with the slash."
             raise UsageError(f"{flags[0]} needs a folder of shards as the output", hint=hint)
         return False
+
+    def listing(self, output_folder: str | None = None) -> "ListingOptions":
+        """Return how the run lists its folders and globs."""
+        from seqtool.formats.listing import ListingOptions
+
+        with_files = tuple(entry.partition("=")[2] for entry in self.with_)
+        return ListingOptions(tuple(self.exclude), output_folder, self.lengths_from or self.offsets_from, with_files)
+
+    def for_output(self) -> "OutputOptions":
+        from seqtool.formats.outputs import OutputOptions
+
+        return OutputOptions(self.format, self.compression, self.row_group_size, self.lengths_out)
 
     def own_share(self, shards: Sequence[Item]) -> Sequence[Item]:
         first, step = map(int, (self.shard or "0/1").split("/"))

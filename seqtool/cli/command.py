@@ -14,6 +14,7 @@ from seqtool.cli.terminal import is_terminal, require_input, say
 from seqtool.engine.runner import Destination, Observer
 from seqtool.errors import SeqtoolError, UsageError, did_you_mean
 from seqtool.job import run_job
+from seqtool.report_file import discard_report
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import default_memory
 from seqtool.verbs import VERBS
@@ -81,10 +82,13 @@ def _suggest_topic(word: str) -> None:
 
 
 def _run_chain(line: syntax.Line) -> None:
+    if not line.options.get("explain"):
+        discard_report(line.options.get("report"), line.inputs)
     options = CommandOptions(**line.options)
     allocator.fit_budget(options.memory or default_memory())
     verbs = [*(Chain.from_recipe(options.recipe).verbs if options.recipe else ()), *line.verbs]
     chain = Chain(*syntax.with_default_columns(verbs, line.default_columns))
+    recipes = [options.recipe] if options.recipe else []
     keywords = {it.field: getattr(options, it.field) for it in RunOptions.options()}
     require_input(line.inputs)
     if options.explain:
@@ -102,7 +106,9 @@ def _run_chain(line: syntax.Line) -> None:
     is_watched = options.progress or (is_terminal(sys.stderr) and not options.quiet)
     # A bar would be drawn over the lines.
     with watching(is_watched and not (is_on_screen and is_text and is_terminal(sys.stderr))) as observer:
-        report = run_job(chain.verbs, list(line.inputs), output, RunOptions(**keywords), observer or Observer())
+        report = run_job(
+            chain.verbs, list(line.inputs), output, RunOptions(**keywords), observer or Observer(), recipes
+        )
     if preview is not None:
         preview.show()
     for warning in report.warnings:

@@ -31,9 +31,10 @@ class _Bar(Observer):
         self._total, self._rows, self._bytes, self._began = rows, 0, 0, time.monotonic()
         self._progress.reset(self._task, total=rows, description="first pass" * is_survey, visible=True, figures="")
 
-    def begin_shards(self, count: int) -> None:
-        self._shards = count
-        self._progress.reset(self._task, total=count, visible=True, figures="")
+    def begin_shards(self, count: int, label: str) -> None:
+        self._shards, self._shards_done = count, 0
+        self._rows, self._bytes, self._began = 0, 0, time.monotonic()
+        self._progress.reset(self._task, total=count, description=label, visible=True, figures="")
         self._show()
 
     def end_shard(self) -> None:

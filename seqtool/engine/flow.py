@@ -1,6 +1,7 @@
 """Joins a plan's stages into one stream of chunks, and counts the rows between them."""
 
-from collections.abc import Collection, Generator, Iterator, Sequence
+import itertools
+from collections.abc import Collection, Generator, Iterator, Mapping
 
 from seqtool.data.chunk import Chunk
 from seqtool.engine.segment import Segment
@@ -9,12 +10,13 @@ from seqtool.stages.base import ChunkStage, Run, Stage, StreamStage
 
 
 class Flow:
-    def __init__(self, plan: Plan, run: Run, starts: Sequence[int] = ()) -> None:
-        """`starts` has, for each group of stages, how many rows the earlier shards gave it. Missing ones are 0."""
+    def __init__(self, plan: Plan, run: Run, rows_before: Mapping[int, int] | None = None) -> None:
+        """`rows_before` has the rows of earlier files by level: after that many stages that change the rows."""
         self._run = run
         self._groups = _groups(plan.stages)
         self._rows = [0] * (len(self._groups) + 1)  # into each group, and out of the last
-        self._starts = [*starts, *[0] * (len(self._rows) - len(starts))]
+        levels = itertools.accumulate((group[-1].changes_rows for group in self._groups), initial=0)
+        self._starts = [(rows_before or {}).get(level, 0) for level in levels]
 
     def stream(
         self, chunks: Iterator[Chunk], to_host: bool = True, staying: Collection[str] = ()
@@ -46,16 +48,6 @@ class Flow:
         return chunks if self._run.resources.offload is None else Segment([], self._run, True, staying).stream(chunks)
 
     @property
-    def counts(self) -> list[int]:
-        """How many rows have gone into each group so far, without the starts."""
-        return self._rows[:-1]
-
-    @property
-    def numbered(self) -> list[bool]:
-        """For each group, whether its results depend on its start."""
-        return [any(stage.scope == "numbered" for stage in group) for group in self._groups]
-
-    @property
     def rows_in(self) -> int:
         return self._rows[0]
 
@@ -79,6 +71,18 @@ class Flow:
         finally:
             if isinstance(chunks, Generator):
                 chunks.close()
+
+
+def numbered_levels(plan: Plan) -> list[int]:
+    """Return the levels at which a stage uses the rows' numbers."""
+    levels = itertools.accumulate((stage.changes_rows for stage in plan.stages), initial=0)
+    return sorted({level for level, stage in zip(levels, plan.stages, strict=False) if stage.scope == "numbered"})
+
+
+def up_to_level(plan: Plan, level: int) -> Plan:
+    """Return the start of a plan, which ends with that many stages that change the rows."""
+    ends = [0, *(index + 1 for index, stage in enumerate(plan.stages) if stage.changes_rows)]
+    return plan._replace(stages=plan.stages[: ends[min(level, len(ends) - 1)]], is_survey=True)
 
 
 def _works_on_device(stage: Stage) -> bool:

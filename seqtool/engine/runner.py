@@ -16,14 +16,13 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.engine import auto
 from seqtool.engine.alignment import AlignmentWatch
+from seqtool.engine.context import WHOLE_INPUT, Context
 from seqtool.engine.flow import Flow
 from seqtool.engine.handover import copied_columns, intake_of
 from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.errors import DataError
 from seqtool.formats.inputs import Input, InputOptions, open_input
-from seqtool.formats.listing import ListingOptions
-from seqtool.formats.outlet import Outlets
-from seqtool.formats.outputs import OutputOptions, plan_output
+from seqtool.formats.outputs import plan_output
 from seqtool.formats.writer import Intake
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.plan.reuse import LatestPlan
@@ -52,7 +51,7 @@ class Observer:
     def advance(self, rows: int, size: int) -> None:
         pass
 
-    def begin_shards(self, count: int) -> None:
+    def begin_shards(self, count: int, label: str) -> None:
         """Takes the place of `begin_pass` in a run that writes a folder."""
 
     def end_shard(self) -> None:
@@ -60,9 +59,8 @@ class Observer:
 
 
 class Runner:
-    def __init__(self, options: RunOptions, observer: Observer | None = None, outlets: Outlets | None = None) -> None:
+    def __init__(self, options: RunOptions, observer: Observer | None = None) -> None:
         self.options = options
-        self._outlets = outlets
         self.resources = Resources(options.threads, options.memory, options.chunk_rows)
         self._observer = observer or Observer()
         self._plan = LatestPlan(options)
@@ -86,19 +84,30 @@ class Runner:
         """Waits for a GPU that is still starting."""
         return self._cpu if self._gpu is None else self._gpu.result()
 
-    def open(self, verbs: Sequence[Verb], paths: Sequence[str]) -> contextlib.AbstractContextManager[Input]:
+    def open(
+        self, verbs: Sequence[Verb], paths: Sequence[str], context: Context = WHOLE_INPUT
+    ) -> contextlib.AbstractContextManager[Input]:
+        """Open the files as one input, with the columns of --with."""
+        reading = self._input_options(context)._replace(
+            extra_columns=tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in self.options.with_),
+            extra_rows=None if context.total_rows is None else (context.rows_before[0], context.total_rows),
+            may_stop_early=any(verb.name == "head" for verb in verbs),
+        )
+        return open_input(paths, reading, any(verb.reads_twice for verb in verbs), self.resources)
+
+    def open_bare(self, paths: Sequence[str], context: Context) -> contextlib.AbstractContextManager[Input]:
+        """Open the files with their own columns only."""
+        return open_input(paths, self._input_options(context), False, self.resources)
+
+    def _input_options(self, context: Context) -> InputOptions:
         options = self.options
-        extra = tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in options.with_)
-        rereadable = any(verb.reads_twice for verb in verbs)
-        reading = InputOptions(
+        return InputOptions(
             lengths_from=options.lengths_from,
             offsets_from=options.offsets_from,
-            extra_columns=extra,
-            may_stop_early=any(it.name == "head" for it in verbs),
             dtypes=tuple(options.dtype),
-            listing=ListingOptions(tuple(options.exclude)),
+            listing=options.listing(),
+            inferred_schema=context.schema,
         )
-        return open_input(paths, reading, rereadable, self.resources)
 
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:
         from seqtool.plan.explain import explain
@@ -112,17 +121,19 @@ class Runner:
         written = {**intake.ways, **{name: read[name] for name in copied if "copied" in read.get(name, "")}}
         return explain(plan, source.schema, source.description, sink.description, device.description, (read, written))
 
-    def run(self, verbs: Sequence[Verb], source: Input, output: Destination, shard: str = "") -> Report:
+    def run(
+        self, verbs: Sequence[Verb], source: Input, output: Destination, shard: str = "", context: Context = WHOLE_INPUT
+    ) -> Report:
         began = time.perf_counter()
         plan = self._plan.of(verbs, source.schema)
         sink = self._sink(output, plan)
         self._start_gpu_if_it_repays(plan, source, intake := intake_of(sink))
         if plan.needs_survey:
             with self._turn_on_gpu(source):
-                plan = self.surveyed(verbs, source, shard)
+                plan = self.surveyed(verbs, source, shard, context)
             intake = intake_of(sink := self._sink(output, plan))
         run = Run(self.device, self._job_resources(), {}, shard)
-        flow, alignment = Flow(plan, run), AlignmentWatch(plan, source.schema)
+        flow, alignment = Flow(plan, run, context.rows_before), AlignmentWatch(plan, source.schema)
         source = source.copying(copied_columns(plan, intake, alignment.names))
 
         def results() -> Generator[Chunk, None, None]:
@@ -139,20 +150,28 @@ class Runner:
         warnings = plan.warnings + alignment.warnings()
         return Report(device.name, device.description, time.perf_counter() - began, *counts, warnings)
 
-    def surveyed(self, verbs: Sequence[Verb], source: Input, shard: str = "") -> Plan:
-        """The final plan, after a pass over the input for each step that needs one."""
-        largest: dict[str, int] = {}
+    def surveyed(self, verbs: Sequence[Verb], source: Input, shard: str = "", context: Context = WHOLE_INPUT) -> Plan:
+        """Return the final plan, after a pass over the input for each step that needs one."""
+        largest = dict(context.longest)
         while (plan := make_plan(verbs, source.schema, self.options, largest)).is_survey:
-            largest |= dict.fromkeys(plan.schema.types, 0)
-            for chunk in self.stream(plan, source, shard):
-                for name in plan.schema.types:
-                    largest[name] = max(largest[name], int(as_column(chunk.columns[name]).values.max()))
+            largest |= self.largest(plan, source, shard, context)
         return plan
 
-    def stream(self, plan: Plan, source: Input, shard: str = "", to_host: bool = True) -> Generator[Chunk, None, None]:
+    def largest(self, survey: Plan, source: Input, shard: str, context: Context) -> dict[str, int]:
+        """Run a survey, and return the largest value of each of its columns."""
+        largest = dict.fromkeys(survey.schema.types, 0)
+        for chunk in self.stream(survey, source, shard, context=context):
+            for name in survey.schema.types:
+                largest[name] = max(largest[name], int(as_column(chunk.columns[name]).values.max()))
+        return largest
+
+    def stream(
+        self, plan: Plan, source: Input, shard: str = "", to_host: bool = True, context: Context = WHOLE_INPUT
+    ) -> Generator[Chunk, None, None]:
         # With nothing to do there, a trip to the GPU and back would only cost time.
         resources = self._job_resources() if plan.stages else self.resources
-        return Flow(plan, Run(self.device, resources, {}, shard)).stream(self._read(source, plan, resources), to_host)
+        flow = Flow(plan, Run(self.device, resources, {}, shard), context.rows_before)
+        return flow.stream(self._read(source, plan, resources), to_host)
 
     def _turn_on_gpu(self, source: Input) -> contextlib.AbstractContextManager[object]:
         """Batches are sized for so many jobs at once. A job that has its turn must not wait for another job."""
@@ -178,13 +197,7 @@ class Runner:
     def _sink(self, output: Destination, plan: Plan) -> Sink:
         if not isinstance(output, str):
             return output(plan.schema)
-        it = self.options
-        return plan_output(
-            output,
-            OutputOptions(it.format, it.compression, it.row_group_size, it.lengths_out),
-            plan.schema,
-            self._outlets,
-        )
+        return plan_output(output, self.options.for_output(), plan.schema)
 
     def choose_device(self, size: int | None) -> None:
         """Lets `auto` judge by the bytes of all the inputs that are to come, once it has seen one of them."""

@@ -1,6 +1,7 @@
 """The one place where an output path is opened. What is written appears whole, or the old files stay."""
 
 import contextlib
+import fcntl
 import os
 import re
 import stat
@@ -36,11 +37,13 @@ class Commit:
         self._outlets = outlets or self._own_outlets
         self._files: list[OutputFile] = []
         self._staged: list[tuple[OutputFile, StagedFile]] = []
-        self._unpublished: list[StagedFile] = []  # each from before its file exists
+        self._begun: list[StagedFile] = []  # each from before its file exists
         self._spooled: list[tuple[OutputFile, OutputFile]] = []
         self._scratch: list[OutputFile] = []
         self._obsolete: list[str] = []
         self._uploads: dict[str, OutputFile] = {}
+        self._is_prepared = False
+        self._is_cancelled = False
 
     @property
     def files(self) -> list[OutputFile]:
@@ -79,6 +82,10 @@ class Commit:
         folder, name = os.path.split(path)
         self._obsolete.append(path if is_remote(path) else os.path.join(os.path.realpath(folder), name))
 
+    def cancel(self) -> None:
+        """Let the `with` block end without publishing anything."""
+        self._is_cancelled = True
+
     def _stage_upload(self, address: str) -> OutputFile:
         if address in self._uploads:
             raise UsageError("two outputs would be written to this one file", path=address)
@@ -91,7 +98,7 @@ class Commit:
         real = os.path.realpath(path)
         if any(staged.path == real for _, staged in self._staged):
             raise UsageError("two outputs would be written to this one file", path=path)
-        self._unpublished.append(staged := StagedFile(real))
+        self._begun.append(staged := StagedFile(real))
         staged.open()
         self._staged.append((file := OutputFile(path, staged.descriptor, is_seekable=True, is_durable=True), staged))
         self._files.append(file)
@@ -103,22 +110,34 @@ class Commit:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         is_whole = False
         try:
-            if error is None:
+            if error is None and not self._is_cancelled:
                 self._publish()
-                self._unpublished.clear()
                 self._own_outlets.end()
                 is_whole = True
         finally:
-            for staged in self._unpublished:
+            for staged in self._begun:
                 staged.discard()
             for file in self._files + self._scratch:
                 if not (is_whole and isinstance(file, Outlet)):
                     file.detach_from_file()
 
-    def _publish(self) -> None:
+    def prepare(self) -> None:
+        """Do all that is likely to fail short of publishing: send what was spooled, and sync each file."""
+        if self._is_prepared:
+            return
         for copy, file in self._spooled:
             for block in copy.blocks():
                 file.write(block)
+        for file, staged in self._staged:
+            file.finish_writes()
+            with writing(file.name):
+                sync(staged.descriptor)
+                file.check_write_back()
+                staged.give_name()
+        self._is_prepared = True
+
+    def _publish(self) -> None:
+        self.prepare()
         if self._uploads:
             from seqtool.formats.s3 import upload
 
@@ -130,14 +149,8 @@ class Commit:
             return
         folders: set[str] = set()
         for file, staged in self._staged:
-            file.finish_writes()
-            with writing(file.name):
-                sync(staged.descriptor)
-                file.check_write_back()
-        for file, staged in self._staged:
             with writing(file.name):
                 folders.update(_make_folder(os.path.dirname(staged.path)))
-                staged.give_name()
         new = [staged for _, staged in self._staged]
         obsolete = [path for path in self._obsolete if not is_remote(path)]
         paths = list(dict.fromkeys([*(staged.path for staged in reversed(new)), *obsolete]))
@@ -145,11 +158,14 @@ class Commit:
             if len(paths) == 1:
                 os.replace(new[0].give_name(), new[0].path)
                 _sync_folders(folders)
+                with contextlib.suppress(OSError):
+                    os.unlink(backup_path(new[0].path))
             else:
-                _replace_set(paths, new, folders)
-        for path in reversed(paths):
-            with contextlib.suppress(OSError):
-                os.unlink(backup_path(path))
+                with _locked(os.path.dirname(new[0].path)):
+                    _replace_set(paths, new, folders)
+                    for path in reversed(paths):
+                        with contextlib.suppress(OSError):
+                            os.unlink(backup_path(path))
 
 
 @contextlib.contextmanager
@@ -187,6 +203,16 @@ def _open_through(path: str) -> int | None:
     if os.path.isdir(path):
         raise UsageError("this is a folder, where a file is to be written", path=path)
     return os.open(path, os.O_WRONLY) if is_written_through(path) else None
+
+
+@contextlib.contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    """Keep two runs from swapping their sets of files at once, where the file system has locks."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def _replace_set(paths: list[str], new: list[StagedFile], folders: set[str]) -> None:

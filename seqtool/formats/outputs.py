@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
 from seqtool.errors import UsageError
-from seqtool.formats import FORMAT_NAMES
+from seqtool.formats import FORMAT_NAMES, huggingface
 from seqtool.formats.addresses import resolved
 from seqtool.formats.commit import Commit, is_written_through
-from seqtool.formats.outlet import Outlets
 from seqtool.formats.writer import Intake, Target, Writer
 from seqtool.runtime.resources import Resources
 
 COLUMN = "{col}"
+FIELD = re.compile(r"\{\s*\w*\s*(:[^{}/]*)?\}")
+HF_SHARD = "data-00000-of-00001.arrow"
 WRITERS = {
     "parquet": "parquet.writer.ParquetWriter",
     "arrow": "ipc.writer.FileWriter",
@@ -50,12 +51,31 @@ class OutputOptions(NamedTuple):
 
 
 class Output:
-    def __init__(self, writer: type[Writer[Any]], targets: list[Target], outlets: Outlets | None) -> None:
-        self._outlets = outlets
+    """The files of one result. Given the caller's `commit`, they appear when that ends."""
+
+    def __init__(self, writer: type[Writer[Any]], targets: list[Target], commit: Commit | None) -> None:
+        self._commit = commit
         self._writer = writer
         self._targets = targets
         places = ", ".join("standard output" if target.path == "-" else target.path for target in targets)
         self.description = f"{writer.kind} to {places}"
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that it writes, but for those of --lengths-out."""
+        suffixes = [""]
+        names = [target.path for target in self._targets]
+        if self._writer.kind == "Megatron":
+            names, suffixes = [re.sub(r"\.(bin|idx)$", "", name) for name in names], [".bin", ".idx"]
+        elif self._writer.kind == "Hugging Face dataset":
+            suffixes = [f"/{name}" for name in (huggingface.STATE, huggingface.INFO, HF_SHARD)]
+        return [name + suffix for name in names for suffix in suffixes]
+
+    @property
+    def lengths_paths(self) -> list[str]:
+        """The files of --lengths-out. For .npz it may name a key instead."""
+        names = [target.lengths_out for target in self._targets if target.lengths_out is not None]
+        return [name for name in names if self._writer.kind != ".npz" or name.endswith(".npy")]
 
     @property
     def intake(self) -> Intake:
@@ -66,8 +86,9 @@ class Output:
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         """Writes and commits, and returns the bytes written. After any exception the old output is as it was."""
-        with Commit(self._outlets) as commit:
+        with Commit() if self._commit is None else contextlib.nullcontext(self._commit) as commit:
             self.fill(commit, chunks, resources)
+            commit.prepare()
         return commit.size
 
     def fill(self, commit: Commit, chunks: Iterable[Chunk], resources: Resources) -> None:
@@ -91,7 +112,7 @@ class Output:
             writer.finish()
 
 
-def plan_output(path: str, options: OutputOptions, schema: Schema, outlets: Outlets | None = None) -> Output:
+def plan_output(path: str, options: OutputOptions, schema: Schema, commit: Commit | None = None) -> Output:
     path = resolved(path, "written")
     name = options.format or _format_of(path)
     if name not in FORMAT_NAMES:
@@ -103,14 +124,35 @@ def plan_output(path: str, options: OutputOptions, schema: Schema, outlets: Outl
     module, _, member = WRITERS[name].rpartition(".")
     writer: type[Writer[Any]] = getattr(importlib.import_module(f"seqtool.formats.{module}"), member)
     _check_options(writer, options)
-    targets = _targets(Target(path, schema, options.compression, options.row_group_size, options.lengths_out))
+    is_format_stated = options.format is not None
+    whole = Target(path, schema, options.compression, options.row_group_size, options.lengths_out, is_format_stated)
+    targets = _targets(whole)
     for target in targets:
+        _refuse_part_of_saved_dataset(target.path)
         if writer.holds_one_column and len(target.schema.types) != 1:
             cause = f"{writer.kind} holds one column, and there are {len(schema.types)}"
             hint = f"Choose one with --keep, or put {COLUMN} in the name for a file each."
             raise UsageError(cause, hint=f"{hint} The columns are: {', '.join(map(repr, schema.types))}.", path=path)
         writer.check(target)
-    return Output(writer, targets, outlets)
+    return Output(writer, targets, commit)
+
+
+def check_fields(path: str) -> None:
+    """Refuse a `{name}` that would end up in a file's name as it stands."""
+    for field in FIELD.finditer(path):
+        if field[0] != COLUMN:
+            hint = f"{COLUMN} stands for a column's name, and -o DIR/ writes a file for each input."
+            raise UsageError(f"there is no field {field[0]} for an output's name", hint=hint, path=path)
+
+
+def _refuse_part_of_saved_dataset(path: str) -> None:
+    """Refuse to replace a shard of a `save_to_disk` folder, whose JSON files would still describe the old one."""
+    folder, name = os.path.split(path)
+    if name.endswith(".arrow") and name in (huggingface.listed_shards(folder) or ()):
+        hint = f"Replace the whole dataset with --format hf -o {folder or os.curdir}."
+        raise UsageError(
+            "this is a shard of a saved dataset, which `datasets` could not load again", hint=hint, path=path
+        )
 
 
 def _format_of(path: str) -> str:
@@ -143,17 +185,17 @@ def _targets(whole: Target) -> list[Target]:
         hint = f"Put {COLUMN} in its name too, or write an .npz file, whose columns share their lengths."
         raise UsageError(f"--lengths-out names one file for {len(sequences)} sequence columns", hint=hint)
     if COLUMN not in whole.path:
-        return [whole._replace(lengths_out=lengths_out and lengths_out.replace(COLUMN, _file_name(sequences[0])))]
+        return [whole._replace(lengths_out=lengths_out and lengths_out.replace(COLUMN, file_name(sequences[0])))]
     return [
         whole._replace(
-            path=whole.path.replace(COLUMN, _file_name(name)),
+            path=whole.path.replace(COLUMN, file_name(name)),
             schema=schema._replace(types={name: kind}),
-            lengths_out=lengths_out.replace(COLUMN, _file_name(name)) if lengths_out and kind.is_sequence else None,
+            lengths_out=lengths_out.replace(COLUMN, file_name(name)) if lengths_out and kind.is_sequence else None,
         )
         for name, kind in schema.types.items()
     ]
 
 
-def _file_name(column: str) -> str:
+def file_name(column: str) -> str:
     """The name with %XX for whatever could lead out of its folder, hide the file or mean standard output."""
     return re.sub(r"^[.-]|[%/\\\x00-\x1f\x7f]", lambda found: f"%{ord(found[0]):02X}", column) or "%"

@@ -1,43 +1,46 @@
 """Files that are written out of sight, beside the place where they will appear.
 
-Where the system has unnamed files, a name exists only for the moment before the rename. A temporary name is one of a
-few that follow from the output's, and its writer holds a lock on it, so the next run can clear what a killed one left.
+Each output has a hidden staging folder, in which a temporary name is unique to its run: machine, process and a random
+part. No run can therefore publish another's file, even where locks do not reach across machines, and the next run can
+tell what a killed one left. Where the system has unnamed files, the name exists only for the moment before the rename.
 """
 
 import contextlib
-import fcntl
-import itertools
+import functools
 import os
 import stat
+import time
 import zlib
-from collections.abc import Iterator
 
-# How many runs at once on one output can be killed and still be cleared up after.
-SWEPT_NAMES = 4
+# Another machine's process cannot be asked whether it lives, so its file is cleared once it has rested this long.
+ABANDONED_SECONDS = 24 * 3600
+ATTEMPTS = 100
 
 
 def backup_path(path: str) -> str:
-    """Where an old file waits while a set of files is replaced."""
+    """Return the name under which an old file waits while a set of files is replaced."""
     return _hidden(os.path.dirname(path), path, "old")
 
 
 class StagedFile:
+    """A new file for `path`, which is absolute and has no symlink. Its folder need not exist."""
+
     def __init__(self, path: str) -> None:
-        """`path` is absolute and has no symlink. Its folder need not exist."""
         self.path = path
-        self.temporary: str | None = None
         self.descriptor = -1
         # Missing folders are made last, so a failed run leaves none.
-        self._first_folder = os.path.dirname(path)
-        while not os.path.exists(self._first_folder):
-            self._first_folder = os.path.dirname(self._first_folder)
+        self._nearest_folder = os.path.dirname(path)
+        while not os.path.exists(self._nearest_folder):
+            self._nearest_folder = os.path.dirname(self._nearest_folder)
+        self._staging = _hidden(self._nearest_folder, path, "new")
+        self._temporary = os.path.join(self._staging, f"{_machine()}-{os.getpid()}-{os.urandom(6).hex()}")
+        self._has_name = False
 
     def open(self) -> None:
-        """Makes the file. However early this is interrupted, `discard` clears up."""
-        for name in self._swept_names(self._first_folder):
-            _remove_if_abandoned(name)
-        if (unnamed := _open_unnamed(self._first_folder)) is None:
-            self._open_named()
+        """Make the file. However early this is interrupted, `discard` clears up."""
+        _sweep(self._staging)
+        if (unnamed := _open_unnamed(self._nearest_folder)) is None:
+            self.give_name()
         else:
             self.descriptor = unnamed
         with contextlib.suppress(OSError):
@@ -46,46 +49,40 @@ class StagedFile:
             os.fchown(self.descriptor, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
 
     def give_name(self) -> str:
-        """The temporary name, once the output's folder exists."""
-        names = self._names(os.path.dirname(self.path))
-        while self.temporary is None:
-            name = next(names)
-            with contextlib.suppress(FileExistsError):
-                # Only with a descriptor for a folder, unused here, does Python ask the system to follow the link.
-                os.link(f"/proc/self/fd/{self.descriptor}", name, src_dir_fd=self.descriptor, follow_symlinks=True)
-                self.temporary = name
-        return self.temporary
+        """Return the temporary name, after giving it to the file if that has none yet."""
+        for attempts_left in reversed(range(0 if self._has_name else ATTEMPTS)):
+            _make_staging(self._staging)
+            try:
+                self._create_name()
+            except FileNotFoundError:
+                # Another run removes the staging folder when it finds that empty.
+                if not attempts_left:
+                    raise
+            else:
+                self._has_name = True
+                break
+        return self._temporary
 
     def is_at(self, path: str) -> bool:
-        return _is_at(self.descriptor, path)
+        try:
+            return os.path.samestat(os.fstat(self.descriptor), os.lstat(path))
+        except OSError:
+            return False
 
     def discard(self) -> None:
-        # An interrupt may have come between making a name and noting it, or even noting its descriptor.
-        folders = dict.fromkeys([self._first_folder, os.path.dirname(self.path)])
-        for name in filter(None, [self.temporary, *(name for folder in folders for name in self._swept_names(folder))]):
-            if self.is_at(name):
-                with contextlib.suppress(OSError):
-                    os.unlink(name)
-            elif self.descriptor < 0:
-                _remove_if_abandoned(name)
+        """Remove the temporary name, if the file still has it, and the staging folder, if no other run uses that."""
+        with contextlib.suppress(OSError):
+            os.unlink(self._temporary)
+        with contextlib.suppress(OSError):
+            os.rmdir(self._staging)
 
-    def _names(self, folder: str) -> Iterator[str]:
-        return (_hidden(folder, self.path, f"new{slot}") for slot in itertools.count())
-
-    def _swept_names(self, folder: str) -> Iterator[str]:
-        return itertools.islice(self._names(folder), SWEPT_NAMES)
-
-    def _open_named(self) -> None:
-        for name in self._names(self._first_folder):
-            with contextlib.suppress(FileExistsError):
-                self.descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
-                _lock(self.descriptor, fcntl.LOCK_EX)
-                # Another run may have taken it for abandoned before the lock.
-                if self.is_at(name):
-                    self.temporary = name
-                    return
-                taken, self.descriptor = self.descriptor, -1
-                os.close(taken)
+    def _create_name(self) -> None:
+        if self.descriptor < 0:
+            self.descriptor = os.open(self._temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+        else:
+            # Only with a descriptor for a folder, unused here, does Python ask the system to follow the link.
+            link = f"/proc/self/fd/{self.descriptor}"
+            os.link(link, self._temporary, src_dir_fd=self.descriptor, follow_symlinks=True)
 
 
 def _hidden(folder: str, path: str, tag: str) -> str:
@@ -97,34 +94,45 @@ def _open_unnamed(folder: str) -> int | None:
     if not hasattr(os, "O_TMPFILE") or not os.path.isdir("/proc/self/fd"):
         return None
     try:
-        descriptor = os.open(folder, os.O_RDWR | os.O_TMPFILE, 0o666)
+        return os.open(folder, os.O_RDWR | os.O_TMPFILE, 0o666)
     except OSError:
         return None
-    _lock(descriptor, fcntl.LOCK_EX)
-    return descriptor
 
 
-def _remove_if_abandoned(name: str) -> None:
+def _make_staging(staging: str) -> None:
+    """Make the folder with its parent's permissions, so that whoever may write the output may stage it."""
+    try:
+        os.mkdir(staging)
+    except FileExistsError:
+        if os.path.islink(staging):
+            raise
+        return
     with contextlib.suppress(OSError):
-        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            if _lock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB) and _is_at(descriptor, name):
-                os.unlink(name)
-        finally:
-            os.close(descriptor)
+        os.chmod(staging, stat.S_IMODE(os.stat(os.path.dirname(staging)).st_mode))
 
 
-def _lock(descriptor: int, mode: int) -> bool:
-    """False if another process holds the lock, or the file system has none."""
+def _sweep(staging: str) -> None:
+    """Remove the files that killed runs left in a staging folder."""
+    with contextlib.suppress(OSError):
+        for name in [] if os.path.islink(staging) else os.listdir(staging):
+            with contextlib.suppress(OSError, ValueError):
+                if _is_abandoned(staging, name):
+                    os.unlink(os.path.join(staging, name))
+
+
+def _is_abandoned(staging: str, name: str) -> bool:
+    machine, process, _ = name.split("-")
+    if machine != _machine():
+        return time.time() - os.lstat(os.path.join(staging, name)).st_mtime > ABANDONED_SECONDS
     try:
-        fcntl.flock(descriptor, mode)
-    except OSError:
-        return False
-    return True
+        os.kill(int(process), 0)
+    except ProcessLookupError:
+        return True
+    return False
 
 
-def _is_at(descriptor: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), os.lstat(path))
-    except OSError:
-        return False
+@functools.cache
+def _machine() -> str:
+    """Return a name for the host and container within which a process id means one process."""
+    namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
+    return f"{zlib.crc32(os.fsencode(os.uname().nodename + namespace)):08x}"

@@ -2,14 +2,17 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from seqtool.errors import SeqtoolError
+from seqtool.formats.addresses import is_remote
 from seqtool.formats.commit import atomic_file, remove_durably
-from seqtool.formats.listing import files_below
-from seqtool.shards.layout import MANIFEST, SUCCESS, Folder, Shard
-from seqtool.shards.records import Record
+from seqtool.shards import claim
+from seqtool.shards.earlier import Earlier
+from seqtool.shards.job import Job
+from seqtool.shards.layout import MANIFEST, SUCCESS, Folder
+from seqtool.shards.records import Record, path_of
 
 VERSION = 1
 
@@ -18,17 +21,37 @@ def reopen(folder: Folder) -> None:
     remove_durably([folder.root + SUCCESS, folder.root + MANIFEST])
 
 
-def close(folder: Folder, chain: str, records: Sequence[Record]) -> None:
-    """The manifest holds no time or host, so jobs that close the folder at once write the same bytes."""
+def close(job: Job, records: Sequence[Record], earlier: Earlier) -> None:
+    """Write the manifest, and `_SUCCESS` if no shard failed.
+
+    The manifest holds no time or host, so jobs that close the folder at once write the same bytes.
+    """
+    folder = job.folder
+    claim.check_held(folder, job.claim, has_written=False)
     is_whole = all(record.error is None for record in records)
-    if not is_whole:
+    if is_whole:
+        _prune(folder, earlier)
+    else:
         remove_durably([folder.root + SUCCESS])
-    manifest = {"version": VERSION, "chain": chain, "shards": [_entry(record) for record in records]}
+    staying = sorted(earlier.staying, key=lambda record: record.input)
+    manifest = {"version": VERSION, "chain": job.chain.chain, "shards": [_entry(it) for it in (*staying, *records)]}
     with atomic_file(folder.root + MANIFEST) as file:
         file.write(json.dumps(manifest, indent=1).encode() + b"\n")
     if is_whole:
+        claim.mark_finished(job.claim)
         with atomic_file(folder.root + SUCCESS):
             pass
+        claim.check_held(folder, job.claim, has_written=True)
+
+
+def _prune(folder: Folder, earlier: Earlier) -> None:
+    """Remove the earlier shards that go, the folders that this empties, and then their records."""
+    remove_durably([folder.root + path for path in earlier.pruned])
+    for path in [] if is_remote(folder.root) else earlier.pruned:
+        with contextlib.suppress(OSError):
+            while path := os.path.dirname(path):
+                os.rmdir(folder.root + path)
+    remove_durably([path_of(folder, record.input) for record in earlier.obsolete])
 
 
 def _entry(record: Record) -> dict[str, Any]:
@@ -43,13 +66,9 @@ def _entry(record: Record) -> dict[str, Any]:
     }
 
 
-def stray_warnings(folder: Folder, shards: Sequence[Shard], records: Sequence[Record]) -> list[str]:
-    """Files that the run did not write are never removed, but whoever reads the folder will get their rows too."""
-    known = {file.path for record in records for file in record.outputs} | {
-        shard.relative for shard in shards if shard.path.startswith(folder.root)
-    }
-    with contextlib.suppress(SeqtoolError):
-        if strays := [file.relative for file in files_below(folder.root) if file.relative not in known]:
-            more = f" and {len(strays) - 1:,} more" if len(strays) > 1 else ""
-            return [f"{folder.root} also holds {strays[0]}{more}, which this run did not write"]
-    return []
+def foreign_warnings(folder: Folder, earlier: Earlier) -> list[str]:
+    """Name the data files that seqtool did not write. They are never removed, but the folder's reader gets them too."""
+    if not earlier.foreign:
+        return []
+    more = f" and {len(earlier.foreign) - 1:,} more" if len(earlier.foreign) > 1 else ""
+    return [f"{folder.root} also holds {earlier.foreign[0]}{more}, which this run did not write"]

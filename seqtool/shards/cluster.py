@@ -14,10 +14,10 @@ import seqtool
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import RunError, UsageError
 from seqtool.run_options import RunOptions
-from seqtool.shards import records
 from seqtool.shards.fingerprint import absolute, with_absolute_paths
-from seqtool.shards.job import Job, Outcome, Stopped, failed, run_shard
+from seqtool.shards.job import Job, Outcome, Pool, Stopped, Task, failed, known_error, run_shard
 from seqtool.shards.layout import Shard
+from seqtool.shards.records import Record
 from seqtool.shards.workers import worker_environments, worker_options
 from seqtool.verbs.base import Verb
 
@@ -33,41 +33,56 @@ _latest: dict[str, tuple[Runner, Sequence[Verb]]] = {}
 _starting = threading.Lock()
 
 
-def run_on_cluster(job: Job, shards: Sequence[Shard], size: int, observer: Observer) -> dict[str, Outcome]:
-    outcomes: dict[str, Outcome] = {}
-    with _connected(job.options, len(shards)) as (client, options):
+@contextlib.contextmanager
+def cluster_pool(job: Job, shards: int, size: int, observer: Observer) -> Iterator[Pool]:
+    """Give a pool of Dask workers, for a run of that many shards and bytes."""
+    with _connected(job.options, shards) as (client, options):
         sent = Job(
             [with_absolute_paths(verb) for verb in job.verbs],
             with_absolute_paths(options),
             job.folder._replace(root=absolute(job.folder.root)),
             job.chain,
+            absolute(job.claim),
             is_crowded=True,
         )
         run = os.urandom(8).hex()
-        tasks = [_Task(run, sent, shard._replace(path=absolute(shard.path)), size) for shard in shards]
-        futures = client.map(_run_task, tasks, key=[f"seqtool-{run}-{index}" for index in range(len(tasks))])
-        shard_of = {future.key: shard for future, shard in zip(futures, shards, strict=True)}
-        try:
-            for future in distributed.as_completed(futures, loop=client.loop):
-                shard = shard_of[future.key]
-                outcome = outcomes[shard.relative] = _outcome(future, job, shard)
-                observer.advance(outcome.record.rows_in, outcome.report.bytes_out if outcome.report else 0)
-                observer.end_shard()
-                if outcome.error is not None and not job.options.keep_going:
-                    break
-        finally:
-            with contextlib.suppress(Exception):
-                client.cancel([future for future in futures if not future.done()])
+
+        def pool(task: Task, some: Sequence[Shard], label: str) -> dict[str, Outcome]:
+            calls = [_Call(run, task, sent, shard._replace(path=absolute(shard.path)), size) for shard in some]
+            return _gather(client, job, calls, observer)
+
+        yield pool
+
+
+def _gather(client: Any, job: Job, calls: Sequence["_Call"], observer: Observer) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = {}
+    prefix = f"seqtool-{os.urandom(8).hex()}"
+    futures = client.map(_run_call, calls, key=[f"{prefix}-{index}" for index in range(len(calls))])
+    waiting = {future.key: (future, call) for future, call in zip(futures, calls, strict=True)}
+    try:
+        for future in distributed.as_completed(futures, loop=client.loop):
+            call = waiting.pop(future.key)[1]
+            outcome = outcomes[call.shard.relative] = _outcome(future, job, call)
+            # Dask computes a result again if its worker is lost while somebody still wants it.
+            future.release()
+            observer.advance(outcome.record.rows_in, outcome.report.bytes_out if outcome.report else 0)
+            observer.end_shard()
+            if outcome.error is not None and not job.options.keep_going:
+                break
+    finally:
+        with contextlib.suppress(Exception):
+            client.cancel([future for future, _ in waiting.values()])
     return outcomes
 
 
-def _outcome(future: Any, job: Job, shard: Shard) -> Outcome:
+def _outcome(future: Any, job: Job, call: "_Call") -> Outcome:
     try:
         outcome: Outcome = future.result()
     except distributed.KilledWorker:
         error = RunError("each worker that ran it died", hint="Lower --memory, or give the workers more.")
-        record = records.Record(shard.relative, records.measure_input(shard)[1], job.chain, [])
-        return failed(job, shard, record, error)
+        if call.task is run_shard:
+            return failed(job, call.shard, error)
+        return Outcome(Record(call.shard.relative, "", job.chain.chain, []), error=known_error(error, call.shard))
     except ImportError as error:
         hint = "Install seqtool wherever the scheduler and the workers run."
         raise RunError(f"the cluster cannot import {error.name}", hint=hint) from None
@@ -79,22 +94,23 @@ def _outcome(future: Any, job: Job, shard: Shard) -> Outcome:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Task:
+class _Call:
     """One object, since Dask looks inside tuples for tasks of its own."""
 
     run: str
+    task: Task
     job: Job
     shard: Shard
     run_bytes: int
     version: str = dataclasses.field(default_factory=lambda: seqtool.__version__)
 
 
-def _run_task(task: _Task) -> Outcome:
-    if task.version != seqtool.__version__:
-        raise RunError(f"a worker has seqtool {seqtool.__version__}, and this is {task.version}")
-    options, worker = task.job.options, distributed.get_worker()
+def _run_call(call: _Call) -> Outcome:
+    if call.version != seqtool.__version__:
+        raise RunError(f"a worker has seqtool {seqtool.__version__}, and this is {call.version}")
+    options, worker = call.job.options, distributed.get_worker()
     with _starting:
-        if task.run not in _latest:
+        if call.run not in _latest:
             # Unless told otherwise, a worker keeps to the cores and memory that its cluster gave it.
             memory = options.memory or (worker.memory_manager.memory_limit or 0) // 2 or None
             runner = Runner(
@@ -102,12 +118,12 @@ def _run_task(task: _Task) -> Outcome:
             )
             runner.resources.divide(worker.state.nthreads)
             _latest.clear()
-            _latest[task.run] = runner, task.job.verbs
-        runner, verbs = _latest[task.run]
-        runner.choose_device(task.run_bytes)
+            _latest[call.run] = runner, call.job.verbs
+        runner, verbs = _latest[call.run]
+        runner.choose_device(call.run_bytes)
     state = worker.state.tasks[worker.get_current_task()]
     try:
-        return run_shard(task.job._replace(verbs=verbs), task.shard, runner, lambda: state.state == "cancelled")
+        return call.task(call.job._replace(verbs=verbs), call.shard, runner, lambda: state.state == "cancelled")
     except Stopped:
         # The scheduler drops a task that nobody wants any more, and runs any other again.
         raise distributed.Reschedule from None

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from seqtool.verbs.base import Verb
 # Any other run option counts, so that a new one errs on the side of doing work again.
 WITHOUT_EFFECT = (
     *("device", "memory", "device_memory", "threads", "chunk_rows", "report", "trust_input"),
-    *("resume", "keep_going", "shard", "workers", "scheduler"),
+    *("resume", "keep_going", "shard", "workers", "scheduler", "prune", "exclude"),
+    # What this changes is in each record's `context`.
+    "per_file",
 )
 # What comes before the path, in a word that names a file.
 VALUE_PREFIX = re.compile(r"@|.*?=@")
@@ -30,13 +32,39 @@ RUN_PREFIXES = {"lengths_from": BARE_PREFIX, "offsets_from": BARE_PREFIX, "with_
 Some = TypeVar("Some", bound=Options)
 
 
-def chain_fingerprint(verbs: Sequence[Verb], options: RunOptions) -> str:
+class Fingerprint(NamedTuple):
+    chain: str  # of the steps and the run options that shape the output
+    steps: str  # of the steps alone, or as `chain` where no step does anything
+
+
+def fingerprint_of(verbs: Sequence[Verb], options: RunOptions) -> Fingerprint:
     settings = copy.copy(options)
     for it in options.options():
         if it.field in WITHOUT_EFFECT:
             object.__setattr__(settings, it.field, it.default)
-    words = [_rewritten(part, _by_content, _array_digest).words() for part in (*verbs, settings)]
+    steps = [_rewritten(verb, _by_content, _array_digest).words() for verb in verbs]
+    for words, verb in zip(steps, verbs, strict=True):
+        if verb.results_version:
+            words.append(f"results version {verb.results_version}")
+    chain = _digest([*steps, _rewritten(settings, _by_content, _array_digest).words()])
+    acting = [words for words in steps if words != ["convert"]]
+    return Fingerprint(chain, _digest(acting) if acting else chain)
+
+
+def _digest(words: list[list[str]]) -> str:
     return hashlib.sha256(json.dumps(words).encode()).hexdigest()
+
+
+def named_files(options: Options) -> list[str]:
+    """Return the existing files that the options name."""
+    paths: list[str] = []
+
+    def noted(path: str) -> str:
+        paths.append(path)
+        return path
+
+    _rewritten(options, noted, lambda array: array)
+    return paths
 
 
 def with_absolute_paths(options: Some) -> Some:

@@ -1,129 +1,198 @@
-"""A whole run that writes a folder: which shards are left to do, doing them, and closing the folder."""
+"""A whole run that writes a folder: checking it, doing the shards that are left, and closing the folder."""
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
 
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import SeqtoolError
-from seqtool.formats.addresses import is_remote
 from seqtool.run_options import RunOptions
-from seqtool.shards import closing
-from seqtool.shards.fingerprint import chain_fingerprint
-from seqtool.shards.job import Job, Outcome, shard_output
+from seqtool.shards import claim, closing, in_place, prepass, records
+from seqtool.shards.earlier import Earlier, sort_out
+from seqtool.shards.fingerprint import fingerprint_of
+from seqtool.shards.job import Job, Outcome, Pool, Task, failed, run_shard, shard_output, try_shard
 from seqtool.shards.layout import Folder, Shard, find_shards
-from seqtool.shards.local import run_here
-from seqtool.shards.records import Record, current_record, measure_input
+from seqtool.shards.local import local_pool
+from seqtool.shards.records import Record
 from seqtool.shards.totals import total_error, total_report
 from seqtool.verbs.base import Verb
 
-REQUESTS_AT_ONCE = 32
 # `--device auto` judges a run's size from this many of its files.
 SIZE_SAMPLE = 64
-
-Answer = TypeVar("Answer")
 
 
 def run_folder(
     verbs: Sequence[Verb], paths: Sequence[str], output: str, options: RunOptions, observer: Observer
 ) -> tuple[Report, SeqtoolError | None]:
-    """With --keep-going the failures come back beside the report. Without it, the first is raised."""
+    """Write a shard for each input file. Whatever can be refused is refused before the folder is touched.
+
+    With --keep-going the failures come back beside the report. Without it, the first is raised.
+    """
     began = time.perf_counter()
-    folder = Folder.at(output)
-    closing.reopen(folder)
-    shards = find_shards(paths, folder, options)
-    job = Job(verbs, options, folder, chain_fingerprint(verbs, options))
-    mine = options.own_share(shards)
-    found = _current_records(job, mine if options.resume else [])
-    finished = {record.input: record for record in found if record is not None and record.error is None}
-    pending = [shard for shard in mine if shard.relative not in finished]
+    folder, chain = Folder.at(output), fingerprint_of(verbs, options)
+    files, shards = find_shards(paths, folder, options)
+    job = Job(verbs, options, folder, chain, claim.claim_path(folder, chain.chain, shards))
+    is_array_job = options.shard is not None
+    earlier_claims = claim.refuse_live_runs(folder, job.claim, is_array_job)
+    found = records.load_all(folder)
+    shards = in_place.with_histories(folder, shards, found)
+    own = options.own_share(shards)
+    in_place.check_histories(folder, shards, own, chain, options.resume)
 
-    observer.begin_shards(len(pending))
-    by_name = _run(job, pending, observer) if pending else {}
-    outcomes = [by_name[shard.relative] for shard in pending if shard.relative in by_name]
-    errors = [outcome.error for outcome in outcomes if outcome.error is not None]
-    if errors and not options.keep_going:
-        raise errors[0]
+    with _lazy_pool(job, own, observer) as pool:
+        done = _finished_records(job, own, found) if options.resume else {}
+        others = [shard for shard in shards if is_array_job and prepass.may_be_text(shard)]
+        prepared = prepass.prepare(job, shards, files, _finished_records(job, others, found) | done, pool)
+        outputs = {shard.relative: _outputs(job, shard, prepared.columns, found) for shard in shards}
+        earlier = sort_out(job, shards, outputs, found)
+        pending = _pending(prepared, done)
+        if len(pending) > 1 and any(shard.is_in_place for shard in pending) and not options.keep_going:
+            # A bad row in a later file would otherwise leave a folder that no chain can finish.
+            _raise_first(pool(try_shard, pending, "trial"))
 
-    finished |= {outcome.record.input: outcome.record for outcome in outcomes}
-    warnings = _close_if_complete(job, shards, finished)
-    counts = {"written": len(outcomes) - len(errors), "skipped": len(mine) - len(pending), "failed": len(errors)}
-    reports = [outcome.report for outcome in outcomes if outcome.report is not None]
+        with claim.claimed(folder, job.claim, is_array_job) as claims:
+            if claims - {job.claim} != earlier_claims - {job.claim}:
+                earlier = sort_out(job, shards, outputs, records.load_all(folder))
+            claim.take_over(folder, job.claim, [*earlier.pruned, *(it for paths in outputs.values() for it in paths)])
+            closing.reopen(folder)
+            outcomes = _run(job, pending, prepared.failures, pool)
+            ended = done | {name: outcome.record for name, outcome in outcomes.items()}
+            warnings = _close_if_complete(job, shards, ended, earlier)
+
+    errors = [outcome.error for outcome in outcomes.values() if outcome.error is not None]
+    counts = {"written": len(outcomes) - len(errors), "skipped": len(own) - len(pending), "failed": len(errors)}
+    reports = [outcome.report for outcome in outcomes.values() if outcome.report is not None]
     report = total_report(reports, time.perf_counter() - began, warnings, counts)
-    return report, total_error(errors, len(mine)) if errors else None
+    return report, total_error(errors, len(own)) if errors else None
 
 
 def explain_folder(verbs: Sequence[Verb], paths: Sequence[str], output: str, options: RunOptions) -> str:
-    """The plan of the run's first shard."""
-    job = Job(verbs, options, Folder.at(output), "")
-    shards = find_shards(paths, job.folder, options)
-    mine = options.own_share(shards)
-    first, part = (mine or shards)[0], None if options.max_file_size is None else 0
-    with Runner(options) as runner, runner.open((), [first.path]) as source:
-        runner.choose_device(_size(job, mine))
-        plan = runner.explain(verbs, source, lambda schema: shard_output(job, first, source.kind, schema, part))
-    return f"Shards: {len(mine):,} of {len(shards):,}, each a job like this one for {first.path}\n{plan}"
+    """Return the plan of the run's first shard."""
+    folder = Folder.at(output)
+    job = Job(verbs, options, folder, fingerprint_of(verbs, options), "")
+    shards = find_shards(paths, folder, options)[1]
+    own = options.own_share(shards)
+    first = (own or shards)[0]
+    with Runner(options) as runner, runner.open((), [first.path], prepass.context_for_explaining(job)) as source:
+        runner.choose_device(_size(job, own))
+        plan = runner.explain(verbs, source, lambda it: shard_output(job, first, source.kind, it, job.first_part))
+    return f"Shards: {len(own):,} of {len(shards):,}, each a job like this one for {first.path}\n{plan}"
 
 
-def _run(job: Job, shards: Sequence[Shard], observer: Observer) -> dict[str, Outcome]:
-    if job.options.workers is None and job.options.scheduler is None:
-        return run_here(job, shards, _size(job, shards), observer)
-    from seqtool.shards.cluster import run_on_cluster
+@contextlib.contextmanager
+def _lazy_pool(job: Job, shards: Sequence[Shard], observer: Observer) -> Iterator[Pool]:
+    """Give a pool that starts its threads, GPU or cluster only when it has work."""
+    started: list[Pool] = []
 
-    return run_on_cluster(job, shards, _size(job, shards), observer)
+    def pool(task: Task, some: Sequence[Shard], label: str) -> dict[str, Outcome]:
+        if not some:
+            return {}
+        if not started:
+            if job.options.workers is None and job.options.scheduler is None:
+                opening = local_pool(job, len(shards), _size(job, some), observer)
+            else:
+                from seqtool.shards.cluster import cluster_pool
+
+                opening = cluster_pool(job, len(shards), _size(job, some), observer)
+            started.append(stack.enter_context(opening))
+        observer.begin_shards(len(some), label)
+        outcomes = started[0](task, some, label)
+        return {shard.relative: outcomes[shard.relative] for shard in some if shard.relative in outcomes}
+
+    with contextlib.ExitStack() as stack:
+        yield pool
 
 
-def _close_if_complete(job: Job, shards: Sequence[Shard], own: dict[str, Record]) -> list[str]:
-    """Every job of an array saves its records before it looks at the others', so the last to end sees them all."""
+def _finished_records(job: Job, shards: Sequence[Shard], found: Mapping[str, Record]) -> dict[str, Record]:
+    """Return the records of the shards that this chain has made from their present inputs."""
+
+    def is_finished(shard: Shard) -> bool:
+        if shard.is_in_place:
+            return in_place.has_had(shard, job.chain)
+        record = found[shard.relative]
+        return record.error is None and records.is_current(job.folder, shard, record, job.chain.chain)
+
+    recorded = [shard for shard in shards if shard.relative in found]
+    answers = records.ask_each(is_finished, job.folder, recorded)
+    return {shard.relative: found[shard.relative] for shard, answer in zip(recorded, answers, strict=True) if answer}
+
+
+def _pending(prepared: prepass.Prepared, done: Mapping[str, Record]) -> list[Shard]:
+    """Return the shards that are not done, or were done when the other files called for another result."""
+    pending = []
+    for shard in prepared.shards:
+        record = done.get(shard.relative)
+        if record is None:
+            pending.append(shard)
+        elif record.context != prepass.context_digest(shard):
+            if not shard.is_in_place:
+                pending.append(shard)
+            elif prepared.columns is not None:
+                raise prepass.changed_context(shard)
+    return pending
+
+
+def _outputs(job: Job, shard: Shard, columns: Sequence[str] | None, found: Mapping[str, Record]) -> list[str]:
+    """Return the shard's files. Where the columns are not known, those of its record stand in."""
+    if columns is None and job.folder.columns and shard.relative in found:
+        return [file.path for file in found[shard.relative].outputs]
+    return job.folder.outputs(shard, columns or [], job.options)
+
+
+def _run(job: Job, pending: Sequence[Shard], failures: Mapping[str, Outcome], pool: Pool) -> dict[str, Outcome]:
+    sound = [shard._replace(context_digest=prepass.context_digest(shard)) for shard in pending]
+    outcomes = pool(run_shard, [shard for shard in sound if shard.relative not in failures], "")
+    if not job.options.keep_going:
+        _raise_first(outcomes)
+    for shard in pending:
+        if shard.relative in failures and (error := failures[shard.relative].error):
+            outcomes[shard.relative] = failed(job, shard, error)
+    return {shard.relative: outcomes[shard.relative] for shard in pending}
+
+
+def _raise_first(outcomes: Mapping[str, Outcome]) -> None:
+    for outcome in outcomes.values():
+        if outcome.error is not None:
+            raise outcome.error
+
+
+def _close_if_complete(job: Job, shards: Sequence[Shard], own: dict[str, Record], earlier: Earlier) -> list[str]:
+    """Close the folder if every shard has a record, and return the warnings.
+
+    Every job of an array saves its records before it looks at the others', so the last to end sees them all.
+    """
     written = None
-    while (records := _all_records(job, shards, own)) is not None and records != written:
-        closing.close(job.folder, job.chain, written := records)
-        if all(record.error is None for record in records):
-            return closing.stray_warnings(job.folder, shards, records)
+    while (ended := _all_records(job, shards, own)) is not None and ended != written:
+        is_whole = all(record.error is None for record in ended)
+        if is_whole and len(own) < len(shards):
+            prepass.check_jobs_agree(job, shards, ended)
+        closing.close(job, written := ended, earlier)
+        if is_whole:
+            return closing.foreign_warnings(job.folder, earlier)
         # Another job may have mended a failure meanwhile, and its manifest must not lose to this one.
     return []
 
 
 def _all_records(job: Job, shards: Sequence[Shard], own: dict[str, Record]) -> list[Record] | None:
+    def current(shard: Shard) -> Record | None:
+        record = records.load(job.folder, shard.relative)
+        return record if record and records.is_current(job.folder, shard, record, job.chain.chain) else None
+
     known = dict(own)
     # The last files are the likeliest to be unfinished.
-    for record in _current_records(job, [shard for shard in reversed(shards) if shard.relative not in own]):
+    for record in records.ask_each(current, job.folder, [it for it in reversed(shards) if it.relative not in own]):
         if record is None:
             return None
         known[record.input] = record
     return [known[shard.relative] for shard in shards]
 
 
-def _current_records(job: Job, shards: Sequence[Shard]) -> Iterator[Record | None]:
-    def look(shard: Shard) -> Record | None:
-        try:
-            return current_record(job.folder, shard, job.chain)
-        except SeqtoolError as error:
-            # An input that cannot be read fails when it is run, where --keep-going applies.
-            if error.path != shard.path:
-                raise
-            return None
-
-    return _ask_each(look, job, shards)
-
-
 def _size(job: Job, shards: Sequence[Shard]) -> int:
     def size_of(shard: Shard) -> int:
         with contextlib.suppress(SeqtoolError):
-            return measure_input(shard)[0]
+            return records.measure_input(shard)[0]
         return 0
 
     sample = shards[:: len(shards) // SIZE_SAMPLE or 1] if job.options.device == "auto" else []
-    return sum(_ask_each(size_of, job, sample)) * len(shards) // max(1, len(sample))
-
-
-def _ask_each(ask: Callable[[Shard], Answer], job: Job, shards: Sequence[Shard]) -> Iterator[Answer]:
-    """A bucket is asked many questions at once, and a disk answers faster one by one."""
-    if not (is_remote(job.folder.root) or any(is_remote(shard.path) for shard in shards)):
-        yield from map(ask, shards)
-        return
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE, "seqtool-s3") as requests:
-        yield from requests.map(ask, shards)
+    return sum(records.ask_each(size_of, job.folder, sample)) * len(shards) // max(1, len(sample))

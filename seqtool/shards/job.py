@@ -2,11 +2,9 @@
 
 import contextlib
 import itertools
-import os
-import re
 from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
@@ -20,14 +18,13 @@ from seqtool.formats.outputs import COLUMN, Output, OutputOptions, plan_output
 from seqtool.formats.writer import Intake
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import Resources
-from seqtool.shards import records
-from seqtool.shards.layout import FORMAT_OF_KIND, Folder, Shard
+from seqtool.shards import claim, in_place, records
+from seqtool.shards.fingerprint import Fingerprint
+from seqtool.shards.layout import FORMAT_OF_KIND, Folder, Shard, unnumbered
 from seqtool.shards.pace import Pace
 from seqtool.shards.parts import PartTooLarge, fill_parts
-from seqtool.shards.records import File, Record
+from seqtool.shards.records import File, Record, has_content
 from seqtool.verbs.base import Verb
-
-PART_NUMBER = re.compile(r"^-\d{5,}")
 
 
 class Job(NamedTuple):
@@ -36,52 +33,86 @@ class Job(NamedTuple):
     verbs: Sequence[Verb]
     options: RunOptions
     folder: Folder
-    chain: str  # the fingerprint
+    chain: Fingerprint
+    claim: str  # the file that the run holds
     is_crowded: bool = False  # there are shards enough to keep every core busy
+
+    @property
+    def first_part(self) -> int | None:
+        return None if self.options.max_file_size is None else 0
 
 
 class Outcome(NamedTuple):
     record: Record
     report: Report | None = None
     error: SeqtoolError | None = None
+    answer: Any = None  # to a pass over all files
 
 
 class Stopped(Exception):
     """The run no longer wants this shard."""
 
 
-def run_shard(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool] = lambda: False) -> Outcome:
-    """A failure with a known cause is returned, so that it can come back from a worker and be listed."""
-    record = Record(shard.relative, "", job.chain, [])
+# What a thread or a worker does with a shard. The last argument says whether the run has stopped wanting it.
+Task = Callable[[Job, Shard, Runner, Callable[[], bool]], Outcome]
+# Does a task for each shard, under a label for the progress bar. Without --keep-going it ends at the first failure.
+Pool = Callable[[Task, Sequence[Shard], str], dict[str, Outcome]]
+
+
+def run_shard(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> Outcome:
+    """Write a shard and its record. A failure with a known cause is returned, so that it can be listed."""
     try:
-        earlier = records.load(job.folder, shard)
-        record = record._replace(outputs=earlier.outputs if earlier else [])
-        # Before the reading, so that a file which changes meanwhile does not pass for finished.
-        size, stamp = records.measure_input(shard)
-        record = record._replace(input_stamp=stamp)
-        least_ratio = 0.0
-        while True:
-            try:
-                return _attempt(_Attempt(job, shard, size, least_ratio, is_stopped), runner, record)
-            except PartTooLarge as error:
-                least_ratio = error.ratio
-    except SeqtoolError as error:
-        failure = error
-    except MemoryError:
-        failure = RunError("out of memory", hint="Lower --memory or --threads.")
-    except OSError as error:
-        failure = RunError(str(error.strerror or error))
-    return failed(job, shard, record, failure)
+        return _write(job, shard, runner, is_stopped, is_trial=False)
+    except claim.Displaced:
+        raise
+    except (SeqtoolError, MemoryError, OSError) as error:
+        return failed(job, shard, error)
 
 
-def failed(job: Job, shard: Shard, record: Record, error: SeqtoolError) -> Outcome:
+def try_shard(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> Outcome:
+    """Write a shard and throw it away, to learn whether it would fail."""
+    try:
+        return _write(job, shard, runner, is_stopped, is_trial=True)
+    except (SeqtoolError, MemoryError, OSError) as error:
+        return Outcome(Record(shard.relative, "", job.chain.chain, []), error=known_error(error, shard))
+
+
+def known_error(error: Exception, shard: Shard) -> SeqtoolError:
+    """Return the failure as an error that names a file and can come back from a worker."""
+    if isinstance(error, MemoryError):
+        error = RunError("out of memory", hint="Lower --memory or --threads.")
+    elif not isinstance(error, SeqtoolError):
+        error = RunError(str(getattr(error, "strerror", None) or error))
     error.path = error.path or shard.path
-    record = record._replace(error=str(error).partition("\n")[0])
+    return error.with_traceback(None)
+
+
+def failed(job: Job, shard: Shard, failure: Exception) -> Outcome:
+    """Return a failed shard's outcome, which --keep-going also records."""
+    error = known_error(failure, shard)
+    record = Record(shard.relative, "", job.chain.chain, [], error=str(error).partition("\n")[0])
     # In place, the old record may be all that tells a result from an input.
     if job.options.keep_going and not shard.is_in_place:
         with contextlib.suppress(SeqtoolError):
-            records.save(job.folder, shard, record)
-    return Outcome(record, error=error.with_traceback(None))
+            earlier = records.load(job.folder, shard.relative)
+            record = record._replace(outputs=earlier.outputs if earlier else [])
+            with contextlib.suppress(SeqtoolError):
+                record = record._replace(input_stamp=records.measure_input(shard)[1])
+            records.save(job.folder, record)
+    return Outcome(record, error=error)
+
+
+def _write(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool], is_trial: bool) -> Outcome:
+    # Before the reading, so that a file which changes meanwhile does not pass for finished.
+    size, stamp = records.measure_input(shard)
+    record = Record(shard.relative, stamp, job.chain.chain, [], source=records.source_of(shard))
+    record = record._replace(context=shard.context_digest, answers=dict(shard.answers))
+    least_ratio = 0.0
+    while True:
+        try:
+            return _attempt(_Attempt(job, shard, size, least_ratio, is_stopped), runner, record, is_trial)
+        except PartTooLarge as error:
+            least_ratio = error.ratio
 
 
 def shard_output(job: Job, shard: Shard, kind: str, schema: Schema, part: int | None) -> Output:
@@ -111,7 +142,7 @@ class _Attempt:
 
     def planned(self, kind: str, schema: Schema) -> "_Attempt":
         self._output_of = partial(shard_output, self.job, self.shard, kind, schema)
-        self._first = self._output_of(None if self.job.options.max_file_size is None else 0)
+        self._first = self._output_of(self.job.first_part)
         return self
 
     @property
@@ -140,39 +171,42 @@ class _Attempt:
                 chunks.close()
 
 
-def _attempt(attempt: _Attempt, runner: Runner, record: Record) -> Outcome:
+def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) -> Outcome:
     job, shard, root = attempt.job, attempt.shard, attempt.job.folder.root
+    salt = shard.relative if job.options.per_file else ""
     with attempt.commit as commit:
-        with attempt.pace.computing(runner.resources), runner.open(job.verbs, [shard.path]) as source:
-            report = runner.run(job.verbs, source, lambda schema: attempt.planned(source.kind, schema), shard.relative)
-        for path in _superseded(attempt, record.outputs):
+        with attempt.pace.computing(runner.resources), runner.open(job.verbs, [shard.path], shard.context) as source:
+            report = runner.run(job.verbs, source, partial(attempt.planned, source.kind), salt, shard.context)
+        if is_trial:
+            commit.cancel()
+            return Outcome(record, report)
+        for path in _superseded(attempt):
             commit.remove(path)
         record = record._replace(rows_in=report.rows_in, rows_out=report.rows_out, cells_dropped=_dropped(report))
+        commit.prepare()
+        claim.check_held(job.folder, job.claim, has_written=False)
         if shard.is_in_place:
-            # No crash may leave a result that looks like an input, or --resume would apply the chain to it again.
-            files = [File(file.path.removeprefix(root), *file.stamp()) for file in commit.files]
-            records.save(job.folder, shard, record._replace(outputs=files), durably=True)
-    files = [File(file.path.removeprefix(root), *(storage.stamp(file.path) or (0, ""))) for file in commit.files]
-    records.save(job.folder, shard, record := record._replace(outputs=files), durably=shard.is_in_place)
-    if (limit := job.options.max_file_size) is not None and any(file.bytes > limit for file in files):
+            # No crash may leave a result that looks like an input, or the chain would be applied to it again.
+            record = in_place.record_of_result(job.folder, shard, record, job.chain, commit.files)
+            records.save(job.folder, record, durably=True)
+    if not shard.is_in_place:
+        files = [File(file.path.removeprefix(root), *(storage.stamp(file.path) or (0, ""))) for file in commit.files]
+        records.save(job.folder, record := record._replace(outputs=files))
+    claim.check_held(job.folder, job.claim, has_written=True)
+    if (limit := job.options.max_file_size) is not None and any(file.bytes > limit for file in record.outputs):
         warning = "some parts are larger than --max-file-size, though they hold one row at most"
         report = report._replace(warnings=[*report.warnings, warning])
     return Outcome(record, report)
 
 
-def _superseded(attempt: _Attempt, earlier: list[File]) -> list[str]:
-    """This shard's files from a run that cut it otherwise. Left there, their rows would be read twice."""
+def _superseded(attempt: _Attempt) -> list[str]:
+    """Return this shard's files from a run that cut it otherwise. Left there, their rows would be read twice."""
     folder, shard = attempt.job.folder, attempt.shard
     new = {file.path for file in attempt.commit.files}
-    start = os.path.basename(shard.stem)
-
-    def unnumbered(path: str) -> str:
-        parent, name = os.path.split(path)
-        return f"{parent}/{PART_NUMBER.sub('', name.removeprefix(start), 1)}"
-
-    families = set(map(unnumbered, new))
-    left = {path: file for file in earlier if (path := folder.root + file.path) not in new}
-    old = [path for path, file in left.items() if unnumbered(path) in families and records.is_unchanged(folder, file)]
+    families = {unnumbered(shard, path) for path in new}
+    earlier = records.load(folder, shard.relative)
+    left = {path: file for file in (earlier.outputs if earlier else []) if (path := folder.root + file.path) not in new}
+    old = [path for path, file in left.items() if unnumbered(shard, path) in families and has_content(folder, file)]
     if attempt.parts is not None:
         # A run that was killed may have left parts and no record.
         old += itertools.takewhile(storage.is_file, (folder.output(shard, n) for n in itertools.count(attempt.parts)))

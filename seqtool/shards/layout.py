@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from seqtool.engine.context import WHOLE_INPUT, Context
 from seqtool.errors import UsageError
 from seqtool.formats.addresses import is_remote, resolved
 from seqtool.formats.commit import is_written_through
-from seqtool.formats.listing import ListingOptions, data_files
-from seqtool.formats.outputs import COLUMN, EXTENSIONS
+from seqtool.formats.listing import DataFile, data_files
+from seqtool.formats.outputs import COLUMN, EXTENSIONS, file_name
 from seqtool.run_options import RunOptions
+from seqtool.shards.fingerprint import Fingerprint
 
 SUCCESS = "_SUCCESS"
 MANIFEST = "_manifest.json"
@@ -38,6 +40,14 @@ class Shard(NamedTuple):
     stem: str  # the output, below the output folder, is `stem + extension`
     extension: str
     is_in_place: bool = False  # the output replaces the input
+    # In place: the file's stamp when the run began, and the chains that it had been through by then.
+    stamp: str = ""
+    history: tuple[Fingerprint, ...] = ()
+    # What the passes over all files found: for its run, and for its record.
+    context: Context = WHOLE_INPUT
+    is_retyped: bool = False  # the context's schema is not the file's own
+    context_digest: str = ""
+    answers: Mapping[str, Any] = {}
 
     @property
     def inputs(self) -> list[str]:
@@ -61,6 +71,16 @@ class Folder(NamedTuple):
     def output(self, shard: Shard, part: int | None = None) -> str:
         return self.root + self.columns + _numbered(shard.stem, part) + shard.extension
 
+    def outputs(self, shard: Shard, columns: Sequence[str], options: RunOptions) -> list[str]:
+        """Return the shard's files for these columns, below the folder. A first part stands for all."""
+        part = None if options.max_file_size is None else 0
+        paths = shard._replace(path=self.output(shard, part)).inputs
+        if (lengths := self.lengths_out(shard, options.lengths_out, options.format, part)) and "/" in lengths:
+            paths.append(lengths)
+        names = [file_name(column) for column in columns] or [COLUMN]
+        each = (path.replace(COLUMN, name) for path in paths for name in (names if COLUMN in path else [""]))
+        return [path.removeprefix(self.root) for path in each]
+
     def lengths_out(self, shard: Shard, given: str | None, format_name: str | None, part: int | None) -> str | None:
         """Each shard's lengths lie beside it: `a.npy` has `a.lengths.npy`. A key of an .npz file stays a key."""
         if given is None or (format_name == "npz" and not given.endswith(".npy")):
@@ -68,25 +88,35 @@ class Folder(NamedTuple):
         return f"{self.root}{self.columns}{_numbered(shard.stem, part)}.{os.path.basename(given)}"
 
 
-def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> list[Shard]:
+def unnumbered(shard: Shard, path: str) -> str:
+    """Return the path of one of the shard's files without the number of its part."""
+    parent, name = os.path.split(path)
+    start = os.path.basename(shard.stem)
+    if name.startswith(start):
+        name = start + re.sub(r"^-\d{5,}", "", name[len(start) :])
+    return os.path.join(parent, name)
+
+
+def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> tuple[list[DataFile], list[Shard]]:
+    """Return the run's data files, and a shard for each."""
     if not paths or any(map(is_written_through, paths)):
         raise UsageError("a pipe has no name to give its output in a folder", hint="Name files, or give -o FILE.")
-    places = _Places()
+    places = Places()
     root = places.of(folder.root)
-    shards = []
-    listing = ListingOptions(tuple(options.exclude), folder.root, options.lengths_from or options.offsets_from)
-    for file in data_files(paths, listing):
+    files, shards = [], []
+    for file in data_files(paths, options.listing(folder.root)):
         path, relative = file.path, file.relative
         # An output folder inside an input folder holds results, not more input.
         place = places.of_name(path)
         if place.startswith(root) and place.endswith("/" + relative) and len(place) - len(relative) < len(root):
             continue
+        files.append(file)
         shard = Shard(path, relative, *_output_name(relative, options))
         shards.append(shard._replace(is_in_place=places.of(folder.output(shard)) == places.of(path)))
     if not shards:
         raise UsageError("the only data files are those in the output folder", path=folder.root)
     _check_names(shards, folder, options, places)
-    return shards
+    return files, shards
 
 
 def _output_name(relative: str, options: RunOptions) -> tuple[str, str]:
@@ -110,7 +140,7 @@ def _numbered(stem: str, part: int | None) -> str:
     return stem if part is None else f"{stem}-{part:05d}"
 
 
-def _check_names(shards: list[Shard], folder: Folder, options: RunOptions, places: "_Places") -> None:
+def _check_names(shards: list[Shard], folder: Folder, options: RunOptions, places: "Places") -> None:
     part = None if options.max_file_size is None else 0
     readers = {places.of(path): shard for shard in shards for path in shard.inputs}
     writers: dict[str, Shard] = {}
@@ -140,7 +170,7 @@ def _obstacle_to_in_place(shard: Shard, options: RunOptions) -> str | None:
     return "in a bucket" if is_remote(shard.path) else f"with {flags[0]}" if flags else None
 
 
-class _Places:
+class Places:
     """Spells each file one way. Thousands share a few folders, so only those and real links are resolved."""
 
     def __init__(self) -> None:

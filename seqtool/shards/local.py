@@ -1,16 +1,17 @@
 """Runs shards in this process, several at once, on one set of threads and buffers and one GPU."""
 
+import contextlib
 import queue
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import RunError
 from seqtool.run_options import RunOptions
 from seqtool.runtime import machine
 from seqtool.runtime.resources import default_memory
-from seqtool.shards.job import Job, Outcome, Stopped, run_shard
+from seqtool.shards.job import Job, Outcome, Pool, Stopped, Task
 from seqtool.shards.layout import Shard
 
 # A small shard mostly waits, for a sync or a request, so even a few cores want this many in flight.
@@ -37,7 +38,18 @@ class _RowsOnly(Observer):
         self._observer.advance(rows, size)
 
 
-def run_here(job: Job, shards: Sequence[Shard], size: int, observer: Observer) -> dict[str, Outcome]:
+@contextlib.contextmanager
+def local_pool(job: Job, shards: int, size: int, observer: Observer) -> Iterator[Pool]:
+    """Give a pool of threads in this process, for a run of that many shards and bytes."""
+    with Runner(job.options, _RowsOnly(observer)) as runner:
+        lanes = lanes_for(job.options, shards)
+        runner.resources.divide(lanes)
+        runner.choose_device(size)
+        job = job._replace(is_crowded=lanes >= runner.resources.threads)
+        yield lambda task, some, label: _run(task, job, some, runner, observer)
+
+
+def _run(task: Task, job: Job, shards: Sequence[Shard], runner: Runner, observer: Observer) -> dict[str, Outcome]:
     """After a failure the shards before it still finish, so the error that a run reports is always the first."""
     outcomes: dict[str, Outcome] = {}
     waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -49,7 +61,7 @@ def run_here(job: Job, shards: Sequence[Shard], size: int, observer: Observer) -
     def work(done: threading.Event) -> None:
         try:
             while (index := waiting.get_nowait()) < min(ends):
-                outcome = run_shard(job, shards[index], runner, lambda: index >= min(ends))
+                outcome = task(job, shards[index], runner, lambda: index >= min(ends))
                 outcomes[shards[index].relative] = outcome
                 observer.end_shard()
                 if outcome.error is not None and not job.options.keep_going:
@@ -62,28 +74,24 @@ def run_here(job: Job, shards: Sequence[Shard], size: int, observer: Observer) -
         finally:
             done.set()
 
-    with Runner(job.options, _RowsOnly(observer)) as runner:
-        lanes = [threading.Event() for _ in range(lanes_for(job.options, len(shards)))]
-        runner.resources.divide(len(lanes))
-        runner.choose_device(size)
-        job = job._replace(is_crowded=len(lanes) >= runner.resources.threads)
-        try:
-            for done in lanes:
-                threading.Thread(target=work, args=[done], name="seqtool-shard", daemon=True).start()
-            for done in lanes:
-                done.wait()
-        except BaseException:
-            ends.append(0)
-            deadline = time.monotonic() + GRACE_SECONDS
-            for done in lanes:
-                done.wait(max(0, deadline - time.monotonic()))
-            raise
-        if crashes:
-            raise crashes[0]
-        try:
-            runner.device()
-        except RunError as error:
-            # A missing GPU is no fault of any shard.
-            error.path = None
-            raise
+    lanes = [threading.Event() for _ in range(runner.resources.jobs)]
+    try:
+        for done in lanes:
+            threading.Thread(target=work, args=[done], name="seqtool-shard", daemon=True).start()
+        for done in lanes:
+            done.wait()
+    except BaseException:
+        ends.append(0)
+        deadline = time.monotonic() + GRACE_SECONDS
+        for done in lanes:
+            done.wait(max(0, deadline - time.monotonic()))
+        raise
+    if crashes:
+        raise crashes[0]
+    try:
+        runner.device()
+    except RunError as error:
+        # A missing GPU is no fault of any shard.
+        error.path = None
+        raise
     return outcomes

@@ -158,12 +158,11 @@ def test_head_does_not_wait_for_the_rest():
     assert rows("out.parquet") == tokens(10)["x"].to_pylist()[:5]
 
 
-@pytest.mark.parametrize("call", ["os.open", "fcntl.flock", "os.fchmod"])
+@pytest.mark.parametrize("call", ["os.open", "os.mkdir", "os.fchmod"])
 def test_while_the_temporary_file_is_being_made(call):
     save_tokens()
     Path("out.parquet").write_bytes(b"old")
-    code = f"""import fcntl
-del os.O_TMPFILE
+    code = f"""del os.O_TMPFILE
 def then_signal(*arguments, real={call}, **keywords):
     result = real(*arguments, **keywords)
     if any("seqtool-new" in name for name in os.listdir()):

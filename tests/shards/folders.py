@@ -1,7 +1,6 @@
 """Makes folders of shards, and compares what runs leave."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -53,4 +52,4 @@ def start(*words):
 
 
 def finished(folder):
-    return len(os.listdir(f"{folder}/_shards")) if os.path.isdir(f"{folder}/_shards") else 0
+    return len(list(Path(folder).glob("_shards/*.json")))

@@ -36,11 +36,24 @@ def test_a_local_cluster_keeps_to_loopback_and_outlives_a_worker(whole):
     members = family(process)
     sockets = [[it.laddr.ip for it in member.net_connections() if it.status == "LISTEN"] for member in members]
     workers = [member for member, listening in zip(members[1:], sockets[1:], strict=True) if listening]
+    # By the time that more have finished, the client has heard of these.
+    early = {path: path.stat().st_ino for path in Path("out").rglob("*.parquet")}
+    wait_until(lambda: finished("out") >= len(early) + 60, process)
     workers[0].kill()
     assert finished("out") < 200
     assert (process.communicate()[1], process.returncode) == ("", 0)
     assert len(workers) == 2 and {address for listening in sockets for address in listening} == {"127.0.0.1"}
     assert contents("out") == whole
+    assert {path: path.stat().st_ino for path in early} == early, "finished shards were written again"
+
+
+def test_workers_share_the_passes_over_all_files(host_cli):
+    make("in", 6)
+    words = ("filter", "--where", "len(x) > 2", "then", "pad", "--to", "longest", "then", "set", "id=row()", "in")
+    host_cli(*words, "-o", "here/")
+    process = start(*words, "-o", "out/", "--workers", 2, "--device", "cpu")
+    assert (process.communicate()[1], process.returncode) == ("", 0)
+    assert contents("out") == contents("here")
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])

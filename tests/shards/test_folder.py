@@ -19,10 +19,12 @@ from seqtool.shards import local, workers
 from .folders import PAD, contents, counts, make, manifest, read, write
 
 
-def test_each_file_is_a_job_of_its_own(cli):
+def test_per_file_each_file_is_a_job_of_its_own(cli):
     write("in/a.parquet", [[1], [2, 3]])
     write("in/day=1/a.parquet", [[4, 5, 6, 7], []])
-    done = cli("slice", "--first", 3, "then", "pad", "--to", "longest", "in", "-o", "out/", "--report", "r.json")
+    done = cli(
+        "slice", "--first", 3, "then", "pad", "--to", "longest", "in", "-o", "out/", "--report", "r.json", "--per-file"
+    )
     assert done.stderr == ""
     assert read("out/a.parquet") == [[1, 0], [2, 3]]
     assert read("out/day=1/a.parquet") == [[4, 5, 6], [0, 0, 0]]
@@ -186,11 +188,11 @@ def test_a_row_larger_than_a_part_gets_a_warning(host_cli):
     assert [read(f"out/a-0000{part}.parquet") for part in (0, 1)] == [[[1]], [[2]]]
 
 
-def test_random_numbers_follow_the_relative_path(host_cli):
+def test_per_file_random_numbers_follow_the_relative_path(host_cli):
     for name in ("in/a", "in/b", "moved/a"):
         write(f"{name}.parquet", [[1]] * 20)
     for folder in ("in", "moved"):
-        host_cli("set", "r=randint(0, 1000000)", folder, "-o", f"out-{folder}/")
+        host_cli("set", "r=randint(0, 1000000)", folder, "-o", f"out-{folder}/", "--per-file")
     a, b, moved = (pq.read_table(f"out-{name}.parquet")["r"] for name in ("in/a", "in/b", "moved/a"))
     assert a == moved and a != b and a.type == pa.int64()
 

@@ -1,0 +1,291 @@
+"""The passes over all files that let each shard hold what a run to one file would have given it.
+
+Types inferred from text, the longest row and a row's number depend on the other files. Each pass asks every file one
+question. A shard's record keeps its answers, so --resume does not ask a finished file again.
+"""
+
+import base64
+import dataclasses
+import functools
+import hashlib
+import itertools
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from seqtool.data.types import Schema
+from seqtool.engine.context import Context
+from seqtool.engine.flow import numbered_levels, up_to_level
+from seqtool.engine.runner import Runner
+from seqtool.errors import DataError, SeqtoolError, UsageError
+from seqtool.formats import merging
+from seqtool.formats.arrays.npy import npy_at
+from seqtool.formats.inputs import Input
+from seqtool.formats.listing import DataFile, check_order
+from seqtool.formats.outputs import EXTENSIONS
+from seqtool.plan.plan import Plan, make_plan
+from seqtool.shards.job import Job, Outcome, Pool, known_error, shard_output
+from seqtool.shards.layout import Shard
+from seqtool.shards.records import Record
+
+TYPES = "types"
+PER_FILE = "Add --per-file to treat each file as a whole input, or write one file."
+
+
+class Prepared(NamedTuple):
+    shards: list[Shard]  # this job's, with their contexts
+    failures: dict[str, Outcome]  # of the files that a pass could not read, under --keep-going
+    columns: list[str] | None  # that are written; None where no file is left to tell
+
+
+def prepare(
+    job: Job, shards: Sequence[Shard], files: Sequence[DataFile], finished: Mapping[str, Record], pool: Pool
+) -> Prepared:
+    """Check the chain against the first file, and give each of this job's shards its context. Nothing is written."""
+    return _Passes(job, shards, finished, pool).run(files)
+
+
+def context_for_explaining(job: Job) -> Context:
+    """Return a context that fits the arrays of --with, without a look at the other files."""
+    if not job.options.with_ or job.options.per_file:
+        return Context()
+    return Context(rows_before={0: 0}, total_rows=npy_at(next(iter(job.options.with_)).partition("=")[2]).rows)
+
+
+def check_jobs_agree(job: Job, shards: Sequence[Shard], records: Sequence[Record]) -> None:
+    """Refuse to close an array's folder if a job knew too few of the files to infer their types."""
+    typed = _with_types(shards, {record.input: record.answers.get(TYPES) for record in records}, job.options.per_file)
+    for shard, record in zip(typed, records, strict=True):
+        if TYPES in record.answers and record.context != context_digest(shard):
+            cause = "other jobs' files have shown further keys or wider types than its shard was written with"
+            hint = "Run every job again with --resume, which now knows them all."
+            raise DataError(cause, hint=hint, path=shard.path)
+
+
+def _with_types(shards: Sequence[Shard], answers: Mapping[str, Any], per_file: bool) -> list[Shard]:
+    """Return the shards with the merged schema of the files that have answered the pass for types."""
+    known = [(shard.relative, answer) for shard in shards if (answer := answers.get(shard.relative))]
+    own = {name: _decoded(schema) for name, (schema, _) in known}
+    merged = merging.common_schema((name, own[name], is_inferred) for name, (_, is_inferred) in known)
+
+    def with_schema(shard: Shard) -> Shard:
+        if (schema := own.get(shard.relative)) is None:
+            return shard
+        # A file without rows has no types of its own.
+        shared = schema if per_file and schema.names else merged
+        return shard._replace(context=shard.context._replace(schema=shared), is_retyped=not shared.equals(schema))
+
+    return [with_schema(shard) for shard in shards]
+
+
+def context_digest(shard: Shard) -> str:
+    """Return a digest of what the other files decide of this shard's result, or nothing if they have no say."""
+    context = shard.context
+    fields = context.schema if context.schema is not None and shard.is_retyped else []
+    types = [[field.name, str(field.type)] for field in fields]
+    facts = [types, sorted(context.rows_before.items()), sorted(context.longest.items())]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32] if any(facts) else ""
+
+
+class _Passes:
+    def __init__(self, job: Job, shards: Sequence[Shard], finished: Mapping[str, Record], pool: Pool) -> None:
+        self._job = job
+        self._all = shards
+        self._shards = list(job.options.own_share(shards))
+        self._finished = finished
+        self._pool = pool
+        self._failures: dict[str, Outcome] = {}
+        self._is_one_input = not job.options.per_file
+
+    def run(self, files: Sequence[DataFile]) -> Prepared:
+        options = self._job.options
+        self._merge_types()
+        if options.with_ and self._is_one_input:
+            self._refuse_under_shard("--with")
+            check_order(files)
+            self._count_rows(0, is_for_with=True)
+        if (source := self._first_schema()) is None:
+            return Prepared(self._shards, self._failures, None)
+        plan = make_plan(self._job.verbs, source, options)
+        if self._is_one_input:
+            self._refuse_spanning_steps(plan)
+            self._survey(source)
+        return Prepared(self._shards, self._failures, list(plan.schema.types))
+
+    def _merge_types(self) -> None:
+        # Rows of one length in each file may be of several lengths in all.
+        of_any_format = self._is_one_input and any(verb.reads_twice for verb in self._job.verbs)
+        asked = [shard for shard in self._shards if of_any_format or may_be_text(shard)]
+        answers = self._ask(TYPES, partial(_types_of, of_any_format), asked)
+        # The other jobs of an array have left theirs, as far as they have come.
+        answers = {name: record.answers.get(TYPES) for name, record in self._finished.items()} | answers
+        present = {shard.relative: shard for shard in self._shards}
+        typed = _with_types(
+            [present.get(shard.relative, shard) for shard in self._all], answers, not self._is_one_input
+        )
+        self._shards = list(self._job.options.own_share(typed))
+
+    def _first_schema(self) -> Schema | None:
+        """Return the schema of the first file that the chain fits. Only --keep-going looks past a misfit."""
+        errors: list[SeqtoolError] = []
+        job = self._job
+        with Runner(dataclasses.replace(job.options, device="cpu")) as runner:
+            for shard in self._shards:
+                if self._is_replaced(shard) or shard.relative in self._failures:
+                    continue
+                try:
+                    with runner.open((), [shard.path], shard.context) as source:
+                        plan = make_plan(job.verbs, source.schema, job.options)
+                        shard_output(job, shard, source.kind, plan.schema, job.first_part)
+                        return source.schema
+                except SeqtoolError as error:
+                    error.path = error.path or shard.path
+                    if not job.options.keep_going:
+                        raise
+                    errors.append(error)
+        if errors and all(isinstance(error, UsageError) for error in errors):
+            raise errors[0]
+        return None
+
+    def _refuse_spanning_steps(self, plan: Plan) -> None:
+        for stage in plan.stages:
+            if stage.scope == "dataset" and len(self._all) > 1:
+                cause = "it needs the rows of all files at once, and -o DIR/ writes each file's rows apart"
+                raise UsageError(cause, hint=PER_FILE, step=str(stage.step))
+            if stage.scope == "numbered":
+                self._refuse_under_shard(" + ".join(map(str, stage.steps)))
+
+    def _refuse_under_shard(self, what: str) -> None:
+        if len(self._shards) < len(self._all):
+            hint = (
+                "Add --per-file to treat each file as a whole input, or spread the work with --workers or --scheduler."
+            )
+            raise UsageError(f"{what} depends on the files that --shard leaves to other jobs", hint=hint)
+
+    def _survey(self, source: Schema) -> None:
+        """Run the passes that the steps need, in the order of the steps."""
+        while True:
+            context = self._shards[0].context
+            plan = make_plan(self._job.verbs, source, self._job.options, context.longest)
+            if missing := [level for level in numbered_levels(plan) if level not in context.rows_before]:
+                self._count_rows(missing[0])
+            elif plan.is_survey and len(self._all) > 1:
+                self._refuse_under_shard("--to longest")
+                self._find_longest(list(plan.schema.types))
+            elif plan.is_survey:
+                # A lone file finds its own longest rows, and has none before it.
+                levels = numbered_levels(make_plan(self._job.verbs, source, self._job.options))
+                self._shards[0] = self._shards[0]._replace(
+                    context=context._replace(rows_before=dict.fromkeys(levels, 0))
+                )
+                return
+            else:
+                return
+
+    def _count_rows(self, level: int, is_for_with: bool = False) -> None:
+        is_needless = len(self._all) == 1 and not is_for_with
+        counts = self._ask(f"rows {level}", partial(_rows_of, level), [] if is_needless else self._shards)
+        ends = list(itertools.accumulate((counts.get(shard.relative, 0) for shard in self._shards), initial=0))
+        starts = {shard.relative: start for shard, start in zip(self._shards, ends, strict=False)}
+        self._update(
+            lambda shard: shard.context._replace(
+                rows_before={**shard.context.rows_before, level: starts[shard.relative]},
+                total_rows=ends[-1] if is_for_with else shard.context.total_rows,
+            )
+        )
+
+    def _find_longest(self, names: list[str]) -> None:
+        answers = self._ask(f"longest {names}", _longest_of, self._shards).values()
+        longest = {name: max((answer.get(name, 0) for answer in answers), default=0) for name in names}
+        self._update(lambda shard: shard.context._replace(longest={**shard.context.longest, **longest}))
+
+    def _update(self, context_of: Callable[[Shard], Context]) -> None:
+        self._shards = [shard._replace(context=context_of(shard)) for shard in self._shards]
+
+    def _is_replaced(self, shard: Shard) -> bool:
+        """Whether the file is this chain's result by now, and no longer its input."""
+        return shard.is_in_place and shard.relative in self._finished
+
+    def _ask(self, question: str, answer: "_Question", shards: Sequence[Shard]) -> dict[str, Any]:
+        """Return each shard's answer, from its record or else from the file, and note it for the record to come."""
+        keys = {shard.relative: f"{question} {context_digest(shard)}".strip() for shard in shards}
+        answers, asked = {}, []
+        for shard in shards:
+            record = self._finished.get(shard.relative)
+            if record is not None and keys[shard.relative] in record.answers:
+                answers[shard.relative] = record.answers[keys[shard.relative]]
+            elif self._is_replaced(shard):
+                if question != TYPES:
+                    raise changed_context(shard)
+            elif shard.relative not in self._failures:
+                asked.append(shard)
+        for name, outcome in self._pool(partial(_ask_file, answer), asked, "first pass").items():
+            if outcome.error is None:
+                answers[name] = outcome.answer
+            elif self._job.options.keep_going:
+                self._failures[name] = outcome
+            else:
+                raise outcome.error
+        self._shards = [
+            shard._replace(answers={**shard.answers, keys[shard.relative]: answers[shard.relative]})
+            if shard.relative in answers
+            else shard
+            for shard in self._shards
+        ]
+        return answers
+
+
+def changed_context(shard: Shard) -> UsageError:
+    cause = "it has already been changed in place, and the other files now call for other types, lengths or row numbers"
+    return UsageError(cause, hint="Move the new files to another folder, and run on them there.", path=shard.path)
+
+
+_Question = Callable[[Job, Shard, Runner], Any]
+
+
+def _ask_file(question: _Question, job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> Outcome:
+    record = Record(shard.relative, "", job.chain.chain, [])
+    try:
+        return Outcome(record, answer=question(job, shard, runner))
+    except (SeqtoolError, MemoryError, OSError) as error:
+        return Outcome(record, error=known_error(error, shard))
+
+
+def _types_of(of_any_format: bool, job: Job, shard: Shard, runner: Runner) -> tuple[str, bool] | None:
+    """Return the file's schema as text, and whether it was inferred."""
+    with runner.open_bare([shard.path], Context(schema=pa.schema([]))) as source:
+        if source.stored_schema is None or not (source.is_inferred or of_any_format):
+            return None
+        return base64.b64encode(source.stored_schema.serialize()).decode(), source.is_inferred
+
+
+def _rows_of(level: int, job: Job, shard: Shard, runner: Runner) -> int:
+    if level == 0:
+        with runner.open_bare([shard.path], shard.context) as source:
+            return _rows_read(source, runner)
+    with runner.open((), [shard.path], shard.context) as source:
+        plan = make_plan(job.verbs, source.schema, job.options, shard.context.longest)
+        return sum(chunk.rows for chunk in runner.stream(up_to_level(plan, level), source, context=shard.context))
+
+
+def _rows_read(source: Input, runner: Runner) -> int:
+    return sum(chunk.rows for chunk in source.chunks([], runner.resources)) if source.rows is None else source.rows
+
+
+def _longest_of(job: Job, shard: Shard, runner: Runner) -> dict[str, int]:
+    with runner.open((), [shard.path], shard.context) as source:
+        plan = make_plan(job.verbs, source.schema, job.options, shard.context.longest)
+        return runner.largest(plan, source, "", shard.context) if plan.is_survey else {}
+
+
+def may_be_text(shard: Shard) -> bool:
+    return EXTENSIONS.get(os.path.splitext(shard.path)[1].lower(), "jsonl") == "jsonl"
+
+
+@functools.lru_cache(maxsize=64)
+def _decoded(answer: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(answer)))
