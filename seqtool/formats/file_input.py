@@ -12,6 +12,7 @@ from seqtool.data.limits import check_row_lengths
 from seqtool.data.to_arrow import as_arrow
 from seqtool.errors import DataError, SeqtoolError, unknown_column
 from seqtool.formats.detect import Opening
+from seqtool.formats.dtypes import check_dtypes_apply
 from seqtool.formats.inputs import Input, InputOptions
 from seqtool.formats.listing import check_order, data_files
 from seqtool.formats.merging import LEAVE_OUT
@@ -42,6 +43,8 @@ class FileInput(Input):
         # `_unopened` says why the readers end before the files do.
         self._files, self._unopened = open_files(files, options, Opening(None, rereadable, resources, options.dtypes))
         self._readers = [file.reader for file in self._files]
+        if options.inferred_schema is None and self._unopened is None:
+            check_dtypes_apply(options.dtypes, self._readers)
         self.schema, self._faults = input_schema(self._files, files, options.inferred_schema)
         self._copied: Mapping[str, object] = {}
         self.rows = None if self._unopened else _total([reader.rows for reader in self._readers])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from seqtool.errors import DataError, UsageError, did_you_mean
 from seqtool.formats import storage
 from seqtool.formats.addresses import is_remote, resolved
-from seqtool.formats.folders.exclusions import GLOB
+from seqtool.formats.folders.exclusions import GLOB, is_excluded
 from seqtool.formats.folders.lengths import USUAL_NAME, lengths_beside
 from seqtool.formats.folders.tree import DiskTree, Tree, TreeWithFile
 from seqtool.formats.source import reading
@@ -44,7 +44,7 @@ def data_files(paths: Sequence[str], options: ListingOptions = ListingOptions())
     """List the files of an input, in order. Raise an error for a folder that is not the whole of one dataset."""
     files: list[DataFile] = []
     disk = DiskTree()
-    for path in map(resolved, paths or ["-"]):
+    for path in _not_excluded([resolved(path) for path in paths or ["-"]], options.exclude):
         with reading(path):
             file = _named_file(path)
             files += [file] if file else _dataset(*_search(path, lambda root: _tree(root, disk), options), options)
@@ -97,6 +97,26 @@ def check_order(files: Sequence[DataFile]) -> None:
         raise UsageError(cause, hint=hint, path=moved[0])
 
 
+def _not_excluded(paths: list[str], exclude: Sequence[str]) -> list[str]:
+    """Apply --exclude to several inputs, such as a shell makes of `data/*`.
+
+    One that lies inside another input stays: it was excluded there in order to be named here.
+    """
+    if len(paths) == 1 or not exclude:
+        return paths
+    starts = {os.path.dirname(GLOB.split(path)[0]) if GLOB.search(path) else path.rstrip("/") for path in paths}
+
+    def stays(path: str) -> bool:
+        if GLOB.search(path) or not is_excluded(exclude, path, os.path.basename(path.rstrip("/"))):
+            return True
+        names = path.rstrip("/").split("/")
+        return any("/".join(names[:depth]) in starts for depth in range(len(names)))
+
+    if not (kept := list(filter(stays, paths))):
+        raise UsageError("--exclude leaves out every input")
+    return kept
+
+
 def _named_file(path: str) -> DataFile | None:
     if is_remote(path):
         names = () if path.endswith("/") else (path, path + ".idx")
@@ -137,9 +157,10 @@ def _search(path: str, tree_at: Callable[[str], Tree], options: ListingOptions) 
 
 
 def _dataset(search: "Search", found: list[str], options: ListingOptions) -> list[DataFile]:
-    from seqtool.formats.folders import dataset, doubts, own_runs, table_formats
+    from seqtool.formats.folders import dataset, doubts, own_runs, spark_stream, table_formats
 
     table_formats.check_no_table(search, found)
+    found = spark_stream.committed_only(search, found)
     runs = own_runs.find_runs(search, found)
     paths = doubts.without_descriptions(search.tree, _without_indexed(found))
     lengths = dataset.lengths_files(runs, paths, options.lengths_from)

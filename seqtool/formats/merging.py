@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from seqtool.data import annotations
 from seqtool.data.arrow_buffers import is_fixed_list
 from seqtool.data.arrow_layouts import common_type, plain_type
 from seqtool.data.arrow_metadata import schema_metadata
@@ -167,7 +168,7 @@ def _metadata(files: Sequence[FileSchema]) -> dict[bytes, bytes]:
     each = [file.schema.metadata or {} for file in files]
     if len(each) < 2:
         return dict(*each)
-    metadata = geoparquet.merged_metadata(each[0], each)
+    metadata = annotations.merged_metadata(geoparquet.merged_metadata(each[0], each), each)
     if indexed := next((file for file in files if pandas_index.stored_index(file.schema)), None):
         metadata[pandas_index.KEY] = indexed.schema.metadata[pandas_index.KEY]
     return metadata

@@ -1,12 +1,13 @@
 """Opens each file of an input, and finds the one schema that they have together."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from seqtool.data.types import ColumnType, Schema
-from seqtool.errors import DataError
+from seqtool.errors import DataError, UsageError
 from seqtool.formats import pandas_index
 from seqtool.formats.detect import Opening, open_reader
 from seqtool.formats.folders.exclusions import exclude_option
@@ -92,6 +93,7 @@ def input_schema(
         FileSchema(file.reader.name, file.schema, file.reader.is_inferred, file.reader.faults) for file in opened
     ]
     schema, faults = merged_schema(described, shared)
+    _check_related(opened, files)
     if faults and faults.keys() == schema.types.keys():
         raise next(iter(faults.values()))
     partitions = partition_types([partition_of(file.relative) for file in files])
@@ -99,6 +101,23 @@ def input_schema(
     for name in added:
         schema.types[name], schema.untouched[name] = ColumnType(partitions[name]), pa.field(name, partitions[name])
     return undescribed(schema, added), faults
+
+
+def _check_related(opened: Sequence[OpenFile], files: Sequence[DataFile]) -> None:
+    """Refuse a JSON file of a folder that shares no column with another file. Its rows would be nulls in theirs."""
+    if not any(file.reader.is_inferred for file in opened):
+        return
+    readers = [(own.reader, file) for own, file in zip(opened, files, strict=False) if len(own.reader.schema)]
+    holders = Counter(name for reader, _ in readers for name in reader.schema.names)
+    strangers = [
+        reader
+        for reader, file in readers
+        if reader.is_inferred and not file.is_named and all(holders[name] == 1 for name in reader.schema.names)
+    ]
+    if strangers and len(readers) > 1:
+        path = min(strangers, key=lambda reader: reader.rows or 0).name
+        hint = f"Leave it out with {exclude_option(path)}\nIf it is data, name the files one by one."
+        raise UsageError("this file shares no column with the others, so it may be no data", hint=hint, path=path)
 
 
 def _is_empty_text(reader: Reader) -> bool:

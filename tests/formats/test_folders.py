@@ -56,7 +56,6 @@ def advice(message, lead):
         ("metadata/v1.metadata.json", "Iceberg"),
         ("_versions/1.manifest", "Lance"),
         ("snapshot/snapshot-1", "Paimon"),
-        ("_spark_metadata/0", "Spark stream"),
     ],
 )
 def test_a_table_is_refused_however_it_is_named(values, refusal, marker, name):
@@ -82,7 +81,7 @@ def test_a_table_is_refused_however_it_is_named(values, refusal, marker, name):
 def test_splits_are_not_merged(host_cli, values, refusal, train, others):
     save(*(f"in/{name}" for name in train + others))
     assert values(*advice(refusal("in"), "such as")) == list(range(len(train)))
-    assert len(values("in/**/*.jsonl")) == len(train + others)
+    assert len(values(*advice(refusal("in"), "give a glob:"))) == len(train + others)
     host_cli("reverse", "in", "-o", "out/")
     assert {file.relative for file in files_below("out")} == {*train, *others}
 
@@ -146,6 +145,25 @@ def test_exclude(values, pattern):
     save("in/a.jsonl", "in/sub/b.jsonl")
     assert values("in", "--exclude", pattern) == values("in/**/*.jsonl", "--exclude", pattern) == [0]
     assert values("in", "--exclude", "*in*") == [0, 1]
+
+
+def test_exclude_among_named_inputs(values, refusal):
+    save("in/a.jsonl", "in/b.jsonl", "in/sub/c.jsonl")
+    assert values("in/a.jsonl", "in/b.jsonl", "in/sub", "--exclude", "b.*", "--exclude", "sub") == [0]
+    assert "every input" in refusal("in/a.jsonl", "in/b.jsonl", "--exclude", "*.jsonl")
+
+
+def test_json_that_shares_no_column(values, refusal):
+    save("in/a.json", "in/b.json")
+    Path("in/classes.json").write_text('[{"name": "cat"}, {"name": "dog"}]')
+    assert values("in", *advice(refusal("in", "--keep", "x"), "out with")) == [0, 1]
+
+
+def test_a_spark_stream_has_the_files_of_its_log(values):
+    save("in/part-a.parquet", "in/part-b.parquet", "in/part-c.parquet", "in/_spark_metadata/0")
+    for batch, name in (("0", "part-a"), ("1.compact", "part-c")):
+        Path("in/_spark_metadata", batch).write_text(f'v1\n{{"path":"file:///old/{name}.parquet","action":"add"}}')
+    assert values("in") == values("in/*.parquet") == [0, 2]
 
 
 def test_megatron_with_its_cache(host_cli, values):

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
-from seqtool.formats.folders.hints import selecting
+from seqtool.formats.folders.hints import glob_of_all, selecting
 from seqtool.formats.folders.search import Search
 
 SPLIT_WORDS = "train|training|validation|valid|dev|val|test|testing|eval|evaluation"
-SPLIT_WORD = re.compile(rf"(?:^|(?<=[-._ 0-9]))(?:{SPLIT_WORDS})(?=[-._ 0-9]|$)")
+SPLIT_WORD = re.compile(rf"(?:^|(?<=[-._ 0-9]))(?:{SPLIT_WORDS})(?=[-._ 0-9]|$)", re.IGNORECASE)
 # What `push_to_hub` writes, for a split of any name.
 HUB_SHARD = re.compile(r"(?:^|/)data/([\w.]+)-\d{5}-of-\d{5}[^/]*$")
 CARD = "README.md"
@@ -53,7 +53,7 @@ def check_one_split(search: Search, folder: str, paths: Sequence[str]) -> None:
 
 
 def _split_words(names: Sequence[str]) -> str:
-    return "-".join(dict.fromkeys(word for name in names for word in SPLIT_WORD.findall(name)))
+    return "-".join(dict.fromkeys(word.lower() for name in names for word in SPLIT_WORD.findall(name)))
 
 
 def _grouped(paths: Sequence[str], label_of: Callable[[str], str]) -> dict[str, list[str]]:
@@ -92,5 +92,6 @@ def _refusal(folder: str, groups: dict[str, list[str]]) -> UsageError:
     others = [path for label in labels[1:] for path in groups[label]]
     example = selecting(groups[first], others, word=first.rpartition("/")[2])
     cause = f"the folder holds several splits or configurations, which would be merged: {', '.join(names)}{more}"
-    hint = f"Name the one that you want, such as {example}\nTo merge them, name each. -o DIR/ keeps them apart."
+    everything = glob_of_all(folder, [*groups[first], *others])
+    hint = f"Name the one that you want, such as {example}\nTo merge them, give a glob: {everything}"
     return UsageError(cause, hint=hint, path=folder)

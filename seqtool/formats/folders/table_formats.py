@@ -65,8 +65,6 @@ def _table_at(tree: Tree, folder: str) -> str | None:
         return "a Lance table"
     if holds("snapshot", r"snapshot-\d+|LATEST") or holds("schema", r"schema-\d+"):
         return "a Paimon table"
-    if has("_spark_metadata"):
-        return "the output of a Spark stream"
     return None
 
 
