@@ -94,7 +94,7 @@ def flat_array(kind: pa.DataType, values: HostArray, nulls: HostArray | None = N
     """An array of fixed width that shares the memory of `values`, unless they are bools."""
     flat = np.ascontiguousarray(values).reshape(-1)
     data = np.packbits(flat, bitorder="little") if flat.dtype == np.bool_ else flat
-    return pa.Array.from_buffers(kind, len(flat), [_validity(nulls), pa.py_buffer(data)])
+    return pa.Array.from_buffers(kind, len(flat), [validity(nulls), pa.py_buffer(data)])
 
 
 def list_array(kind: pa.DataType, offsets: HostArray, items: pa.Array, nulls: HostArray | None = None) -> pa.Array:
@@ -103,16 +103,16 @@ def list_array(kind: pa.DataType, offsets: HostArray, items: pa.Array, nulls: Ho
             f"one chunk holds {offsets[-1]} cells, and an Arrow list at most {MAX_SMALL_OFFSET}",
             hint="Make the chunks smaller with --chunk-rows.",
         )
-    buffers = [_validity(nulls), pa.py_buffer(np.ascontiguousarray(offsets, _offset_dtype(kind)))]
+    buffers = [validity(nulls), pa.py_buffer(np.ascontiguousarray(offsets, _offset_dtype(kind)))]
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[items])
 
 
 def fixed_list_array(size: int, rows: int, items: pa.Array, nulls: HostArray | None = None) -> pa.Array:
-    return pa.Array.from_buffers(pa.list_(items.type, size), rows, [_validity(nulls)], children=[items])
+    return pa.Array.from_buffers(pa.list_(items.type, size), rows, [validity(nulls)], children=[items])
 
 
 def struct_array(kind: pa.DataType, rows: int, fields: list[pa.Array], nulls: HostArray | None = None) -> pa.Array:
-    return pa.Array.from_buffers(kind, rows, [_validity(nulls)], children=fields)
+    return pa.Array.from_buffers(kind, rows, [validity(nulls)], children=fields)
 
 
 def take(array: pa.Array, indices: HostArray, nulls: HostArray | None = None) -> pa.Array:
@@ -136,7 +136,7 @@ def _offset_dtype(list_type: pa.DataType) -> type[np.integer]:
     return np.int64 if is_large_list(list_type) else np.int32
 
 
-def _validity(nulls: HostArray | None) -> pa.Buffer | None:
+def validity(nulls: HostArray | None) -> pa.Buffer | None:
     if nulls is None or not nulls.any():
         return None
     return pa.py_buffer(np.packbits(~nulls.reshape(-1), bitorder="little"))

@@ -58,7 +58,12 @@ def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         return None if key is None or item is None else pa.map_(key, item)
     if isinstance(first, pa.TimestampType) and isinstance(second, pa.TimestampType):
         # With any time zone the values count from the same instant.
-        return first if first.unit == second.unit and first.tz and second.tz else None
+        if bool(first.tz) != bool(second.tz):
+            return None
+        # Files of INT96 timestamps are read in either unit, as their values need.
+        if {first.unit, second.unit} == {"us", "ns"}:
+            return pa.timestamp("ns", first.tz)
+        return first if first.unit == second.unit else None
     return next((pair[1] for pair in _SMALL_AND_LARGE if first in pair and second in pair), None)
 
 

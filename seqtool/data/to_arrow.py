@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data import arrow_buffers as buffers
+from seqtool.data import categories
 from seqtool.data.arrow_layouts import conform
 from seqtool.data.arrow_metadata import field_metadata, schema_metadata
 from seqtool.data.chunk import Chunk
@@ -27,13 +28,16 @@ def as_arrow(column: AnyColumn) -> pa.Array:
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:
+    """The schema in plain types. `SourceTypes` has the one that is written."""
     fields = []
     for name, kind in schema.types.items():
         if (source := schema.untouched.get(name)) is None:
             fields.append(pa.field(name, kind.arrow))
         else:
             nullable = source.nullable or pa.types.is_null(kind.arrow)
-            fields.append(pa.field(name, kind.arrow, nullable, field_metadata(source, kind.arrow) or None))
+            metadata = dict(field_metadata(source, kind.arrow))
+            metadata.pop(categories.KEY, None)
+            fields.append(pa.field(name, kind.arrow, nullable, metadata or None))
     return pa.schema(fields, schema_metadata(schema) or None)
 
 

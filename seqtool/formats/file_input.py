@@ -45,7 +45,7 @@ class FileInput(Input):
         self._readers = [file.reader for file in self._files]
         if options.inferred_schema is None and self._unopened is None:
             check_dtypes_apply(options.dtypes, self._readers)
-        self.schema, self._faults = input_schema(self._files, files, options.inferred_schema)
+        self.schema, self._faults = input_schema(self._files, files, options.inferred_schema, resources)
         self._copied: Mapping[str, object] = {}
         self.rows = None if self._unopened else _total([reader.rows for reader in self._readers])
         self.size = _total([reader.size for reader in self._readers])

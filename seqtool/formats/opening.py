@@ -18,6 +18,8 @@ from seqtool.formats.pandas_index import IndexColumn, RangeIndex
 from seqtool.formats.partitions import Partition, partition_of, partition_types
 from seqtool.formats.reader import Reader
 from seqtool.formats.source import reading
+from seqtool.formats.source_types import align_documents, keep_source_types
+from seqtool.runtime.resources import Resources
 
 
 class OpenFile(NamedTuple):
@@ -83,17 +85,20 @@ def _settle_schema(reader: Reader, index: RangeIndex | None, previous: Reader | 
 
 
 def input_schema(
-    opened: Sequence[OpenFile], files: Sequence[DataFile], shared: pa.Schema | None
+    opened: Sequence[OpenFile], files: Sequence[DataFile], shared: pa.Schema | None, resources: Resources | None
 ) -> tuple[Schema, dict[str, DataError]]:
     """Return the columns of the files and of their partitions, and why some of them cannot be read."""
     if shared is None and len(opened) == len(files) and all(_is_empty_text(file.reader) for file in opened):
         cause = "the file is empty" if len(files) == 1 else "this file is empty, and so is every other"
         raise DataError(cause, path=opened[0].reader.name)
+    readers = [file.reader for file in opened]
+    align_documents(readers)
     described = [
         FileSchema(file.reader.name, file.schema, file.reader.is_inferred, file.reader.faults) for file in opened
     ]
     schema, faults = merged_schema(described, shared)
     _check_related(opened, files)
+    faults = keep_source_types(schema, readers, resources) | faults
     if faults and faults.keys() == schema.types.keys():
         raise next(iter(faults.values()))
     partitions = partition_types([partition_of(file.relative) for file in files])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from seqtool.data.column import Column
+from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
 from seqtool.runtime.resources import Resources
@@ -88,6 +89,14 @@ class Reader(ABC):
     def integer_bytes(self, request: Request) -> int:
         """The decoded bytes of the integers whose decoding a GPU could take over."""
         return 0
+
+    def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
+        """Parts of a column that have all its dictionaries between them. None stands for those that cannot be seen."""
+        if self.size is None:
+            yield None
+            return
+        for piece in self.pieces(Request({name: column_type(self.schema.field(name).type)}, resources, None)):
+            yield from (batch.columns[name] for batch in piece.load())
 
     @abstractmethod
     def pieces(self, request: Request) -> Iterator[Piece]:

@@ -6,10 +6,16 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
+from seqtool.errors import DataError
+from seqtool.formats import marks
 from seqtool.formats.commit import Commit
 from seqtool.runtime.resources import Resources
 
 Encoded = TypeVar("Encoded")
+
+
+class NothingToWrite(DataError):
+    """The result is empty, and the format has no empty file that its readers can open."""
 
 
 class Target(NamedTuple):
@@ -52,6 +58,14 @@ class Writer(ABC, Generic[Encoded]):
     @abstractmethod
     def check(cls, target: Target) -> None:
         """Raises UsageError for what the schema shows to be impossible."""
+
+    @classmethod
+    def main_columns(cls, schema: Schema) -> list[str]:
+        """A format of one column does not count the document numbers and modes that came with Megatron's tokens."""
+        if not cls.holds_one_column:
+            return list(schema.types)
+        beside = marks.marked(schema, marks.MEGATRON_DOCUMENTS) | marks.marked(schema, marks.MEGATRON_MODES)
+        return [name for name in schema.types if name not in beside] or list(schema.types)
 
     @classmethod
     def intake(cls, target: Target) -> Intake:

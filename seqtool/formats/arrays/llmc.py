@@ -11,25 +11,23 @@ from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import RowCuts
 from seqtool.formats.arrays.sink import Job, ValueSink
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.arrays.writers import ColumnWriter, only_column
+from seqtool.formats.arrays.token_files import LLMC_SIGNATURES, is_llmc
+from seqtool.formats.arrays.writers import ColumnWriter, only_column, only_stored
 from seqtool.formats.commit import Commit
 from seqtool.formats.source import Source, cut_short
 from seqtool.formats.writer import Target
 
 HEADER_BYTES = 1024
 MAX_TOKENS = 2**31 - 1
-SIGNATURES = {"uint16": struct.pack("<ii", 20240520, 1), "uint32": struct.pack("<ii", 20240801, 7)}
 
-
-def is_llmc(head: bytes) -> bool:
-    return head[:8] in SIGNATURES.values()
+__all__ = ["LlmcWriter", "is_llmc", "open_llmc"]
 
 
 def open_llmc(source: Source, cuts: RowCuts | None) -> ArrayReader:
     """The file knows no rows, so it is one row unless lengths cut it."""
     if len(header := source.read_at(0, HEADER_BYTES)) < HEADER_BYTES:
         raise cut_short("it ends inside the header")
-    dtype = np.dtype(next(name for name, signature in SIGNATURES.items() if header.startswith(signature)))
+    dtype = np.dtype(next(name for name, signature in LLMC_SIGNATURES.items() if header.startswith(signature)))
     (count,) = struct.unpack_from("<I", header, 8)
     tokens = StoredArray(source, HEADER_BYTES, dtype.newbyteorder("<"), (count,) if cuts else (1, count))
     tokens.check_size(source.size - HEADER_BYTES)
@@ -44,15 +42,15 @@ class LlmcWriter(ColumnWriter):
     @classmethod
     def check(cls, target: Target) -> None:
         name, kind = only_column(target)
-        if kind.cell_shape or str(kind.element) not in SIGNATURES:
+        if kind.cell_shape or str(kind.element) not in LLMC_SIGNATURES:
             hint = "Add `then cast --to uint16`, or uint32 for a vocabulary of more than 65536 tokens."
             raise UsageError(f"llm.c holds uint16 or uint32 tokens, not {kind}", hint=hint, column=name)
 
     def _open(self, target: Target, commit: Commit) -> ValueSink:
-        name, kind = only_column(target)
+        column = only_stored(target, self.kind)
         self._file = commit.create(target.path, seekable=True)
-        self._signature = SIGNATURES[str(kind.element)]
-        return ValueSink(self._file, HEADER_BYTES, name, kind, self.kind, flat=True)
+        self._signature = LLMC_SIGNATURES[str(column.type.element)]
+        return ValueSink(self._file, HEADER_BYTES, column, self.kind, flat=True)
 
     def encode(self, chunk: Chunk) -> Job:
         job = super().encode(chunk)

@@ -1,47 +1,119 @@
 """Megatron's indexed datasets: bare tokens in PATH.bin, and in PATH.idx their type and where each sequence lies.
 
 After the header, the index has int32 lengths, int64 byte offsets, and the int64 number of each document's first
-sequence, with one more for the end. A row is a sequence, and is written as a document of its own.
+sequence, with one more for the end. A multimodal index ends with an int8 mode for each sequence.
+
+A row is a sequence. Where documents are not one sequence each, their numbers are a column, and so are the modes.
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import offsets_of
+from seqtool.data.column import Column, HostArray, offsets_of
+from seqtool.data.from_arrow import as_column
 from seqtool.errors import DataError, UsageError
+from seqtool.formats import marks
+from seqtool.formats.arrays.documents import DocumentIndex, DocumentStarts
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import BLOCK_ROWS, Lengths, RowCuts
 from seqtool.formats.arrays.sink import ValueSink, row_lengths
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.arrays.writers import only_column
+from seqtool.formats.arrays.token_files import MEGATRON_MAGIC, head_of, is_llmc
+from seqtool.formats.arrays.writers import only_column, only_stored
 from seqtool.formats.commit import Commit, is_written_through
+from seqtool.formats.reader import Batch, Piece, Reader, Request
 from seqtool.formats.source import Source, cut_short, open_source, reading
-from seqtool.formats.writer import Target, Writer
+from seqtool.formats.writer import NothingToWrite, Target, Writer
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.resources import Resources
 
-MAGIC = b"MMIDIDX\0\0"
+DOCUMENT, MODE = "document", "mode"
 HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, documents + 1
 TYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "float64": 6, "float32": 7, "uint16": 8}
 
 
-def open_megatron(path: str, cuts: RowCuts | None) -> ArrayReader:
+class Index(NamedTuple):
+    dtype: np.dtype[np.generic]
+    lengths: Lengths
+    documents: DocumentIndex
+    modes: StoredArray | None
+
+
+class MegatronReader(Reader):
+    kind = "Megatron"
+    rows: int
+
+    def __init__(self, tokens: ArrayReader, index: Index) -> None:
+        super().__init__(tokens.name, tokens.size)
+        self.rows = tokens.rows
+        self.index = index
+        self.first_document = 0  # how many the input's files before this one have
+        self._tokens = tokens
+        self.set_columns([self])
+
+    def set_columns(self, readers: Sequence["MegatronReader"]) -> None:
+        """Takes the columns that any of these files needs."""
+        fields = []
+        if not all(reader.index.documents.has_one_row_each for reader in readers):
+            counts = (sum(it.rows for it in readers), sum(it.index.documents.count for it in readers))
+            fields.append(
+                pa.field(DOCUMENT, pa.int64(), False, {marks.MEGATRON_DOCUMENTS: DocumentStarts.mark(*counts)})
+            )
+        if any(reader.index.modes is not None for reader in readers):
+            fields.append(pa.field(MODE, pa.int8(), False, {marks.MEGATRON_MODES: b""}))
+        self.schema = pa.schema([*self._tokens.schema, *fields])
+
+    def pieces(self, request: Request) -> Iterator[Piece]:
+        tokens = {name: kind for name, kind in request.types.items() if name == ONLY_COLUMN}
+        row = 0
+        for piece in self._tokens.pieces(request._replace(types=tokens)):
+            yield piece._replace(load=partial(self._load, piece, row, request))
+            row += piece.rows
+
+    def _load(self, piece: Piece, start: int, request: Request) -> list[Batch]:
+        (batch,) = piece.load()
+        columns, stop, modes = dict(batch.columns), start + piece.rows, self.index.modes
+        if DOCUMENT in request.types:
+            columns[DOCUMENT] = Column.of_array(self.first_document + self.index.documents.numbers(start, stop))
+        if MODE in request.types:
+            # 0 is text, and Megatron's default.
+            values = np.zeros(piece.rows, np.int8) if modes is None else modes.read(start, stop, BufferPool(0))
+            columns[MODE] = Column.of_array(values)
+        return [Batch(columns, piece.rows)]
+
+
+def align(readers: Sequence[Reader]) -> None:
+    """Gives the Megatron files among the readers the same columns, and numbers their documents through."""
+    files = [reader for reader in readers if isinstance(reader, MegatronReader)]
+    files[0].set_columns(files)
+    beside, documents = list(files[0].schema)[1:], 0
+    for file in files:
+        file.schema = pa.schema([file.schema.field(ONLY_COLUMN), *beside])
+        file.first_document = documents
+        documents += file.index.documents.count
+
+
+def open_megatron(path: str, cuts: RowCuts | None) -> Reader:
     """`path` is either file of the pair."""
     if cuts is not None:
         raise UsageError(f"{cuts.option} is for flat arrays, and a Megatron index has its own lengths")
     index, tokens = (_part(path, extension) for extension in (".idx", ".bin"))
     with reading(index.name):
-        dtype, lengths = _read_index(index)
+        parsed = _read_index(index)
+    dtype, lengths = parsed.dtype, parsed.lengths
     values = StoredArray(tokens, 0, dtype, (lengths.total,))
     if tokens.size != (declared := lengths.total * dtype.itemsize):
         detail = f"its index declares {declared} bytes, and it has {tokens.size}"
         if tokens.size < declared:
             raise cut_short(detail, tokens.name)
         raise DataError(f"{detail}, so they are not a pair", path=tokens.name)
-    return ArrayReader("Megatron", tokens, {ONLY_COLUMN: values}, lengths)
+    return MegatronReader(ArrayReader("Megatron", tokens, {ONLY_COLUMN: values}, lengths), parsed)
 
 
 def _prefix(path: str) -> str:
@@ -58,9 +130,9 @@ def _part(path: str, extension: str) -> Source:
     return source
 
 
-def _read_index(index: Source) -> tuple[np.dtype[np.generic], Lengths]:
+def _read_index(index: Source) -> Index:
     header = index.read_at(0, HEADER.size)
-    if not MAGIC.startswith(header[: len(MAGIC)]):
+    if not MEGATRON_MAGIC.startswith(header[: len(MEGATRON_MAGIC)]):
         raise DataError("this is not a Megatron index")
     if len(header) < HEADER.size:
         raise cut_short("it ends inside the header")
@@ -79,7 +151,11 @@ def _read_index(index: Source) -> tuple[np.dtype[np.generic], Lengths]:
         if (wrong := np.flatnonzero(starts.read(row, row + len(block), BufferPool(0)) != expected[:-1])).size:
             raise DataError("the sequence does not begin where the one before it ends", row=row + int(wrong[0]))
         row, position = row + len(block), int(expected[-1])
-    return dtype, lengths
+    entries = StoredArray(index, HEADER.size + 12 * rows, np.dtype("<i8"), (documents,))
+    if declared < index.size < declared + rows:
+        raise cut_short(f"it has modes for {index.size - declared} of {rows} sequences")
+    modes = StoredArray(index, declared, np.dtype("i1"), (rows,)) if rows and index.size > declared else None
+    return Index(dtype, lengths, DocumentIndex(entries, rows), modes)
 
 
 class MegatronWriter(Writer[bytes]):
@@ -96,17 +172,32 @@ class MegatronWriter(Writer[bytes]):
         if not kind.is_numeric or kind.dtype.name not in TYPE_CODES:
             hint = f"Add `then cast --to TYPE`, with one of: {', '.join(TYPE_CODES)}."
             raise UsageError(f"Megatron cannot hold the type {kind}", hint=hint, column=name)
+        tokens = _prefix(target.path) + ".bin"
+        if not target.is_format_stated and is_llmc(head_of(tokens)):
+            hint = "Choose another name, or add --format megatron to replace it."
+            raise UsageError("Megatron's tokens would replace this llm.c file", hint=hint, path=tokens)
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
-        name, kind = only_column(target)
-        self._dtype = kind.dtype
+        column = only_stored(target, self.kind)
+        self._dtype = column.dtype
         tokens = commit.create(_prefix(target.path) + ".bin", seekable=True)
-        self._tokens = ValueSink(tokens, 0, name, kind, self.kind, flat=True)
+        self._tokens = ValueSink(tokens, 0, column, self.kind, flat=True)
         self._index = commit.create(_prefix(target.path) + ".idx", seekable=True)
         self._index.seek(HEADER.size)
+        documents = marks.marked(target.schema, marks.MEGATRON_DOCUMENTS).items()
+        self._documents = next((DocumentStarts(*pair, commit.scratch(target.path)) for pair in documents), None)
+        modes = marks.marked(target.schema, marks.MEGATRON_MODES)
+        self._modes = next(((name, commit.scratch(target.path)) for name in modes), None)
 
     def encode(self, chunk: Chunk) -> Callable[[], bytes]:
         write_tokens = self._tokens.place(chunk)
+        if self._documents is not None:
+            self._documents.add(chunk)
+        if self._modes is not None:
+            name, scratch = self._modes
+            modes = as_column(chunk.columns[name])
+            values = modes.values if modes.null_rows is None else np.where(modes.null_rows, 0, modes.values)
+            scratch.write(values.astype(np.int8))
 
         def job() -> bytes:
             write_tokens()
@@ -118,12 +209,25 @@ class MegatronWriter(Writer[bytes]):
         self._index.write(encoded)
 
     def finish(self) -> None:
+        if not self._tokens.cells:
+            cause = "there are no tokens to write, and Megatron cannot open an empty .bin file"
+            hint = "Check the steps that drop rows or cells. Parquet and Arrow can hold an empty result."
+            raise NothingToWrite(cause, hint=hint, path=self._index.name)
         rows, position = self._tokens.rows, 0
         for start in range(0, rows, BLOCK_ROWS):
             stored = self._index.read_at(HEADER.size + 4 * start, 4 * min(BLOCK_ROWS, rows - start))
             starts = position + offsets_of(np.frombuffer(stored, "<i4").astype(np.int64)) * self._dtype.itemsize
             self._index.write(starts[:-1].astype("<i8"))
             position = int(starts[-1])
-        for start in range(0, rows + 1, BLOCK_ROWS):
-            self._index.write(np.arange(start, min(start + BLOCK_ROWS, rows + 1), dtype="<i8"))
-        self._index.write_at(0, HEADER.pack(MAGIC, 1, TYPE_CODES[self._dtype.name], rows, rows + 1))
+        entries = 0
+        for block in _one_row_each(rows) if self._documents is None else self._documents.entries():
+            self._index.write(block.astype("<i8"))
+            entries += len(block)
+        if self._modes is not None:
+            for modes in self._modes[1].blocks():
+                self._index.write(modes)
+        self._index.write_at(0, HEADER.pack(MEGATRON_MAGIC, 1, TYPE_CODES[self._dtype.name], rows, entries))
+
+
+def _one_row_each(rows: int) -> Iterator[HostArray]:
+    return (np.arange(start, min(start + BLOCK_ROWS, rows + 1)) for start in range(0, rows + 1, BLOCK_ROWS))

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtool.data.chunk import Chunk
 from seqtool.errors import UsageError
-from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, all_of, at_row, check_storable, row_lengths
+from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, all_of, at_row, row_lengths, stored_as
 from seqtool.formats.commit import Commit
 from seqtool.formats.output_file import OutputFile
 from seqtool.formats.writer import Target, Writer
@@ -24,8 +24,8 @@ class NpzWriter(Writer[None]):
     def check(cls, target: Target) -> None:
         if not target.schema.types:
             raise UsageError(".npz cannot hold rows without a column", path=target.path)
-        for name, kind in target.schema.types.items():
-            check_storable(name, kind, cls.kind)
+        for name in target.schema.types:
+            stored_as(target.schema, name, cls.kind)
             if "\0" in name or name.startswith("/") or ".." in name.split("/")[:-1]:
                 hint = "Copy the column to another name with `set`, and --drop this one."
                 raise UsageError("the name would be unsafe as a path in a zip archive", hint=hint, column=name)
@@ -39,7 +39,10 @@ class NpzWriter(Writer[None]):
         sequences = [name for name, kind in types.items() if kind.is_sequence and lengths_out is not None]
         self._flat = [name for name in sequences if types[name].length is None] or sequences
         self._members: dict[str, OutputFile] = {name: commit.scratch(target.path) for name in types}
-        self._sinks = [NpySink(self._members[name], name, types[name], name in self._flat, self.kind) for name in types]
+        self._sinks = [
+            NpySink(self._members[name], stored_as(target.schema, name, self.kind), name in self._flat, self.kind)
+            for name in types
+        ]
         if lengths_out is not None:
             if lengths_out.endswith(".npy"):
                 file = commit.create(lengths_out, seekable=True)

@@ -12,12 +12,12 @@ from seqtool.data import arrow_buffers as buffers
 from seqtool.data.column import Column, HostArray
 from seqtool.data.types import DTYPES, MAX_ROW_CELLS, ColumnType
 from seqtool.errors import DataError
+from seqtool.formats.arrays import elements
 from seqtool.formats.source import Source, cut_short, read_into
 from seqtool.runtime.buffers import BufferPool
 
 # How much of a column-major array one read may span.
 BAND_BYTES = 256 << 10
-RAGGED_ADVICE = "Save flat values and their lengths, and read them with --lengths-from; or save Parquet."
 
 
 class StoredArray:
@@ -27,7 +27,8 @@ class StoredArray:
         self.name = source.name
         self.dtype = dtype
         self.shape = shape
-        self.element = _element_type(dtype)
+        self.element = elements.element_type(dtype)
+        self.metadata = elements.dtype_mark(dtype) or None  # for the column's field
         if not shape:
             raise DataError("it holds a single value, not rows")
         if max(shape[1:], default=0) > MAX_ROW_CELLS:
@@ -63,7 +64,7 @@ class StoredArray:
         """What was read, as a column. With `offsets`, the array's rows are the cells of the column's rows."""
         if self.element in DTYPES:
             return Column.of_array(rows) if offsets is None else Column(self.cut_type, rows, offsets)
-        array = pa.array(rows.reshape(-1), self.element)
+        array = elements.to_arrow(rows.reshape(-1), self.element)
         for axis in reversed(range(1, rows.ndim)):
             array = buffers.fixed_list_array(rows.shape[axis], math.prod(rows.shape[:axis]), array)
         return array if offsets is None else buffers.list_array(pa.list_(array.type), offsets, array)
@@ -88,15 +89,3 @@ class StoredArray:
                 read_into(file, self._offset + (first * self.rows + start) * size, span)
                 band[:] = np.ndarray(band.shape, self.dtype, span, strides=(self.rows * size, size))
         rows[:] = lines.reshape(rows.shape[::-1]).T
-
-
-def _element_type(dtype: np.dtype[Any]) -> pa.DataType:
-    if dtype.hasobject:
-        raise DataError("it is a pickled object array, which is never loaded as it can run code", hint=RAGGED_ADVICE)
-    if dtype.names:
-        raise DataError(f"it is an array of records, {dtype}", hint="Save each field as an array of an .npz file.")
-    try:
-        return pa.from_numpy_dtype(dtype.newbyteorder("="))
-    except pa.ArrowException:
-        hint = "Save it as integers, bools, floats of up to 64 bits, times or strings."
-        raise DataError(f"its type is {dtype}, which cannot be read", hint=hint) from None

@@ -4,15 +4,21 @@ from abc import abstractmethod
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType
-from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, ValueSink, all_of, check_storable
+from seqtool.errors import UsageError
+from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, Stored, ValueSink, all_of, stored_as
+from seqtool.formats.arrays.token_files import head_of, is_llmc, megatron_indexes
 from seqtool.formats.commit import Commit
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
 
 
 def only_column(target: Target) -> tuple[str, ColumnType]:
-    (column,) = target.schema.types.items()
-    return column
+    (name,) = ColumnWriter.main_columns(target.schema)
+    return name, target.schema.types[name]
+
+
+def only_stored(target: Target, format_name: str) -> Stored:
+    return stored_as(target.schema, only_column(target)[0], format_name)
 
 
 class ColumnWriter(Writer[None]):
@@ -21,11 +27,13 @@ class ColumnWriter(Writer[None]):
 
     @classmethod
     def check(cls, target: Target) -> None:
-        check_storable(*only_column(target), cls.kind)
+        only_stored(target, cls.kind)
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._values = self._open(target, commit)
         self._sinks = [self._values]
+        for index in megatron_indexes(target.path):
+            commit.remove(index)
         if target.lengths_out is not None:
             self._sinks.append(LengthSink(commit.create(target.lengths_out, seekable=True), self._values.name))
 
@@ -46,11 +54,25 @@ class NpyWriter(ColumnWriter):
 
     def _open(self, target: Target, commit: Commit) -> ValueSink:
         file = commit.create(target.path, seekable=True)
-        return NpySink(file, *only_column(target), flat=target.lengths_out is not None)
+        return NpySink(file, only_stored(target, self.kind), flat=target.lengths_out is not None)
 
 
 class BinWriter(ColumnWriter):
     kind = "a file of bare values"
 
+    @classmethod
+    def check(cls, target: Target) -> None:
+        super().check(target)
+        if target.is_format_stated:
+            return
+        if indexes := megatron_indexes(target.path):
+            cause = f"this file holds the tokens of the Megatron index {indexes[0]}, and .bin means bare values"
+            hint = "Add --format megatron to write both files, or --format bin to remove the index."
+            raise UsageError(cause, hint=hint, path=target.path)
+        if is_llmc(head_of(target.path)):
+            hint = "Add --format llmc to write a header, or --format bin to go without."
+            raise UsageError("this file has llm.c's header, and .bin means bare values", hint=hint, path=target.path)
+
     def _open(self, target: Target, commit: Commit) -> ValueSink:
-        return ValueSink(commit.create(target.path, seekable=True), 0, *only_column(target), self.kind, flat=True)
+        file = commit.create(target.path, seekable=True)
+        return ValueSink(file, 0, only_stored(target, self.kind), self.kind, flat=True)

@@ -6,7 +6,8 @@ from functools import partial
 import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.to_arrow import arrow_schema, record_batch
+from seqtool.data.source_types import Limits, SourceTypes
+from seqtool.data.to_arrow import record_batch
 from seqtool.formats.commit import Commit
 from seqtool.formats.ipc.marker import promising_end
 from seqtool.formats.outlet import Outlet
@@ -18,15 +19,23 @@ from seqtool.runtime.resources import Resources
 class FileWriter(Writer[pa.RecordBatch]):
     kind = "Arrow IPC"
     compressions = ("zstd", "lz4", "none")
+    # A file has one dictionary for a column, so values that were too many to list beforehand are written plain.
+    limits = Limits(holds_categories=lambda known: known.is_complete or len(known.values) > 0, has_one_dictionary=True)
 
     @classmethod
     def check(cls, target: Target) -> None:
         """Arrow holds every type."""
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
-        self._schema = arrow_schema(target.schema)
+        self._types = SourceTypes(target.schema, self.limits)
+        self._schema = self._types.schema
         compression = None if target.compression == "none" else target.compression
-        options = pa.ipc.IpcWriteOptions(compression=compression, allow_64bit=True, use_threads=resources.threads > 1)
+        options = pa.ipc.IpcWriteOptions(
+            compression=compression,
+            allow_64bit=True,
+            use_threads=resources.threads > 1,
+            emit_dictionary_deltas=self.limits.has_one_dictionary,
+        )
         self._file = commit.create(target.path)
         self._encoder = self._open(self._file, options)
 
@@ -34,10 +43,12 @@ class FileWriter(Writer[pa.RecordBatch]):
         return pa.ipc.new_file(file, self._schema, options=options)
 
     def encode(self, chunk: Chunk) -> Callable[[], pa.RecordBatch]:
-        return partial(record_batch, chunk, self._schema)
+        if self.limits.has_one_dictionary:
+            return partial(record_batch, chunk, self._types.plain)
+        return partial(self._types.batch, chunk)
 
     def append(self, encoded: pa.RecordBatch) -> None:
-        self._encoder.write_batch(encoded)
+        self._encoder.write_batch(self._types.restored(encoded) if self.limits.has_one_dictionary else encoded)
 
     def finish(self) -> None:
         self._encoder.close()
@@ -45,6 +56,7 @@ class FileWriter(Writer[pa.RecordBatch]):
 
 class StreamWriter(FileWriter):
     kind = "Arrow stream"
+    limits = Limits()
 
     def _open(self, file: OutputFile, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchStreamWriter:
         return pa.ipc.new_stream(file, promising_end(self._schema), options=options)

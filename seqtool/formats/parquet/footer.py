@@ -33,6 +33,16 @@ class Leaf(NamedTuple):
     form: Form
 
 
+class Node(NamedTuple):
+    """A field of the schema, at any depth."""
+
+    is_leaf: bool
+    converted: int
+    logical: bytes
+    name_stop: int  # in the footer
+    logical_stop: int
+
+
 class Footer:
     def __init__(self, data: bytes) -> None:
         self.data = data
@@ -82,6 +92,23 @@ class Footer:
             return b""
         chunk = self.chunks[group, leaf]
         return self.data[chunk["statistics_start"] : chunk["statistics_stop"]]
+
+    def has_physical(self, physical: int) -> bool:
+        return bool((self._nodes["physical"][1:] == physical).any())
+
+    def annotations(self) -> set[tuple[int, bytes]]:
+        """The converted and logical types that occur in the schema."""
+        facts = self._nodes[["converted", "logical_start", "logical_stop"]][1:].tolist()
+        return {(converted, self.data[start:stop]) for converted, start, stop in facts}
+
+    def nodes(self) -> list[Node]:
+        """All but the root, depth first."""
+        facts = self._nodes[["converted", "logical_start", "logical_stop", "name_stop"]][1:].tolist()
+        pairs = zip(_is_leaf(self._nodes[1:]).tolist(), facts, strict=True)
+        return [
+            Node(is_leaf, converted, self.data[start:stop], name_stop, stop)
+            for is_leaf, (converted, start, stop, name_stop) in pairs
+        ]
 
     @functools.cached_property
     def columns(self) -> list[list[Leaf]]:

@@ -7,12 +7,14 @@ import pyarrow as pa
 
 from seqtool import __version__
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.footer import Footer, Leaf, chunk_starts
+from seqtool.formats.parquet.footer import Footer, Leaf, Node, chunk_starts
 
 I32, I64, BINARY, LIST, STRUCT = 5, 6, 8, 9, 12
 # Other readers trust statistics only from a writer that names itself in this form.
 WRITER = f"seqtool version {__version__} (build pyarrow-{pa.__version__})".encode()
 FORMAT_VERSION = 2
+# Fields of a SchemaElement.
+NAME, CONVERTED_TYPE, LOGICAL_TYPE = 4, 6, 10
 
 # Its id, its type and its value's bytes.
 Field = tuple[int, int, bytes]
@@ -73,6 +75,23 @@ def file_footer(template: Footer, groups: Sequence[bytes], rows: int) -> bytes:
     )
 
 
+def annotated_tail(footer: bytes, node: Node, converted: int, logical: bytes) -> tuple[bytes, int]:
+    """New bytes for what follows the name in a SchemaElement of pyarrow's, and where the old ones end."""
+    fields: dict[int, Field] = {}
+    number, position = NAME, node.name_stop
+    while header := footer[position]:
+        number, start = number + (header >> 4), position + 1
+        if number == LOGICAL_TYPE:
+            position = node.logical_stop
+        else:
+            # All the others are integers, which end with a byte under 128.
+            position = next(at for at in range(start, len(footer)) if footer[at] < 128) + 1
+        fields[number] = (number, header & 15, footer[start:position])
+    fields[CONVERTED_TYPE] = (CONVERTED_TYPE, I32, _integer(converted) if converted >= 0 else b"")
+    fields[LOGICAL_TYPE] = (LOGICAL_TYPE, STRUCT, logical)
+    return _struct(*sorted(fields.values()), last=NAME), position + 1
+
+
 def _chunk(leaf: Leaf, chunk: ColumnChunk, start: int) -> bytes:
     encodings = [_integer(bit) for bit in range(chunk.encodings.bit_length()) if chunk.encodings >> bit & 1]
     return _struct(
@@ -89,9 +108,9 @@ def _chunk(leaf: Leaf, chunk: ColumnChunk, start: int) -> bytes:
     )
 
 
-def _struct(*fields: Field) -> bytes:
-    """A field with no bytes is left out. Ids rise by less than 16."""
-    parts, last = bytearray(), 0
+def _struct(*fields: Field, last: int = 0) -> bytes:
+    """A field with no bytes is left out. Ids rise by less than 16, from `last`."""
+    parts = bytearray()
     for number, kind, value in fields:
         if value:
             parts.append((number - last) << 4 | kind)

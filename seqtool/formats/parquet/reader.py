@@ -10,11 +10,13 @@ from seqtool.data.limits import check_held_whole
 from seqtool.formats.parquet.direct import CPU_COPIES, Chunks, DirectReader
 from seqtool.formats.parquet.faults import LeftToPyarrow
 from seqtool.formats.parquet.footer import Footer
+from seqtool.formats.parquet.joined import check_single
 from seqtool.formats.parquet.routing import route
 from seqtool.formats.parquet.stored import StoredColumn, StoredField, StoredGroup
 from seqtool.formats.parquet.with_pyarrow import ArrowReader, schema_of
 from seqtool.formats.reader import Batch, Piece, Reader, Request, Sealed, Together
 from seqtool.formats.source import Source, reading
+from seqtool.runtime.resources import Resources
 
 # A larger row group is streamed even where memory would hold it, since nothing else starts until it is decoded.
 MAX_WHOLE_GROUP_BYTES = 512 << 20
@@ -29,7 +31,8 @@ class ParquetReader(Reader):
         super().__init__(source.name, source.size)
         self._source = source
         footer = Footer.read(source)
-        self.schema = schema_of(footer)
+        check_single(source, footer)
+        self.schema = schema_of(source, footer)
         self.rows = sum(footer.rows.tolist())
 
     def ways(self, request: Request) -> dict[str, str]:
@@ -42,6 +45,11 @@ class ParquetReader(Reader):
 
     def integer_bytes(self, request: Request) -> int:
         return route(Footer.read(self._source), self.schema, request).integer_bytes
+
+    def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
+        footer = Footer.read(self._source)
+        leaves = [leaf.number for leaf in footer.columns[self.schema.get_field_index(name)]]
+        return (batch.column(0) for batch in ArrowReader(self._source, footer, self.schema, [name]).first_rows(leaves))
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         file, left = _File(self._source, self.schema, request), request.limit
@@ -78,7 +86,7 @@ class _File:
         self.footer = footer = Footer.read(source)
         self.routing = routing = route(footer, schema, request)
         self.direct = {name: DirectReader(lists, resources) for name, lists in routing.direct.items()}
-        self._arrow = ArrowReader(source, footer, [schema.field(name).type for name in request.types])
+        self._arrow = ArrowReader(source, footer, schema, request.types)
         self._copied = [
             StoredField(name, request.types[name], source, footer, routing.leaves[name], self._arrow)
             for name in routing.copied

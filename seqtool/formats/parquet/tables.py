@@ -10,7 +10,7 @@ DATA_V1, DICTIONARY_PAGE, DATA_V2 = 0, 2, 3
 PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY = 0, 2, 3, 8
 UNCOMPRESSED, SNAPPY, ZSTD = 0, 1, 6
 CODECS = {"snappy": SNAPPY, "zstd": ZSTD, "lz4": 7, "gzip": 2, "none": UNCOMPRESSED}
-INT32, INT64, FLOAT, DOUBLE, FIXED_BYTES = 1, 2, 4, 5, 7
+INT32, INT64, INT96, FLOAT, DOUBLE, FIXED_BYTES = 1, 2, 3, 4, 5, 7
 OPTIONAL, REPEATED = 1, 2
 # The member of the ColumnOrder union by which a column sorts as its type does.
 TYPE_ORDER = 1

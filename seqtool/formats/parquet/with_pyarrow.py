@@ -1,7 +1,9 @@
 """pyarrow's decoder and encoder, for schemas and for the columns that are not handled directly."""
 
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -10,6 +12,8 @@ from pyarrow._parquet import ParquetReader as Decoder
 from pyarrow._parquet import ParquetWriter as Encoder
 
 from seqtool.data.arrow_layouts import conform
+from seqtool.formats import marks
+from seqtool.formats.parquet import annotations, int96, tables
 from seqtool.formats.parquet.footer import MAGIC, Footer, framed
 from seqtool.formats.source import Source
 
@@ -21,17 +25,53 @@ TRIAL_BATCHES = 4
 MAX_GROUP_ROWS = 64 << 20
 
 
-def schema_of(footer: Footer) -> pa.Schema:
-    """Thousands of row groups take pyarrow long to parse, so it does not get to see them."""
-    return _footer_decoder(footer.without_groups()).schema_arrow
+def schema_of(source: Source, footer: Footer) -> pa.Schema:
+    """The file's Arrow schema, with what pyarrow leaves out of it."""
+    # Thousands of row groups take pyarrow long to parse, so it does not get to see them.
+    decoder = _footer_decoder(footer.without_groups())
+    schema, stored = decoder.schema_arrow, decoder.metadata.metadata or {}
+    # Beside a stored Arrow schema, pyarrow passes over the file's other keys.
+    metadata = {key: value for key, value in stored.items() if key != b"ARROW:schema"} | (schema.metadata or {})
+    times, notes = int96.columns(footer), annotations.lost_by_pyarrow(footer)
+    if not times and not notes:
+        return schema.with_metadata(metadata) if metadata else schema
+    fields = list(schema)
+    if len(footer.columns) != len(fields):
+        raise pa.ArrowInvalid("the schema in the footer has fields that belong to nothing")
+    for column, note in notes.items():
+        field = fields[column]
+        fields[column] = field.with_metadata({**(field.metadata or {}), marks.PARQUET_ANNOTATIONS: note})
+    in_nanoseconds = _footer_decoder(footer.without_groups(), "ns").schema_arrow if times else schema
+    for column in times:
+        kind, other = schema.field(column).type, in_nanoseconds.field(column).type
+        if (int96.stated_unit(stored, column) or _sampled_unit(source, footer, column)) == "ns":
+            kind, other = other, kind
+        is_utc = int96.are_instants(footer, stored)
+        fields[column] = fields[column].with_type(int96.in_utc(kind, other) if is_utc else kind)
+    return pa.schema(fields, metadata or None)
+
+
+def _sampled_unit(source: Source, footer: Footer, column: int) -> str:
+    """The unit that the first rows of a column of INT96 timestamps need."""
+    leaves = [leaf.number for leaf in footer.columns[column] if leaf.form.physical == tables.INT96]
+    groups = [number for number, rows in enumerate(footer.rows.tolist()) if rows]
+    # Damage is reported by the run that reads the column.
+    with contextlib.suppress(pa.ArrowException, OSError), source.open() as file:
+        decoders = [_decoder(file, unit=unit) for unit in ("us", "ns")]
+        micro, nano = (decoder.iter_batches(int96.BATCH_ROWS, groups, leaves, False) for decoder in decoders)
+        for coarse, fine in itertools.islice(zip(micro, nano, strict=True), int96.SAMPLE_BATCHES):
+            if int96.has_nanoseconds(coarse.column(0), fine.column(0)):
+                return "ns"
+    return "us"
 
 
 class ArrowReader:
-    def __init__(self, source: Source, footer: Footer, types: list[pa.DataType]) -> None:
-        """`types` are those of the columns that may be read."""
+    def __init__(self, source: Source, footer: Footer, schema: pa.Schema, names: Iterable[str]) -> None:
+        """`schema` is that of `schema_of`, and `names` are the columns that may be read."""
         self._source = source
         self._footer = footer
-        self._types = types
+        self._schema = schema
+        self._types = [schema.field(name).type for name in names]
 
     @functools.cached_property
     def _metadata(self) -> "pa.FileMetaData":
@@ -49,17 +89,41 @@ class ArrowReader:
         found, declared = 0, sum(self._footer.rows[list(groups)].tolist())
         with self._source.open() as file:
             decoder = _decoder(file, self._metadata)
+            wanted = set(leaves)
+            times = [it for it in int96.columns(self._footer) if self._footer.columns[it][0].number in wanted]
+            # INT96 is decoded in both units, which shows whether the schema's holds each value.
+            twin = _decoder(file, self._metadata, "ns") if times else None
+            twin_leaves = [leaf.number for column in times for leaf in self._footer.columns[column]]
+            twins = twin.iter_batches(rows, groups, twin_leaves, use_threads=False) if twin else None
             for batch in decoder.iter_batches(rows, groups, leaves, use_threads=False):
                 if (found := found + batch.num_rows) > declared:
                     break
+                if twins is not None:
+                    batch = self._with_exact_times(batch, next(twins))
                 # In a file sorted by length the rows here may be far above the mean.
-                decoder.set_batch_size(min(rows, batch.num_rows * nbytes // max(1, batch.nbytes) + 1))
+                for each in filter(None, (decoder, twin)):
+                    each.set_batch_size(min(rows, batch.num_rows * nbytes // max(1, batch.nbytes) + 1))
                 yield batch if READS_NULL_FIXED_LISTS else self._with_tensors(batch)
         if found != declared:
             raise pa.ArrowInvalid(f"{declared} rows are declared from row group {groups[0]}, {found} stored")
 
+    def first_rows(self, leaves: list[int]) -> Iterator[pa.RecordBatch]:
+        """One row of each row group, which comes with that group's dictionaries."""
+        with self._source.open() as file:
+            decoder = _decoder(file, _footer_decoder(self._footer.data).metadata)
+            for group in self._footer.rows.nonzero()[0].tolist():
+                yield from itertools.islice(decoder.iter_batches(1, [group], leaves, use_threads=False), 1)
+
+    def _with_exact_times(self, batch: pa.RecordBatch, in_nanoseconds: pa.RecordBatch) -> pa.RecordBatch:
+        for name, nano in zip(in_nanoseconds.schema.names, in_nanoseconds.columns, strict=True):
+            index = batch.schema.get_field_index(name)
+            micro = batch.column(index)
+            unit = int96.unit_of(self._schema.field(name).type, micro.type)
+            batch = batch.set_column(index, name, int96.exact(micro, nano, unit, name))
+        return batch
+
     def _with_tensors(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        for field in schema_of(self._footer) if any(map(_is_tensor, self._types)) else ():
+        for field in self._schema if any(map(_is_tensor, self._types)) else ():
             index, kind = batch.schema.get_field_index(field.name), field.type
             if _is_tensor(kind) and index >= 0 and not _is_tensor((column := batch.column(index)).type):
                 batch = batch.set_column(index, field, kind.wrap_array(conform(column, kind.storage_type)))
@@ -98,13 +162,20 @@ def encoded(schema: pa.Schema, compression: str, table: pa.Table | None = None) 
     return memoryview(sink.getvalue()).cast("B")
 
 
-def _footer_decoder(footer: bytes) -> Decoder:
-    return _decoder(pa.BufferReader(MAGIC + framed(footer)))
+def _footer_decoder(footer: bytes, unit: str = "us") -> Decoder:
+    return _decoder(pa.BufferReader(MAGIC + framed(footer)), unit=unit)
 
 
-def _decoder(file: pa.NativeFile, metadata: "pa.FileMetaData | None" = None) -> Decoder:
+def _decoder(file: pa.NativeFile, metadata: "pa.FileMetaData | None" = None, unit: str = "us") -> Decoder:
+    """`unit` is that of INT96 timestamps."""
     decoder = Decoder()
     decoder.open(
-        file, metadata=metadata, buffer_size=READ_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+        file,
+        metadata=metadata,
+        buffer_size=READ_BUFFER_BYTES,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit=unit,
+        page_checksum_verification=True,
+        arrow_extensions_enabled=True,
     )
     return decoder

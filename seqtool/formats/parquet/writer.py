@@ -9,18 +9,21 @@ import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.from_arrow import as_column
-from seqtool.data.to_arrow import arrow_schema, as_arrow
+from seqtool.data.source_types import Limits, SourceTypes
+from seqtool.data.to_arrow import as_arrow
+from seqtool.data.types import Schema
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.errors import DataError, UsageError
+from seqtool.formats import marks
 from seqtool.formats.commit import Commit
-from seqtool.formats.parquet import metadata, tables
+from seqtool.formats.parquet import annotations, metadata, tables
 from seqtool.formats.parquet.encode import encode_groups
 from seqtool.formats.parquet.faults import LeftToPyarrow
 from seqtool.formats.parquet.footer import MAGIC, Footer, chunk_starts, framed
 from seqtool.formats.parquet.grouping import Grouper, RowGroup
 from seqtool.formats.parquet.metadata import ColumnChunk
-from seqtool.formats.parquet.nesting import NumberLists, is_direct
+from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.stored import Copyable, StoredColumn
 from seqtool.formats.parquet.with_pyarrow import encoded
 from seqtool.formats.writer import Intake, Job, Target, Writer
@@ -35,6 +38,10 @@ CPU_COPIES = 3
 DEFAULT_COMPRESSION = "snappy"
 # Each row group of a batch takes half a MiB on the GPU, however small it is.
 MOST_BATCH_GROUPS = 64
+# Readers give a dictionary back only for text and bytes.
+LIMITS = Limits(
+    holds_categories=lambda known: known.values.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+)
 
 # Each row group's rows, and its chunks in the order of the leaves.
 Encoded = list[tuple[int, list[ColumnChunk]]]
@@ -57,25 +64,24 @@ class ParquetWriter(Writer[Encoded]):
     @classmethod
     def intake(cls, target: Target) -> Intake:
         types = target.schema.types
-        direct = [name for name, kind in types.items() if is_direct(kind)]
+        template = _template(SourceTypes(target.schema, LIMITS).schema)
+        direct = list(_direct_columns(target.schema, template))
         ways = {name: "written directly" if name in direct else "written by pyarrow" for name in types}
         if target.row_group_size is not None:
             return Intake(direct, {}, ways)
         codec = tables.CODECS[target.compression or DEFAULT_COMPRESSION]
-        columns = zip(types, _template(arrow_schema(target.schema)).columns, strict=True)
+        columns = zip(types, template.columns, strict=True)
         return Intake(direct, {name: Copyable(codec, [leaf.form for leaf in own]) for name, own in columns}, ways)
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
-        self._schema = arrow_schema(target.schema)
+        self._types = SourceTypes(target.schema, LIMITS)
+        self._schema = self._types.schema
         self._template = _template(self._schema)
         self._columns = dict(zip(self._schema.names, self._template.columns, strict=True))
         self._template_alone = cache(lambda name: _template(pa.schema([self._schema.field(name)])))
         self._leaves = [leaf for own in self._template.columns for leaf in own]
-        self._direct = {
-            name: lists
-            for name, kind in target.schema.types.items()
-            if is_direct(kind) and (lists := NumberLists.of(kind, self._columns[name][0].form))
-        }
+        self._direct = _direct_columns(target.schema, self._template)
+        self._annotated = marks.marked(target.schema, marks.PARQUET_ANNOTATIONS)
         self._compression = target.compression or DEFAULT_COMPRESSION
         self._cpu = Cpu(resources.buffers)
         self._offload = resources.offload if self._direct else None
@@ -173,8 +179,8 @@ class ParquetWriter(Writer[Encoded]):
         if not names:
             return {}
         schema = pa.schema([self._schema.field(name) for name in names])
-        parts = zip(*([as_arrow(part) for part in _parts(group, name)] for name in names), strict=True)
-        table = pa.Table.from_batches([pa.RecordBatch.from_arrays(list(arrays), schema=schema) for arrays in parts])
+        columns = [self._types.arrays(name, [as_arrow(part) for part in _parts(group, name)]) for name in names]
+        table = pa.Table.from_arrays([pa.chunked_array(parts) for parts in columns], schema=schema)
         try:
             file = encoded(schema, self._compression, table)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -183,7 +189,16 @@ class ParquetWriter(Writer[Encoded]):
         (facts,) = footer.chunks
         extents = enumerate(zip(chunk_starts(facts).tolist(), facts["stored"].tolist(), strict=True))
         chunks = (ColumnChunk.stored_in(footer, 0, leaf, file[start : start + size]) for leaf, (start, size) in extents)
-        return {name: [next(chunks) for _ in self._columns[name]] for name in names}
+        found = {name: [next(chunks) for _ in self._columns[name]] for name in names}
+        # pyarrow ordered these as bare bytes, which says nothing about a geometry or an interval.
+        for name in found.keys() & self._annotated.keys():
+            found[name] = [chunk._replace(statistics=b"") for chunk in found[name]]
+        return found
+
+
+def _direct_columns(schema: Schema, template: Footer) -> dict[str, NumberLists]:
+    columns = zip(schema.types.items(), template.columns, strict=True)
+    return {name: lists for (name, kind), leaves in columns if (lists := NumberLists.of(kind, leaves[0].form))}
 
 
 def _parts(group: RowGroup, name: str) -> list[Any]:
@@ -203,7 +218,16 @@ def _template(schema: pa.Schema) -> Footer:
 @lru_cache(maxsize=16)
 def _template_of(schema: bytes) -> Footer:
     """Thousands of shards have one schema."""
-    return Footer.of_file(encoded(pa.ipc.read_schema(pa.py_buffer(schema)), "none"))
+    parsed = pa.ipc.read_schema(pa.py_buffer(schema))
+    fields, notes = [], {}
+    for column, field in enumerate(parsed):
+        own = dict(field.metadata or {})
+        own.pop(marks.NUMPY_DTYPE, None)
+        if marks.PARQUET_ANNOTATIONS in own:
+            notes[column] = own.pop(marks.PARQUET_ANNOTATIONS)
+        fields.append(field.with_metadata(own) if own else field.remove_metadata())
+    template = Footer.of_file(encoded(pa.schema(fields, parsed.metadata), "none"))
+    return annotations.annotated(template, notes) if notes else template
 
 
 def _is_storable(kind: pa.DataType) -> bool:
