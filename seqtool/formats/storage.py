@@ -13,9 +13,9 @@ STAMPED_BYTES = 64 << 10
 def is_file(path: str) -> bool:
     if not is_remote(path):
         return os.path.isfile(path)
-    from seqtool.formats.s3.client import open_object
+    from seqtool.formats.s3.client import version_of
 
-    return open_object(path) is not None
+    return version_of(path) is not None
 
 
 def read_bytes(path: str) -> bytes | None:
@@ -24,10 +24,9 @@ def read_bytes(path: str) -> bytes | None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), open(path, "rb", buffering=0) as file:
             return file.read()
         return None
-    from seqtool.formats.s3.client import open_object, requesting
+    from seqtool.formats.s3.client import read_start
 
-    with requesting(path):
-        return None if (found := open_object(path)) is None else bytes(found.read())
+    return read_start(path, None)
 
 
 def remove(path: str) -> bool:
@@ -46,12 +45,11 @@ def remove(path: str) -> bool:
 def stamp(path: str) -> tuple[int, str] | None:
     """The size, and a text that changes when the file does and costs little to find. None for a missing file."""
     if is_remote(path):
-        from seqtool.formats.s3.client import open_object
+        from seqtool.formats.s3.client import version_of
 
-        if (found := open_object(path)) is None:
+        if (version := version_of(path)) is None:
             return None
-        facts = found.metadata()
-        return found.size(), (facts.get("ETag") or facts["Last-Modified"]).decode().strip('"')
+        return version.size, (version.etag or version.modified).strip('"')
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,10 @@
 import gc
+import multiprocessing
+import os
+import shutil
+import socket
+import ssl
+import subprocess
 
 import numpy as np
 import pytest
@@ -6,10 +12,12 @@ from pyarrow import fs
 
 import seqtool
 from seqtool.formats.ipc import spill
-from seqtool.formats.s3 import download, upload
+from seqtool.formats.s3 import client, download, upload
 from tests.command_line import wait_until
+from tests.formats.tables import rows
+from tests.formats.test_one_version import read_around
 
-from .conftest import KEY, SECRET
+from .conftest import KEY, SECRET, Minio
 from .folders import PAD, contents, counts, make, read, start, write
 
 pytestmark = pytest.mark.slow
@@ -85,13 +93,13 @@ def test_only_the_needed_ranges_are_fetched(host_cli, s3, monkeypatch):
 @pytest.mark.parametrize("compression", ["none", "lz4"])
 @pytest.mark.parametrize("name", ["a.arrow", "a.arrows"])
 def test_a_large_arrow_batch_is_fetched_in_parts(host_cli, s3, monkeypatch, name, compression):
-    monkeypatch.setattr(spill, "SMALL_BYTES", 0)
+    monkeypatch.setattr(spill, "SMALL_BYTES", 10_000)
     np.save("in.npy", array := np.random.default_rng(0).integers(0, 2**31, (30_000, 100), np.int32))
     host_cli("convert", "in.npy", "-o", url(s3, name), "--compression", compression)
     copies, mapped = [], spill.Spill.mapped
     monkeypatch.setattr(spill.Spill, "mapped", lambda *it: copies.append(it) or mapped(*it))
     host_cli("convert", url(s3, name), "-o", "back.npy", "--memory", "16M")
-    assert copies and np.array_equal(np.load("back.npy"), array)
+    assert bool(copies) == (compression != "none") and np.array_equal(np.load("back.npy"), array)
 
 
 @pytest.mark.parametrize("blocks", [0, 1, 6])
@@ -105,6 +113,7 @@ def test_a_failed_upload_leaves_the_old_object(s3, blocks):
         upload.publish([(url(s3, "out/a"), failing())])
     gc.collect()
     assert objects(s3, "out") == {"a": b"old"}
+    assert not client.connection().client.list_multipart_uploads(Bucket=s3.base_path.strip("/")).get("Uploads")
 
 
 def test_bad_data_publishes_nothing(host_cli, s3):
@@ -140,3 +149,84 @@ def test_a_run_resumes_after_the_server_is_killed(host_cli, s3, minio):
     written, skipped, _ = counts(host_cli, *words, "--resume")
     assert written and skipped
     assert objects(s3, "out") == contents("whole")
+
+
+def saved(s3, key, value, shape=(1500, 1000)):
+    np.save("in.npy", np.full(shape, value, np.int64))
+    with open("in.npy", "rb") as file:
+        put(s3, key, file.read())
+    return url(s3, key)
+
+
+@pytest.mark.parametrize("how", ["changed", "removed"])
+def test_an_object_that_changes_while_it_is_read(host_cli, s3, how):
+    address = saved(s3, "a.npy", 1)
+    with pytest.raises(seqtool.RunError, match=f"a.npy: it was {how} while"):
+        read_around(lambda: saved(s3, "a.npy", 2) if how == "changed" else s3.delete_file("a.npy"), address, 1)
+
+
+def test_a_forked_child_reads_what_its_parent_opened(host_cli, s3):
+    source = download.ObjectSource(saved(s3, "a.npy", 1))
+    whole = source.read_at(0, source.size)
+
+    def read_again():
+        os._exit(source.read_at(0, source.size) != whole)
+
+    child = multiprocessing.get_context("fork").Process(target=read_again, daemon=True)
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@pytest.fixture
+def only_loopback(s3, monkeypatch):
+    """Without an endpoint the SDK would turn to AWS, so that is sent to a closed port."""
+    for name in ("https_proxy", "http_proxy"):
+        monkeypatch.setenv(name, "http://127.0.0.1:9")
+
+
+def test_a_profile_gives_the_endpoint_region_and_credentials(host_cli, s3, only_loopback, monkeypatch, tmp_path):
+    address = saved(s3, "a.npy", 7, (2,))
+    settings = {"endpoint_url": os.environ["AWS_ENDPOINT_URL"], "region": "eu-north-1"}
+    settings |= {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET}
+    (tmp_path / "config").write_text("[profile lab]\n" + "".join(f"{key} = {it}\n" for key, it in settings.items()))
+    for name in ("ENDPOINT_URL", "REGION", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(f"AWS_{name}")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_PROFILE", "lab")
+    assert rows(address) == [7, 7]
+    assert client.connection().client.meta.region_name == "eu-north-1"
+    monkeypatch.setenv("AWS_PROFILE", "mistyped")
+    assert "mistyped" in host_cli("convert", address, "-o", "a.npy", status=1).stderr
+
+
+class SecureMinio(Minio):
+    def _is_ready(self):
+        try:
+            with socket.create_connection(self.address.split(":"), 1) as connection:
+                trusting = ssl.create_default_context(cafile="certs/public.crt")
+                with trusting.wrap_socket(connection, server_hostname="127.0.0.1") as secure:
+                    secure.sendall(b"GET /minio/health/cluster HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+                    return b" 200 " in secure.recv(20)
+        except OSError:
+            return False
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_private_certificate_authority(host_cli, s3, monkeypatch, tmp_path):
+    (certs := tmp_path / "certs").mkdir()
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout private.key -out public.crt -subj /CN=test"
+    subprocess.run([*request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=certs, check=True)
+    server = SecureMinio(os.environ.get("SEQTOOL_TEST_MINIO") or shutil.which("minio"), tmp_path)
+    try:
+        server.start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://{server.address}")
+        assert "CERTIFICATE_VERIFY_FAILED" in host_cli("info", "s3://private/a.npy", status=1).stderr
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(certs / "public.crt"))
+        client.connection().client.create_bucket(Bucket="private")
+        np.save("in.npy", [1, 2])
+        host_cli("convert", "in.npy", "-o", "s3://private/a.npy")
+        assert rows("s3://private/a.npy") == [1, 2]
+    finally:
+        server.kill()

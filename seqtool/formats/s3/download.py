@@ -3,47 +3,55 @@
 import io
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
+from botocore.exceptions import ClientError  # type: ignore[import-untyped]
 
-from seqtool.errors import RunError, UsageError
-from seqtool.formats.s3.client import open_object, requesting
-from seqtool.formats.source import Source
+from seqtool.errors import UsageError
+from seqtool.formats.s3.client import connection, get, locate, requesting, status_of, version_of
+from seqtool.formats.source import Source, changed
 
 RANGE_BYTES = 4 << 20
 # A request costs about as much as this many bytes, so no read fetches fewer.
 MIN_AHEAD_BYTES = 64 << 10
 MAX_AHEAD_BYTES = 4 * RANGE_BYTES
 
-_requests = ThreadPoolExecutor(32, "seqtool-s3")
-
 
 class ObjectSource(Source):
+    """One version of an object: each request names its ETag."""
+
     def __init__(self, address: str) -> None:
-        if (file := open_object(address)) is None:
+        if (version := version_of(address)) is None:
             raise UsageError("this file does not exist", path=address)
-        self.name, self.size = address, file.size()
-        self._file = file
+        self.name, self.size = address, version.size
+        self._etag = version.etag
 
     def open(self) -> pa.NativeFile:
         return pa.PythonFile(_Cursor(self), "r")
 
     def read_each(self, offsets: Sequence[int], size: int) -> list[bytes]:
-        return list(_requests.map(lambda offset: self.read_at(offset, size), offsets))
+        return list(connection().threads.map(lambda offset: self.read_at(offset, size), offsets))
 
     def read_at(self, offset: int, size: int) -> bytes:
         stop = min(offset + size, self.size)
-
-        def fetch(start: int) -> bytes:
-            with requesting(self.name):
-                found = bytes(self._file.read_at(wanted := min(RANGE_BYTES, stop - start), start))
-            if len(found) != wanted:
-                raise RunError("it changed while it was being read", path=self.name)
-            return found
-
         starts = range(offset, stop, RANGE_BYTES)
-        return b"".join(_requests.map(fetch, starts) if len(starts) > 1 else map(fetch, starts))
+        stops = [*starts[1:], stop]
+        fetch_all = connection().threads.map if len(starts) > 1 else map
+        return b"".join(fetch_all(self._fetch, starts, stops))
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        condition = {"IfMatch": self._etag} if self._etag else {}
+        with requesting(self.name) as client:
+            try:
+                found, etag = get(client, **locate(self.name), Range=f"bytes={start}-{stop - 1}", **condition)
+            except ClientError as error:
+                if status_of(error) not in (404, 412, 416):
+                    raise
+                raise changed(self.name, "removed" if status_of(error) == 404 else "changed") from None
+        # A store may ignore the condition.
+        if etag not in (None, self._etag) or len(found) != stop - start:
+            raise changed(self.name)
+        return found
 
 
 class _Cursor(io.RawIOBase):

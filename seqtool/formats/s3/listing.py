@@ -3,12 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from pyarrow import fs
-
 from seqtool.errors import RunError
 from seqtool.formats.addresses import S3
 from seqtool.formats.folders.tree import Entries, Tree
-from seqtool.formats.s3.client import keys_below, locate, open_object, requesting
+from seqtool.formats.s3.client import entries_of, exists, keys_below, read_start
 
 
 class BucketTree(Tree):
@@ -28,28 +26,23 @@ class BucketTree(Tree):
         folder = self.real(folder)
         if folder not in self._listed and not self._is_below_root(folder):
             self._listed[folder] = {}
-            with contextlib.suppress(RunError), requesting(folder, "list"):
-                system, path = locate(folder)
-                found = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
-                self._listed[folder] = {entry.base_name: not entry.is_file for entry in found}
+            with contextlib.suppress(RunError):
+                self._listed[folder] = entries_of(folder)
         return self._listed.get(folder, {})
 
     def exists(self, path: str) -> bool:
         folder, _, name = self.real(path).rpartition("/")
         if self._is_below_root(folder):
             return name in self.entries(folder)
-        with contextlib.suppress(RunError), requesting(path):
-            system, key = locate(path)
-            return bool(system.get_file_info(key).type != fs.FileType.NotFound)
+        with contextlib.suppress(RunError):
+            return exists(path)
         return False
 
     def is_folder(self, path: str) -> bool:
         return bool(self.entries(path))
 
     def head(self, path: str, size: int) -> bytes:
-        with requesting(path):
-            found = open_object(path)
-            return b"" if found is None else bytes(found.read(size))
+        return read_start(path, size) or b""
 
     def real(self, path: str) -> str:
         return path.rstrip("/")

@@ -1,23 +1,21 @@
-"""Uploads finished files, so that each object appears whole or not at all.
+"""Uploads finished files, so that each object appears whole or not at all."""
 
-pyarrow's stream publishes whatever it has when it is closed or freed, and cannot be aborted from Python. So a stream
-is pinned in memory until it has been closed on purpose, and one that failed stays pinned for good.
-"""
-
-import ctypes
-import threading
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Future
-
-import pyarrow as pa
+import base64
+import contextlib
+import hashlib
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from typing import Any
 
 from seqtool.errors import RunError
-from seqtool.formats.s3.client import delete, locate, requesting
+from seqtool.formats.s3.client import connection, delete, locate, requesting
 
-# pyarrow copies what it is given and sends it in the background. Waiting this often bounds its memory.
-FLUSH_BYTES = 64 << 20
-# pyarrow's parts are of 10 MiB, and an upload has at most 10,000.
-MAX_OBJECT_BYTES = 10_000 * (10 << 20)
+PART_BYTES = 10 << 20
+PARTS_IN_FLIGHT = 6
+# An upload has at most 10,000 parts.
+MAX_OBJECT_BYTES = 10_000 * PART_BYTES
 
 Upload = tuple[str, Iterable[bytes]]
 
@@ -30,49 +28,77 @@ def check_size(address: str, size: int) -> None:
 
 def publish(uploads: Sequence[Upload], obsolete: Sequence[str] = ()) -> None:
     """Of several files, the old ones go once the new ones' bulk has been sent, and before the first new one appears."""
-    done: Future[None] = Future()
-    given_up = threading.Event()
-
-    def work() -> None:
-        try:
-            _publish(uploads, obsolete, given_up)
-            done.set_result(None)
-        except BaseException as error:
-            done.set_exception(error)
-
-    # On a thread of its own, no signal can come between opening a stream and pinning it.
-    threading.Thread(target=work, name="seqtool-upload", daemon=True).start()
-    try:
-        done.result()
-    finally:
-        given_up.set()
+    with contextlib.ExitStack() as unfinished:
+        objects = {address: _Object(address) for address, _ in uploads}
+        for address, blocks in uploads:
+            unfinished.callback(objects[address].abandon)
+            objects[address].send(blocks)
+        if len(old := dict.fromkeys([*reversed(objects), *obsolete])) > 1:
+            for address in old:
+                delete(address)
+        for new in objects.values():
+            new.complete()
 
 
-def _publish(uploads: Sequence[Upload], obsolete: Sequence[str], given_up: threading.Event) -> None:
-    streams = {address: _send(address, blocks, given_up) for address, blocks in uploads}
-    if given_up.is_set():
-        return
-    if len(old := dict.fromkeys([*reversed(streams), *obsolete])) > 1:
-        for address in old:
-            delete(address)
-    for address, stream in streams.items():
-        with requesting(address, "write"):
-            stream.close()
-        ctypes.pythonapi.Py_DecRef(ctypes.py_object(stream))
+class _Object:
+    """An object that stays out of sight until it is completed."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._only_part = b""
+        self._upload: dict[str, str] | None = None  # names an unfinished upload in parts
+        self._sending: deque[Future[dict[str, Any]]] = deque()
+        self._sent: list[dict[str, Any]] = []
+
+    def send(self, blocks: Iterable[bytes]) -> None:
+        with requesting(self._address, "write") as client:
+            parts = _parts(blocks)
+            first = next(parts, b"")
+            if len(first) < PART_BYTES:
+                self._only_part = first
+                return
+            place = locate(self._address)
+            self._upload = upload = {**place, "UploadId": client.create_multipart_upload(**place)["UploadId"]}
+            for number, part in enumerate(itertools.chain([first], parts), 1):
+                self._sending.append(connection().threads.submit(_send_part, client, upload, number, part))
+                if len(self._sending) >= PARTS_IN_FLIGHT:
+                    self._sent.append(self._sending.popleft().result())
+            self._sent += [future.result() for future in self._sending]
+
+    def complete(self) -> None:
+        with requesting(self._address, "write") as client:
+            if self._upload is None:
+                client.put_object(**locate(self._address), Body=self._only_part, ContentMD5=_md5(self._only_part))
+            else:
+                client.complete_multipart_upload(**self._upload, MultipartUpload={"Parts": self._sent})
+                self._upload = None
+
+    def abandon(self) -> None:
+        """Remove the parts of an unfinished upload, if the store still answers."""
+        if self._upload is None:
+            return
+        # A part that arrived later would stay.
+        wait([future for future in self._sending if not future.cancel()])
+        with contextlib.suppress(RunError), requesting(self._address, "write") as client:
+            client.abort_multipart_upload(**self._upload)
 
 
-def _send(address: str, blocks: Iterable[bytes], given_up: threading.Event) -> pa.NativeFile:
-    with requesting(address, "write"):
-        system, path = locate(address)
-        stream = system.open_output_stream(path, compression=None)
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(stream))
-        unflushed = 0
-        for block in blocks:
-            if given_up.is_set():
-                break
-            stream.write(block)
-            if (unflushed := unflushed + len(block)) >= FLUSH_BYTES:
-                stream.flush()
-                unflushed = 0
-        stream.flush()
-    return stream
+def _parts(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes in parts of one size, but for the last, as some stores require."""
+    waiting = bytearray()
+    for block in blocks:
+        waiting += block
+        while len(waiting) >= PART_BYTES:
+            yield bytes(memoryview(waiting)[:PART_BYTES])
+            del waiting[:PART_BYTES]
+    if waiting:
+        yield bytes(waiting)
+
+
+def _send_part(client: Any, upload: dict[str, str], number: int, part: bytes) -> dict[str, Any]:
+    response = client.upload_part(**upload, PartNumber=number, Body=part, ContentMD5=_md5(part))
+    return {"PartNumber": number, "ETag": response["ETag"]}
+
+
+def _md5(data: bytes) -> str:
+    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
