@@ -126,10 +126,10 @@ def plan_output(path: str, options: OutputOptions, schema: Schema, commit: Commi
     _check_options(writer, options)
     is_format_stated = options.format is not None
     whole = Target(path, schema, options.compression, options.row_group_size, options.lengths_out, is_format_stated)
-    targets = _targets(whole)
+    targets = _targets(whole, writer.main_columns(schema))
     for target in targets:
         _refuse_part_of_saved_dataset(target.path)
-        if writer.holds_one_column and len(target.schema.types) != 1:
+        if writer.holds_one_column and len(writer.main_columns(target.schema)) != 1:
             cause = f"{writer.kind} holds one column, and there are {len(schema.types)}"
             hint = f"Choose one with --keep, or put {COLUMN} in the name for a file each."
             raise UsageError(cause, hint=f"{hint} The columns are: {', '.join(map(repr, schema.types))}.", path=path)
@@ -175,8 +175,8 @@ def _check_options(writer: type[Writer[Any]], options: OutputOptions) -> None:
         raise UsageError(f"--lengths-out is for .npy, .npz, bin and llmc, and the output is {writer.kind}")
 
 
-def _targets(whole: Target) -> list[Target]:
-    """One target, or one for each column."""
+def _targets(whole: Target, main: list[str]) -> list[Target]:
+    """Return one target, or one for each of the `main` columns, with any others beside it."""
     schema, lengths_out = whole.schema, whole.lengths_out
     sequences = [name for name, kind in schema.types.items() if kind.is_sequence]
     if lengths_out is not None and not sequences:
@@ -186,13 +186,15 @@ def _targets(whole: Target) -> list[Target]:
         raise UsageError(f"--lengths-out names one file for {len(sequences)} sequence columns", hint=hint)
     if COLUMN not in whole.path:
         return [whole._replace(lengths_out=lengths_out and lengths_out.replace(COLUMN, file_name(sequences[0])))]
+    others = {name: kind for name, kind in schema.types.items() if name not in main}
     return [
         whole._replace(
             path=whole.path.replace(COLUMN, file_name(name)),
-            schema=schema._replace(types={name: kind}),
+            schema=schema._replace(types={name: kind, **others}),
             lengths_out=lengths_out.replace(COLUMN, file_name(name)) if lengths_out and kind.is_sequence else None,
         )
         for name, kind in schema.types.items()
+        if name in main
     ]
 
 

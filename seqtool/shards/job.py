@@ -13,9 +13,9 @@ from seqtool.engine.runner import Runner
 from seqtool.errors import RunError, SeqtoolError
 from seqtool.formats import storage
 from seqtool.formats.addresses import is_remote
-from seqtool.formats.commit import Commit
+from seqtool.formats.commit import Commit, remove_durably
 from seqtool.formats.outputs import COLUMN, Output, OutputOptions, plan_output
-from seqtool.formats.writer import Intake
+from seqtool.formats.writer import Intake, NothingToWrite
 from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.shards import claim, in_place, records
@@ -137,6 +137,8 @@ class _Attempt:
         self.commit = Commit()
         self.pace = Pace(size, is_remote(shard.path), job.is_crowded)
         self.parts: int | None = None
+        self.is_left_out = False  # it has no rows, and its format has no empty file
+        self._has_rows = False
         self._least_ratio = least_ratio
         self._is_stopped = is_stopped
 
@@ -153,10 +155,16 @@ class _Attempt:
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         wanted = self._while_wanted(chunks)
-        if (limit := self.job.options.max_file_size) is None:
-            self._first.fill(self.commit, wanted, resources)
-        else:
-            self.parts = fill_parts(self._output_of, self.commit, wanted, resources, limit, self._least_ratio)
+        try:
+            if (limit := self.job.options.max_file_size) is None:
+                self._first.fill(self.commit, wanted, resources)
+            else:
+                self.parts = fill_parts(self._output_of, self.commit, wanted, resources, limit, self._least_ratio)
+        except NothingToWrite:
+            if self._has_rows or self.shard.is_in_place:
+                raise
+            self.is_left_out = True
+            return 0
         return self.commit.size
 
     def _while_wanted(self, chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
@@ -164,6 +172,7 @@ class _Attempt:
             for chunk in chunks:
                 if self._is_stopped():
                     raise Stopped
+                self._has_rows |= chunk.rows > 0
                 self.pace.note_output(chunk.nbytes)
                 yield chunk
         finally:
@@ -179,6 +188,11 @@ def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) 
             report = runner.run(job.verbs, source, partial(attempt.planned, source.kind), salt, shard.context)
         if is_trial:
             commit.cancel()
+            return Outcome(record, report)
+        if attempt.is_left_out:
+            commit.cancel()
+            remove_durably([*(file.path for file in commit.files), *_superseded(attempt)])
+            records.save(job.folder, record := record._replace(rows_in=report.rows_in, cells_dropped=_dropped(report)))
             return Outcome(record, report)
         for path in _superseded(attempt):
             commit.remove(path)

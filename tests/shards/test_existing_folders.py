@@ -268,3 +268,12 @@ def test_a_folder_with_only_the_first_keys_of_version_1_is_resumed_and_guarded(h
         assert counts(host_cli, *EOS, "in", "-o", output, "--resume") == (0, 2, 0)
     refused(host_cli, "in", *EOS, *IN_PLACE)
     assert "--prune" in refused(host_cli, "out", "reverse", "in/a.parquet", "-o", "out/")
+
+
+@pytest.mark.parametrize("more", [(), ("--max-file-size", "1M")])
+def test_a_megatron_shard_without_rows_has_no_files(host_cli, two_files, more):
+    host_cli("convert", "in", "-o", "out/", "--format", "megatron", *more)
+    host_cli("filter", "--where", "len(x) > 1", "in", "-o", "out/", "--format", "megatron", *more)
+    assert [len(shard["outputs"]) for shard in manifest()] == [0, 2] and len(contents("out")) == 4
+    host_cli("convert", "out", "-o", "back.npy")
+    assert np.load("back.npy").tolist() == [[1, 2, 3]]

@@ -3,6 +3,7 @@
 import json
 import os
 
+from seqtool.data.source_types import Limits
 from seqtool.errors import UsageError
 from seqtool.formats import storage
 from seqtool.formats.commit import Commit, is_written_through
@@ -18,6 +19,8 @@ BLANK_INFO = {"citation": "", "description": "", "homepage": "", "license": ""}
 
 class DatasetWriter(StreamWriter):
     kind = "Hugging Face dataset"
+    # `datasets` cannot load any other extension type.
+    limits = Limits(extensions=("arrow.json", "datasets."))
 
     @classmethod
     def check(cls, target: Target) -> None:
