@@ -38,12 +38,13 @@ class ArrayReader(Reader):
             raise DataError(f"{lengths.summary}, but no array has that many values: {sizes}")
         self.rows = lengths.rows if lengths else next(iter(self._arrays.values())).rows
         self.faults = faults
-        self.schema = pa.schema([(name, self._arrow_type(name)) for name in arrays])
+        self.schema = pa.schema([self._field(name) for name in arrays])
 
-    def _arrow_type(self, name: str) -> pa.DataType:
+    def _field(self, name: str) -> pa.Field:
         if (array := self._arrays.get(name)) is None:
-            return pa.null()
-        return (array.cut_type if name in self._cut else array.column_type).arrow
+            return pa.field(name, pa.null())
+        kind = array.cut_type if name in self._cut else array.column_type
+        return pa.field(name, kind.arrow, metadata=array.metadata)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         arrays = {name: self._arrays[name] for name in request.types}

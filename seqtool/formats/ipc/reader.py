@@ -3,6 +3,7 @@
 A large batch is read in parts: from its file if it is plain, and otherwise from a mapped temporary copy.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -19,6 +20,7 @@ from seqtool.formats.ipc.spill import Mappings, Spill
 from seqtool.formats.ipc.stream import Stream
 from seqtool.formats.reader import Batch, Piece, Reader, Request
 from seqtool.formats.source import Pipe, Source, cut_short, reading
+from seqtool.runtime.resources import Resources
 
 # About what a batch, and each of its arrays, takes beside its data.
 OBJECT_BYTES = 2048
@@ -50,6 +52,10 @@ class IpcReader(Reader):
             parts = _parts(batches, self.schema, request, chunk_bytes)
             yield from _pieces(self, parts, request, spill.mappings, lambda: True)
 
+    def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
+        # A file's dictionaries hold for all its batches, where a stream's may be replaced.
+        return itertools.islice(super().dictionaries(name, resources), 1 if self._has_footer else None)
+
     def _stream(self, file: pa.NativeFile, spill: Spill) -> Stream:
         return Stream(file, lambda: file.tell() >= self._source.size, spill)
 
@@ -63,14 +69,25 @@ class PipeReader(Reader):
         super().__init__(pipe.name, None)
         self._pipe = pipe
         self._spill = Spill(pipe.name)
-        self._stream: Stream | None = Stream(pipe, lambda: not pipe.peek(1), self._spill)
-        self.schema = without_promise(self._stream.schema)
+        stream = Stream(pipe, lambda: not pipe.peek(1), self._spill)
+        self.schema = without_promise(stream.schema)
+        self._batches: Iterator[pa.RecordBatch] | None = stream.batches(self.schema.names, None)
+
+    def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
+        """Only the first batch can be seen ahead."""
+        assert self._batches is not None, "the dictionaries are asked for before the rows"
+        self._spill.fit(resources)
+        if (first := next(self._batches, None)) is not None:
+            self._batches = itertools.chain(iter([first]), self._batches)
+            first[name].validate(full=True)
+            yield first[name]
+        yield None
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        stream, self._stream = self._stream, None
-        assert stream is not None, "a pipe that is read twice must be opened as rereadable"
+        batches, self._batches = self._batches, None
+        assert batches is not None, "a pipe that is read twice must be opened as rereadable"
         spill = self._spill.fit(request.resources)
-        parts = _parts(stream.batches(list(request.types), None), self.schema, request, spill.held_bytes)
+        parts = _parts(batches, self.schema, request, spill.held_bytes)
         yield from _pieces(self, parts, request, spill.mappings, self._pipe.is_ready)
 
 
