@@ -83,3 +83,12 @@ def test_a_null_fails_every_rank(tmp_path):
 def test_bad_numbers_are_refused(arguments):
     with pytest.raises(UsageError, match="rows >= 1"):
         Chain.parse("convert").batches("in.parquet", **arguments)
+
+
+def test_the_options_for_reading_are_honoured(tmp_path):
+    numbered(tmp_path / "a.parquet", range(3))
+    numbered(tmp_path / "old.parquet", range(3, 6))
+    assert numbers(Chain.parse("convert").batches(tmp_path, exclude="old*")) == [[0, 1, 2]]
+    (tmp_path / "tokens.bin").write_bytes(bytes([1, 0, 2, 0]))
+    (batch,) = Chain.parse("pad --to 3").batches(tmp_path / "tokens.bin", dtype="uint16")
+    assert batch["values"].tolist() == [[1, 2, 0]]
