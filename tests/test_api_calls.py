@@ -143,3 +143,9 @@ def test_batches_refuse_the_options_for_folders(option):
 def test_a_call_on_arrays_keeps_to_the_memory_budget():
     with pytest.raises(RunError, match="memory budget"):
         Chain.parse("pad --to 1000000")(np.zeros((1, 2)), memory="1M")
+
+
+def test_a_table_s_untouched_columns_keep_their_types():
+    size = pa.DictionaryArray.from_arrays(pa.array([1, 0], pa.int8()), ["small", "large", "huge"], ordered=True)
+    table = pa.table({"x": [[1, 2], [3]], "size": size, "id": pa.array([bytes(16), bytes(range(16))], pa.uuid())})
+    assert Chain.parse("reverse")(table).drop_columns("x").equals(table.drop_columns("x"))

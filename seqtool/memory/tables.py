@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from seqtool.data.categories import with_categories
 from seqtool.data.chunk import Chunk, Origin
 from seqtool.data.from_arrow import arrow_column, column_type
-from seqtool.data.to_arrow import arrow_schema, record_batch
+from seqtool.data.source_types import SourceTypes
 from seqtool.data.types import Schema
 from seqtool.errors import DataError
 from seqtool.formats.inputs import Input
@@ -32,7 +33,8 @@ class MemoryInput(Input):
         if repeated := [name for name in table.column_names if table.column_names.count(name) > 1]:
             raise DataError("several columns have this name", column=repeated[0])
         types = {field.name: column_type(field.type) for field in table.schema}
-        schema = Schema(types, dict(table.schema.metadata or {}), {field.name: field for field in table.schema})
+        fields = {field.name: with_categories(field, table[field.name].chunks) for field in table.schema}
+        schema = Schema(types, dict(table.schema.metadata or {}), fields)
         chunks, row = [], 0
         for batch in table.to_batches():
             columns = {name: arrow_column(batch.column(name), kind) for name, kind in types.items()}
@@ -62,6 +64,6 @@ class TableOutput:
         return self
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
-        schema = arrow_schema(self.schema)
-        self.table = pa.Table.from_batches([record_batch(chunk, schema) for chunk in chunks], schema)
+        types = SourceTypes(self.schema)
+        self.table = pa.Table.from_batches([types.batch(chunk) for chunk in chunks], types.schema)
         return int(self.table.nbytes)
