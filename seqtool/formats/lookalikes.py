@@ -23,7 +23,7 @@ LOOKALIKES = (
         "`jq -c '{values: .}'` makes a row of each array, and `jq -c '{values: .[]}'` of each item.",
     ),
     (rb"(\xef\xbb\xbf)?\s*\Z", "the input is empty but for white space", None),
-    (rb'[^\0-\x08]*\n\s*\{\s*"', "this is JSON Lines but for line 1, which is no JSON object", "Remove that line."),
+    (rb'[^\0-\x08]*\n\s*(\[\s*)?\{\s*"', "this is JSON but for line 1, which is no JSON object", "Remove that line."),
     (rb"\0{64}", "the data begins with nothing but zeros, as an unfinished download does", "Fetch it again."),
     (rb"[^\0-\x08]*[,;\t][^\0-\x08]*\Z", "this is text such as CSV, where lists can only be stored as text", READABLE),
     (rb"[^\0-\x08]*\Z", "this is plain text, not a table", READABLE),

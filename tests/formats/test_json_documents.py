@@ -135,6 +135,16 @@ def test_free_form_keys_stop_only_a_run_that_keeps_them(tmp_path, count):
     assert rows(nested, names=["meta"], dtypes=("meta=string",))[-1] == f'{{"u{count - 1}": 1}}'
 
 
+def test_free_form_keys_that_are_spread_over_shards(tmp_path):
+    paths = [
+        json_lines(tmp_path / f"{shard}.jsonl", ({"x": shard, "m": {f"{shard}-{k}": 1}} for k in range(900)))
+        for shard in range(8)
+    ]
+    assert rows(*paths, names=["x"])[::900] == list(range(8))
+    with pytest.raises(DataError, match="column 'm': its objects have free-form keys"):
+        read(*paths)
+
+
 def test_many_keys_that_every_row_has_are_read(tmp_path):
     records = [{"m": {f"k{key}": row for key in range(2000)}} for row in range(3)]
     assert read(json_lines(tmp_path / "in.jsonl", records)).to_pylist() == records
@@ -147,6 +157,7 @@ def test_many_keys_that_every_row_has_are_read(tmp_path):
         ("float32", [1, 2**24 + 1, 0.5], pa.float32(), [1, 2**24, 0.5]),
         ("float16", [[0.5, 1]], pa.list_(pa.float16()), [[0.5, 1]]),
         ("string", [7, "007", True, 2**70], pa.string(), ["7", "007", "true", str(2**70)]),
+        ("int64", ["9007199254740993", -1], pa.int64(), [2**53 + 1, -1]),
         ("int8", [None], pa.int8(), [None]),
     ],
 )
@@ -160,7 +171,10 @@ def test_dtype_with_a_shard_of_nulls(tmp_path):
     assert rows(*paths, paths[0], dtypes=("x=int8",)) == [None, [1], None]
 
 
-@pytest.mark.parametrize(("name", "value"), [("uint8", 256), ("uint8", -1), ("int32", 0.5), ("float32", 1e39)])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("uint8", 256), ("uint8", -1), ("int32", 0.5), ("int32", "007"), ("float64", "1e999"), ("float32", 1e39)],
+)
 def test_dtype_changes_no_value_silently(tmp_path, name, value):
     with pytest.raises(DataError, match="row 1, column 'x': on line 2"):
         read(json_lines(tmp_path / "in.jsonl", [{"x": [1]}, {"x": [value]}]), dtypes=(f"x={name}",))

@@ -7,6 +7,10 @@ import pyarrow as pa
 NULL = pa.null()
 NUMBERS = (pa.int64(), pa.uint64(), pa.float64())  # from narrow to wide
 SCALARS = {bool: pa.bool_(), float: pa.float64(), str: pa.string()}
+# Other files may add this many keys to those that a column has in any one.
+MAX_ADDED_KEYS = 4096
+# The type of a column to which they add more. It cannot be read.
+FREE_FORM = pa.struct([("(free-form keys)", NULL)])
 
 # A type that can grow in place, where Arrow's would be built anew for each key: a dict of shapes for an object, a
 # list of one shape for an array, or else an Arrow type.
@@ -79,7 +83,12 @@ def widened(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     # With --dtype, a file that has only nulls there knows the items' type, but not that they stand in arrays.
     if first in (NULL, second) or _is_list_of(second, first):
         return second
-    return arrow_type(merged(shape_of_type(first), shape_of_type(second)))
+    if FREE_FORM in (first, second):
+        return FREE_FORM
+    shapes = shape_of_type(first), shape_of_type(second)
+    known, added = map(key_count, shapes)
+    both = merged(*shapes)
+    return FREE_FORM if key_count(both) > max(known, added + MAX_ADDED_KEYS) else arrow_type(both)
 
 
 def _is_list_of(kind: pa.DataType, item: pa.DataType) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, NoReturn
 
@@ -20,6 +21,7 @@ EXACT_INTEGERS = 2**53
 RANGES = {kind: range(np.iinfo(it).min, np.iinfo(it).max + 1) for kind, it in DTYPES.items() if it.kind in "iu"}
 # The least that rounds to infinity.
 FLOAT_LIMITS = {pa.float16(): 65520, pa.float32(): 2**128 - 2**103, pa.float64(): 2**1024 - 2**970}
+NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 MAX_DEPTH = 64
 NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 LEAVE_OUT = "leave it out with --drop or --keep"
@@ -188,9 +190,11 @@ def _fitted(value: Any, kind: pa.DataType, is_declared: bool) -> Any:
 
 
 def _converted(value: Any, kind: pa.DataType) -> Any:
-    """Apply --dtype: any value can be text, and a whole float an integer."""
+    """Apply --dtype: any value can be text, a number may be in quotes, and a whole float can be an integer."""
     if kind == SCALARS[str] and not isinstance(value, str):
         return _as_json(value)
+    if isinstance(value, str) and (kind in RANGES or kind in FLOAT_LIMITS) and NUMBER.fullmatch(value):
+        value = _DECODER.decode(value)
     if type(value) is float and kind in RANGES and value.is_integer() and abs(value) < EXACT_INTEGERS:
         return int(value)
     return value

@@ -7,7 +7,16 @@ from functools import partial
 import pyarrow as pa
 
 from seqtool.errors import DataError
-from seqtool.formats.jsonl.inference import NULL, Shape, arrow_type, key_count, shape_of_type, widened, with_items
+from seqtool.formats.jsonl.inference import (
+    FREE_FORM,
+    NULL,
+    Shape,
+    arrow_type,
+    key_count,
+    shape_of_type,
+    widened,
+    with_items,
+)
 from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Text, line_blocks
 from seqtool.formats.jsonl.objects import object_blocks
 from seqtool.formats.jsonl.parsing import Columns, parse
@@ -48,11 +57,7 @@ class JsonReader(Reader):
             if name in dtypes:
                 survey.columns[name] = with_items(shape, dtypes[name])
             elif survey.has_free_form_keys(name):
-                cause = (
-                    f"its objects have free-form keys, over {FEW_KEYS:,} in all, and each would be a field of every row"
-                )
-                hint = f"Read it as JSON text with --dtype {name}=string, or leave it out with --drop or --keep."
-                faults[name] = DataError(cause, hint=hint, path=self.name, column=name)
+                faults[name] = self._free_form(name)
                 survey.columns[name] = NULL
         self.schema = pa.schema([(name, arrow_type(shape)) for name, shape in survey.columns.items()])
         self.rows, self.faults = survey.rows, faults
@@ -61,6 +66,9 @@ class JsonReader(Reader):
         self._check_keys(list(request.types))
         # Other files may have shown wider types.
         types = {name: widened(self.schema.field(name).type, kind.arrow) for name, kind in request.types.items()}
+        for name, kind in types.items():
+            if kind == FREE_FORM:
+                raise self._free_form(name)
         columns = Columns(pa.schema(types), self._declared)
         block_bytes, memory = _sizes(request.resources)
         # A key that a row lacks takes about the memory of a character.
@@ -80,6 +88,11 @@ class JsonReader(Reader):
         if resources is None:
             return Survey(map(survey_block, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES)))
         return Survey(resources.map(survey_block, self._blocks(*_sizes(resources)), _weight))
+
+    def _free_form(self, name: str) -> DataError:
+        cause = f"its objects have free-form keys, over {FEW_KEYS:,} in all, and each would be a field of every row"
+        hint = f"Read it as JSON text with --dtype {name}=string, or leave it out with --drop or --keep."
+        return DataError(cause, hint=hint, path=self.name, column=name)
 
     def _check_keys(self, names: list[str]) -> None:
         survey = self._survey
