@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from seqtool.data import spark_schema
 from seqtool.data.types import Schema
 
 
@@ -71,7 +72,7 @@ def _geo(entry: Any, schema: Schema) -> Any:
 
 
 def _whole_schema(entry: Any, schema: Schema) -> Any:
-    """Spark and Avro readers take this for the file's schema, so it is true as a whole or goes."""
+    """Avro readers take this for the file's schema, so it is true as a whole or goes."""
     return entry if [field["name"] for field in entry["fields"]] == _untouched(schema) == list(schema.types) else None
 
 
@@ -83,7 +84,7 @@ _CORRECTIONS: dict[bytes, Callable[[Any, Schema], Any]] = {
     b"huggingface": _huggingface,
     b"pandas": _pandas,
     b"geo": _geo,
-    b"org.apache.spark.sql.parquet.row.metadata": _whole_schema,
+    b"org.apache.spark.sql.parquet.row.metadata": spark_schema.corrected,
     b"parquet.avro.schema": _whole_schema,
     b"awkward_array_metadata": _awkward,
 }

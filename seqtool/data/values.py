@@ -1,6 +1,7 @@
 """From a value as the user gives it to a cell of a column's type. What does not fit is refused, never bent."""
 
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from seqtool.data.types import BFLOAT16, ColumnType
 from seqtool.errors import RunError, UsageError
 
 _WORDS = {"null": None, "true": True, "false": False}
+
+# A larger array is not held in memory, where --memory would not count it.
+LOADED_BYTES = 32 << 20
 
 
 def default_fill(kind: ColumnType) -> Cell:
@@ -45,16 +49,36 @@ def load_array(given: str | HostArray) -> HostArray:
     """The array, or the .npy file, that an option gives: C-contiguous and in native byte order."""
     path = given if isinstance(given, str) else None
     try:
-        array = np.asarray(given) if path is None else np.load(path, mmap_mode="r", allow_pickle=False)
+        array = np.asarray(given) if path is None else _one_version(path)
     except FileNotFoundError as error:
         raise UsageError(f"the file {path!r} does not exist") from error
     except OSError as error:
         raise RunError(f"cannot read it: {error.strerror or error}", path=path) from error
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, MemoryError) as error:
         raise UsageError("it is not a whole .npy file of numbers", path=path) from error
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise UsageError("it is not an array of numbers or bools", path=path)
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _one_version(path: str) -> Any:
+    """Load a .npy file so that a later change to it has no effect. A large one is mapped from a private copy."""
+    with open(path, "rb") as file:
+        before = os.fstat(file.fileno())
+        if before.st_size <= LOADED_BYTES:
+            array = np.load(file, allow_pickle=False)
+        else:
+            import shutil
+            import tempfile
+
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                array = np.load(f"/dev/fd/{copy.fileno()}", mmap_mode="r", allow_pickle=False)
+        after = os.fstat(file.fileno())
+    if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+        raise RunError("it was changed while it was being read", hint="Run again once nothing writes to it.", path=path)
+    return array
 
 
 def _parsed(text: str, kind: ColumnType) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import seqtool
 from seqtool.errors import DataError, RunError, UsageError
 from seqtool.formats.inputs import InputOptions, open_input
 from seqtool.runtime.resources import Resources
@@ -153,3 +154,14 @@ def test_a_coo_matrix_gives_its_entries_when_they_are_named(tmp_path):
     assert read(path, names=list(entries)).to_pydict() == entries
     with pytest.raises(DataError, match="tocsr"):
         read(path)
+
+
+@pytest.mark.parametrize("width", [4, 5_000_000])
+def test_a_table_that_is_cut_during_the_run_is_used_as_it_was(tmp_path, width):
+    table = np.zeros((2, width), np.int32)
+    table[:, -1] = [5, 6]
+    np.save(tmp_path / "table.npy", table)
+    chain = seqtool.Chain(seqtool.Gather(table=tmp_path / "table.npy", indices="i", as_="y"))
+    assert chain({"i": np.array([[1]])})["y"][0, 0, -1] == 6
+    os.truncate(tmp_path / "table.npy", 0)
+    assert chain({"i": np.array([[0]])})["y"][0, 0, -1] == 5
