@@ -129,8 +129,7 @@ class Runner:
         sink = self._sink(output, plan)
         self._start_gpu_if_it_repays(plan, source, intake := intake_of(sink))
         if plan.needs_survey:
-            with self._turn_on_gpu(source):
-                plan = self.surveyed(verbs, source, shard, context)
+            plan = self.surveyed(verbs, source, shard, context)
             intake = intake_of(sink := self._sink(output, plan))
         run = Run(self.device, self._job_resources(), {}, shard)
         flow, alignment = Flow(plan, run, context.rows_before), AlignmentWatch(plan, source.schema)
@@ -160,10 +159,15 @@ class Runner:
     def largest(self, survey: Plan, source: Input, shard: str, context: Context) -> dict[str, int]:
         """Run a survey, and return the largest value of each of its columns."""
         largest = dict.fromkeys(survey.schema.types, 0)
-        for chunk in self.stream(survey, source, shard, context=context):
-            for name in survey.schema.types:
-                largest[name] = max(largest[name], int(as_column(chunk.columns[name]).values.max()))
+        with self._turn_on_gpu(source):
+            for chunk in self.stream(survey, source, shard, context=context):
+                for name in survey.schema.types:
+                    largest[name] = max(largest[name], int(as_column(chunk.columns[name]).values.max()))
         return largest
+
+    def count_rows(self, plan: Plan, source: Input, context: Context) -> int:
+        with self._turn_on_gpu(source):
+            return sum(chunk.rows for chunk in self.stream(plan, source, context=context))
 
     def stream(
         self, plan: Plan, source: Input, shard: str = "", to_host: bool = True, context: Context = WHOLE_INPUT

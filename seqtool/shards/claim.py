@@ -63,12 +63,27 @@ def unfinished_outputs(folder: Folder) -> set[str]:
 @contextlib.contextmanager
 def claimed(folder: Folder, path: str, is_shared: bool) -> Iterator[set[str]]:
     """Hold the claim's lock, make sure that no other run holds one, and give the folder's claims."""
+    is_new = not is_remote(path) and not os.path.exists(folder.root)
     with contextlib.ExitStack() as stack:
         if not is_remote(path):
             with writing(path):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 _lock(folder, path, os.O_RDWR | os.O_CREAT, fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX, stack)
-        yield refuse_live_runs(folder, path, is_shared=True)
+        try:
+            yield refuse_live_runs(folder, path, is_shared=True)
+        except BaseException:
+            if is_new and not is_shared:
+                _withdraw(folder, path)
+            raise
+
+
+def _withdraw(folder: Folder, path: str) -> None:
+    """Remove a folder that the run made, if it ended before it wrote anything else."""
+    with contextlib.suppress(OSError):
+        if os.listdir(folder.root) == [RECORDS] and os.listdir(folder.root + RECORDS) == [os.path.basename(path)]:
+            os.unlink(path)
+            os.rmdir(folder.root + RECORDS)
+            os.rmdir(folder.root)
 
 
 def take_over(folder: Folder, path: str, outputs: Collection[str]) -> None:

@@ -269,7 +269,7 @@ def _rows_of(level: int, job: Job, shard: Shard, runner: Runner) -> int:
             return _rows_read(source, runner)
     with runner.open((), [shard.path], shard.context) as source:
         plan = make_plan(job.verbs, source.schema, job.options, shard.context.longest)
-        return sum(chunk.rows for chunk in runner.stream(up_to_level(plan, level), source, context=shard.context))
+        return runner.count_rows(up_to_level(plan, level), source, shard.context)
 
 
 def _rows_read(source: Input, runner: Runner) -> int:

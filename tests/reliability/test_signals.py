@@ -119,7 +119,7 @@ def test_while_computing(tmp_path, output):
     ids=["swallowed", "turned into another error", "taken by another thread"],
 )
 def test_a_signal_that_comes_at_a_bad_moment(mishap):
-    code = f"from seqtool import Chain\ndef run(*_, **__):\n    {mishap}\n    time.sleep(1000)\nChain.run = run"
+    code = f"from seqtool import job\ndef run(*_):\n    {mishap}\n    time.sleep(1000)\njob.run_job = run"
     with started("convert", patched(code)) as process:
         assert outcome(process) == (143, "")
 
