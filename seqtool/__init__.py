@@ -7,16 +7,16 @@ from seqtool.errors import DataError, RunError, SeqtoolError, UsageError
 from seqtool.verbs import VERBS, class_name, verb_class
 
 if TYPE_CHECKING:
-    from seqtool.chain import Chain as Chain
+    from seqtool.api.chain import Chain as Chain
+    from seqtool.api.ragged import Ragged as Ragged
     from seqtool.engine.report import Report as Report
     from seqtool.engine.warning import SeqtoolWarning as SeqtoolWarning
-    from seqtool.memory.ragged import Ragged as Ragged
     from seqtool.verbs import *  # noqa: F403
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command can set its process up before NumPy starts.
-_MODULES = {"Chain": "chain", "Ragged": "memory.ragged", "Report": "engine.report", "SeqtoolWarning": "engine.warning"}
+_MODULES = {"Chain": "api.chain", "Ragged": "api.ragged", "Report": "engine.report", "SeqtoolWarning": "engine.warning"}
 _VERBS = {class_name(verb): verb for verb in VERBS}
 
 __all__ = ["DataError", "RunError", "SeqtoolError", "UsageError", *_MODULES, *_VERBS]

@@ -15,15 +15,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from benchmarks.kernels.arrays import Like, Torch
+from benchmarks.kernels.block_per_row import block_per_row
+from benchmarks.kernels.cases import CASES, ONLY_TENSORS
+from benchmarks.kernels.clocks import CpuClock, GpuClock
+from benchmarks.kernels.inputs import CELLS, LONG_ROWS, SHAPES, Input
 from seqtool import Chain, Ragged
 from seqtool.devices.cpu import HOST
 from seqtool.runtime.buffers import BufferPool
-
-from .arrays import Like, Torch
-from .block_per_row import block_per_row
-from .cases import CASES, ONLY_TENSORS
-from .clocks import CpuClock, GpuClock
-from .inputs import CELLS, LONG_ROWS, SHAPES, Input
 
 # A peer this far behind is timed only once.
 FAR_BEHIND = 3

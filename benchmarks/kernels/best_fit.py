@@ -5,11 +5,10 @@ python -m benchmarks.kernels.best_fit        (needs PyTorch and CuPy)
 
 import numpy as np
 
+from benchmarks.kernels.arrays import Like, Torch
+from benchmarks.kernels.clocks import CpuClock
+from benchmarks.kernels.inputs import SHAPES, Input
 from seqtool import Chain, Ragged
-
-from .arrays import Like, Torch
-from .clocks import CpuClock
-from .inputs import SHAPES, Input
 
 SIZE = 64 << 20
 CHAIN = Chain.parse("pack --to 2048 --strategy best-fit --overflow split")

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.kernels.arrays import Torch
+from benchmarks.kernels.inputs import LONG_ROWS, UNIFORM_LENGTH
+from benchmarks.kernels.job import Job
+from benchmarks.kernels.regrouping import gather_pad, pack, sort, window
 from seqtool import Gather, Ragged
-
-from .arrays import Torch
-from .inputs import LONG_ROWS, UNIFORM_LENGTH
-from .job import Job
-from .regrouping import gather_pad, pack, sort, window
 
 
 class Moving(NamedTuple):

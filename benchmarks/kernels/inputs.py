@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from .arrays import Torch
+from benchmarks.kernels.arrays import Torch
 
 UNIFORM_LENGTH = 512
 # For each, the lengths of so many rows, and the width that they are padded to.

@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from benchmarks.kernels.inputs import PATTERN, UNIFORM_LENGTH
+from benchmarks.kernels.job import Job
 from seqtool import Ragged
-
-from .inputs import PATTERN, UNIFORM_LENGTH
-from .job import Job
 
 WINDOW, STEP = 256, 128
 PACKED = 2048

@@ -5,18 +5,19 @@ import os
 import sys
 from collections.abc import Sequence
 
-from seqtool import __version__, syntax
-from seqtool.chain import Chain
+from seqtool import __version__
+from seqtool.api.chain import Chain
 from seqtool.cli import allocator, signals
 from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.cli.progress import watching
 from seqtool.cli.terminal import is_terminal, require_input, say
 from seqtool.engine.runner import Destination, Observer
 from seqtool.errors import SeqtoolError, UsageError, did_you_mean
-from seqtool.job import run_job
-from seqtool.report_file import discard_report
-from seqtool.run_options import RunOptions
+from seqtool.jobs.report_file import discard_report
+from seqtool.jobs.run import run_job
+from seqtool.options.run import RunOptions
 from seqtool.runtime.resources import default_memory
+from seqtool.syntax import grammar
 from seqtool.verbs import VERBS
 
 CLOSED_PIPE = 141
@@ -55,17 +56,17 @@ def _dispatch(words: Sequence[str]) -> None:
         if first in ("--version", "-V"):
             say(f"seqtool {__version__}")
         elif first == "help":
-            raise syntax.HelpWanted(next((word for word in rest if word in VERBS or word in OTHER_COMMANDS), None))
+            raise grammar.HelpWanted(next((word for word in rest if word in VERBS or word in OTHER_COMMANDS), None))
         elif first == "completion" and len(rest) > 1 and rest[0] == "--":
             from seqtool.cli.completion import offer
 
             offer(rest[1:])
         elif first in OTHER_COMMANDS:
-            given, bare = syntax.parse_command(first, rest, OTHER_COMMANDS[first].options)
+            given, bare = grammar.parse_command(first, rest, OTHER_COMMANDS[first].options)
             importlib.import_module(f"seqtool.cli.{first}").run(given, bare)
         else:
-            _run_chain(syntax.parse(words, CommandOptions))
-    except syntax.HelpWanted as wanted:
+            _run_chain(grammar.parse(words, CommandOptions))
+    except grammar.HelpWanted as wanted:
         from seqtool.cli.help import help_on
 
         topic = first if first in OTHER_COMMANDS else wanted.verb
@@ -81,13 +82,13 @@ def _suggest_topic(word: str) -> None:
         say(f"seqtool: there is no verb {word!r}\n  {suggestion.strip()}", sys.stderr)
 
 
-def _run_chain(line: syntax.Line) -> None:
+def _run_chain(line: grammar.Line) -> None:
     if not line.options.get("explain"):
         discard_report(line.options.get("report"), line.inputs)
     options = CommandOptions(**line.options)
     allocator.fit_budget(options.memory or default_memory())
     verbs = [*(Chain.from_recipe(options.recipe).verbs if options.recipe else ()), *line.verbs]
-    chain = Chain(*syntax.with_default_columns(verbs, line.default_columns))
+    chain = Chain(*grammar.with_default_columns(verbs, line.default_columns))
     recipes = [options.recipe] if options.recipe else []
     keywords = {it.field: getattr(options, it.field) for it in RunOptions.options()}
     require_input(line.inputs)

@@ -6,7 +6,7 @@ from typing import Any
 from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
 from seqtool.cli.terminal import say
 from seqtool.errors import UsageError
-from seqtool.options import Option
+from seqtool.options.kinds import Option
 from seqtool.verbs import VERBS, verb_class
 from seqtool.verbs.base import ColumnVerb
 

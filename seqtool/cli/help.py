@@ -8,7 +8,7 @@ from typing import Any
 from click import HelpFormatter
 
 from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
-from seqtool.options import Option
+from seqtool.options.kinds import Option
 from seqtool.verbs import VERBS, verb_class
 from seqtool.verbs.base import Example, ResultVerb
 

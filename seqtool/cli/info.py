@@ -5,12 +5,12 @@ import shutil
 import sys
 from typing import Any
 
+from seqtool.api.info.describe import describe
 from seqtool.cli.info_text import info_text
 from seqtool.cli.options import INFO_RUN_OPTIONS, InfoOptions
 from seqtool.cli.progress import watching
 from seqtool.cli.terminal import is_terminal, require_input, say
-from seqtool.info.describe import describe
-from seqtool.run_options import RunOptions
+from seqtool.options.run import RunOptions
 
 
 def run(given: dict[str, Any], inputs: list[str]) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from seqtool.options import COLUMNS, FLAG, PATH, POSITIVE, Option, Options, list_of, option
-from seqtool.run_options import RunOptions
+from seqtool.options.kinds import COLUMNS, FLAG, PATH, POSITIVE, Option, Options, list_of, option
+from seqtool.options.run import RunOptions
 
 
 class _OwnOptions(Options):

@@ -2,7 +2,7 @@
 
 from seqtool.cli.terminal import counted, percent_text, size_text
 from seqtool.engine.report import Report, StepReport
-from seqtool.stages.tally import Cells
+from seqtool.stages.counters import Cells
 
 
 def summary(report: Report, output: str | None) -> str:

@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Sequence
 
-from seqtool.compute.finder import NO_FINDER
 from seqtool.compute.instructions import TYPES, Instruction
 from seqtool.compute.interpreter import Interpreter
 from seqtool.compute.layout import Status, blocks_for
+from seqtool.compute.row_index import NO_FINDER
 from seqtool.compute.selection import Predicate
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument, Device

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from seqtool.compute import tuning
-from seqtool.compute.finder import NO_FINDER, row_finder
 from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, template, unit_of
+from seqtool.compute.row_index import NO_FINDER, row_finder
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqtool.compute.finder import NO_FINDER
 from seqtool.compute.instructions import OPERATIONS, Instruction
 from seqtool.compute.layout import Status
+from seqtool.compute.row_index import NO_FINDER
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Argument
 from seqtool.devices.cpu import HOST

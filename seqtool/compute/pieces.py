@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.compute.columns import move_planes
-from seqtool.compute.finder import FINDER_TILE, row_finder
 from seqtool.compute.layout import Rows, blocks_for
 from seqtool.compute.move import measure
+from seqtool.compute.row_index import FINDER_TILE, row_finder
 from seqtool.compute.steps import COPY, Move
 from seqtool.data.column import Array, Column
 from seqtool.devices.base import Device

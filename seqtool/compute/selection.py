@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.compute import tuning
-from seqtool.compute.finder import row_finder
 from seqtool.compute.layout import Status, blocks_for, cell_bytes, template, unit_of
+from seqtool.compute.row_index import row_finder
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument, Device

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from seqtool.plan.plan import Plan
-from seqtool.stages.tally import Cells, Tally
+from seqtool.stages.counters import Cells, Tally
 
 
 class StepReport(NamedTuple):

@@ -11,6 +11,9 @@ from typing import Protocol
 from seqtool.data.chunk import Chunk
 from seqtool.data.from_arrow import as_column
 from seqtool.data.types import Schema
+from seqtool.datasets.inputs import Input, InputOptions, open_input
+from seqtool.datasets.listing import ListingOptions
+from seqtool.datasets.outputs import OutputOptions, plan_output
 from seqtool.devices import choose, offload
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
@@ -21,12 +24,10 @@ from seqtool.engine.flow import Flow
 from seqtool.engine.handover import copied_columns, intake_of
 from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.errors import DataError
-from seqtool.formats.inputs import Input, InputOptions, open_input
-from seqtool.formats.outputs import plan_output
 from seqtool.formats.writer import Intake
+from seqtool.options.run import RunOptions
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.plan.reuse import LatestPlan
-from seqtool.run_options import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.stages.base import Run
 from seqtool.verbs.base import Verb
@@ -105,7 +106,7 @@ class Runner:
             lengths_from=options.lengths_from,
             offsets_from=options.offsets_from,
             dtypes=tuple(options.dtype),
-            listing=options.listing(),
+            listing=ListingOptions.of(options),
             inferred_schema=context.schema,
         )
 
@@ -201,7 +202,7 @@ class Runner:
     def _sink(self, output: Destination, plan: Plan) -> Sink:
         if not isinstance(output, str):
             return output(plan.schema)
-        return plan_output(output, self.options.for_output(), plan.schema)
+        return plan_output(output, OutputOptions.of(self.options), plan.schema)
 
     def choose_device(self, size: int | None) -> None:
         """Lets `auto` judge by the bytes of all the inputs that are to come, once it has seen one of them."""

@@ -10,9 +10,9 @@ from seqtool.data.column import AnyColumn, Column
 from seqtool.devices.base import Device
 from seqtool.errors import DataError, RunError
 from seqtool.stages.base import ChunkStage, Run
-from seqtool.stages.room import Room
-from seqtool.stages.tally import Tally, add_tally, cells_of
-from seqtool.stages.work import Work
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Tally, add_tally, cells_of
+from seqtool.stages.retry import Room
 
 
 class Outcome(NamedTuple):

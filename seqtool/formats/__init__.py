@@ -1,4 +1,1 @@
-"""Reading and writing files. `inputs`, `outputs` and `commit` are the ways in; this module stays light for --help."""
-
-FORMAT_NAMES: tuple[str, ...] = ("parquet", "arrow", "npy", "npz", "jsonl", "bin", "megatron", "llmc", "hf")
-COMPRESSIONS: tuple[str, ...] = ("snappy", "zstd", "lz4", "gzip", "none")
+"""A reader and a writer for each file format."""

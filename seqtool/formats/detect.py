@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import pyarrow as pa
 
 from seqtool.errors import DataError, UsageError
-from seqtool.formats import storage
 from seqtool.formats.dtypes import Dtypes, parse_dtypes
 from seqtool.formats.ipc import CONTINUATION, MAGIC
 from seqtool.formats.lookalikes import unreadable
 from seqtool.formats.reader import Reader
-from seqtool.formats.source import HEAD_BYTES, STANDARD_INPUT, Pipe, Source, open_source, reading, spool
 from seqtool.runtime.resources import Resources
+from seqtool.storage import filesystem
+from seqtool.storage.source import HEAD_BYTES, STANDARD_INPUT, Pipe, Source, open_source, reading, spool
 
 if TYPE_CHECKING:
     from seqtool.formats.arrays.row_cuts import RowCuts
@@ -154,7 +154,7 @@ def _binary_reader(source: Source, head: bytes, opening: Opening) -> Reader | No
 
 
 def _has_index(source: Source) -> bool:
-    return source.name.endswith(".bin") and storage.is_file(source.name[:-4] + ".idx")
+    return source.name.endswith(".bin") and filesystem.is_file(source.name[:-4] + ".idx")
 
 
 def _is_old_stream(head: bytes) -> bool:

@@ -7,10 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from seqtool.errors import DataError
-from seqtool.formats import storage
-from seqtool.formats.staging import backup_path
+from seqtool.storage import filesystem
+from seqtool.storage.staging import backup_path
 
 METADATA_KEY = b"huggingface"
+SHARD = "data-00000-of-00001.arrow"
 STATE = "state.json"
 INFO = "dataset_info.json"
 SPLITS = "dataset_dict.json"
@@ -35,7 +36,7 @@ def listed_shards(folder: str) -> list[str] | None:
     import json
 
     try:
-        state = json.loads(storage.read_bytes(os.path.join(folder, STATE)) or b"")
+        state = json.loads(filesystem.read_bytes(os.path.join(folder, STATE)) or b"")
         return [os.path.basename(entry["filename"]) for entry in state["_data_files"]]
     except (ValueError, LookupError, TypeError):
         return None

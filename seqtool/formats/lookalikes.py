@@ -3,7 +3,7 @@
 import re
 
 from seqtool.errors import DataError
-from seqtool.formats.source import STANDARD_INPUT
+from seqtool.storage.source import STANDARD_INPUT
 
 READABLE = "seqtool reads Parquet, Arrow IPC, .npy, .npz, JSON, and Megatron, llm.c and bare token files."
 FETCH_AGAIN = "Check the address that it came from, and whether that needs a login."

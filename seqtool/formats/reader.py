@@ -12,6 +12,8 @@ from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
 from seqtool.runtime.resources import Resources
 
+LEAVE_OUT = "Leave the column out with --drop or --keep"
+
 
 class Sealed(ABC):
     """A column as its file stores it, for a writer that copies it. On the way it is only ever cut."""

@@ -8,8 +8,8 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
 from seqtool.errors import DataError
 from seqtool.formats import marks
-from seqtool.formats.commit import Commit
 from seqtool.runtime.resources import Resources
+from seqtool.storage.commit import Commit
 
 Encoded = TypeVar("Encoded")
 

@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 from seqtool.data.limits import type_excess
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
+from seqtool.options.run import RunOptions
 from seqtool.plan.planner import Planner, SurveyNeeded, split_names
-from seqtool.run_options import RunOptions
 from seqtool.stages.base import ChunkStage, Stage
+from seqtool.stages.counters import Step
 from seqtool.stages.head import HeadStage
-from seqtool.stages.tally import Step
 
 MAX_STEPS = 1000
 # Each of these pulls its rows through the one before, on one stack.

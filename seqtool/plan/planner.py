@@ -8,9 +8,9 @@ from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
 from seqtool.stages.base import Stage
+from seqtool.stages.counters import Step
 from seqtool.stages.fused import Fused
 from seqtool.stages.program import Number, Op, Program, fixed_length_after
-from seqtool.stages.tally import Step
 
 # No step adds more operators than this to a column.
 OPS_IN_A_STEP = 7

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Sequence
 
 from seqtool.data.types import Schema
+from seqtool.options.run import RunOptions
 from seqtool.plan.plan import Plan, Plannable, make_plan
-from seqtool.run_options import RunOptions
 
 
 class LatestPlan:

@@ -7,7 +7,7 @@ from seqtool.data.cell import Cell
 from seqtool.data.types import ColumnType
 from seqtool.data.values import cell_of, default_fill
 from seqtool.errors import UsageError, did_you_mean
-from seqtool.options import Repeated
+from seqtool.options.kinds import Repeated
 
 
 def values_by_column(given: Any, flag: str, names: Collection[str]) -> dict[str | None, Any]:

@@ -15,13 +15,13 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 
 from seqtool.errors import RunError
-from seqtool.formats import storage
-from seqtool.formats.addresses import is_remote
-from seqtool.formats.commit import atomic_file, remove_durably
-from seqtool.formats.output_file import writing
-from seqtool.formats.source import reading
 from seqtool.shards.layout import RECORDS, SUCCESS, Folder, Shard
 from seqtool.shards.records import bookkeeping_files
+from seqtool.storage import filesystem
+from seqtool.storage.addresses import is_remote
+from seqtool.storage.commit import atomic_file, remove_durably
+from seqtool.storage.output_file import writing
+from seqtool.storage.source import reading
 
 PREFIX = "run-"
 VERSION = 1
@@ -54,7 +54,7 @@ def unfinished_outputs(folder: Folder) -> set[str]:
     outputs: set[str] = set()
     for path in _claims(folder):
         with reading(path):
-            text = storage.read_bytes(path)
+            text = filesystem.read_bytes(path)
         with contextlib.suppress(ValueError, LookupError, TypeError):
             outputs.update(json.loads(text or b"")["outputs"])
     return outputs
@@ -99,7 +99,7 @@ def mark_finished(path: str) -> None:
 
 def check_held(folder: Folder, path: str, has_written: bool) -> None:
     """Stop a run that was displaced. If it has just written to the folder, that is no longer the other run's result."""
-    if storage.is_file(path):
+    if filesystem.is_file(path):
         return
     if has_written:
         remove_durably([folder.root + SUCCESS])

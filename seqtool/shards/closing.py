@@ -6,13 +6,13 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from seqtool.formats.addresses import is_remote
-from seqtool.formats.commit import atomic_file, remove_durably
 from seqtool.shards import claim
 from seqtool.shards.earlier import Earlier
 from seqtool.shards.job import Job
 from seqtool.shards.layout import MANIFEST, SUCCESS, Folder
 from seqtool.shards.records import Record, path_of
+from seqtool.storage.addresses import is_remote
+from seqtool.storage.commit import atomic_file, remove_durably
 
 VERSION = 1
 

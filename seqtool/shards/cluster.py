@@ -13,7 +13,7 @@ from typing import Any
 import seqtool
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import RunError, UsageError
-from seqtool.run_options import RunOptions
+from seqtool.options.run import RunOptions
 from seqtool.shards.fingerprint import absolute, with_absolute_paths
 from seqtool.shards.job import Job, Outcome, Pool, Stopped, Task, failed, known_error, run_shard
 from seqtool.shards.layout import Shard

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from seqtool.datasets.listing import files_below
 from seqtool.errors import UsageError
-from seqtool.formats.listing import files_below
 from seqtool.shards import claim
 from seqtool.shards.job import Job
 from seqtool.shards.layout import RECORDS, Places, Shard, unnumbered

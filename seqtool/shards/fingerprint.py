@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from seqtool.formats import storage
-from seqtool.formats.addresses import is_remote, resolved
-from seqtool.formats.source import reading
-from seqtool.options import ARRAY, Options, Repeated
-from seqtool.run_options import RunOptions
+from seqtool.options.kinds import ARRAY, Options, Repeated
+from seqtool.options.run import RunOptions
+from seqtool.storage import filesystem
+from seqtool.storage.addresses import is_remote, resolved
+from seqtool.storage.source import reading
 from seqtool.verbs.base import Verb
 
 # Any other run option counts, so that a new one errs on the side of doing work again.
@@ -84,7 +84,7 @@ def _rewritten(options: Some, for_file: Callable[[str], str], for_array: Callabl
             return Repeated(rewrite(entry, prefix) for entry in value)
         if isinstance(value, str) and (found := prefix.match(value)):
             path = value[found.end() :]
-            return found[0] + for_file(path) if storage.is_file(_place(path)) else value
+            return found[0] + for_file(path) if filesystem.is_file(_place(path)) else value
         return for_array(value) if isinstance(value, np.ndarray) else value
 
     result = copy.copy(options)
@@ -103,7 +103,7 @@ def _place(path: str) -> str:
 def _by_content(given: str) -> str:
     with reading(path := _place(given)):
         if is_remote(path):
-            digest = str(storage.stamp(path))
+            digest = str(filesystem.stamp(path))
         else:
             with open(path, "rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import SeqtoolError
-from seqtool.run_options import RunOptions
+from seqtool.options.run import RunOptions
 from seqtool.shards import claim, closing, in_place, prepass, records
 from seqtool.shards.earlier import Earlier, sort_out
 from seqtool.shards.fingerprint import fingerprint_of

@@ -8,11 +8,11 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from seqtool.errors import RunError, UsageError
-from seqtool.formats.output_file import OutputFile
-from seqtool.formats.source import reading
 from seqtool.shards.fingerprint import Fingerprint
 from seqtool.shards.layout import RECORDS, Folder, Shard
 from seqtool.shards.records import File, Record, content_of, measure_input
+from seqtool.storage.output_file import OutputFile
+from seqtool.storage.source import reading
 
 
 def with_histories(folder: Folder, shards: Sequence[Shard], records: Mapping[str, Record]) -> list[Shard]:

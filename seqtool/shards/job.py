@@ -8,15 +8,12 @@ from typing import Any, NamedTuple
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
+from seqtool.datasets.outputs import COLUMN, Output, OutputOptions, plan_output
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Runner
 from seqtool.errors import RunError, SeqtoolError
-from seqtool.formats import storage
-from seqtool.formats.addresses import is_remote
-from seqtool.formats.commit import Commit, remove_durably
-from seqtool.formats.outputs import COLUMN, Output, OutputOptions, plan_output
 from seqtool.formats.writer import Intake, NothingToWrite
-from seqtool.run_options import RunOptions
+from seqtool.options.run import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.shards import claim, in_place, records
 from seqtool.shards.fingerprint import Fingerprint
@@ -24,6 +21,9 @@ from seqtool.shards.layout import FORMAT_OF_KIND, Folder, Shard, unnumbered
 from seqtool.shards.pace import Pace
 from seqtool.shards.parts import PartTooLarge, fill_parts
 from seqtool.shards.records import File, Record, has_content
+from seqtool.storage import filesystem
+from seqtool.storage.addresses import is_remote
+from seqtool.storage.commit import Commit, remove_durably
 from seqtool.verbs.base import Verb
 
 
@@ -204,7 +204,7 @@ def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) 
             record = in_place.record_of_result(job.folder, shard, record, job.chain, commit.files)
             records.save(job.folder, record, durably=True)
     if not shard.is_in_place:
-        files = [File(file.path.removeprefix(root), *(storage.stamp(file.path) or (0, ""))) for file in commit.files]
+        files = [File(file.path.removeprefix(root), *(filesystem.stamp(file.path) or (0, ""))) for file in commit.files]
         records.save(job.folder, record := record._replace(outputs=files))
     claim.check_held(job.folder, job.claim, has_written=True)
     if (limit := job.options.max_file_size) is not None and any(file.bytes > limit for file in record.outputs):
@@ -223,7 +223,9 @@ def _superseded(attempt: _Attempt) -> list[str]:
     old = [path for path, file in left.items() if unnumbered(shard, path) in families and has_content(folder, file)]
     if attempt.parts is not None:
         # A run that was killed may have left parts and no record.
-        old += itertools.takewhile(storage.is_file, (folder.output(shard, n) for n in itertools.count(attempt.parts)))
+        old += itertools.takewhile(
+            filesystem.is_file, (folder.output(shard, n) for n in itertools.count(attempt.parts))
+        )
     return [path for path in old if path not in shard.inputs]
 
 

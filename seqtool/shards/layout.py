@@ -5,14 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from seqtool.datasets.listing import DataFile, ListingOptions, data_files
+from seqtool.datasets.outputs import COLUMN, EXTENSIONS, file_name
 from seqtool.engine.context import WHOLE_INPUT, Context
 from seqtool.errors import UsageError
-from seqtool.formats.addresses import is_remote, resolved
-from seqtool.formats.commit import is_written_through
-from seqtool.formats.listing import DataFile, data_files
-from seqtool.formats.outputs import COLUMN, EXTENSIONS, file_name
-from seqtool.run_options import RunOptions
+from seqtool.options.run import RunOptions
 from seqtool.shards.fingerprint import Fingerprint
+from seqtool.storage.addresses import is_remote, resolved
+from seqtool.storage.commit import is_written_through
 
 SUCCESS = "_SUCCESS"
 MANIFEST = "_manifest.json"
@@ -104,7 +104,7 @@ def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> tu
     places = Places()
     root = places.of(folder.root)
     files, shards = [], []
-    for file in data_files(paths, options.listing(folder.root)):
+    for file in data_files(paths, ListingOptions.of(options, folder.root)):
         path, relative = file.path, file.relative
         # An output folder inside an input folder holds results, not more input.
         place = places.of_name(path)

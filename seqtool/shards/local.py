@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import RunError
-from seqtool.run_options import RunOptions
+from seqtool.options.run import RunOptions
 from seqtool.runtime import machine
 from seqtool.runtime.resources import default_memory
 from seqtool.shards.job import Job, Outcome, Pool, Stopped, Task

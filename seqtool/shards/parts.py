@@ -8,11 +8,11 @@ import bisect
 from collections.abc import Callable, Iterable, Iterator
 
 from seqtool.data.chunk import Chunk
-from seqtool.formats.commit import Commit
-from seqtool.formats.output_file import OutputFile
-from seqtool.formats.outputs import Output
+from seqtool.datasets.outputs import Output
 from seqtool.runtime.descriptors import allow_many_files
 from seqtool.runtime.resources import Resources
+from seqtool.storage.commit import Commit
+from seqtool.storage.output_file import OutputFile
 
 FULLNESS = 0.9  # what a part aims at
 SAMPLE_BYTES = 4 << 20

@@ -18,15 +18,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from seqtool.data.types import Schema
+from seqtool.datasets import merging
+from seqtool.datasets.inputs import Input
+from seqtool.datasets.listing import DataFile, check_order
+from seqtool.datasets.outputs import EXTENSIONS
 from seqtool.engine.context import Context
 from seqtool.engine.flow import numbered_levels, up_to_level
 from seqtool.engine.runner import Runner
 from seqtool.errors import DataError, SeqtoolError, UsageError
-from seqtool.formats import merging
 from seqtool.formats.arrays.npy import npy_at
-from seqtool.formats.inputs import Input
-from seqtool.formats.listing import DataFile, check_order
-from seqtool.formats.outputs import EXTENSIONS
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.shards.job import Job, Outcome, Pool, known_error, shard_output
 from seqtool.shards.layout import Shard

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from seqtool.errors import SeqtoolError, UsageError
-from seqtool.formats import storage
-from seqtool.formats.addresses import is_remote
-from seqtool.formats.commit import atomic_file
-from seqtool.formats.output_file import writing
-from seqtool.formats.source import reading
 from seqtool.shards.layout import RECORDS, Folder, Shard
+from seqtool.storage import filesystem
+from seqtool.storage.addresses import is_remote
+from seqtool.storage.commit import atomic_file
+from seqtool.storage.output_file import writing
+from seqtool.storage.source import reading
 
 VERSION = 1
 REQUESTS_AT_ONCE = 32
@@ -53,7 +53,7 @@ class Record(NamedTuple):
 def measure_input(shard: Shard) -> tuple[int, str]:
     """Its size and its stamp."""
     with reading(shard.path):
-        stamps = [storage.stamp(path) or (0, "missing") for path in shard.inputs]
+        stamps = [filesystem.stamp(path) or (0, "missing") for path in shard.inputs]
     return sum(size for size, _ in stamps), " ".join(f"{size}-{text}" for size, text in stamps)
 
 
@@ -69,7 +69,7 @@ def content_of(stamp: str) -> str:
 def has_content(folder: Folder, file: File) -> bool:
     """Whether the file is the one that was recorded, or a copy of it."""
     with reading(path := folder.root + file.path):
-        size, stamp = storage.stamp(path) or (-1, "")
+        size, stamp = filesystem.stamp(path) or (-1, "")
     return content_of(f"{size}-{stamp}") == content_of(f"{file.bytes}-{file.stamp}")
 
 
@@ -90,7 +90,7 @@ def is_current(folder: Folder, shard: Shard, record: Record, chain: str) -> bool
 
 def _is_unchanged(folder: Folder, file: File) -> bool:
     with reading(path := folder.root + file.path):
-        return storage.stamp(path) == (file.bytes, file.stamp)
+        return filesystem.stamp(path) == (file.bytes, file.stamp)
 
 
 def ask_each(ask: Callable[[Item], Answer], folder: Folder, items: Sequence[Item]) -> Iterator[Answer]:
@@ -105,7 +105,7 @@ def ask_each(ask: Callable[[Item], Answer], folder: Folder, items: Sequence[Item
 def bookkeeping_files(folder: Folder) -> list[str]:
     """Return the paths of the folder's records and claims."""
     if is_remote(place := folder.root + RECORDS):
-        from seqtool.formats.s3.client import keys_below
+        from seqtool.storage.s3.client import keys_below
 
         names = keys_below(place)
     else:
@@ -129,7 +129,7 @@ def load(folder: Folder, relative: str) -> Record | None:
 
 def _load(path: str) -> Record | None:
     with reading(path):
-        text = storage.read_bytes(path)
+        text = filesystem.read_bytes(path)
     try:
         fields: dict[str, Any] = json.loads(text or b"")
         if fields["version"] > VERSION:

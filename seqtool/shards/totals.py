@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from seqtool.engine.report import Report, StepReport
 from seqtool.errors import SeqtoolError
-from seqtool.stages.tally import Cells
+from seqtool.stages.counters import Cells
 
 LISTED_FAILURES = 10
 

@@ -5,7 +5,7 @@ import dataclasses
 import os
 
 from seqtool.devices import choose
-from seqtool.run_options import RunOptions
+from seqtool.options.run import RunOptions
 from seqtool.runtime import machine
 from seqtool.runtime.resources import default_memory
 from seqtool.shards.local import lanes_for

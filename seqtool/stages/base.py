@@ -8,8 +8,8 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.runtime.resources import Resources
-from seqtool.stages.tally import Step, Tally
-from seqtool.stages.work import Work
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Step, Tally
 
 # What a stage's result for a row depends on:
 #   row       that row alone

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.compute.columns import either_null, with_null_rows
-from seqtool.compute.finder import NO_FINDER, row_finder
 from seqtool.compute.instructions import CHECK_BITS
 from seqtool.compute.layout import Status
 from seqtool.compute.reduce import reduce_rows
+from seqtool.compute.row_index import NO_FINDER, row_finder
 from seqtool.compute.rows import even_offsets, first_set, row_at
 from seqtool.compute.selection import Predicate, is_set
 from seqtool.data import arrow_buffers
@@ -24,8 +24,8 @@ from seqtool.expression.code import Compiled
 from seqtool.expression.lower import RESULT, RESULT_NULLS, lower
 from seqtool.expression.tree import DRAWS, FLOAT64, Node
 from seqtool.stages.base import Scope
-from seqtool.stages.tally import Step
-from seqtool.stages.work import Work
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Step
 
 _REDUCERS = {"sum": "Sum", "mean": "Sum", "min": "Min", "all": "Min", "max": "Max", "any": "Max"}
 

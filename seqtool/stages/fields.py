@@ -10,8 +10,8 @@ from seqtool.data.from_arrow import arrow_column
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage
-from seqtool.stages.tally import Step
-from seqtool.stages.work import Work
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Step
 
 
 def field_type(whole: pa.DataType, keys: list[str]) -> pa.DataType | None:

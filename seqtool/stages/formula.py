@@ -10,10 +10,10 @@ from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage, Scope
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Step, cells_of
 from seqtool.stages.evaluation import Evaluation, Expression
 from seqtool.stages.selection import KeepCells
-from seqtool.stages.tally import Step, cells_of
-from seqtool.stages.work import Work
 
 
 class Compute(ChunkStage):

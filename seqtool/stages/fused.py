@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Mapping
 
 from seqtool.stages.base import ChunkStage, Scope
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Step
 from seqtool.stages.fused_pass import FusedPass
 from seqtool.stages.program import MAX_OPS, Op, Program, RowNumber
-from seqtool.stages.tally import Step
-from seqtool.stages.work import Work
 
 
 class Fused(ChunkStage):

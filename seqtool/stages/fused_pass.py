@@ -10,9 +10,9 @@ from seqtool.compute.steps import Counting, Move, Operand
 from seqtool.data.column import Array, Column
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.cpu import Cpu
+from seqtool.stages.chunk_context import ALIGNMENT_HINT, Work
+from seqtool.stages.counters import Cells, Step
 from seqtool.stages.program import Number, Op, Program, RowNumber
-from seqtool.stages.tally import Cells, Step
-from seqtool.stages.work import ALIGNMENT_HINT, Work
 
 # The row, the step, the column, the cause and the way out.
 Fault = tuple[int, Step, str, str, str | None]

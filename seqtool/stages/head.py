@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from seqtool.data.chunk import Chunk
 from seqtool.stages.base import Run, Scope, StreamStage
-from seqtool.stages.tally import Step
+from seqtool.stages.counters import Step
 
 
 class HeadStage(StreamStage):

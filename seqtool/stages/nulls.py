@@ -12,8 +12,8 @@ from seqtool.data.from_arrow import as_column
 from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
 from seqtool.stages.base import ChunkStage
-from seqtool.stages.tally import Step
-from seqtool.stages.work import Work
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Step
 
 
 class SettleNulls(ChunkStage):

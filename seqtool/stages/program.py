@@ -10,7 +10,7 @@ from seqtool.compute.steps import Move
 from seqtool.data.cell import Cell
 from seqtool.data.column import HostArray
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
-from seqtool.stages.tally import Step
+from seqtool.stages.counters import Step
 
 # A longer chain starts another pass: the GPU keeps each operator's layout in registers.
 MAX_OPS = 16

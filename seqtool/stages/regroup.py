@@ -12,9 +12,9 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError, RunError
 from seqtool.stages.base import AtOnceStage, Run
-from seqtool.stages.room import Room
-from seqtool.stages.tally import Step, Tally, add_tally
-from seqtool.stages.work import ALIGNMENT_HINT, Work
+from seqtool.stages.chunk_context import ALIGNMENT_HINT, Work
+from seqtool.stages.counters import Step, Tally, add_tally
+from seqtool.stages.retry import Room
 
 
 class Task(NamedTuple):

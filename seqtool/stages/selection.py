@@ -13,8 +13,8 @@ from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage
-from seqtool.stages.tally import Step
-from seqtool.stages.work import Work
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Step
 
 
 class KeepCells(ChunkStage):

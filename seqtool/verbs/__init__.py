@@ -7,24 +7,24 @@ if TYPE_CHECKING:
     # For type checkers, which cannot follow a lazy import.
     from seqtool.verbs.base import Verb
     from seqtool.verbs.cast import Cast as Cast
-    from seqtool.verbs.concat import Concat as Concat
+    from seqtool.verbs.concat.verb import Concat as Concat
     from seqtool.verbs.convert import Convert as Convert
-    from seqtool.verbs.densify import Densify as Densify
+    from seqtool.verbs.densify.verb import Densify as Densify
     from seqtool.verbs.filter import Filter as Filter
-    from seqtool.verbs.gather import Gather as Gather
-    from seqtool.verbs.gather_pad import GatherPad as GatherPad
+    from seqtool.verbs.gather.verb import Gather as Gather
+    from seqtool.verbs.gather_pad.verb import GatherPad as GatherPad
     from seqtool.verbs.head import Head as Head
-    from seqtool.verbs.mask import Mask as Mask
-    from seqtool.verbs.pack import Pack as Pack
+    from seqtool.verbs.mask.verb import Mask as Mask
+    from seqtool.verbs.pack.verb import Pack as Pack
     from seqtool.verbs.pad import Pad as Pad
     from seqtool.verbs.reverse import Reverse as Reverse
-    from seqtool.verbs.roll import Roll as Roll
+    from seqtool.verbs.roll.verb import Roll as Roll
     from seqtool.verbs.set import Set as Set
     from seqtool.verbs.slice import Slice as Slice
-    from seqtool.verbs.sort import Sort as Sort
+    from seqtool.verbs.sort.verb import Sort as Sort
     from seqtool.verbs.sparsify import Sparsify as Sparsify
     from seqtool.verbs.unpad import Unpad as Unpad
-    from seqtool.verbs.window import Window as Window
+    from seqtool.verbs.window.verb import Window as Window
 
 # In the order of --help. The verb `gather-pad` is the class GatherPad, in gather_pad.py.
 VERBS = (

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from seqtool.data.cell import Cell
 from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
-from seqtool.options import COLUMNS, FLAG, NAME, Options, flag_of, option
+from seqtool.options.kinds import COLUMNS, FLAG, NAME, Options, flag_of, option
 from seqtool.plan import values
 from seqtool.plan.planner import Planner
 

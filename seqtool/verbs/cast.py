@@ -3,7 +3,7 @@ import numpy as np
 from seqtool.data.types import DTYPES
 from seqtool.errors import UsageError
 from seqtool.expression.tree import Node, column_node
-from seqtool.options import choice, option
+from seqtool.options.kinds import choice, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Compute, Copy

@@ -2,7 +2,7 @@ import math
 
 from seqtool.errors import UsageError
 from seqtool.expression.parse import draws_numbers
-from seqtool.options import EXPRESSION, NAME, SEED, option
+from seqtool.options.kinds import EXPRESSION, NAME, SEED, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.formula import FilterCells, FilterRows
 from seqtool.verbs.base import Example, ResultVerb

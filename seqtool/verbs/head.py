@@ -1,4 +1,4 @@
-from seqtool.options import INT64_MAX, option, whole_number
+from seqtool.options.kinds import INT64_MAX, option, whole_number
 from seqtool.plan.planner import Planner
 from seqtool.stages.head import HeadStage
 from seqtool.verbs.base import Example, Verb

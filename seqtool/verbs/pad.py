@@ -5,7 +5,7 @@ import pyarrow as pa
 from seqtool.data.cell import Cell
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
 from seqtool.errors import UsageError
-from seqtool.options import COUNT, NAME, POSITIVE, SIDE, VALUE, choice, option, or_word
+from seqtool.options.kinds import COUNT, NAME, POSITIVE, SIDE, VALUE, choice, option, or_word
 from seqtool.plan.planner import Planner
 from seqtool.stages.program import Op, Program
 from seqtool.verbs.base import Example, ResultVerb

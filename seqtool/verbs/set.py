@@ -3,7 +3,7 @@ import re
 from seqtool.data.annotations import is_recast_by_parquet
 from seqtool.errors import UsageError
 from seqtool.expression.parse import draws_numbers
-from seqtool.options import SEED, option, text
+from seqtool.options.kinds import SEED, option, text
 from seqtool.plan.planner import Planner
 from seqtool.stages.formula import Compute, Copy
 from seqtool.verbs.base import Example, Verb

@@ -1,4 +1,4 @@
-from seqtool.options import COUNT, INT64_MAX, INTEGER, option, or_column
+from seqtool.options.kinds import COUNT, INT64_MAX, INTEGER, option, or_column
 from seqtool.plan.planner import Planner
 from seqtool.stages.program import Op
 from seqtool.verbs.base import Example, ResultVerb

@@ -1,7 +1,7 @@
 from typing import Any
 
 from seqtool.errors import UsageError
-from seqtool.options import NAME, VALUE, option
+from seqtool.options.kinds import NAME, VALUE, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.selection import KeepDifferent
 from seqtool.verbs.base import Example, ResultVerb

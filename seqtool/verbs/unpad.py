@@ -1,7 +1,7 @@
 from typing import Any
 
 from seqtool.errors import UsageError
-from seqtool.options import COLUMN, COUNT, SIDE, VALUE, option, or_column
+from seqtool.options.kinds import COLUMN, COUNT, SIDE, VALUE, option, or_column
 from seqtool.plan.planner import Planner
 from seqtool.stages.program import Op
 from seqtool.stages.selection import KeepUnmasked, StrippedLengths

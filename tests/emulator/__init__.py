@@ -11,9 +11,8 @@ import threading
 import numpy as np
 
 from seqtool.devices.gpu import Gpu
-
-from .compiler import KernelError, compile_kernel
-from .memory import Allocation, DeviceArray, repair_guards
+from tests.emulator.compiler import KernelError, compile_kernel
+from tests.emulator.memory import Allocation, DeviceArray, repair_guards
 
 __all__ = ["DeviceArray", "EmulatedGpu", "KernelError"]
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from . import EmulatedGpu, KernelError
+from tests.emulator import EmulatedGpu, KernelError
 
 gpu = EmulatedGpu()
 THREAD = np.arange(512)

@@ -9,9 +9,8 @@ from hypothesis import given
 
 from seqtool.data.from_arrow import arrow_column, as_column, column_type, row_offsets
 from seqtool.data.to_arrow import arrow_schema, as_arrow
-
-from .strategies import some_examples, tables
-from .tables import comparable, rows, schema_of
+from tests.formats.strategies import some_examples, tables
+from tests.formats.tables import comparable, rows, schema_of
 
 ITEMS = pa.array([10, 11, 12, 13, 14], pa.int16())
 TENSORS = np.arange(24, dtype=np.float32).reshape(2, 3, 4)

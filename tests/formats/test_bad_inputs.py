@@ -12,8 +12,7 @@ import pytest
 
 from seqtool.data.from_arrow import as_column
 from seqtool.errors import DataError, SeqtoolError, UsageError
-
-from .tables import piped, read, read_chunks, write
+from tests.formats.tables import piped, read, read_chunks, write
 
 TABLE = pa.table({"x": pa.array([[row, -1, 0] for row in range(12)], pa.list_(pa.int32()))})
 

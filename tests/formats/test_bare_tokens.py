@@ -5,8 +5,7 @@ import pyarrow as pa
 import pytest
 
 from seqtool.errors import DataError, UsageError
-
-from .tables import piped, read, rows, write
+from tests.formats.tables import piped, read, rows, write
 
 STARTS = [b"\x01\x02", b"{\0", b'{"', b"[{", b"PAR1", b"\x1f\x8b\x08\0", b"BZh9", b"\xff" * 4, bytes(64), b"\x80\x04"]
 

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 import pytest
 
 from seqtool.errors import DataError
-
-from .tables import comparable, read
+from tests.formats.tables import comparable, read
 
 FOLDERS = [Path(__file__).parent / "corpus", *map(Path, filter(None, [os.environ.get("SEQTOOL_TEST_CORPUS")]))]
 CASES = [

@@ -11,8 +11,7 @@ import pytest
 
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.jsonl import reader
-
-from .tables import comparable, read, rows, write
+from tests.formats.tables import comparable, read, rows, write
 
 TEXT = '{"x": [1, 2], "s": "é\u2028"}\n{"x": [], "s": "2024-01-01"}\n'
 

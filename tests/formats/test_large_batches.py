@@ -11,12 +11,11 @@ import pyarrow as pa
 import pytest
 
 from seqtool.data import limits
+from seqtool.datasets.inputs import InputOptions, open_input
 from seqtool.errors import DataError, RunError, SeqtoolError
-from seqtool.formats.inputs import InputOptions, open_input
 from seqtool.formats.ipc import plain, spill
 from seqtool.runtime.resources import Resources
-
-from .tables import piped, read, read_chunks
+from tests.formats.tables import piped, read, read_chunks
 
 MEMORY = 600_000
 ROWS = 3000

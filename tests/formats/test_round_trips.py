@@ -13,9 +13,8 @@ from hypothesis.extra import numpy as arrays
 from seqtool.data.from_arrow import as_column
 from seqtool.data.types import DTYPES
 from seqtool.formats.parquet.with_pyarrow import READS_NULL_FIXED_LISTS
-
-from .strategies import numbers, some_examples, tables
-from .tables import comparable, read, read_chunks, rows, write
+from tests.formats.strategies import numbers, some_examples, tables
+from tests.formats.tables import comparable, read, read_chunks, rows, write
 
 OWN_READERS = {
     "parquet": pq.read_table,

@@ -8,9 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqtool.formats.arrays import documents
-from tests.parquet.test_other_tools import needed
-
-from .tables import files_in
+from tests.formats.parquet.test_other_tools import needed
+from tests.formats.tables import files_in
 
 ROWS = [[1, 2], [3], [4, 5, 6], [7], [8, 9]]
 

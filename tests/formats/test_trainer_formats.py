@@ -9,8 +9,7 @@ import pytest
 
 from seqtool.errors import DataError
 from seqtool.formats.arrays import megatron, row_cuts
-
-from .tables import files_in, read, rows, write
+from tests.formats.tables import files_in, read, rows, write
 
 ROWS = [[1, 2, 3], [], [65535], [4, 5]]
 TOKENS = {"ids": pa.array(ROWS, pa.list_(pa.uint16()))}

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.parquet.test_other_tools import needed, spark  # noqa: F401
-
-from .tables import piped
+from tests.formats.parquet.test_other_tools import needed, spark  # noqa: F401
+from tests.formats.tables import piped
 
 X = [[1], [], [3, 4], [5]]
 # The words, and the rows that they leave.

@@ -1,9 +1,18 @@
 import math
 
-from .expressions import MEANINGS, random_expression
-from .nested import cell_of, each_element, element_at, elements_of, flat_place
-from .registry import defines
-from .table import Refused, each_row, number_at, require_aligned, selection, some_number, some_value, value_for
+from tests.reference.expressions import MEANINGS, random_expression
+from tests.reference.nested import cell_of, each_element, element_at, elements_of, flat_place
+from tests.reference.registry import defines
+from tests.reference.table import (
+    Refused,
+    each_row,
+    number_at,
+    require_aligned,
+    selection,
+    some_number,
+    some_value,
+    value_for,
+)
 
 MODES = {
     "sequence": lambda i, j, number, radius: j >= number,

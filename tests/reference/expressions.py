@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .nested import each_element, element_at
-from .registry import defines
-from .table import FLOATS, INTEGERS, Col, Refused, each_row, fresh_name, require_aligned, selection
+from tests.reference.nested import each_element, element_at
+from tests.reference.registry import defines
+from tests.reference.table import FLOATS, INTEGERS, Col, Refused, each_row, fresh_name, require_aligned, selection
 
 ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod}
 COMPARISONS = {

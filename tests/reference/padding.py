@@ -2,8 +2,8 @@ import math
 
 import numpy as np
 
-from .registry import defines
-from .table import (
+from tests.reference.registry import defines
+from tests.reference.table import (
     FLOATS,
     Col,
     Refused,

@@ -1,8 +1,8 @@
 import numpy as np
 
-from .padding import equal_cells
-from .registry import defines
-from .table import Col, Refused, each_row, fresh_name, require_aligned, some_columns, value_for
+from tests.reference.padding import equal_cells
+from tests.reference.registry import defines
+from tests.reference.table import Col, Refused, each_row, fresh_name, require_aligned, some_columns, value_for
 
 
 def random_gather(random, table):

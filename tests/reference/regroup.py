@@ -1,7 +1,7 @@
 """The verbs that join, cut up or sort rows."""
 
-from .registry import defines
-from .table import Col, Refused, fresh_name, require_aligned, row_count, selection, some_columns
+from tests.reference.registry import defines
+from tests.reference.table import Col, Refused, fresh_name, require_aligned, row_count, selection, some_columns
 
 
 def sequences(table):

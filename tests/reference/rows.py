@@ -1,5 +1,5 @@
-from .registry import defines
-from .table import Refused, each_row, number_at, selection, some_number
+from tests.reference.registry import defines
+from tests.reference.table import Refused, each_row, number_at, selection, some_number
 
 
 def random_slice(random, table):

@@ -2,8 +2,8 @@ import math
 
 import numpy as np
 
-from .registry import defines
-from .table import FLOATS, Col, Refused, fresh_name, random_cell, require_aligned
+from tests.reference.registry import defines
+from tests.reference.table import FLOATS, Col, Refused, fresh_name, random_cell, require_aligned
 
 
 def random_densify(random, table):

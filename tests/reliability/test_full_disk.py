@@ -8,8 +8,7 @@ import subprocess
 import pytest
 
 from tests.formats.tables import files_in
-
-from .processes import save_tokens, shell
+from tests.reliability.processes import save_tokens, shell
 
 pytestmark = pytest.mark.slow
 OWN_MOUNTS = ("unshare", "--user", "--map-root-user", "--mount")

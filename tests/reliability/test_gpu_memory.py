@@ -14,8 +14,7 @@ from seqtool import Chain, Ragged
 from seqtool.devices import choose
 from tests.conftest import on_gpus, run_in_process
 from tests.formats.tables import read
-
-from .processes import tokens
+from tests.reliability.processes import tokens
 
 
 @pytest.fixture

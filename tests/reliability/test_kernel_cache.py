@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from seqtool.devices import cache, nvrtc
-
-from .processes import environment, shell
+from tests.reliability.processes import environment, shell
 
 
 @pytest.fixture

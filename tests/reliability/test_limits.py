@@ -13,8 +13,7 @@ import pytest
 from seqtool import Chain, UsageError
 from seqtool.data.limits import MAX_CELL_BYTES, MAX_NESTING
 from tests.formats.tables import read
-
-from .processes import shell
+from tests.reliability.processes import shell
 
 # 1 GiB of data, and ten seconds of CPU time.
 CAPS = "ulimit -d 1048576; ulimit -t 10"

@@ -15,9 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqtool import Chain, DataError, RunError
-from tests.formats import faults
-
-from .processes import ROWS, outcome, save_tokens, shell, started, tokens
+from tests.reliability.processes import ROWS, outcome, save_tokens, shell, started, tokens
+from tests.storage import faults
 
 LATE = "pad --to 250 late.parquet --chunk-rows 100"
 FAILURES = {

@@ -12,8 +12,7 @@ import pytest
 
 from tests.command_line import SEQTOOL
 from tests.formats.tables import files_in, rows
-
-from .processes import outcome, save_tokens, started, tokens, unfinished_stream, wait_until
+from tests.reliability.processes import outcome, save_tokens, started, tokens, unfinished_stream, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
 both_signals = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
@@ -119,7 +118,7 @@ def test_while_computing(tmp_path, output):
     ids=["swallowed", "turned into another error", "taken by another thread"],
 )
 def test_a_signal_that_comes_at_a_bad_moment(mishap):
-    code = f"from seqtool import job\ndef run(*_):\n    {mishap}\n    time.sleep(1000)\njob.run_job = run"
+    code = f"from seqtool.jobs import run as jobs\ndef run(*_):\n    {mishap}\n    time.sleep(1000)\njobs.run_job = run"
     with started("convert", patched(code)) as process:
         assert outcome(process) == (143, "")
 

@@ -11,8 +11,7 @@ import pytest
 
 from seqtool.runtime import machine
 from seqtool.runtime.resources import Resources
-
-from .processes import environment, shell
+from tests.reliability.processes import environment, shell
 
 TABLE = pa.table({"né": [[1, 2], [3]], "y": [[4, 5], [6]]})
 BARE = {"PYTHONPATH": os.environ["PYTHONPATH"]}

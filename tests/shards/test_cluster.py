@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from tests.command_line import wait_until
-
-from .folders import PAD, contents, counts, finished, make, manifest, start
+from tests.shards.folders import PAD, contents, counts, finished, make, manifest, start
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("distributed")]
 

@@ -14,9 +14,8 @@ import pytest
 import seqtool
 from seqtool.engine.runner import Observer
 from tests.command_line import wait_until
-from tests.formats import faults
-
-from .folders import contents, counts, finished, make, manifest, read, start, write
+from tests.shards.folders import contents, counts, finished, make, manifest, read, start, write
+from tests.storage import faults
 
 EOS = ("pad", "--eos", 9)
 IN_PLACE = ("in", "-o", "in/")

@@ -13,10 +13,9 @@ import pytest
 import seqtool
 from seqtool.devices import choose
 from seqtool.engine import runner
-from seqtool.run_options import RunOptions
+from seqtool.options.run import RunOptions
 from seqtool.shards import local, workers
-
-from .folders import PAD, contents, counts, make, manifest, read, write
+from tests.shards.folders import PAD, contents, counts, make, manifest, read, write
 
 
 def test_per_file_each_file_is_a_job_of_its_own(cli):

@@ -9,8 +9,7 @@ from seqtool.devices import offload
 from seqtool.engine.runner import Runner
 from seqtool.shards import pace
 from tests.conftest import on_gpus
-
-from .folders import counts, make, write
+from tests.shards.folders import counts, make, write
 
 pytestmark = on_gpus
 # Each shard is read twice.

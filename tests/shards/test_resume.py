@@ -12,9 +12,8 @@ import pytest
 import seqtool
 from seqtool.shards import folder
 from tests.command_line import wait_until
-from tests.formats import faults
-
-from .folders import PAD, contents, counts, finished, make, manifest, read, start, write
+from tests.shards.folders import PAD, contents, counts, finished, make, manifest, read, start, write
+from tests.storage import faults
 
 RESUME = ("in", "-o", "out/", "--resume")
 

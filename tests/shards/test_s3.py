@@ -12,13 +12,12 @@ from pyarrow import fs
 
 import seqtool
 from seqtool.formats.ipc import spill
-from seqtool.formats.s3 import client, download, upload
+from seqtool.storage.s3 import client, download, upload
 from tests.command_line import wait_until
 from tests.formats.tables import rows
-from tests.formats.test_one_version import read_around
-
-from .conftest import KEY, SECRET, Minio
-from .folders import PAD, contents, counts, make, read, start, write
+from tests.shards.conftest import KEY, SECRET, Minio
+from tests.shards.folders import PAD, contents, counts, make, read, start, write
+from tests.storage.test_one_version import read_around
 
 pytestmark = pytest.mark.slow
 

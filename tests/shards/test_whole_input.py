@@ -13,8 +13,7 @@ import pytest
 
 from tests.command_line import SHELL_FUNCTION
 from tests.conftest import ROOT
-
-from .folders import counts, make, read, write
+from tests.shards.folders import counts, make, read, write
 
 
 def lines(path, *rows):

@@ -11,9 +11,9 @@ from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import Schema
 from seqtool.devices import choose
 from seqtool.devices.cpu import HOST
+from seqtool.options.run import RunOptions
 from seqtool.plan.plan import make_plan
-from seqtool.run_options import RunOptions
-from seqtool.stages.work import Work
+from seqtool.stages.chunk_context import Work
 from tests.verbs.files import ragged, result
 
 LENGTHS = np.random.default_rng(0).lognormal(2, 1.5, 200).astype(int)

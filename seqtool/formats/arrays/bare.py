@@ -10,7 +10,7 @@ from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import RowCuts
 from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.dtypes import BARE
-from seqtool.formats.source import Source
+from seqtool.storage.source import Source
 
 
 def open_bare(source: Source, element: pa.DataType, cuts: RowCuts | None) -> ArrayReader:

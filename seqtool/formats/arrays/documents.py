@@ -10,8 +10,8 @@ from seqtool.data.from_arrow import as_column
 from seqtool.errors import DataError
 from seqtool.formats.arrays.row_cuts import BLOCK_ROWS
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.output_file import OutputFile
 from seqtool.runtime.buffers import BufferPool
+from seqtool.storage.output_file import OutputFile
 
 # A document's first row in the output, and its number in the input.
 START = np.dtype([("row", np.int64), ("number", np.int64)])

@@ -13,9 +13,9 @@ from seqtool.formats.arrays.sink import Job, ValueSink
 from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.arrays.token_files import LLMC_SIGNATURES, is_llmc
 from seqtool.formats.arrays.writers import ColumnWriter, only_column, only_stored
-from seqtool.formats.commit import Commit
-from seqtool.formats.source import Source, cut_short
 from seqtool.formats.writer import Target
+from seqtool.storage.commit import Commit
+from seqtool.storage.source import Source, cut_short
 
 HEADER_BYTES = 1024
 MAX_TOKENS = 2**31 - 1

@@ -26,12 +26,12 @@ from seqtool.formats.arrays.sink import ValueSink, row_lengths
 from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.arrays.token_files import MEGATRON_MAGIC, head_of, is_llmc
 from seqtool.formats.arrays.writers import only_column, only_stored
-from seqtool.formats.commit import Commit, is_written_through
 from seqtool.formats.reader import Batch, Piece, Reader, Request
-from seqtool.formats.source import Source, cut_short, open_source, reading
 from seqtool.formats.writer import NothingToWrite, Target, Writer
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.resources import Resources
+from seqtool.storage.commit import Commit, is_written_through
+from seqtool.storage.source import Source, cut_short, open_source, reading
 
 DOCUMENT, MODE = "document", "mode"
 HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, documents + 1

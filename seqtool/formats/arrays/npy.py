@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqtool.errors import DataError, UsageError, did_you_mean
-from seqtool.formats import storage
-from seqtool.formats.addresses import resolved
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.source import Pipe, Readable, Source, cut_short, open_source, reading, spool
+from seqtool.storage import filesystem
+from seqtool.storage.addresses import resolved
+from seqtool.storage.source import Pipe, Readable, Source, cut_short, open_source, reading, spool
 
 MAGIC = b"\x93NUMPY"
 MAX_HEADER_BYTES = 1 << 16
@@ -41,7 +41,7 @@ def npy_at(path: str) -> StoredArray:
 
 def lengths_in_file(cuts: RowCuts, keys: Mapping[str, object]) -> Lengths:
     """The lengths where `cuts` names none of the input's `keys`."""
-    if keys and not (os.path.exists(cuts.where) or storage.is_file(resolved(cuts.where))):
+    if keys and not (os.path.exists(cuts.where) or filesystem.is_file(resolved(cuts.where))):
         hint = f"{did_you_mean(cuts.where, keys)}The keys are: {', '.join(map(repr, keys))}."
         raise UsageError(f"{cuts.option} {cuts.where!r} is neither a key of this input nor a file", hint=hint)
     if cuts.must_be_key:

@@ -18,9 +18,9 @@ from seqtool.formats.arrays.reader import ArrayReader
 from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
 from seqtool.formats.arrays.sparse import with_matrix_rows
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.source import Source, cut_short, joined, spool
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.descriptors import COPY_BYTES
+from seqtool.storage.source import Source, cut_short, joined, spool
 
 # A zip archive ends with a record of this size and signature, and then its comment.
 END_BYTES, END_SIGNATURE = 22, b"PK\x05\x06"

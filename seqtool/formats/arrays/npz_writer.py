@@ -7,10 +7,10 @@ import numpy as np
 from seqtool.data.chunk import Chunk
 from seqtool.errors import UsageError
 from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, all_of, at_row, row_lengths, stored_as
-from seqtool.formats.commit import Commit
-from seqtool.formats.output_file import OutputFile
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
+from seqtool.storage.commit import Commit
+from seqtool.storage.output_file import OutputFile
 
 
 class NpzWriter(Writer[None]):

@@ -11,9 +11,8 @@ from seqtool.data.limits import check_held_whole
 from seqtool.errors import DataError
 from seqtool.formats.arrays.row_cuts import Lengths
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.merging import LEAVE_OUT
-from seqtool.formats.reader import Batch, Piece, Reader, Request
-from seqtool.formats.source import Source
+from seqtool.formats.reader import LEAVE_OUT, Batch, Piece, Reader, Request
+from seqtool.storage.source import Source
 
 ONLY_COLUMN = "values"
 

@@ -9,8 +9,8 @@ from seqtool.data.column import HostArray
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.errors import DataError
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.source import reading
 from seqtool.runtime.buffers import BufferPool
+from seqtool.storage.source import reading
 
 BLOCK_ROWS = 1 << 18
 

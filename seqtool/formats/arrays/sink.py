@@ -13,7 +13,7 @@ from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.arrays import elements
 from seqtool.formats.arrays.npy import header_bytes
-from seqtool.formats.output_file import OutputFile
+from seqtool.storage.output_file import OutputFile
 
 Job = Callable[[], None]
 LENGTH = ColumnType(pa.int64())

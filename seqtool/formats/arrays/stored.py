@@ -13,8 +13,8 @@ from seqtool.data.column import Column, HostArray
 from seqtool.data.types import DTYPES, MAX_ROW_CELLS, ColumnType
 from seqtool.errors import DataError
 from seqtool.formats.arrays import elements
-from seqtool.formats.source import Source, cut_short, read_into
 from seqtool.runtime.buffers import BufferPool
+from seqtool.storage.source import Source, cut_short, read_into
 
 # How much of a column-major array one read may span.
 BAND_BYTES = 256 << 10

@@ -3,8 +3,8 @@
 import os
 import struct
 
-from seqtool.formats import storage
-from seqtool.formats.source import Source, open_source, reading
+from seqtool.storage import filesystem
+from seqtool.storage.source import Source, open_source, reading
 
 MEGATRON_MAGIC = b"MMIDIDX\0\0"
 LLMC_SIGNATURES = {"uint16": struct.pack("<ii", 20240520, 1), "uint32": struct.pack("<ii", 20240801, 7)}
@@ -16,7 +16,7 @@ def is_llmc(head: bytes) -> bool:
 
 def head_of(path: str) -> bytes:
     """The first bytes of a file. Empty for anything else, such as a pipe."""
-    if path == "-" or not storage.is_file(path):
+    if path == "-" or not filesystem.is_file(path):
         return b""
     with reading(path):
         source = open_source(path)

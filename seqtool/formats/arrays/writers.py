@@ -7,9 +7,9 @@ from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
 from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, Stored, ValueSink, all_of, stored_as
 from seqtool.formats.arrays.token_files import head_of, is_llmc, megatron_indexes
-from seqtool.formats.commit import Commit
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
+from seqtool.storage.commit import Commit
 
 
 def only_column(target: Target) -> tuple[str, ColumnType]:

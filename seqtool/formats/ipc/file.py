@@ -11,7 +11,7 @@ from seqtool.formats.ipc import MAGIC
 from seqtool.formats.ipc.metadata import BLOCK, INT64, Footer, Message
 from seqtool.formats.ipc.plain import PlainRows, plain_rows
 from seqtool.formats.ipc.spill import Spill, plain_size
-from seqtool.formats.source import Source, joined
+from seqtool.storage.source import Source, joined
 
 START = MAGIC + bytes(2)
 # After the footer come its size and the magic again.

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data.column import HostArray
+from seqtool.data.splitting import TOLERANCE
 from seqtool.errors import DataError
 from seqtool.formats.ipc.metadata import Message
-from seqtool.formats.source import Source, cut_short
-from seqtool.formats.splitting import TOLERANCE
+from seqtool.storage.source import Source, cut_short
 
 # A batch up to this size is read whole, which takes fewer calls.
 WHOLE_BYTES = 512 << 10

@@ -19,8 +19,8 @@ from seqtool.formats.ipc.slices import Part, dictionary_bytes, slices
 from seqtool.formats.ipc.spill import Mappings, Spill
 from seqtool.formats.ipc.stream import Stream
 from seqtool.formats.reader import Batch, Piece, Reader, Request
-from seqtool.formats.source import Pipe, Source, cut_short, reading
 from seqtool.runtime.resources import Resources
+from seqtool.storage.source import Pipe, Source, cut_short, reading
 
 # About what a batch, and each of its arrays, takes beside its data.
 OBJECT_BYTES = 2048

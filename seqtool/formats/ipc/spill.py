@@ -11,9 +11,9 @@ import pyarrow as pa
 from seqtool.data.limits import ALWAYS_HELD_BYTES, check_held_whole
 from seqtool.errors import DataError
 from seqtool.formats.ipc.metadata import INT64, NOT_COMPRESSED, Message
-from seqtool.formats.source import copy_to_disk
 from seqtool.runtime.descriptors import COPY_BYTES
 from seqtool.runtime.resources import Resources
+from seqtool.storage.source import copy_to_disk
 
 # A few batches are in flight at once. Up to this size they fit in what the process has beside its budget.
 SMALL_BYTES = 24 << 20

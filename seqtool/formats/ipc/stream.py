@@ -13,7 +13,7 @@ from seqtool.formats.ipc.marker import promises_end
 from seqtool.formats.ipc.metadata import INT64, Message
 from seqtool.formats.ipc.plain import PlainRows, plain_rows
 from seqtool.formats.ipc.spill import Spill, plain_size
-from seqtool.formats.source import Source, cut_short
+from seqtool.storage.source import Source, cut_short
 
 # A schema of a million columns is smaller.
 MAX_METADATA_BYTES = 256 << 20

@@ -8,12 +8,12 @@ import pyarrow as pa
 from seqtool.data.chunk import Chunk
 from seqtool.data.source_types import Limits, SourceTypes
 from seqtool.data.to_arrow import record_batch
-from seqtool.formats.commit import Commit
 from seqtool.formats.ipc.marker import promising_end
-from seqtool.formats.outlet import Outlet
-from seqtool.formats.output_file import OutputFile
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
+from seqtool.storage.commit import Commit
+from seqtool.storage.output_file import OutputFile
+from seqtool.storage.pipe_sink import Outlet
 
 
 class FileWriter(Writer[pa.RecordBatch]):

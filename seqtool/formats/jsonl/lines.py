@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.data.limits import check_held_whole
 from seqtool.errors import DataError
-from seqtool.formats.source import HEAD_BYTES, Source
+from seqtool.storage.source import HEAD_BYTES, Source
 
 # pyarrow parses less than 2 GiB at once.
 MAX_LINE_BYTES = 1 << 30

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtool.errors import DataError
 from seqtool.formats.jsonl.lines import WHITE_SPACE, Lines, Text, check_row_size
-from seqtool.formats.source import cut_short
+from seqtool.storage.source import cut_short
 
 IS_STRUCTURE = bytes(byte in b'[]{}"' for byte in range(256))
 

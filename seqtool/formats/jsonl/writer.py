@@ -12,13 +12,13 @@ from seqtool.data import arrow_buffers as buffers
 from seqtool.data.arrow_layouts import split_list
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import offsets_of
+from seqtool.data.splitting import split
 from seqtool.data.to_arrow import as_arrow
 from seqtool.errors import DataError, UsageError
-from seqtool.formats.commit import Commit
-from seqtool.formats.outlet import ATOMIC_BYTES, Outlet
-from seqtool.formats.splitting import split
 from seqtool.formats.writer import Job, Target, Writer
 from seqtool.runtime.resources import Resources
+from seqtool.storage.commit import Commit
+from seqtool.storage.pipe_sink import ATOMIC_BYTES, Outlet
 
 TEXT = pa.large_string()
 CODEC_OF_EXTENSION = {"gz": "gzip", "zst": "zstd"}

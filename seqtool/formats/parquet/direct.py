@@ -15,8 +15,8 @@ from seqtool.formats.parquet.decode import Fragment, decode_on_cpu, in_cells, wh
 from seqtool.formats.parquet.faults import LeftToPyarrow, Verdict, check
 from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.pages import WINDOW_BYTES, Allocate, PageRun, page_runs
-from seqtool.formats.source import Source
 from seqtool.runtime.resources import Resources
+from seqtool.storage.source import Source
 
 SMALLEST_WINDOW = 4 << 10
 # While the CPU decodes values it also holds their pages, as they are stored and decompressed.

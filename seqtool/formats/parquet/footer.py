@@ -9,7 +9,7 @@ from seqtool.data.column import HostArray
 from seqtool.devices.cpu import HOST
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.faults import damaged
-from seqtool.formats.source import Source, cut_short
+from seqtool.storage.source import Source, cut_short
 
 MAGIC = b"PAR1"
 TRAILER_BYTES = 8

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from seqtool.data.chunk import Chunk
+from seqtool.data.splitting import split
 from seqtool.formats.parquet.stored import StoredColumn
 from seqtool.formats.parquet.with_pyarrow import MAX_GROUP_ROWS
-from seqtool.formats.splitting import split
 
 # Chunks join a row group in parts of this fraction of it, which is how near it comes to its size.
 PARTS_IN_GROUP = 8

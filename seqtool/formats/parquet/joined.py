@@ -4,7 +4,7 @@ import contextlib
 
 from seqtool.errors import DataError
 from seqtool.formats.parquet.footer import MAGIC, TRAILER_BYTES, Footer, chunk_starts
-from seqtool.formats.source import Source
+from seqtool.storage.source import Source
 
 SEAM = MAGIC + MAGIC
 BLOCK_BYTES = 1 << 20

@@ -11,7 +11,7 @@ from seqtool.devices.cpu import HOST
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.faults import LeftToPyarrow, check, damaged
 from seqtool.formats.parquet.footer import MAGIC, chunk_starts
-from seqtool.formats.source import Source, read_into
+from seqtool.storage.source import Source, read_into
 
 WINDOW_BYTES = 8 << 20
 # Reading this much of other columns costs less than a second read.

@@ -15,8 +15,8 @@ from seqtool.formats.parquet.routing import route
 from seqtool.formats.parquet.stored import StoredColumn, StoredField, StoredGroup
 from seqtool.formats.parquet.with_pyarrow import ArrowReader, schema_of
 from seqtool.formats.reader import Batch, Piece, Reader, Request, Sealed, Together
-from seqtool.formats.source import Source, reading
 from seqtool.runtime.resources import Resources
+from seqtool.storage.source import Source, reading
 
 # A larger row group is streamed even where memory would hold it, since nothing else starts until it is decoded.
 MAX_WHOLE_GROUP_BYTES = 512 << 20

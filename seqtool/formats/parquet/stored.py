@@ -18,7 +18,7 @@ from seqtool.formats.parquet.metadata import ColumnChunk, file_footer, row_group
 from seqtool.formats.parquet.pages import Allocate, chunk_extents, scan
 from seqtool.formats.parquet.with_pyarrow import ArrowReader, decodes, without_arrow_schema
 from seqtool.formats.reader import Sealed
-from seqtool.formats.source import Source, read_into, reading
+from seqtool.storage.source import Source, read_into, reading
 
 
 class Copyable(NamedTuple):

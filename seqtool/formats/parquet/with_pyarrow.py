@@ -15,7 +15,7 @@ from seqtool.data.arrow_layouts import conform
 from seqtool.formats import marks
 from seqtool.formats.parquet import annotations, int96, tables
 from seqtool.formats.parquet.footer import MAGIC, Footer, framed
-from seqtool.formats.source import Source
+from seqtool.storage.source import Source
 
 READ_BUFFER_BYTES = 1 << 20
 # Older pyarrow fails on a fixed-size list that has a null row, but reads the same column as a plain list.

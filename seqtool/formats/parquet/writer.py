@@ -16,7 +16,6 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.errors import DataError, UsageError
 from seqtool.formats import marks
-from seqtool.formats.commit import Commit
 from seqtool.formats.parquet import annotations, metadata, tables
 from seqtool.formats.parquet.encode import encode_groups
 from seqtool.formats.parquet.faults import LeftToPyarrow
@@ -28,6 +27,7 @@ from seqtool.formats.parquet.stored import Copyable, StoredColumn
 from seqtool.formats.parquet.with_pyarrow import encoded
 from seqtool.formats.writer import Intake, Job, Target, Writer
 from seqtool.runtime.resources import Resources
+from seqtool.storage.commit import Commit
 
 # Small enough that a reader has groups for all its threads, and large enough for a dictionary to pay.
 ROW_GROUP_BYTES = 32 << 20

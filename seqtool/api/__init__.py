@@ -1,0 +1,1 @@
+"""The Python interface: chains on files, arrays and tables, batches for training, and `info`."""

@@ -1,0 +1,105 @@
+"""The caller's arrays as ours and back, with no copy. PyTorch is used only if the caller has imported it."""
+
+import contextlib
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.api.streams import cupy_stream, torch_stream, working_on
+from seqtool.data.column import Array
+from seqtool.data.types import BFLOAT16, DTYPES
+from seqtool.devices import choose
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST
+from seqtool.errors import UsageError
+
+_ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
+_DLPACK_CUDA = 2
+_DLPACK_NO_WAIT = -1
+
+
+class Place(NamedTuple):
+    """Whose arrays these are, and where. Any library but PyTorch gets NumPy or CuPy arrays back."""
+
+    is_torch: bool = False
+    gpu: int | None = None
+
+    @classmethod
+    def of(cls, array: Any) -> "Place":
+        if isinstance(array, np.ndarray | pa.Array) or not hasattr(array, "__dlpack_device__"):
+            return cls()
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(array, torch.Tensor):
+            return cls(True, array.device.index if array.is_cuda else None)
+        kind, index = array.__dlpack_device__()
+        return cls(False, index if kind == _DLPACK_CUDA else None)
+
+    def __str__(self) -> str:
+        return "cpu" if self.gpu is None else f"cuda:{self.gpu}"
+
+    @property
+    def device(self) -> Device:
+        return HOST if self.gpu is None else choose.open_gpu(self.gpu)
+
+    def working(self, has_cupy_arrays: bool = False) -> contextlib.AbstractContextManager[object]:
+        """Queues work on the caller's current stream, after what the caller has queued there.
+
+        CuPy's arrays are often used as tensors too, so work on them keeps its place in both libraries' streams.
+        """
+        if (gpu := self.gpu) is None:
+            return contextlib.nullcontext()
+        if self.is_torch:
+            return working_on(gpu, torch_stream(gpu), cupy_stream(gpu) if has_cupy_arrays else None)
+        return working_on(gpu, cupy_stream(gpu), torch_stream(gpu))
+
+    def take_in(self, array: Any) -> tuple[Array, pa.DataType]:
+        """A C-contiguous array on this device, and its element type. Call it while `working`."""
+        is_bfloat16 = False
+        if Place.of(array).is_torch:
+            torch = sys.modules["torch"]
+            if array.requires_grad and torch.is_grad_enabled():
+                hint = "Pass tensor.detach(), or call under torch.no_grad(), if no gradient needs to flow back."
+                raise UsageError("the tensor requires gradients, and a chain does not track them", hint=hint)
+            is_bfloat16 = array.dtype == torch.bfloat16
+            array = array.detach().contiguous()
+            array = array.view(torch.uint16) if is_bfloat16 else array
+        if (own := Place.of(array).gpu) is not None:
+            if own != self.gpu:
+                raise UsageError(f"the arrays are on different devices: {self} and cuda:{own}")
+            cupy = choose.open_gpu(own).cupy
+            array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+            array = array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
+        else:
+            array = _as_numpy(array)
+        if (element := BFLOAT16 if is_bfloat16 else _ELEMENTS.get(array.dtype)) is None:
+            raise UsageError(
+                f"an array needs numbers or bools, and this has {array.dtype}", hint="Pass an Arrow table."
+            )
+        return self.device.put(array), element
+
+    def give_out(self, array: Array, element: pa.DataType | None = None) -> Any:
+        if not self.is_torch:
+            return array
+        torch = sys.modules["torch"]
+        if isinstance(array, np.ndarray):
+            tensor = torch.from_numpy(array if array.flags.writeable else array.copy())
+        else:
+            # It was made on the caller's stream, so nothing has to wait.
+            tensor = torch.from_dlpack(array.__dlpack__(stream=_DLPACK_NO_WAIT))
+        return tensor.view(torch.bfloat16) if element is BFLOAT16 else tensor
+
+
+def _as_numpy(given: Any) -> Array:
+    hint = "Pass a Ragged, or an Arrow table."
+    if type(given).__name__ == "MaskedArray" and np.ma.is_masked(given):
+        raise UsageError("a masked array would lose its mask", hint="Fill it first, or pass an Arrow table.")
+    if isinstance(given, pa.Array) and pa.types.is_nested(given.type):
+        raise UsageError(f"this Arrow array of {given.type} is no array of one shape", hint=hint)
+    try:
+        is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
+        array = np.from_dlpack(given) if is_foreign else np.asarray(given)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise UsageError(f"this {type(given).__name__} is no array of one shape: {error}", hint=hint) from error
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])

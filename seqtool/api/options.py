@@ -1,0 +1,21 @@
+"""Which run options apply without an output file. Every other one is refused."""
+
+from seqtool.errors import UsageError
+from seqtool.options.run import RunOptions
+
+_EVERYWHERE = {
+    *("keep", "drop", "null_rows", "null_fill"),
+    *("device", "memory", "device_memory", "threads", "chunk_rows", "trust_input"),
+}
+_FOR_READING = {"exclude", "dtype", "lengths_from", "offsets_from", "with_"}
+_ALL = {option.field for option in RunOptions.options()}
+
+
+def check_call_options(options: RunOptions) -> None:
+    if flags := options.given(*_ALL - _EVERYWHERE - {"max_dropped"}):
+        raise UsageError(f"{flags[0]} is for files", hint="Use Chain.run.")
+
+
+def check_batch_options(options: RunOptions) -> None:
+    if flags := options.given(*_ALL - _EVERYWHERE - _FOR_READING):
+        raise UsageError(f"{flags[0]} is for a run that writes files", hint="Use Chain.run.")

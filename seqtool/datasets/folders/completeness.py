@@ -1,0 +1,68 @@
+"""Refuses a folder that shows that its writer, or its download, did not finish."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from seqtool.datasets.folders.hints import glob_of_all
+from seqtool.datasets.folders.names import is_passed_over
+from seqtool.datasets.folders.search import Search
+from seqtool.errors import DataError
+
+SUCCESS = "_SUCCESS"
+NUMBERED = re.compile(r"(.*?)(?<![0-9])([0-9]+)([-_]of[-_]([0-9]{1,9}))(?![0-9]).*")
+UNCOMMITTED = re.compile(r"_temporary|\.spark-staging-.*")
+
+
+def read_anyway(folder: str, paths: Sequence[str]) -> str:
+    """The sentence of a hint that says how to read an incomplete folder."""
+    return f"To read the files that are there, give a glob: {glob_of_all(folder, paths)}"
+
+
+def check_committed(search: Search, folder: str, paths: Sequence[str]) -> None:
+    """Spark and Hadoop remove `_temporary` when a job commits."""
+    for visited in search.visited:
+        entries = search.tree.entries(visited)
+        if SUCCESS in entries or not os.path.join(visited, "").startswith(os.path.join(folder, "")):
+            continue
+        if staging := next(filter(UNCOMMITTED.fullmatch, entries), None):
+            cause = f"it has {staging} and no {SUCCESS}, so the job that writes it failed or has not finished"
+            raise DataError(cause, hint=f"Run that job again. {read_anyway(folder, paths)}", path=visited)
+
+
+def check_numbered(search: Search, folder: str, paths: Sequence[str]) -> None:
+    """Each set of files named like `train-00001-of-00003` must be whole. An excluded file counts as there."""
+    # For each name and count, the numbers that each folder has.
+    sets: dict[tuple[str, str], dict[str, set[int]]] = {}
+    examples: dict[tuple[str, str], re.Match[str]] = {}
+    for path in paths:
+        parent, name = os.path.split(path)
+        if shard := NUMBERED.fullmatch(name):
+            sets.setdefault((shard[1], shard[4]), {})[parent] = set()
+            examples[shard[1], shard[4]] = shard
+    for parent in {parent for folders in sets.values() for parent in folders}:
+        for name, is_folder in search.tree.entries(parent).items():
+            if (shard := NUMBERED.fullmatch(name)) and not is_passed_over(name, is_folder):
+                sets.get((shard[1], shard[4]), {}).get(parent, set()).add(int(shard[2]))
+
+    counts: dict[tuple[str, str], str] = {}
+    for (prefix, count), folders in sets.items():
+        # One set may be spread over several folders.
+        pooled = set().union(*folders.values())
+        is_spread = len(folders) > 1 and len(pooled) == sum(map(len, folders.values()))
+        for parent, numbers in ({folder: pooled} if is_spread else folders).items():
+            if prefix and (other := counts.setdefault((parent, prefix), count)) != count:
+                cause = f"it holds two sets of {prefix}* shards, one of {int(other)} and one of {int(count)}"
+                hint = f"Leave the stale one out, as with --exclude '*of?{other}*'."
+                raise DataError(cause, hint=hint, path=parent)
+            if (absent := _first_absent(numbers, int(count))) is not None:
+                shard = examples[prefix, count]
+                name = f"{prefix}{absent:0{len(shard[2])}}{shard[3]}"
+                cause = f"the shard {name} is missing; there are {len(numbers):,} of {int(count):,}"
+                raise DataError(cause, hint=f"Fetch or write it again. {read_anyway(folder, paths)}", path=parent)
+
+
+def _first_absent(numbers: set[int], count: int) -> int | None:
+    """Most writers count from 0, and some from 1."""
+    first = 1 if count in numbers and 0 not in numbers else 0
+    return next((number for number in range(first, first + count) if number not in numbers), None)

@@ -1,0 +1,42 @@
+"""Applies the rules to what a folder or a glob has found."""
+
+from collections.abc import Sequence
+
+from seqtool.datasets.folders import completeness, doubts, lengths, own_runs
+from seqtool.datasets.folders.search import Search
+from seqtool.datasets.folders.splits import check_one_split
+
+
+def lengths_files(runs: Sequence[own_runs.Run], paths: Sequence[str], name: str | None) -> dict[str, str]:
+    """Map each file of flat values to its own lengths, by the records of the runs and by `STEM.NAME`."""
+    found = set(paths)
+    pairs = {path: beside for path in paths if (beside := lengths.lengths_beside(path, name or lengths.USUAL_NAME))}
+    pairs = {path: beside for path, beside in pairs.items() if beside in found}
+    for run in runs:
+        pairs |= {path: beside for path, beside in own_runs.recorded_lengths(run).items() if path in found}
+    return pairs
+
+
+def check_dataset(search: Search, runs: Sequence[own_runs.Run], paths: Sequence[str], is_merged: bool) -> None:
+    """Refuse files that are not the whole of one dataset. `is_merged` says that their rows go to one output.
+
+    A glob is a choice of files, so only the folders that it matches have to be whole and of one split.
+    """
+    kept = set(paths)
+    recorded = {path for run in runs for shard in run.shards for path in shard.outputs}
+    whole = {folder: [path for path in found if path in kept] for folder, found in search.whole.items()}
+    own_runs.check_not_nested(search, runs, paths)
+    for folder, own in whole.items():
+        for run in runs:
+            own_runs.check_finished(search, run, folder, own)
+        completeness.check_committed(search, folder, own)
+        completeness.check_numbered(search, folder, own)
+    for run in runs:
+        own_runs.check_one_column(run, paths)
+    lengths.check_no_lengths([path for path in paths if path not in recorded])
+    doubts.check_no_doubt(search.tree, paths)
+    for folder, own in whole.items():
+        doubts.check_no_spare_folder(folder, own)
+        if is_merged:
+            check_one_split(search, folder, own)
+            lengths.check_no_columns(folder, [path for path in own if path not in recorded])

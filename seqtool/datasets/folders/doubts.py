@@ -1,0 +1,104 @@
+"""Files that may or may not be data. What is plainly a description is left out, and the rest is refused."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from seqtool.datasets.folders.exclusions import exclude_option
+from seqtool.datasets.folders.names import COMPRESSION, DATA_EXTENSION
+from seqtool.datasets.folders.tree import Tree
+from seqtool.errors import UsageError
+
+SNIFFED_BYTES = 1 << 20
+_DESCRIBING = (
+    "meta|metadata|config|info|stats|statistics|summary|manifest|index|schema|params|args|settings|report|vocab|"
+    "features|tokenizer|tokenizer_config|generation_config|special_tokens_map|added_tokens"
+)
+DESCRIPTION = re.compile(rf"(.*[-._])?(?:{_DESCRIBING})\.json(l?)", re.IGNORECASE)
+FORM = re.compile(rf"(.+?)(?:\.snappy|{COMPRESSION})?{DATA_EXTENSION}(?![a-z])(?:{COMPRESSION})*(.*)", re.IGNORECASE)
+_COPY_WORDS = "bak|backup|old|orig|copy|te?mp"
+COPY_MARK = re.compile(rf"^(?:{_COPY_WORDS})(?: of )?[-._]?|(?:[-._ ]+(?:{_COPY_WORDS}) ?[0-9]*| ?\([0-9]+\))$", re.I)
+SPARE_FOLDER = re.compile(r"(?:[^=]*[-_. ])?(?:bak|backups?|old)|te?mp|trash|cache", re.IGNORECASE)
+
+
+def without_descriptions(tree: Tree, paths: Sequence[str]) -> list[str]:
+    """Leave out logs of plain text, and files such as `meta.json` that hold one JSON object."""
+    has_other_formats = not all(path.endswith(".json") for path in paths)
+
+    def describes(path: str) -> bool:
+        if path.endswith(".log"):
+            return not tree.head(path, SNIFFED_BYTES).lstrip().startswith(b"{")
+        named = DESCRIPTION.fullmatch(os.path.basename(path)) if path.endswith(".json") else None
+        return named is not None and (has_other_formats or not named[1]) and _is_one_object(tree, path)
+
+    return [path for path in paths if not describes(path)] or list(paths)
+
+
+def check_no_doubt(tree: Tree, paths: Sequence[str]) -> None:
+    _check_side_files(tree, paths)
+    _check_copies(paths)
+
+
+def _check_side_files(tree: Tree, paths: Sequence[str]) -> None:
+    suspects = {path: what for path in paths if (what := _suspicion(path))}
+    if len(suspects) == len(paths):
+        suspects = {}
+    if not all(path.endswith(".json") for path in paths):
+        objects = [path for path in paths if path.endswith(".json") and _is_one_object(tree, path)]
+        suspects |= dict.fromkeys(objects, "a description of the data")
+    for path, what in suspects.items():
+        raise _refusal(f"this may be {what}, and would be read as rows", path)
+
+
+def _suspicion(path: str) -> str | None:
+    name = os.path.basename(path)
+    if (named := DESCRIPTION.fullmatch(name)) and not (named[1] and named[2]):
+        return "a description of the data"
+    if name.startswith("cache-") and name.endswith(".arrow"):
+        return "a cache file of `datasets`"
+    return "a log" if name.endswith(".log") else None
+
+
+def _is_one_object(tree: Tree, path: str) -> bool:
+    import json
+
+    text = tree.head(path, SNIFFED_BYTES).decode("utf-8-sig", errors="replace").strip()
+    if not text.startswith("{"):
+        return False
+    try:
+        return json.JSONDecoder().raw_decode(text)[1] == len(text)
+    except (ValueError, RecursionError):
+        return True  # it goes on past the bytes that were read
+
+
+def _check_copies(paths: Sequence[str]) -> None:
+    """Refuse two files of a folder whose names differ only in the format, the compression or the mark of a copy."""
+    forms = [(path, form) for path in paths if (form := FORM.fullmatch(os.path.basename(path)))]
+    originals: dict[tuple[str, str], str] = {}
+    for path, form in forms:
+        if not form[2]:
+            originals.setdefault((os.path.dirname(path), form[1]), path)
+    for path, form in forms:
+        for stem in (form[1], COPY_MARK.sub("", form[1])):
+            if (original := originals.get((os.path.dirname(path), stem), path)) != path:
+                raise _refusal(f"this may hold the same rows as {original}, which would then be read twice", path)
+
+
+def check_no_spare_folder(folder: str, paths: Sequence[str]) -> None:
+    """Refuse a sub-folder such as `backup/` beside other data."""
+    start = os.path.join(folder, "")
+    spare, has_other_data = None, False
+    for parent in dict.fromkeys(os.path.dirname(path[len(start) :]) for path in paths):
+        names = parent.split("/")
+        depth = next((depth for depth, name in enumerate(names, 1) if SPARE_FOLDER.fullmatch(name)), None)
+        if depth is None:
+            has_other_data = True
+        else:
+            spare = spare or start + "/".join(names[:depth])
+    if spare and has_other_data:
+        raise _refusal("this folder may hold copies or scratch files, which would be read as rows", spare)
+
+
+def _refusal(cause: str, path: str) -> UsageError:
+    hint = f"Leave it out with {exclude_option(path)}\nIf it is data, also name it as one more input."
+    return UsageError(cause, hint=hint, path=path)

@@ -1,0 +1,114 @@
+"""Walks a folder, or matches a glob, past everything whose name shows that it is no data."""
+
+import fnmatch
+import os
+from collections.abc import Iterator, Sequence
+
+from seqtool.datasets.folders.exclusions import GLOB, is_excluded
+from seqtool.datasets.folders.names import is_hidden, is_passed_over, natural_key
+from seqtool.datasets.folders.tree import Tree
+from seqtool.formats import huggingface
+
+MEGATRON_CACHES = ("cache", "index-cache")
+
+
+class Search:
+    """One folder or glob. Paths are `root` joined with the names below it, and come in the order of plain text."""
+
+    def __init__(self, tree: Tree, root: str, exclude: Sequence[str], output_folder: str | None = None) -> None:
+        self.tree, self.root = tree, root
+        self._exclude = exclude
+        self.visited: dict[str, None] = {}  # the folders that were looked into
+        self.whole: dict[str, list[str]] = {}  # the files of each folder that was named or matched
+        self._start = len(os.path.join(root, ""))
+        self._output_folder = output_folder and tree.real(output_folder)
+        self._saved: set[str] = set()  # the shards whose order a state.json gives
+
+    def relative(self, path: str) -> str:
+        return path[self._start :]
+
+    def is_output_folder(self, folder: str) -> bool:
+        return self._output_folder is not None and self.tree.real(folder) == self._output_folder
+
+    def is_excluded(self, path: str) -> bool:
+        return is_excluded(self._exclude, path, self.relative(path))
+
+    def folder(self, folder: str) -> list[str]:
+        self.whole[folder] = list(self._walk(folder, frozenset()))
+        return self.whole[folder]
+
+    def glob(self, parts: Sequence[str]) -> list[str]:
+        found = dict.fromkeys(self._match(self.root, parts, frozenset()))
+        return sorted(found, key=self._names)
+
+    def in_natural_order(self, paths: Sequence[str]) -> list[str]:
+        return sorted(paths, key=lambda path: [(natural_key(name), name) for name in self._names(path)])
+
+    def _names(self, path: str) -> list[str]:
+        """The names to sort by. Those of saved shards are equal, so a stable sort keeps their order."""
+        names = self.relative(path).split("/")
+        return [*names[:-1], ""] if path in self._saved else names
+
+    def _walk(self, folder: str, ancestors: frozenset[str]) -> Iterator[str]:
+        if (real := self.tree.real(folder)) in ancestors:
+            return
+        self.visited[folder] = None
+        entries = self.tree.entries(folder)
+        if (shards := huggingface.saved_shards(folder, entries)) is not None:
+            self._saved.update(shards)
+            yield from (shard for shard in shards if not self.is_excluded(shard))
+            return
+        for name, is_folder in sorted(entries.items()):
+            path = os.path.join(folder, name)
+            if self._is_left_out(path, is_folder) or is_passed_over(name, is_folder):
+                continue
+            if is_folder:
+                yield from self._walk(path, ancestors | {real})
+            else:
+                yield path
+
+    def _match(self, folder: str, parts: Sequence[str], ancestors: frozenset[str]) -> Iterator[str]:
+        if not parts or list(parts) == ["**"]:
+            yield from self.folder(folder)
+            return
+        self.visited[folder] = None
+        part, rest = parts[0], parts[1:]
+        if part == "**":
+            if (real := self.tree.real(folder)) in ancestors:
+                return
+            yield from self._match(folder, rest, ancestors)
+            rest, ancestors = parts, ancestors | {real}
+        for name, is_folder in self._matching(folder, part).items():
+            path = os.path.join(folder, name)
+            if self._is_left_out(path, is_folder):
+                continue
+            if is_folder:
+                yield from self._match(path, rest, ancestors)
+            elif not rest:
+                yield path
+
+    def _matching(self, folder: str, part: str) -> dict[str, bool]:
+        """A wildcard passes over what a folder does, unless the pattern spells that kind of name."""
+        if not GLOB.search(part):
+            path = os.path.join(folder, part)
+            return {part: self.tree.is_folder(path)} if self.tree.exists(path) else {}
+        entries = self.tree.entries(folder)
+        is_spelled = is_hidden(part) or is_passed_over(part, is_folder=False) or part.startswith("cache-")
+        names = [name for name in entries if fnmatch.fnmatchcase(name, part)]
+        return {name: entries[name] for name in names if is_spelled or not is_passed_over(name, entries[name])}
+
+    def _is_left_out(self, path: str, is_folder: bool) -> bool:
+        if self.is_excluded(path):
+            return True
+        # An output folder inside the input folder holds results, not more input.
+        return is_folder and (self.is_output_folder(path) or self._is_megatron_cache(path))
+
+    def _is_megatron_cache(self, folder: str) -> bool:
+        """Megatron keeps its sample indices in `cache/`, beside PREFIX.idx or in a folder PREFIX."""
+        parent, name = os.path.split(folder)
+        if name not in MEGATRON_CACHES or self._has_index(folder):
+            return False
+        return self._has_index(parent) or self.tree.exists(parent + ".idx")
+
+    def _has_index(self, folder: str) -> bool:
+        return any(name.endswith(".idx") for name in self.tree.entries(folder))

@@ -1,0 +1,97 @@
+"""Refuses to merge the splits or the configurations of a dataset. They are told apart as `datasets` does it."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from seqtool.datasets.folders.hints import glob_of_all, selecting
+from seqtool.datasets.folders.search import Search
+from seqtool.errors import UsageError
+from seqtool.formats import huggingface
+
+SPLIT_WORDS = "train|training|validation|valid|dev|val|test|testing|eval|evaluation"
+SPLIT_WORD = re.compile(rf"(?:^|(?<=[-._ 0-9]))(?:{SPLIT_WORDS})(?=[-._ 0-9]|$)", re.IGNORECASE)
+# What `push_to_hub` writes, for a split of any name.
+HUB_SHARD = re.compile(r"(?:^|/)data/([\w.]+)-\d{5}-of-\d{5}[^/]*$")
+CARD = "README.md"
+CARD_BYTES = 4 << 20
+SHOWN_SPLITS = 6
+
+
+def check_one_split(search: Search, folder: str, paths: Sequence[str]) -> None:
+    start = len(os.path.join(folder, ""))
+    saved = {visited.rstrip("/") for visited in search.visited if huggingface.SPLITS in search.tree.entries(visited)}
+    declared = list(_declared_in_card(search, folder))
+    is_data_folder = os.path.basename(search.tree.real(folder)) == "data"
+
+    def by_state(path: str) -> str:
+        split = os.path.dirname(path)
+        return split[start:] if os.path.dirname(split).rstrip("/") in saved else ""
+
+    def by_card(path: str) -> str:
+        return next((label for label, pattern in declared if fnmatch.fnmatchcase(path[start:], pattern)), "")
+
+    def by_shard_name(path: str) -> str:
+        shard = HUB_SHARD.search(f"data/{path[start:]}" if is_data_folder else path[start:])
+        return shard[1] if shard else ""
+
+    def by_folder_name(path: str) -> str:
+        # A partition's value becomes a column, so it is not lost.
+        return _split_words([name for name in path[start:].split("/")[:-1] if "=" not in name])
+
+    def by_file_name(path: str) -> str:
+        return _split_words([os.path.basename(path)])
+
+    for label_of in (by_state, by_card, by_shard_name):
+        groups = _grouped(paths, label_of)
+        if len(groups.keys() - {""}) > 1:
+            raise _refusal(folder, groups)
+    for label_of in (by_folder_name, by_file_name):
+        if len(groups := _grouped(paths, label_of)) > 1:
+            raise _refusal(folder, groups)
+
+
+def _split_words(names: Sequence[str]) -> str:
+    return "-".join(dict.fromkeys(word.lower() for name in names for word in SPLIT_WORD.findall(name)))
+
+
+def _grouped(paths: Sequence[str], label_of: Callable[[str], str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        groups.setdefault(label_of(path), []).append(path)
+    return groups
+
+
+def _declared_in_card(search: Search, folder: str) -> Iterator[tuple[str, str]]:
+    """Yield CONFIG/SPLIT and a glob for each entry under `configs:` in the YAML header of a dataset card."""
+    if search.tree.entries(folder).get(CARD, True):
+        return
+    card = search.tree.head(os.path.join(folder, CARD), CARD_BYTES).decode(errors="replace").replace("\r", "")
+    header = re.match(r"---\n(.*?\n)---", card, re.DOTALL)
+    section = re.search(r"^configs: *\n((?:[- ].*\n|\n)*)", header[1], re.MULTILINE) if header else None
+    config = split = ""
+    for line in section[1].splitlines() if section else []:
+        key, _, value = line.strip().removeprefix("- ").rpartition(": ")
+        value = value.strip("\"' ")
+        if key == "config_name":
+            config, split = value, ""
+        elif key == "split":
+            split = value
+        elif key in ("", "path", "data_files", "data_dir"):
+            for pattern in re.findall(r"[^\[\]\"', ]+", value):
+                pattern = f"{pattern.rstrip('/')}/*" if key == "data_dir" else pattern.replace("**/", "*")
+                yield f"{config}/{split}".strip("/"), pattern
+
+
+def _refusal(folder: str, groups: dict[str, list[str]]) -> UsageError:
+    labels = sorted(groups, key=lambda label: (not label, "train" not in label, label))
+    names = [label or "files of no split" for label in labels[:SHOWN_SPLITS]]
+    more = ", ..." if len(labels) > SHOWN_SPLITS else ""
+    first = labels[0]
+    others = [path for label in labels[1:] for path in groups[label]]
+    example = selecting(groups[first], others, word=first.rpartition("/")[2])
+    cause = f"the folder holds several splits or configurations, which would be merged: {', '.join(names)}{more}"
+    everything = glob_of_all(folder, [*groups[first], *others])
+    hint = f"Name the one that you want, such as {example}\nTo merge them, give a glob: {everything}"
+    return UsageError(cause, hint=hint, path=folder)

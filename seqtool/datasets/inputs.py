@@ -1,0 +1,76 @@
+"""Opens a run's input: any number of files, folders, globs and pipes, read as one table."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.types import Schema
+from seqtool.datasets.listing import ListingOptions
+from seqtool.runtime.resources import Resources
+
+
+class InputOptions(NamedTuple):
+    lengths_from: str | None = None
+    offsets_from: str | None = None
+    extra_columns: tuple[tuple[str, str], ...] = ()  # a name and an .npy file for each
+    may_stop_early: bool = False  # a later file that cannot be opened then fails only a run that gets to it
+    dtypes: tuple[str, ...] = ()  # TYPE or COL=TYPE
+    listing: ListingOptions = ListingOptions()
+    # For a run on one file of a larger input: that file's first row in the input, and the input's rows.
+    extra_rows: tuple[int, int] | None = None
+    # For such a run too: the `common_schema` of all the input's files.
+    inferred_schema: pa.Schema | None = None
+
+
+class Input(ABC):
+    schema: Schema
+    rows: int | None  # where known cheaply
+    size: int | None  # bytes on disk
+    description: str
+    kind = ""  # of the first file, as `Reader.kind`
+    is_inferred = False  # of the first file, as `Reader.is_inferred`
+    stored_schema: pa.Schema | None = None  # of the first file, before any merging
+
+    @abstractmethod
+    def chunks(
+        self, names: Sequence[str], resources: Resources, limit: int | None = None
+    ) -> Generator[Chunk, None, None]:
+        """The named columns of the first `limit` rows, in order, in chunks of the size that `resources` asks for.
+
+        No chunk is empty. Where `resources` has an offload, chunks may be larger, and have values on the GPU.
+        """
+
+    def copying(self, forms: Mapping[str, object]) -> "Input":
+        """The same input, which leaves these columns sealed in files that store them in these forms."""
+        return self
+
+    def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
+        """Roughly the decoded bytes of the integers whose decoding a GPU could take over."""
+        return 0
+
+    def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
+        """How `chunks` would read each column, where a format has several ways."""
+        return {}
+
+
+@contextlib.contextmanager
+def open_input(
+    paths: Sequence[str], options: InputOptions, rereadable: bool = False, resources: Resources | None = None
+) -> Iterator[Input]:
+    """With `rereadable`, `chunks` may be called again, for which a pipe is copied to disk.
+
+    The types of JSON Lines take a pass over the file, which runs on the threads of `resources` if there are any.
+    """
+    from seqtool.datasets.file_input import FileInput
+
+    with contextlib.closing(FileInput(paths, options, rereadable, resources)) as files:
+        if options.extra_columns:
+            from seqtool.datasets.extra_columns import WithColumns
+
+            yield WithColumns(files, options.extra_columns, options.extra_rows)
+        else:
+            yield files

@@ -1,0 +1,206 @@
+"""One schema for several files, whose writers may have spelled the same types differently."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.data import annotations
+from seqtool.data.arrow_buffers import is_fixed_list
+from seqtool.data.arrow_layouts import common_type, plain_type
+from seqtool.data.arrow_metadata import schema_metadata
+from seqtool.data.from_arrow import column_type
+from seqtool.data.limits import nesting_excess, type_excess
+from seqtool.data.types import Schema
+from seqtool.datasets import geoparquet, pandas_index
+from seqtool.datasets.widening import widened_to
+from seqtool.errors import DataError, UsageError
+from seqtool.formats import huggingface
+from seqtool.formats.reader import LEAVE_OUT, Reader
+
+# What says in a file's metadata how to read a column's values, its name in an error, and what can change it.
+MEANINGS = (
+    (huggingface.class_labels, "ClassLabel names", "`Dataset.align_labels_with_mapping`"),
+    (geoparquet.reference_systems, "coordinate system or encoding", "`GeoDataFrame.to_crs`"),
+)
+
+
+class FileSchema(NamedTuple):
+    name: str
+    schema: pa.Schema
+    is_inferred: bool
+    faults: Mapping[str, DataError] = {}
+
+
+def merged_schema(files: Sequence[FileSchema], shared: pa.Schema | None = None) -> tuple[Schema, dict[str, DataError]]:
+    """Return every file's columns, and for some of them the reason why they cannot be read.
+
+    Where the files are a part of an input, `shared` is the `common_schema` of all of it, whose types prevail.
+    """
+    distinct = _distinct(files)
+    _check_rows_not_columns(distinct)
+    fields, conflicts = _merged_fields(distinct)
+    faults = _missing_columns(distinct, fields) | _meaning_conflicts(distinct) | conflicts
+    for file in reversed(distinct):
+        faults |= {**file.faults, **_repeated_names(file)}
+    if shared is not None:
+        fields = _with_shared_types(fields, shared, may_gain=all(file.is_inferred for file in files))
+    schema = Schema({name: column_type(field.type) for name, field in fields.items()}, _metadata(distinct), fields)
+    first = distinct[0].schema if distinct else []
+    changed = [field.name for field in first if column_type(field.type) != schema.types[field.name]]
+    return undescribed(schema, changed), faults
+
+
+def common_schema(files: Iterable[tuple[str, pa.Schema, bool]]) -> pa.Schema:
+    """Merge each file's name, schema and `is_inferred` into one schema, less the columns that have no common type."""
+    fields, conflicts = _merged_fields(_distinct([FileSchema(*file) for file in files]))
+    return pa.schema([field for name, field in fields.items() if name not in conflicts])
+
+
+def undescribed(schema: Schema, names: Sequence[str]) -> Schema:
+    """Remove what the metadata says of these columns, whose types are not those that it was written for."""
+    if not names:
+        return schema
+    described = {name: field for name, field in schema.untouched.items() if name not in names}
+    return schema._replace(metadata=schema_metadata(schema._replace(untouched=described)))
+
+
+def is_same_schema(first: pa.Schema, second: pa.Schema) -> bool:
+    """Whether the fields and the metadata are equal, apart from pandas' entry, which counts each file's rows."""
+    if first is second:
+        return True
+    return bool(first.equals(second) and _comparable(first).equals(_comparable(second), check_metadata=True))
+
+
+def _comparable(schema: pa.Schema) -> pa.Schema:
+    metadata = schema.metadata or {}
+    return schema.with_metadata({key: value for key, value in metadata.items() if key != pandas_index.KEY})
+
+
+def _distinct(files: Sequence[FileSchema]) -> list[FileSchema]:
+    """Leave out each file that is like the one before it, and JSON without rows, which says nothing."""
+    kept: list[FileSchema] = []
+    for file in files:
+        if file.is_inferred and not len(file.schema):
+            continue
+        is_alike = kept and kept[-1].is_inferred == file.is_inferred and is_same_schema(kept[-1].schema, file.schema)
+        if file.faults or not is_alike:
+            kept.append(file)
+    return kept
+
+
+def _merged_fields(files: Sequence[FileSchema]) -> tuple[dict[str, pa.Field], dict[str, DataError]]:
+    fields: dict[str, pa.Field] = {}
+    first_seen: dict[str, FileSchema] = {}
+    conflicts: dict[str, DataError] = {}
+    for file in files:
+        for field in file.schema:
+            first = first_seen.setdefault(field.name, file)
+            known = fields.setdefault(field.name, field)
+            if known == field:
+                continue
+            if (kind := _common(known.type, field.type, first.is_inferred and file.is_inferred)) is None:
+                cause = f"it is {column_type(field.type)} here, but {column_type(known.type)} in {first.name}"
+                hint = f"{LEAVE_OUT}, or first bring the files to one type with `cast`."
+                conflicts.setdefault(field.name, DataError(cause, hint=hint, path=file.name, column=field.name))
+            else:
+                fields[field.name] = known.with_type(kind).with_nullable(known.nullable or field.nullable)
+    for file in files:
+        for name in fields.keys() - set(file.schema.names):
+            fields[name] = fields[name].with_nullable(True)
+    return fields, conflicts
+
+
+def _missing_columns(files: Sequence[FileSchema], fields: Mapping[str, pa.Field]) -> dict[str, DataError]:
+    """A column that a file lacks is null in JSON, and so is a pandas index. Any other cannot be read."""
+    lacking: dict[str, FileSchema] = {}
+    for file in files:
+        for name in () if file.is_inferred else fields.keys() - set(file.schema.names):
+            lacking.setdefault(name, file)
+    faults = {}
+    for name, file in lacking.items():
+        holder = next(other for other in files if name in other.schema.names)
+        if name != pandas_index.UNNAMED and name not in pandas_index.stored_index(holder.schema):
+            cause = f"it is missing here, though {holder.name} has it"
+            hint = f"{LEAVE_OUT}, or a file of a folder with --exclude."
+            faults[name] = DataError(cause, hint=hint, path=file.name, column=name)
+    return faults
+
+
+def _meaning_conflicts(files: Sequence[FileSchema]) -> dict[str, DataError]:
+    """Find the columns in which equal values mean different things in two files."""
+    faults: dict[str, DataError] = {}
+    for meanings_of, what, remedy in MEANINGS if len(files) > 1 else ():
+        first_seen: dict[str, tuple[FileSchema, object]] = {}
+        for file in files:
+            for name, meaning in meanings_of(file.schema).items():
+                first, known = first_seen.setdefault(name, (file, meaning))
+                if meaning != known:
+                    cause = f"this file and {first.name} differ in its {what}, so equal values mean different things"
+                    hint = f"{LEAVE_OUT}, or first make the files agree, as with {remedy}."
+                    faults.setdefault(name, DataError(cause, hint=hint, path=file.name, column=name))
+    return faults
+
+
+def _check_rows_not_columns(files: Sequence[FileSchema]) -> None:
+    """Refuse the files of `-o 'out/{col}.jsonl'`, each of which has only the column that it is named for."""
+    names = {file.schema.names[0] for file in files if len(file.schema) == 1}
+    if len(names) > 1 and all(
+        len(file.schema) == 1 and os.path.basename(file.name).startswith(f"{file.schema.names[0]}.") for file in files
+    ):
+        cause = f"this file and {files[1].name} each hold one column of the same rows, and not more rows"
+        raise UsageError(cause, hint="Name one of the files.", path=files[0].name)
+
+
+def _with_shared_types(fields: dict[str, pa.Field], shared: pa.Schema, may_gain: bool) -> dict[str, pa.Field]:
+    others = {field.name: field for field in shared}
+    if may_gain:
+        return others | {name: field for name, field in fields.items() if name not in others}
+    return {
+        name: field.with_type(others[name].type).with_nullable(others[name].nullable) if name in others else field
+        for name, field in fields.items()
+    }
+
+
+def _metadata(files: Sequence[FileSchema]) -> dict[bytes, bytes]:
+    """Take the first file's metadata, and make it true of the others."""
+    each = [file.schema.metadata or {} for file in files]
+    if len(each) < 2:
+        return dict(*each)
+    metadata = annotations.merged_metadata(geoparquet.merged_metadata(each[0], each), each)
+    if indexed := next((file for file in files if pandas_index.stored_index(file.schema)), None):
+        metadata[pandas_index.KEY] = indexed.schema.metadata[pandas_index.KEY]
+    return metadata
+
+
+def set_aside_excess(reader: Reader) -> None:
+    """Makes a fault of each column whose type is past the limits, so that nothing else has to look into it."""
+    for index, field in enumerate(reader.schema):
+        name = field.name
+        if cause := nesting_excess(field.type) or type_excess(column_type(field.type)):
+            reader.faults = {
+                **reader.faults,
+                name: DataError(cause, hint=f"{LEAVE_OUT}.", path=reader.name, column=name),
+            }
+            reader.schema = reader.schema.set(index, pa.field(name, pa.null()))
+
+
+def _repeated_names(file: FileSchema) -> dict[str, DataError]:
+    return {
+        name: DataError("several columns have this name", hint=f"{LEAVE_OUT}.", path=file.name, column=name)
+        for name in file.schema.names
+        if len(file.schema.get_all_field_indices(name)) > 1
+    }
+
+
+def _common(first: pa.DataType, second: pa.DataType, inferred: bool) -> pa.DataType | None:
+    if inferred:
+        from seqtool.formats.jsonl.inference import widened
+
+        return widened(first, second)
+    first, second = plain_type(first), plain_type(second)
+    if is_fixed_list(first) and is_fixed_list(second) and first.list_size != second.list_size:
+        # Batches that were each padded to their own longest row.
+        first = pa.list_(first.value_type)
+    return common_type(widened_to(first, second), widened_to(second, first))

@@ -1,0 +1,1 @@
+"""A whole run from files to an output, with its report."""

@@ -1,0 +1,108 @@
+"""Refuses a run whose output, lengths or report would replace a file that it needs, or become input to the next."""
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+
+from seqtool.datasets.listing import ListingOptions, data_files, would_be_found
+from seqtool.errors import UsageError
+from seqtool.options.run import RunOptions
+from seqtool.storage.addresses import is_remote, resolved
+from seqtool.storage.commit import is_written_through
+from seqtool.verbs.base import Verb
+
+RENAME = "Give it another name."
+
+
+class Overwrites:
+    def __init__(
+        self, verbs: Sequence[Verb], inputs: Sequence[str], options: RunOptions, recipes: Sequence[str]
+    ) -> None:
+        self._verbs = verbs
+        self._inputs = inputs
+        self._options = options
+        self._recipes = _places(recipes)
+        self._output_folder: str | None = None
+
+    def check_file(self, outputs: Sequence[str], lengths: Sequence[str]) -> None:
+        """Check a run to these files, with these files of lengths. The output may be an input."""
+        options = self._options
+        cuts = _places(filter(None, [options.lengths_from, options.offsets_from]))
+        for path in outputs:
+            if _places([path]) & (self._recipes | cuts):
+                raise UsageError("the output would replace the run's recipe or lengths", hint=RENAME, path=path)
+        if lengths:
+            # Lengths may be replaced together with the values that they cut.
+            is_in_place = not self._data.isdisjoint(_places(outputs))
+            needed = self._data | self._recipes | (self._named - cuts if is_in_place else self._named)
+            for path in lengths:
+                if _places([path]) & needed:
+                    raise UsageError("--lengths-out would replace one of the run's inputs", hint=RENAME, path=path)
+        for path in (*outputs, *lengths):
+            self._refuse_among_inputs(path, _places([*outputs, *lengths]))
+        self._check_report(_places([*outputs, *lengths]))
+
+    def check_folder(self, output: str) -> None:
+        """Check a run to a folder of shards, whose own names the shards' layout checks."""
+        if (report := self._options.report) is None:
+            return
+        from seqtool.shards.layout import MANIFEST, RECORDS, SUCCESS, Folder
+
+        folder = Folder.at(output)
+        self._output_folder = folder.root
+        (root,) = _places([folder.root])
+        for place in _places([report]):
+            inside = place.removeprefix(root.rstrip("/") + "/")
+            is_own = inside.partition("/")[0] in (MANIFEST, RECORDS, SUCCESS)
+            if inside != place and (is_own or self._is_shard_name(folder.root, inside)):
+                raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
+        self._check_report(set())
+
+    def _is_shard_name(self, root: str, name: str) -> bool:
+        from seqtool.shards.layout import Folder, find_shards, unnumbered
+
+        folder, base = Folder.at(root), os.path.basename(name)
+        return any(
+            os.path.basename(unnumbered(shard, base)) == os.path.basename(unnumbered(shard, path))
+            for shard in find_shards(self._inputs, folder, self._options)[1]
+            for path in folder.outputs(shard, [], self._options)
+        )
+
+    def _check_report(self, outputs: set[str]) -> None:
+        if (report := self._options.report) is None or not (place := _places([report])):
+            return
+        if place & (outputs | self._data | self._named | self._recipes):
+            raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
+
+    def _refuse_among_inputs(self, path: str, outputs: set[str]) -> None:
+        """Refuse an output that the run's folder or glob finds, unless it replaces all that is found."""
+        if is_written_through(path) or not (
+            found_by := would_be_found(path, self._inputs, ListingOptions.of(self._options))
+        ):
+            return
+        if self._options.format == "hf" and _places([found_by]) == _places([os.path.dirname(path)]):
+            return
+        if not self._data <= outputs:
+            cause = f"the output lies among the files of the input {found_by}, so the next run would read its rows too"
+            hint = f"Write it elsewhere, or keep it out of the input with --exclude {os.path.basename(path)}."
+            raise UsageError(cause, hint=hint, path=path)
+
+    @functools.cached_property
+    def _data(self) -> set[str]:
+        """The data files, with the tokens of each Megatron index and the index of each file of tokens."""
+        paths = [file.path for file in data_files(self._inputs, ListingOptions.of(self._options, self._output_folder))]
+        pairs = [path[:-4] + suffix for path in paths if path.endswith((".bin", ".idx")) for suffix in (".bin", ".idx")]
+        return _places([*paths, *(path for path in pairs if is_remote(path) or os.path.exists(path))])
+
+    @functools.cached_property
+    def _named(self) -> set[str]:
+        """The files that options name."""
+        from seqtool.shards.fingerprint import named_files
+
+        return _places(path for options in (*self._verbs, self._options) for path in named_files(options))
+
+
+def _places(paths: Iterable[str]) -> set[str]:
+    """Spell each file one way. Pipes and devices, which nothing replaces, are left out."""
+    places = [resolved(path) for path in paths if not is_written_through(path)]
+    return {place if is_remote(place) else os.path.realpath(place) for place in places}

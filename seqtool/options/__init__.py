@@ -1,0 +1,1 @@
+"""The kinds of option, and the options of a run."""

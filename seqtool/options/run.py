@@ -1,0 +1,120 @@
+"""The options of a whole run, as opposed to those of a step."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from seqtool.errors import UsageError
+from seqtool.options.kinds import (
+    COLUMNS,
+    FLAG,
+    INT64_MAX,
+    PATH,
+    PERCENT,
+    SIZE,
+    VALUE,
+    Kind,
+    Options,
+    choice,
+    option,
+    text,
+    texts,
+    whole_number,
+)
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Item = TypeVar("Item")
+FORMAT_NAMES: tuple[str, ...] = ("parquet", "arrow", "npy", "npz", "jsonl", "bin", "megatron", "llmc", "hf")
+COMPRESSIONS: tuple[str, ...] = ("snappy", "zstd", "lz4", "gzip", "none")
+FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "max_file_size", "shard", "workers", "scheduler")
+
+
+def _device(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"auto|cpu|cuda(:\d{1,4})?", value, re.ASCII):
+        raise ValueError("auto, cpu, cuda or cuda:N")
+    return value
+
+
+def _shard(value: Any) -> str:
+    spelled = "/".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    if not (match := re.fullmatch(r"(\d{1,9})/(\d{1,9})", spelled, re.ASCII)) or int(match[1]) >= int(match[2]):
+        raise ValueError("K/N, with K from 0 to N - 1")
+    return spelled
+
+
+class RunOptions(Options):
+    """The keywords of `Chain.run`, and the command's options of the same names."""
+
+    format: str | None = option(
+        choice(*FORMAT_NAMES)._replace(metavar="F"),
+        f"The output's format, where its name does not tell: {', '.join(FORMAT_NAMES)}.",
+    )
+    compression: str | None = option(
+        choice(*COMPRESSIONS)._replace(metavar="C"), f"One of {', '.join(COMPRESSIONS)}. Parquet's default is snappy."
+    )
+    row_group_size: Any = option(SIZE, "A Parquet row group's size before compression.")
+    keep: Sequence[str] = option(
+        COLUMNS, "Write these columns, in this order. What nothing needs is not read.", default=()
+    )
+    drop: Sequence[str] = option(COLUMNS, "Leave these columns out.", default=())
+    exclude: Sequence[str] = option(texts("GLOB"), "Leave these files of a folder out.", default=())
+    dtype: Sequence[str] | Mapping[str, str] = option(
+        texts("[COL=]TYPE"), "The type of a bare .bin input, or of a JSON column.", default=()
+    )
+    lengths_from: str | None = option(text("X"), "Cut flat values into rows. X is a .npy file, or a key of the .npz.")
+    offsets_from: str | None = option(text("X"), "The same, by offsets.")
+    lengths_out: str | None = option(PATH, "Write a ragged column to .npy as flat values, and its lengths here.")
+    with_: Sequence[str] | Mapping[str, PathLike] = option(
+        texts("NAME=F.npy"), "Add a column with as many rows as the input.", default=()
+    )
+    null_rows: str = option(choice("keep", "empty", "drop", "error"), "What to do with null rows.", default="keep")
+    null_fill: Any = option(VALUE, "Replace null cells as they are read.")
+    device: str = option(
+        Kind("auto|cuda|cuda:N|cpu", _device, words=("auto", "cuda", "cpu")),
+        "auto takes a GPU where the job repays its start-up. cuda never falls back.",
+        default="auto",
+    )
+    memory: Any = option(SIZE, "The budget for all buffers in flight. By default, half of what the process may use.")
+    device_memory: Any = option(SIZE, "The budget on the GPU.")
+    trust_input: bool = option(FLAG, "Let the GPU decompress zstd pages that have no checksum.", default=False)
+    threads: int | None = option(whole_number(1, 4096), "CPU threads. By default, one for each usable core.")
+    chunk_rows: int | None = option(whole_number(1, INT64_MAX), "A cap on a chunk's rows.")
+    report: str | None = option(PATH, "Write the rows and cells of each step here, as JSON.")
+    max_dropped: float | None = option(
+        PERCENT, "Fail, with no output, if more of any written column's cells are dropped."
+    )
+    resume: bool = option(FLAG, "With -o DIR/: skip the shards that this chain has finished.", default=False)
+    per_file: bool = option(FLAG, "With -o DIR/: each file is the whole input of every step.", default=False)
+    prune: bool = option(
+        FLAG, "With -o DIR/: remove the shards that seqtool wrote there and this run does not write.", default=False
+    )
+    keep_going: bool = option(FLAG, "With -o DIR/: finish the other shards after a bad one.", default=False)
+    max_file_size: Any = option(SIZE, "With -o DIR/: split each output into numbered parts of at most this size.")
+    shard: Any = option(Kind("K/N", _shard), "With -o DIR/: take every Nth file, from the Kth; K counts from 0.")
+    workers: int | None = option(
+        whole_number(1, 1024), "With -o DIR/: start a local Dask cluster, and deal the GPUs among its workers."
+    )
+    scheduler: str | None = option(text("ADDRESS"), "With -o DIR/: run the shards on this Dask cluster.")
+
+    def writes_folder(self, output: object) -> bool:
+        """Whether each input file is a job of its own. If not, the options that need that are refused."""
+        if isinstance(output, str) and output.endswith("/") and self.format != "hf":
+            return True
+        if flags := self.given(*FOLDER_OPTIONS):
+            hint = "--format hf writes one dataset." if self.format == "hf" else "Give -o DIR/, with the slash."
+            raise UsageError(f"{flags[0]} needs a folder of shards as the output", hint=hint)
+        return False
+
+    def own_share(self, shards: Sequence[Item]) -> Sequence[Item]:
+        first, step = map(int, (self.shard or "0/1").split("/"))
+        return shards[first::step]
+
+    def check(self) -> None:
+        if self.workers is not None and self.scheduler is not None:
+            raise UsageError("--workers and --scheduler do not go together")
+        if self.lengths_from is not None and self.offsets_from is not None:
+            raise UsageError("--lengths-from and --offsets-from do not go together")
+        for entry in self.with_:
+            if not all(entry.partition("=")):
+                raise UsageError(f"--with takes NAME=FILE.npy, not {entry!r}")

@@ -1,0 +1,162 @@
+"""The file that a writer fills: in order, or at known offsets from several threads."""
+
+import contextlib
+import io
+import os
+import select
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from seqtool.errors import RunError
+from seqtool.runtime.descriptors import COPY_BYTES, allocate
+from seqtool.storage import direct_io, filesystem
+from seqtool.storage.write_back import WriteBack
+
+WRITE_BACK_BYTES = 4 << 20
+
+
+class OutputFile(io.RawIOBase):
+    """Unbuffered, and every write is whole. It owns its descriptor, which closes with the last reference."""
+
+    def __init__(self, name: str, descriptor: int, *, is_seekable: bool, is_durable: bool = False) -> None:
+        self.name = name  # for messages
+        self.path = name  # where it appears
+        self.size = 0
+        self._descriptor = descriptor
+        self._is_seekable = is_seekable
+        self._write_back = WriteBack(descriptor) if is_durable else None
+        self._past_cache: direct_io.PastCache | None = None
+        self._may_pass_cache = is_durable
+        self._position = 0
+        self._written_back = 0
+        self._growing = threading.Lock()
+
+    def write(self, data: Any) -> int:
+        size = self._put(data, self._position)
+        self._position += size
+        if self._write_back and self._position - self._written_back >= WRITE_BACK_BYTES:
+            with writing(self.name):
+                self._write_back.begin(self._written_back, self._position - self._written_back)
+            self._written_back = self._position
+        return size
+
+    def expect(self, size: int) -> None:
+        """So many bytes come next. With their blocks allocated at once, ext4 takes them in two thirds of the time."""
+        if self._write_back and size >= WRITE_BACK_BYTES:
+            allocate(self._descriptor, self._position, size)
+
+    def write_at(self, offset: int, data: Any) -> None:
+        """Only the start of a file may be written twice."""
+        view = memoryview(data)
+        is_bulk = offset >= direct_io.CACHED_BYTES and view.nbytes >= direct_io.SMALLEST_WRITE
+        with writing(self.name):
+            if is_bulk and (bulk := self._open_past_cache()) and view.nbytes >= 2 * bulk.page:
+                self._put_in_bulk(bulk, view.cast("B"), offset)
+            elif (size := self._put(view, offset)) and self._write_back:
+                self._write_back.begin(offset, size)
+
+    def finish_writes(self) -> None:
+        """Follows the last large `write_at`. Until then the file may lack some of what that was given."""
+        with self._growing:
+            self._may_pass_cache = False
+        if self._past_cache:
+            with writing(self.name):
+                self._past_cache.finish()
+
+    def check_write_back(self) -> None:
+        """The file is on the disk only if its last sync succeeded, and then this."""
+        if self._write_back:
+            self._write_back.check()
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        self.finish_writes()
+        with writing(self.name):
+            return os.pread(self._descriptor, size, offset)
+
+    def blocks(self) -> Iterator[bytes]:
+        """All that was written."""
+        return (self.read_at(offset, COPY_BYTES) for offset in range(0, self.size, COPY_BYTES))
+
+    def detach_from_file(self) -> None:
+        """Sends any later write nowhere: a thread's that is still running, or the footer that a destructor adds."""
+        with contextlib.suppress(Exception):
+            self.finish_writes()
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nowhere, self._descriptor, inheritable=False)
+        os.close(nowhere)
+
+    def _put(self, data: Any, offset: int) -> int:
+        view = memoryview(data)
+        if not view.nbytes:
+            return 0
+        view, done = view.cast("B"), 0
+        with writing(self.name):
+            while done < len(view):
+                if self._is_seekable:
+                    done += os.pwrite(self._descriptor, view[done:], offset + done)
+                    continue
+                try:
+                    done += os.write(self._descriptor, view[done:])
+                except BlockingIOError:
+                    # select() takes no descriptor past 1023.
+                    (poll := select.poll()).register(self._descriptor, select.POLLOUT)
+                    poll.poll()
+        self._reach(offset + done)
+        return done
+
+    def _put_in_bulk(self, bulk: direct_io.PastCache, view: memoryview, offset: int) -> None:
+        """A page that two writes share is only ever written through the cache."""
+        first, stop = -offset % bulk.page, len(view) - (offset + len(view)) % bulk.page
+        self._put(view[:first], offset)
+        bulk.write(offset + first, view[first:stop])
+        self._put(view[stop:], offset + stop)
+        self._reach(offset + len(view))
+
+    def _reach(self, size: int) -> None:
+        with self._growing:
+            self.size = max(self.size, size)
+
+    def _open_past_cache(self) -> direct_io.PastCache | None:
+        with self._growing:
+            if self._may_pass_cache and self._write_back:
+                self._past_cache = direct_io.PastCache.of(self._descriptor, self._write_back)
+            self._may_pass_cache = False
+            return self._past_cache
+
+    def stamp(self) -> tuple[int, str]:
+        """What `storage.stamp` will give for the published file."""
+        self.finish_writes()
+        return filesystem.stamp_of_open(self._descriptor)
+
+    def writable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._is_seekable
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if not self._is_seekable:
+            raise io.UnsupportedOperation("seek")
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def close(self) -> None:
+        """Does nothing: a library may close the file that it is given, and the commit still needs it."""
+
+    def __del__(self) -> None:
+        os.close(self._descriptor)
+
+
+@contextlib.contextmanager
+def writing(name: str) -> Iterator[None]:
+    """Names the file in a system's error. A closed pipe is no failure to report, so it stays a BrokenPipeError."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RunError(f"cannot write it: {error.strerror or error}", path=name) from error

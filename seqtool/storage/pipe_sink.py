@@ -1,0 +1,82 @@
+"""Outputs that are written through, such as a pipe. What is sent cannot be taken back, so the end is sent last."""
+
+import os
+import select
+import stat
+from types import TracebackType
+from typing import Any
+
+from seqtool.storage.output_file import OutputFile
+
+# Without these, no format that seqtool reads looks whole. A JSON line needs both: it is whole without its line end.
+HELD_BYTES = 2
+# A pipe takes a write of this many new bytes whole or not at all, even if the writer is killed.
+ATOMIC_BYTES = select.PIPE_BUF - HELD_BYTES
+
+
+class Outlet(OutputFile):
+    """Keeps the end of each write until the next, and sends the two in one piece: no kill falls on the seam."""
+
+    def __init__(self, name: str, descriptor: int, earlier: list["Outlet"]) -> None:
+        super().__init__(name, descriptor, is_seekable=False)
+        self._status = os.fstat(descriptor)
+        # Some shells make their pipes of sockets.
+        self.is_pipe = stat.S_ISFIFO(self._status.st_mode) or stat.S_ISSOCK(self._status.st_mode)
+        # Outlets that lead to one place, as a report that follows the data down a pipe, share what is held.
+        twins = (other for other in earlier if os.path.samestat(other._status, self._status))
+        self._held: bytearray = next((twin._held for twin in twins), bytearray())
+
+    def write(self, data: Any) -> int:
+        if not (view := memoryview(data)).nbytes:
+            return 0
+        view = view.cast("B")
+        if len(view) <= ATOMIC_BYTES:
+            parts = [memoryview(self._held + view)]
+        else:
+            parts = [memoryview(self._held + view[:1]), view[1:]]
+        for part in (*parts[:-1], parts[-1][:-HELD_BYTES]):
+            self._send(part)
+        self._held[:] = parts[-1][-HELD_BYTES:]
+        self.size += len(view)
+        return len(view)
+
+    def release(self) -> None:
+        """Sends what is held, after which the reader may take the output for whole."""
+        self._send(bytes(self._held))
+        self._held.clear()
+
+    def tell(self) -> int:
+        return self.size
+
+    def _send(self, data: Any) -> None:
+        """`size` counts what was given to `write`, whether it is sent or held."""
+        size = self.size
+        super().write(data)
+        self.size = size
+
+
+class Outlets:
+    """Ends its outlets when the `with` block ends without an error, and leaves them cut short otherwise."""
+
+    def __init__(self) -> None:
+        self._all: list[Outlet] = []
+
+    def open(self, name: str, descriptor: int) -> Outlet:
+        self._all.append(outlet := Outlet(name, descriptor, self._all))
+        return outlet
+
+    def end(self) -> None:
+        for outlet in self._all:
+            outlet.release()
+            outlet.detach_from_file()
+
+    def __enter__(self) -> "Outlets":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        try:
+            if error is None:
+                self.end()
+        finally:
+            for outlet in self._all:
+                outlet.detach_from_file()

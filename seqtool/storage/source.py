@@ -1,0 +1,248 @@
+"""The one place where an input path is opened."""
+
+import contextlib
+import operator
+import os
+import select
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any, Protocol
+
+import pyarrow as pa
+
+from seqtool.data.column import HostArray
+from seqtool.errors import DataError, RunError, SeqtoolError, UsageError
+from seqtool.runtime.descriptors import COPY_BYTES, scratch_file, widen_pipe
+from seqtool.storage.addresses import is_remote
+
+STANDARD_INPUT = "standard input"
+HEAD_BYTES = 1024
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class Source:
+    """One version of a file, whose bytes can be read in any order, any number of times.
+
+    No file stays open between reads, as there may be thousands. Instead each read is followed by a look at the file's
+    status, and fails if that has changed: so no byte of another version is ever passed on.
+    """
+
+    def __init__(self, name: str, location: str) -> None:
+        self.name = name
+        self._location = os.fsencode(location)
+        # On NFS, only opening a file brings its status up to date.
+        with open(self._location, "rb", buffering=0) as file:
+            self._status = os.fstat(file.fileno())
+        self.size = self._status.st_size
+
+    def open(self) -> pa.NativeFile:
+        return _ArrowFile(self._checked_file(), "r")
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        return self.read_each([offset], size)[0] if offset < self.size else b""
+
+    def read_each(self, offsets: Sequence[int], size: int) -> list[bytes]:
+        with contextlib.closing(self._checked_file()) as file:
+            return file.read_each(offsets, size)
+
+    def _checked_file(self) -> "_CheckedFile":
+        try:
+            return _CheckedFile(self.name, pa.OSFile(self._location), self._status)
+        except (FileNotFoundError, NotADirectoryError):
+            raise changed(self.name, "removed") from None
+
+
+class _CheckedFile:
+    """An open file, whose reads fail once it is not as it was."""
+
+    def __init__(self, name: str, file: pa.NativeFile, status: os.stat_result) -> None:
+        self._name = name
+        self._file = file
+        self._status = status
+        self.seek, self.tell, self.close = file.seek, file.tell, file.close
+        self._check()
+
+    @property
+    def closed(self) -> bool:
+        return bool(self._file.closed)
+
+    def read(self, size: int) -> bytes:
+        found: bytes = self._file.read(size)
+        self._check()
+        return found
+
+    def read_buffer(self, size: int) -> pa.Buffer:
+        found = self._file.read_buffer(size)
+        self._check()
+        return found
+
+    def readinto(self, target: Any) -> int:
+        count: int = self._file.readinto(target)
+        self._check()
+        return count
+
+    def read_each(self, offsets: Sequence[int], size: int) -> list[bytes]:
+        found = [self._file.read_at(size, offset) for offset in offsets]
+        self._check()
+        return found
+
+    def _check(self) -> None:
+        if not _is_same_version(self._status, os.fstat(self._file.fileno())):
+            raise changed(self._name)
+
+
+class _ArrowFile(pa.PythonFile):  # type: ignore[misc]
+    """Lets pyarrow's own readers use a checked file."""
+
+    def __init__(self, file: _CheckedFile, mode: str) -> None:
+        # PythonFile's own would read into a new buffer, and copy that.
+        self.readinto = file.readinto
+
+
+def _is_same_version(before: os.stat_result, now: os.stat_result) -> bool:
+    """Compare sizes and times. Inode numbers alone tell nothing, since a mounted bucket gives out new ones."""
+    if (before.st_size, before.st_mtime_ns) != (now.st_size, now.st_mtime_ns):
+        return False
+    if before.st_ctime_ns == now.st_ctime_ns:
+        return True
+    # A writer can set the time of modification back, but not this one. chmod, chown and links move it too.
+    attributes = operator.attrgetter("st_mode", "st_uid", "st_gid", "st_nlink")
+    return before.st_ino == now.st_ino and attributes(before) != attributes(now)
+
+
+def changed(path: str, how: str = "changed") -> RunError:
+    return RunError(f"it was {how} while it was being read", hint="Run again once nothing writes to it.", path=path)
+
+
+class Pipe:
+    """Bytes that pass once. It has no lock, so a thread left waiting on it holds nothing up."""
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name = name
+        self._file = file
+        self._peeked = b""
+        widen_pipe(file.fileno())
+
+    def is_ready(self) -> bool:
+        """Whether a read would find bytes, or the end, without waiting."""
+        (poll := select.poll()).register(self._file, select.POLLIN)
+        return bool(self._peeked or poll.poll(0))
+
+    def peek(self, size: int) -> bytes:
+        while len(self._peeked) < size and (more := self._file.read(size - len(self._peeked))):
+            self._peeked += more
+        return self._peeked[:size]
+
+    def read_buffer(self, size: int) -> pa.Buffer:
+        view = memoryview(buffer := pa.allocate_buffer(size)).cast("B")
+        filled = min(size, len(self._peeked))
+        view[:filled], self._peeked = self._peeked[:filled], self._peeked[filled:]
+        while filled < size and (count := os.readv(self._file.fileno(), [view[filled:]])):
+            filled += count
+        return buffer.slice(0, filled)
+
+    def read(self, size: int) -> bytes:
+        return bytes(self.read_buffer(size))
+
+
+def open_source(path: str) -> Source | Pipe:
+    if path == "-":
+        return _standard_input()
+    if is_remote(path):
+        from seqtool.storage.s3.download import ObjectSource
+
+        return ObjectSource(path)
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError("this file does not exist", path=path) from None
+    if stat.S_ISREG(status.st_mode):
+        return Source(path, path)
+    return Pipe(path, open(path, "rb", buffering=0))
+
+
+def _standard_input() -> Source | Pipe:
+    if os.isatty(0):
+        raise UsageError("there is no input", hint="Name a file, or pipe data in.")
+    status = os.fstat(0)
+    if stat.S_ISREG(status.st_mode) and os.lseek(0, 0, os.SEEK_CUR) == 0 and os.access("/dev/fd/0", os.R_OK):
+        return Source(STANDARD_INPUT, "/dev/fd/0")
+    return Pipe(STANDARD_INPUT, open(os.dup(0), "rb", buffering=0))
+
+
+class _Spool(Source):
+    """An unnamed file, which lasts as long as this object."""
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self._file = file
+        super().__init__(name, f"/dev/fd/{file.fileno()}")
+
+    def __del__(self) -> None:
+        self._file.close()
+
+
+def spool(name: str, stream: Readable) -> Source:
+    """Copies the rest of a stream to disk."""
+    return _Spool(name, copy_to_disk(name, iter(lambda: stream.read(COPY_BYTES), b"")))
+
+
+def copy_to_disk(name: str, blocks: Iterable[Any], size: int = 0) -> IO[bytes]:
+    """An unnamed file. If the blocks are known to have `size` bytes, a disk that is too small is refused at once."""
+
+    def no_room(detail: object) -> RunError:
+        hint = "Set TMPDIR to a folder with more room."
+        return RunError(f"cannot keep a temporary copy: {detail}", hint=hint, path=name)
+
+    file = scratch_file()
+    # Some file systems tell no size.
+    if size and (disk := os.fstatvfs(file.fileno())).f_blocks and size > (free := disk.f_bavail * disk.f_frsize):
+        raise no_room(f"it needs {size:,} bytes, and {free:,} are free")
+    for block in blocks:
+        try:
+            file.write(block)
+            file.flush()
+        except OSError as error:
+            raise no_room(error.strerror) from None
+    return file
+
+
+@contextlib.contextmanager
+def reading(name: str, column: str | None = None) -> Iterator[None]:
+    """Names the file in any error, and tells a failing system from damaged bytes."""
+    try:
+        yield
+    except SeqtoolError as error:
+        error.path, error.column = error.path or name, error.column or column
+        raise
+    except MemoryError:
+        hint = "If the file is sound, give the run more memory, or lower --threads."
+        raise RunError("reading it needs more memory than there is", hint=hint, path=name, column=column) from None
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        # pyarrow raises OSError for bad bytes too, but then without a number.
+        if isinstance(error, OSError) and error.errno:
+            raise RunError(f"cannot read it: {os.strerror(error.errno)}", path=name) from None
+        if "Truncated compressed stream" in str(error):
+            raise cut_short("the compressed stream does not end", name) from None
+        state = "uses a feature that cannot be read" if isinstance(error, NotImplementedError) else "is damaged"
+        detail = str(error).strip().partition("\n")[0][:300]
+        raise DataError(f"the data {state}: {detail}", path=name, column=column) from None
+
+
+def read_into(file: pa.NativeFile, position: int, target: HostArray) -> None:
+    """Fills the target with bytes that the file was known to have."""
+    file.seek(position)
+    if file.readinto(target) != len(target):
+        raise cut_short("the file shrank while it was read")
+
+
+def cut_short(detail: str, path: str | None = None) -> DataError:
+    hint = "Its download, copy or writer did not finish. Fetch or write it again."
+    return DataError(f"the data is cut short: {detail}", hint=hint, path=path)
+
+
+def joined(kind: str) -> DataError:
+    cause = f"it holds more than its one {kind} file, as after `cat a b`, or is damaged"
+    return DataError(cause, hint="Name each file as an input of its own.")

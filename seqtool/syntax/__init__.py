@@ -1,0 +1,1 @@
+"""From words and recipe files to verbs."""

@@ -1,0 +1,186 @@
+"""The `then` grammar: from words to verbs, run options and inputs.
+
+click cannot parse this, since its chains refuse an option after a bare word. It also takes a tenth of a small job's
+time to import.
+"""
+
+import dataclasses
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from seqtool.errors import SeqtoolError, UsageError, did_you_mean
+from seqtool.options.kinds import Option, Options, Repeated
+from seqtool.verbs import VERBS, verb_class
+from seqtool.verbs.base import ColumnVerb, Verb
+
+# Words that may be taken for verbs.
+_COMMANDS = ("info", "doctor", "completion")
+
+
+class HelpWanted(Exception):
+    def __init__(self, verb: str | None) -> None:
+        self.verb = verb
+
+
+class Line(NamedTuple):
+    verbs: list[Verb]
+    options: dict[str, Any]  # by field
+    inputs: list[str]
+    default_columns: dict[str, Any]  # -c and --all-columns from before the first verb
+
+
+def parse(words: Sequence[str], run_options: type[Options] | None = None) -> Line:
+    """Without `run_options`, only steps are allowed."""
+    return _Parser(words, run_options).parse()
+
+
+def parse_command(name: str, words: Sequence[str], options: list[Option]) -> tuple[dict[str, Any], list[str]]:
+    """The options, by field, and the inputs of a command that has no steps."""
+    line = _CommandParser(name, words, options).parse()
+    return line.options, line.inputs
+
+
+def split(text: str, comments: bool = False) -> list[str]:
+    try:
+        return shlex.split(text, comments)
+    except ValueError as error:
+        raise UsageError(f"cannot split {text.strip()!r} into words: {str(error).lower()}") from None
+
+
+def with_default_columns(verbs: list[Verb], default: dict[str, Any]) -> list[Verb]:
+    def takes_default(verb: Verb) -> bool:
+        return bool(default) and isinstance(verb, ColumnVerb) and not verb.given("columns", "all_columns")
+
+    return [dataclasses.replace(verb, **default) if takes_default(verb) else verb for verb in verbs]
+
+
+def _by_flag(options: list[Option]) -> dict[str, Option]:
+    return {flag: it for it in options for flag in (it.flag, it.short) if flag}
+
+
+class _Parser:
+    def __init__(self, words: Sequence[str], run_options: type[Options] | None) -> None:
+        self._words: Iterator[str] = iter(words)
+        self._takes_inputs = run_options is not None
+        self._run_options = _by_flag(run_options.options() if run_options else [])
+        self._line = Line([], {}, [], {})
+        # Before the first verb, the options that may be given are those that every step takes as its default.
+        self._verb: type[Verb] | None = None
+        self._step_options = _by_flag(ColumnVerb.options())
+        self._step_values = self._line.default_columns
+        self._since_then = 0  # where the bare words since the last `then` begin among the inputs
+
+    def parse(self) -> Line:
+        for word in self._words:
+            if word == "--":
+                self._line.inputs.extend(self._words)
+            elif word in ("--help", "-h"):
+                raise HelpWanted(self._verb.name if self._verb else None)
+            elif word.startswith("-") and word != "-":
+                self._option(word)
+            elif word == "then":
+                self._then()
+            else:
+                self._bare(word)
+        if self._verb is not None or self._line.verbs or not self._line.options.get("recipe"):
+            self._end_step()
+        if self._line.inputs and not self._takes_inputs:
+            raise UsageError(f"{self._line.inputs[0]!r} is no option of a step", hint="Steps are joined by 'then'.")
+        return self._line
+
+    def _then(self) -> None:
+        self._end_step()
+
+    def _bare(self, word: str) -> None:
+        if self._verb is None and word in VERBS:
+            self._verb = verb_class(word)
+            self._step_options, self._step_values = _by_flag(self._verb.options()), {}
+            return
+        positional = [it for it in self._verb.options() if not it.flag] if self._verb else []
+        if positional and positional[0].field not in self._step_values:
+            self._step_values[positional[0].field] = word
+        elif word in VERBS and not os.path.lexists(word):
+            raise UsageError(f"the verb {word!r} stands where an input is expected", hint="Steps are joined by 'then'.")
+        else:
+            self._line.inputs.append(word)
+
+    def _option(self, word: str) -> None:
+        flag, has_value, value = word.partition("=") if word.startswith("--") else (word[:2], word[2:], word[2:])
+        if flag in self._step_options:
+            known, values = self._step_options[flag], self._step_values
+        elif flag in self._run_options:
+            known, values = self._run_options[flag], self._line.options
+        else:
+            raise self._unknown_option(flag if word.startswith("--") else word)
+        if not known.kind.metavar:
+            if has_value:
+                raise UsageError(f"{flag} takes no value")
+            values[known.field] = True
+            return
+        if (given := value if has_value else next(self._words, None)) is None:
+            raise UsageError(f"{flag} needs a value: {known.kind.metavar}")
+        if known.field == "input":
+            self._line.inputs.append(given)
+        elif known.kind.repeats:
+            values[known.field] = Repeated((*values.get(known.field, ()), given))
+        elif values.setdefault(known.field, given) != given:
+            raise UsageError(f"{flag} is given twice, as {values[known.field]!r} and as {given!r}")
+
+    def _end_step(self) -> None:
+        if self._verb is None:
+            raise self._no_verb()
+        try:
+            self._line.verbs.append(self._verb(**self._step_values))
+        except SeqtoolError as error:
+            error.step = f"step {len(self._line.verbs) + 1} ({self._verb.name})"
+            error.hint = error.hint or f"See seqtool {self._verb.name} --help."
+            raise
+        self._verb, self._step_options, self._since_then = None, {}, len(self._line.inputs)
+
+    def _no_verb(self) -> UsageError:
+        listing = f"The verbs are: {', '.join(VERBS)}."
+        if (word := self._mistyped_verb()) in _COMMANDS:
+            return UsageError(f"{word} is no step of a chain", hint=f"It comes first: seqtool {word} ...")
+        if word:
+            return UsageError(f"there is no verb {word!r}", hint=did_you_mean(word, [*VERBS, *_COMMANDS]) + listing)
+        return UsageError("a verb is missing" + " after 'then'" * bool(self._line.verbs), hint=listing)
+
+    def _mistyped_verb(self) -> str | None:
+        bare = self._line.inputs[self._since_then :]
+        return next((word for word in bare if word.replace("-", "").isalpha() and not os.path.lexists(word)), None)
+
+    def _unknown_option(self, flag: str) -> UsageError:
+        if self._verb is None and self._mistyped_verb():
+            return self._no_verb()
+        version = ["--version"] if self._verb is None and flag != "--version" else []
+        suggestion = did_you_mean(flag, [*self._step_options, *self._run_options, "--help", *version])
+        if self._verb is None:
+            return UsageError(f"unknown option {flag}", hint=f"{suggestion}A step's options follow its verb.")
+        step = f"step {len(self._line.verbs) + 1} ({self._verb.name})"
+        return UsageError(
+            f"unknown option {flag}", hint=f"{suggestion}See seqtool {self._verb.name} --help.", step=step
+        )
+
+
+class _CommandParser(_Parser):
+    def __init__(self, name: str, words: Sequence[str], options: list[Option]) -> None:
+        super().__init__(words, None)
+        self._takes_inputs = True
+        self._name, self._run_options, self._step_options = name, _by_flag(options), {}
+
+    def _bare(self, word: str) -> None:
+        self._line.inputs.append(word)
+
+    def _then(self) -> None:
+        raise UsageError(
+            f"{self._name} is no step of a chain", hint=f"Pipe the chain into it: ... | seqtool {self._name}"
+        )
+
+    def _end_step(self) -> None:
+        pass
+
+    def _unknown_option(self, flag: str) -> UsageError:
+        hint = f"{did_you_mean(flag, self._run_options)}See seqtool {self._name} --help."
+        return UsageError(f"unknown option {flag}", hint=hint)

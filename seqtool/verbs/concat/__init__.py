@@ -1,0 +1,1 @@
+from seqtool.verbs.concat.verb import Concat as Concat

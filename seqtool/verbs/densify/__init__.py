@@ -1,0 +1,1 @@
+from seqtool.verbs.densify.verb import Densify as Densify

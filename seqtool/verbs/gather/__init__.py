@@ -1,0 +1,1 @@
+from seqtool.verbs.gather.verb import Gather as Gather

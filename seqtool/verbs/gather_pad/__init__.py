@@ -1,0 +1,1 @@
+from seqtool.verbs.gather_pad.verb import GatherPad as GatherPad

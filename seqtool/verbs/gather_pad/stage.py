@@ -1,0 +1,117 @@
+"""Adds up the end cells of all rows: first each chunk's, on the device, and then those sums."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqtool.compute.end_sums import numbers_of, sum_ends
+from seqtool.compute.rows import length_at
+from seqtool.data.chunk import Chunk
+from seqtool.data.column import Column, HostArray
+from seqtool.data.types import ColumnType
+from seqtool.devices.cpu import HOST
+from seqtool.errors import DataError
+from seqtool.stages.base import AtOnceStage, ChunkStage, Run, Scope
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Cells, Step
+
+_WORDS = ColumnType(pa.uint64(), is_sequence=True)
+
+
+class Summed(NamedTuple):
+    name: str
+    type: ColumnType
+    sums: str  # the hidden column that holds a chunk's
+
+
+class SumEnds(ChunkStage):
+    """Makes one row of each chunk."""
+
+    changes_rows = True
+
+    def __init__(
+        self, step: Step, summed: Sequence[Summed], before: int, after: int, refusal: Callable[[int], tuple[str, str]]
+    ) -> None:
+        """`refusal` gives the cause and the way out, from the length of a row that is too short."""
+        super().__init__(step, [it.name for it in summed], {it.sums: _WORDS for it in summed})
+        self.summed, self.before, self.after, self._refusal = summed, before, after, refusal
+
+    @property
+    def scope(self) -> Scope:
+        return "dataset"
+
+    def describe(self) -> str:
+        return f"sum the first {self.before} and the last {self.after} cells of {', '.join(map(repr, self.reads))}"
+
+    def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
+        return next(4 * it.type.cell_elements for it in self.summed if it.sums == name)
+
+    def run(self, work: Work) -> None:
+        device, sums, statuses = work.device, {}, {}
+        for name, _, target in self.summed:
+            sums[target], statuses[name] = sum_ends(device, work[name], self.before, self.after)
+            work.count(self.step, name, len(work[name].values), 0)
+        if faults := [(row, name) for name, status in statuses.items() if (row := status.fault()) is not None]:
+            row, name = min(faults, key=lambda fault: fault[0])
+            raise work.error(self.step, row, name, *self._refusal(length_at(device, work[name].offsets, row)))
+        work.take_rows(np.arange(min(work.rows, 1)), [])
+        for target, words in sums.items():
+            work[target] = Column(_WORDS, words, np.array([0, len(words)]))
+
+
+class Total(AtOnceStage):
+    """Gives one row, and no other columns."""
+
+    changes_rows = True
+
+    def __init__(self, step: Step, summed: Sequence[Summed], combines: bool) -> None:
+        self.summed, self._suffixes = summed, [""] if combines else ["_before", "_after"]
+        cells = {it.name: ColumnType.of_rows(it.type.element, it.type.cell_shape) for it in summed}
+        writes = {name + suffix: kind for name, kind in cells.items() for suffix in self._suffixes}
+        super().__init__(step, [it.sums for it in summed], writes)
+
+    def describe(self) -> str:
+        return f"{', '.join(map(repr, self.writes))} = sums over all rows"
+
+    def at_once(self, work: Work) -> Chunk:
+        return self._total([work])
+
+    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        total = self._total(Work(chunk, HOST) for chunk in chunks)
+        for it in self.summed:
+            read = run.tally.get((self.step.number, it.name), Cells()).cells_in
+            run.tally[self.step.number, it.name] = Cells(read, len(self._suffixes))
+        yield total
+
+    def _total(self, works: Iterable[Work]) -> Chunk:
+        totals = [np.zeros((2, it.type.cell_elements), float if _is_float(it) else object) for it in self.summed]
+        for work in works:
+            for it, total in zip(self.summed, totals, strict=True):
+                with np.errstate(invalid="ignore", over="ignore"):
+                    total += numbers_of(work.on_host(it.sums).values, _is_float(it))
+        columns = {}
+        for it, total in zip(self.summed, totals, strict=True):
+            with np.errstate(invalid="ignore", over="ignore"):
+                results = total if len(self._suffixes) == 2 else [total[0] + total[1]]
+            for suffix, numbers in zip(self._suffixes, results, strict=True):
+                columns[it.name + suffix] = self._column(it.name + suffix, numbers.reshape(1, *it.type.cell_shape))
+        return Chunk(columns, 1)
+
+    def _column(self, name: str, total: HostArray) -> Column:
+        dtype = self.writes[name].dtype
+        if dtype.kind == "f":
+            # The devices give a computed NaN different bits.
+            total = np.where(np.isnan(total), np.nan, total)
+        else:
+            for number in total.flat:
+                if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+                    cause, hint = f"the sum {number} does not fit {dtype}", "Cast the column to a wider type first."
+                    raise DataError(cause, hint=hint, column=name, step=str(self.step))
+        with np.errstate(over="ignore"):
+            return Column.of_array(total.astype(dtype))
+
+
+def _is_float(summed: Summed) -> bool:
+    return summed.type.dtype.kind == "f"

@@ -1,0 +1,1 @@
+from seqtool.verbs.mask.verb import Mask as Mask

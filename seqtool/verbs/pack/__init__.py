@@ -1,0 +1,1 @@
+from seqtool.verbs.pack.verb import Pack as Pack

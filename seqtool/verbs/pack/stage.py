@@ -1,0 +1,164 @@
+"""Joins rows into rows of at most so many cells: what both strategies share, and the one that cuts anywhere."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqtool.compute.join import stack_cells, stack_offsets
+from seqtool.compute.pieces import Cutting, Lineup, Rule, offsets_every, places_among, positions_in
+from seqtool.compute.rows import lengths_of
+from seqtool.data.chunk import Chunk, Origin
+from seqtool.data.column import Array, Column, HostArray
+from seqtool.data.from_arrow import as_column, row_offsets
+from seqtool.data.sizes import mean_cell_bytes
+from seqtool.data.types import ColumnType
+from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST
+from seqtool.stages.base import Run, Scope
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Cells, Step, Tally
+from seqtool.stages.regroup import Regroup, Task
+from seqtool.verbs.pack.held import Held, Part
+
+INT32S = ColumnType(pa.int32(), is_sequence=True)
+# A piece's start, end, length and bin, and what sorting them needs. Millions of short rows took 92 each.
+INDEX_BYTES = 112
+
+
+class Packing(NamedTuple):
+    """What `pack` writes."""
+
+    types: Mapping[str, ColumnType]  # of the selected columns
+    by_default: bool
+    to: int
+    lengths_as: str | None
+    positions_as: str | None
+
+
+class Seams(NamedTuple):
+    """Where the pieces of packed rows meet, on the device."""
+
+    edges: Array  # the pieces' offsets among the cells
+    first_pieces: Array  # the rows' offsets among the pieces
+
+
+class PackStage(Regroup):
+    size_flag = "--to"
+
+    def __init__(self, step: Step, packing: Packing, length: int | None) -> None:
+        writes = {name: kind.with_length(length) for name, kind in packing.types.items()}
+        added = [(packing.lengths_as, INT32S), (packing.positions_as, INT32S.with_length(length))]
+        writes |= {name: kind for name, kind in added if name is not None}
+        super().__init__(step, list(packing.types), writes, packing.by_default)
+        self.to, self.lengths_as, self.positions_as = packing.to, packing.lengths_as, packing.positions_as
+
+    @property
+    def scope(self) -> Scope:
+        return "file"
+
+    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        """A packed row has many sources, so a later step's error gives its own number."""
+        rows = 0
+        for chunk in super().stream(chunks, run):
+            step = run.resources.chunk_rows or max(chunk.rows, 1)
+            chunk = chunk._replace(origin=Origin(f"the result of {self.step}", rows))
+            yield from (chunk.slice(at, min(at + step, chunk.rows)) for at in range(0, chunk.rows, step))
+            rows += chunk.rows
+
+    @property
+    def _needs_seams(self) -> bool:
+        return self.lengths_as in self.needed_after or self.positions_as in self.needed_after
+
+    def _part(self, chunk: Chunk) -> Part:
+        columns = {name: as_column(chunk.columns[name]) for name in self.moved}
+        return Part(row_offsets(chunk.columns[self.reads[0]]), columns)
+
+    def _cell_bytes(self, part: Part) -> int:
+        """In the result."""
+        return sum(map(mean_cell_bytes, part.columns.values())) + 4 * (self.positions_as in self.needed_after)
+
+    def _tally(self, cells_in: int, cells_out: int) -> Tally:
+        return {(self.step.number, name): Cells(cells_in, cells_out, cells_in - cells_out) for name in self.moved}
+
+    def _chunk(
+        self, device: Device, cells: Mapping[str, Column], offsets: Array, seams: Seams | None, positions: Array | None
+    ) -> Chunk:
+        columns = {name: column._replace(type=self.writes[name], offsets=offsets) for name, column in cells.items()}
+        if seams and self.lengths_as in self.needed_after:
+            columns[self.lengths_as] = Column(INT32S, lengths_of(device, seams.edges), seams.first_pieces)
+        if positions is not None and self.positions_as:
+            columns[self.positions_as] = Column(self.writes[self.positions_as], positions, offsets)
+        return Chunk(columns, len(offsets) - 1)
+
+
+class PackByCutting(PackStage):
+    """The cells stay where they are and get new offsets. Only a row that spans chunks is copied."""
+
+    def __init__(self, step: Step, packing: Packing, keeps_short: bool) -> None:
+        super().__init__(step, packing, None if keeps_short else packing.to)
+        self.keeps_short = keeps_short
+
+    def describe(self) -> str:
+        return f"join the rows of {', '.join(map(repr, self.reads))}, and cut them every {self.to} cells"
+
+    def whole(self, work: Work) -> Chunk:
+        source = work[self.reads[0]]
+        total = len(source.values)
+        kept = total if self.keeps_short else total - total % self.to
+        cells = {name: work[name].cells_between(0, kept) for name in self.moved}
+        return self._cut(work.device, cells, source.offsets, kept)
+
+    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task | Tally]:
+        begun, begun_bytes = Held(run), 0  # a row that is not yet full
+        for chunk in chunks:
+            part = self._part(chunk)
+            in_full_rows = (begun.cells + part.cells) // self.to * self.to
+            yield self._tally(in_full_rows, in_full_rows)
+            cell_bytes, at = self._cell_bytes(part), min(part.cells, -begun.cells % self.to)
+            if at:
+                begun_bytes = self.require_room(begun_bytes + 2 * at * cell_bytes, "a row", run)
+                begun.add(part.between(0, at))
+            if begun.cells == self.to:
+                yield Task(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
+                begun, begun_bytes = Held(run), 0
+            rows, row_bytes = (part.cells - at) // self.to, self.to * cell_bytes + INDEX_BYTES
+            seam_bytes = self._needs_seams * INDEX_BYTES * chunk.rows // (rows or 1)
+            step = max(1, run.resources.chunk_bytes // (row_bytes + seam_bytes))
+            for first in range(0, rows, step):
+                stop = min(first + step, rows)
+                size = (stop - first) * (self.require_room(row_bytes, "a row", run) + seam_bytes)
+                yield Task(functools.partial(self._rows_from, part, at), first, stop, size)
+            if (at := at + rows * self.to) < part.cells:
+                begun.add(part.between(at, part.cells))
+                begun_bytes = 2 * begun.cells * cell_bytes
+        if begun.cells:
+            yield self._tally(begun.cells, begun.cells * self.keeps_short)
+        if begun.cells and self.keeps_short:
+            yield Task(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
+
+    def _rows_from(self, part: Part, at: int, device: Device, first: int, stop: int) -> Chunk:
+        """Rows [first, stop) of those that begin at the part's cell `at`."""
+        offsets, cells = part.between(at + first * self.to, at + stop * self.to)
+        return self._cut_from_host(device, cells, offsets)
+
+    def _joined_row(self, parts: Sequence[Part], device: Device, _first: int, _stop: int) -> Chunk:
+        side = device if parts[0].is_on_device else HOST
+        cells = {name: stack_cells(side, [part.columns[name] for part in parts]) for name in self.moved}
+        return self._cut_from_host(device, cells, stack_offsets([part.offsets for part in parts]))
+
+    def _cut_from_host(self, device: Device, cells: Mapping[str, Column], offsets: HostArray) -> Chunk:
+        device = device if self._needs_seams else HOST
+        return self._cut(device, cells, device.put(offsets), int(offsets[-1]))
+
+    def _cut(self, device: Device, cells: Mapping[str, Column], source: Array, total: int) -> Chunk:
+        """The first `total` cells of the rows whose offsets are `source`."""
+        offsets, seams = offsets_every(device, self.to, total), None
+        positions = positions_in(device, source, total, self.to) if self.positions_as in self.needed_after else None
+        if self.lengths_as in self.needed_after:
+            cutting = Cutting(Rule.AT_MULTIPLES, self.to, self.to)
+            edges = Lineup(device, cutting.cut(device, source, cutting.counts(device, source))).offsets
+            first_pieces = places_among(device, edges, offsets)
+            seams = Seams(edges[: int(device.get(first_pieces[-1:])[0]) + 1], first_pieces)
+        return self._chunk(device, cells, offsets, seams, positions)

@@ -1,0 +1,67 @@
+from seqtool.errors import UsageError
+from seqtool.options.kinds import FLAG, NAME, POSITIVE, choice, option
+from seqtool.plan.planner import Planner
+from seqtool.verbs.base import ColumnVerb, Example
+from seqtool.verbs.pack.best_fit import PackByBestFit
+from seqtool.verbs.pack.stage import PackByCutting, Packing
+
+
+class Pack(ColumnVerb):
+    """Join rows into rows of at most so many cells.
+
+    concat lays all rows end to end and cuts anywhere. best-fit keeps rows whole: it takes a buffer's rows longest
+    first, and adds each to the fullest row that has room. By default every sequence column that is needed later is
+    packed alike. Any other column must be left out, with --keep or --drop. Empty and null rows add no cells.
+    """
+
+    name = "pack"
+    examples = (
+        Example(
+            "pack --to 4 --positions-as pos",
+            {"x": [[1, 2, 3], [4, 5], [6]]},
+            {"x": [[1, 2, 3, 4], [5, 6]], "pos": [[0, 1, 2, 0], [0, 0]]},
+        ),
+        Example(
+            "pack --to 4 --strategy best-fit --lengths-as n",
+            {"x": [[1, 2, 3], [4, 5], [6]]},
+            {"x": [[1, 2, 3, 6], [4, 5]], "n": [[3, 1], [2]]},
+        ),
+    )
+
+    to: int = option(POSITIVE, "The most cells in a row.")
+    strategy: str = option(choice("concat", "best-fit"), "How rows are joined.", default="concat")
+    remainder: str = option(
+        choice("keep", "drop"), "For concat: what becomes of a short last row. drop gives a fixed size.", default="keep"
+    )
+    buffer_rows: int = option(POSITIVE, "For best-fit: how many rows are packed together.", default=10_000)
+    overflow: str = option(
+        choice("error", "split", "truncate", "drop"), "For best-fit: what becomes of a longer row.", default="error"
+    )
+    lengths_as: str | None = option(NAME, "Add a column that lists the lengths of each row's pieces.")
+    positions_as: str | None = option(NAME, "Add a column that counts from 0 in each piece. A cut starts a new piece.")
+    replace: bool = option(FLAG, "Let a new column replace one of its name.", default=False)
+
+    def check(self) -> None:
+        self.require("to")
+        self.only_with(self.strategy == "concat", "--strategy concat", "remainder")
+        self.only_with(self.strategy == "best-fit", "--strategy best-fit", "buffer_rows", "overflow")
+
+    def plan(self, planner: Planner) -> None:
+        names = self.select(planner, all_by_default=True)
+        added = [planner.new_name(name, self.replace) for name in (self.lengths_as, self.positions_as) if name]
+        if len(set(added)) < len(added):
+            raise UsageError(f"the step writes {added[0]!r} twice")
+        if not (names := [name for name in names if name not in added]):
+            raise UsageError(f"{added[0]!r} would replace the only column to pack", hint="Choose another name.")
+        types = {name: planner.types[name] for name in names}
+        by_default = not self.given("columns", "all_columns")
+        packing = Packing(types, by_default, self.to, self.lengths_as or None, self.positions_as or None)
+
+        left_out = [name for name in planner.visible if name not in names and name not in added]
+        packed = [name for name in dict.fromkeys([*planner.visible, *names]) if name in names]
+        planner.keep_only(packed, "pack joins rows, and carries only the sequence columns that it packs", left_out)
+        sources: dict[str, list[str]] = {name: [] for name in added}
+        if self.strategy == "concat":
+            planner.add(PackByCutting(planner.step, packing, self.remainder == "keep"), sources)
+        else:
+            planner.add(PackByBestFit(planner.step, packing, self.buffer_rows, self.overflow), sources)

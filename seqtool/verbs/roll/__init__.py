@@ -1,0 +1,1 @@
+from seqtool.verbs.roll.verb import Roll as Roll

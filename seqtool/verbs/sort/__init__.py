@@ -1,0 +1,1 @@
+from seqtool.verbs.sort.verb import Sort as Sort

@@ -1,0 +1,63 @@
+"""Sorts aligned columns within each row, by one of them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from seqtool.compute.sort import SCRATCH_BYTES, sorted_planes
+from seqtool.data import arrow_buffers
+from seqtool.data.column import Array, Column
+from seqtool.data.types import ColumnType
+from seqtool.devices.base import Device
+from seqtool.stages.base import ChunkStage
+from seqtool.stages.chunk_context import Work
+from seqtool.stages.counters import Step
+
+
+class SortStage(ChunkStage):
+    def __init__(
+        self,
+        step: Step,
+        by: str,
+        descending: bool,
+        sources: Mapping[str, str],
+        types: Mapping[str, ColumnType],
+        by_default: bool,
+    ) -> None:
+        """`sources` has each written column's. With `by_default`, those that nothing needs are not even read."""
+        super().__init__(step, [by, *sources.values()], types)
+        self.by, self.descending, self.sources, self._by_default = by, descending, sources, by_default
+
+    def narrow(self, needed: list[str]) -> list[str] | None:
+        self.writes = {name: kind for name, kind in self.writes.items() if name in needed}
+        if self._by_default:
+            self.reads = list(dict.fromkeys([self.by, *(self.sources[name] for name in self.writes)]))
+        return super().narrow(needed) if self.writes or len(self.reads) > 1 else None
+
+    def describe(self) -> str:
+        order = "falling" if self.descending else "rising"
+        return f"sort each row of {', '.join(map(repr, self.writes or self.reads))} by {self.by!r}, {order}"
+
+    def forecast(self, rows: int, cells: dict[str, int]) -> int:
+        return SCRATCH_BYTES * cells[self.by] + super().forecast(rows, cells)
+
+    def run(self, work: Work) -> None:
+        work.require_aligned(self.step, self.reads)
+        device, by = work.device, work[self.by]
+        keys = _ranks(device, by) if by.type.is_pooled else by.values
+        columns = {name: work[self.sources[name]] for name in self.writes}
+        planes = [plane for column in columns.values() for plane in (column.values, column.nulls) if plane is not None]
+        moved = iter(sorted_planes(device, by.offsets, keys, by.nulls, self.descending, planes))
+        for name, column in columns.items():
+            work[name] = column._replace(values=next(moved), nulls=None if column.nulls is None else next(moved))
+            work.count(self.step, name, len(keys), len(keys))
+
+
+def _ranks(device: Device, column: Column) -> Array:
+    """Text and decimals are compared on the host: each becomes its rank among the chunk's."""
+    if column.pool is None or column.pool.null_count == len(column.pool):
+        return device.zeros(len(column.values), np.uint64)
+    import pyarrow.compute
+
+    ranks = arrow_buffers.flat_values(pyarrow.compute.rank(column.pool, tiebreaker="dense"), np.uint64)
+    return device.put(ranks.take(device.get(column.values), mode="clip"))

@@ -1,0 +1,1 @@
+from seqtool.verbs.window.verb import Window as Window

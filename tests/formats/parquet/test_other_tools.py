@@ -1,0 +1,95 @@
+"""Polars, DuckDB and Spark read what is written here, and what they write is read here."""
+
+import os
+import shutil
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.formats.parquet import lists
+from tests.formats.parquet.lists import assert_same, read_arrow, tokens, write_arrow
+
+pytestmark = pytest.mark.slow
+ROWS = 600
+
+
+def needed(name):
+    return __import__(name) if os.environ.get("CI") else pytest.importorskip(name)
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Every type, spread and shape, with nulls at every depth. Few tools have float16, and Spark has no uint64."""
+    random = np.random.default_rng(0)
+    dtypes = [dtype for dtype in lists.DTYPES if dtype not in ("f2", "u8")] * 4
+    columns = {f"c{number}": lists.column(random, ROWS, dtype)[1] for number, dtype in enumerate(dtypes)}
+    wide = pa.ListArray.from_arrays(np.arange(ROWS + 1) * 1000, (np.arange(ROWS * 1000) % 70_001).astype(np.int32))
+    nothing = pa.array([[], None, [None]] * (ROWS // 3), pa.list_(pa.int32()))
+    text = [None if row % 9 == 0 else f"row {row} é" for row in range(ROWS)]
+    return pa.table({**columns, "ids": tokens(ROWS), "wide": wide, "nothing": nothing, "text": text, "n": range(ROWS)})
+
+
+@pytest.fixture(scope="module")
+def spark():
+    needed("pyspark")
+    if not (os.environ.get("CI") or os.environ.get("JAVA_HOME") or shutil.which("java")):
+        pytest.skip("Spark needs Java")
+    from pyspark.sql import SparkSession
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}.items():
+            patch.setenv(name, value)
+        settings = {
+            "spark.ui.enabled": "false",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.hadoop.parquet.page.verify-checksum.enabled": "true",
+        }
+        session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+        yield session
+        session.stop()
+
+
+@pytest.fixture(params=["polars", "duckdb", "spark", "spark by rows"])
+def read(request):
+    if request.param == "polars":
+        return lambda path: needed("polars").read_parquet(path).to_arrow()
+    if request.param == "duckdb":
+        return lambda path: needed("duckdb").read_parquet(path).to_arrow_table()
+    spark = request.getfixturevalue("spark")
+    spark.conf.set("spark.sql.parquet.enableVectorizedReader", request.param == "spark")
+    return lambda path: spark.read.parquet(os.path.abspath(path)).toArrow()
+
+
+@pytest.mark.parametrize("options", ["", "--compression zstd --row-group-size 1M", "--compression none"])
+def test_they_read_equal_values(host_cli, table, read, options):
+    write_arrow("in.arrow", table)
+    host_cli("convert", "in.arrow", "-o", "out.parquet", *options.split())
+    assert_same(read("out.parquet"), table, nan_bits=False)
+
+
+def test_they_read_copied_columns_and_pages_from_a_gpu(cli, gpu, table, read):
+    pq.write_table(some := table.select(["ids", "text", "n"]), "in.parquet")
+    words = ("reverse", "then", "reverse", "in.parquet", "-o", "out.parquet")
+    assert "copied" in cli(*words, "--explain").stdout
+    cli(*words)
+    assert_same(read("out.parquet"), some)
+
+
+@pytest.mark.parametrize("memory", ["1G", "1M"])
+@pytest.mark.parametrize("tool", ["polars", "duckdb", "spark"])
+def test_their_lists_are_read_directly(request, cli, device, gpu, calls, table, tool, memory):
+    some = table.select(["ids", "nothing", "c2", "c3"])
+    pq.write_table(some, "source.parquet", store_schema=False)
+    if tool != "spark":
+        needed(tool).from_arrow(some).write_parquet("in.parquet")
+    else:
+        request.getfixturevalue(tool).read.parquet(os.path.abspath("source.parquet")).write.parquet(
+            os.path.abspath("in.parquet")
+        )
+    cli("convert", "in.parquet", "-o", "out.arrow", "--memory", memory)
+    assert_same(read_arrow("out.arrow"), some)
+    assert calls[f"decode on {device}"] >= 2
