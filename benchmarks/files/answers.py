@@ -38,13 +38,13 @@ def join(first, second):
     return checksum ^ second[0], first[1] + second[1]
 
 
-def planes(array, name):
+def buffers(array, name):
     """The named flat arrays that together hold an Arrow array's contents."""
     if array.null_count:
         raise ValueError(f"{name} has nulls, which no job makes")
     if pa.types.is_nested(array.type):
         yield f"{name} lengths", pc.list_value_length(array).to_numpy().astype(np.int64)
-        yield from planes(array.flatten(), f"{name}[]")
+        yield from buffers(array.flatten(), f"{name}[]")
     elif pa.types.is_primitive(array.type):
         yield f"{name} {array.type}", array.to_numpy()
     else:
@@ -69,7 +69,7 @@ def parquet_pieces(path):
         with pq.ParquetFile(path, metadata=metadata) as file:
             for batch in file.iter_batches(BATCH_ROWS, [number], use_threads=False):
                 for name in batch.schema.names:
-                    yield from planes(batch[name], name)
+                    yield from buffers(batch[name], name)
 
     return map(row_group, range(metadata.num_row_groups))
 

@@ -18,7 +18,7 @@ from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 
 
 class _Ready(NamedTuple):
@@ -50,7 +50,7 @@ class Backlog:
         """Appends these rows of the chunk, or all. A null in any of its rows is an error, so on every rank."""
         device = self._device
         with device.working():
-            work = Work(chunk, device)
+            work = ChunkContext(chunk, device)
             for name, column in chunk.columns.items():
                 if column.type.is_numeric:
                     work[name] = _checked(name, as_column(column), device, chunk.start)

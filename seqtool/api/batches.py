@@ -70,7 +70,7 @@ def _results(runner: Runner, plan: Plan, source: Input, salt: str) -> Generator[
         for chunk in chunks:
             if alignment.names and not has_warned:
                 with device.working():
-                    alignment.see_output(chunk.only(alignment.names).fetched(device.get, staying=alignment.names))
+                    alignment.see_output(chunk.only(alignment.names).fetched(device.get, resident=alignment.names))
                 if watched.rows_seen >= min(ALIGNED_ROWS, source.rows or ALIGNED_ROWS):
                     warn(messages := alignment.warnings())
                     has_warned = bool(messages)

@@ -24,7 +24,7 @@ from seqtool.errors import DataError, UsageError
 from seqtool.options.run import RunOptions
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.stages.base import AtOnceStage, ChunkStage
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.verbs.base import Verb
 
 MAX_CACHED_PLANS = 256
@@ -127,10 +127,10 @@ class Caller:
         while True:
             plan = self._plan(chunk, options, surveyed)
             stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage | AtOnceStage)]
-            if len(stages) < len(plan.stages) or (work := _worked(stages, chunk, device, salt)) is None:
+            if len(stages) < len(plan.stages) or (context := _worked(stages, chunk, device, salt)) is None:
                 return None
-            results = {name: work[name] for name in plan.schema.types}
-            if not plan.is_survey:
+            results = {name: context[name] for name in plan.schema.types}
+            if not plan.is_prepass:
                 warn(plan.warnings)
                 return {name: without_nulls(name, column, device) for name, column in results.items()}
             surveyed |= {name: int(device.get(column.values).max(initial=0)) for name, column in results.items()}
@@ -163,15 +163,15 @@ def _schema(chunk: Chunk) -> Schema:
     return Schema({name: column.type for name, column in chunk.columns.items()}, {}, {})
 
 
-def _worked(stages: Sequence[ChunkStage | AtOnceStage], chunk: Chunk, device: Device, salt: str) -> Work | None:
+def _worked(stages: Sequence[ChunkStage | AtOnceStage], chunk: Chunk, device: Device, salt: str) -> ChunkContext | None:
     """None if a row is refused and rows are regrouped: it takes the engine to tell which error comes first."""
-    work = Work(chunk, device, salt)
+    context = ChunkContext(chunk, device, salt)
     try:
         for stage in stages:
             if isinstance(stage, AtOnceStage):
-                work = Work(stage.at_once(work), device, salt)
+                context = ChunkContext(stage.at_once(context), device, salt)
             else:
-                stage.run(work)
+                stage.run(context)
     except DataError as error:
         if any(isinstance(stage, AtOnceStage) for stage in stages):
             return None
@@ -180,7 +180,7 @@ def _worked(stages: Sequence[ChunkStage | AtOnceStage], chunk: Chunk, device: De
             on_host = {name: as_column(column).map_buffers(device.get) for name, column in chunk.columns.items()}
             _worked(stages, chunk._replace(columns=on_host).slice(0, error.row), device, salt)
         raise
-    return work
+    return context
 
 
 def without_nulls(name: str, column: Column, device: Device, first_row: int = 0) -> Column:

@@ -52,7 +52,7 @@ class Preview:
         total = f"{'' if self.is_whole else 'at least '}{counted(self._rows, 'row')}"
         caption = f"{len(self._shown)} of {total}" if len(self._shown) < self._rows else total
         table = Table(box=None, pad_edge=False)
-        wide = [kind.is_sequence or kind.is_pooled for kind in self._schema.types.values()]
+        wide = [kind.is_sequence or kind.is_dictionary for kind in self._schema.types.values()]
         width = max(16, (console.width - 14 * wide.count(False)) // max(1, wide.count(True)) - 2)
         for name, kind in self._schema.types.items():
             header = Text.assemble(one_line(name), "\n", (one_line(str(kind)), "dim not bold"))

@@ -27,9 +27,9 @@ class _Bar(Observer):
         self._counting = threading.Lock()
         self._began = self._logged = time.monotonic()
 
-    def begin_pass(self, rows: int | None, is_survey: bool) -> None:
+    def begin_pass(self, rows: int | None, is_prepass: bool) -> None:
         self._total, self._rows, self._bytes, self._began = rows, 0, 0, time.monotonic()
-        self._progress.reset(self._task, total=rows, description="first pass" * is_survey, visible=True, figures="")
+        self._progress.reset(self._task, total=rows, description="first pass" * is_prepass, visible=True, figures="")
 
     def begin_shards(self, count: int, label: str) -> None:
         self._shards, self._shards_done = count, 0

@@ -15,7 +15,7 @@ from seqtool.devices.base import Device
 FilledMove = tuple[Move, Cell | None]
 
 
-def move_planes(
+def move_buffers(
     device: Device,
     column: Column,
     source: Rows,
@@ -25,23 +25,25 @@ def move_planes(
     inner: tuple[HostArray, Cell | None] | None = None,
 ) -> Column:
     """Moves a column's values and nulls alike, and leaves its offsets alone. `inner` is a CellMap's parts and fill."""
-    pool, fills = column.pool, []
+    dictionary, fills = column.dictionary, []
     for fill in [*(fill for _, fill in moves), inner[1] if inner else None]:
         if fill is not None:
-            fill, pool = fill.added_to(pool)
+            fill, dictionary = fill.added_to(dictionary)
         fills.append(fill)
 
-    def moved(plane: object, pattern: str) -> object:
+    def moved(buffer: object, pattern: str) -> object:
         patterns = [None if fill is None else getattr(fill, pattern) for fill in fills]
         filled = [Move(*step[:3], fill) for (step, _), fill in zip(moves, patterns, strict=False)]
-        return move(device, source, target, plane, filled, cells, inner and CellMap(inner[0], patterns[-1]))
+        return move(device, source, target, buffer, filled, cells, inner and CellMap(inner[0], patterns[-1]))
 
     nulls = column.nulls
     if nulls is None and any(fill is not None and fill.nulls is not None for fill in fills):
         nulls = device.zeros(column.values.shape, np.uint8)
     values = moved(column.values, "pattern")
-    result = column._replace(values=values, nulls=None if nulls is None else moved(nulls, "null_pattern"), pool=pool)
-    if pool is not column.pool:
+    result = column._replace(
+        values=values, nulls=None if nulls is None else moved(nulls, "null_pattern"), dictionary=dictionary
+    )
+    if dictionary is not column.dictionary:
         # These fills were made for this chunk alone, and are freed on return.
         device.wait()
     return result
@@ -54,7 +56,7 @@ def with_null_rows(device: Device, column: Column, null_rows: HostArray | None) 
     source = Rows.between(column.offsets)
     measured = measure(device, source, device.put(null_rows), [COPY])
     if measured.cells[-1] < len(column.values):
-        column = move_planes(device, column, source, Rows.between(measured.offsets), [], measured.cells[-1])
+        column = move_buffers(device, column, source, Rows.between(measured.offsets), [], measured.cells[-1])
     return column._replace(offsets=measured.offsets, null_rows=null_rows)
 
 
@@ -63,14 +65,14 @@ def take_rows(device: Device, column: Column, rows: HostArray) -> Column:
     null_rows = None if column.null_rows is None else column.null_rows[rows]
     if column.offsets is None:
         source = Rows(len(rows), starts=device.put(rows), ends=device.put(rows + 1))
-        return move_planes(device, column, source, Rows(len(rows), width=1), [], len(rows))._replace(
+        return move_buffers(device, column, source, Rows(len(rows), width=1), [], len(rows))._replace(
             null_rows=null_rows
         )
     old = device.get(column.offsets)
     starts, ends = old[rows], old[rows + 1]
     on_host = offsets_of(ends - starts)
     source, offsets = Rows(len(rows), starts=device.put(starts), ends=device.put(ends)), device.put(on_host)
-    taken = move_planes(device, column, source, Rows.between(offsets), [], int(on_host[-1]))
+    taken = move_buffers(device, column, source, Rows.between(offsets), [], int(on_host[-1]))
     return taken._replace(offsets=offsets, null_rows=null_rows)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from seqtool.compute.instructions import TYPES, Instruction
 from seqtool.compute.interpreter import Interpreter
 from seqtool.compute.layout import Status, blocks_for
-from seqtool.compute.row_index import NO_FINDER
+from seqtool.compute.row_index import NO_ROW_INDEX
 from seqtool.compute.selection import Predicate
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument, Device
@@ -56,28 +56,28 @@ class Formula:
         }
 
     def run(
-        self, device: Device, items: int, arguments: Sequence[Argument], finder: tuple[Array, Array], status: Status
+        self, device: Device, items: int, arguments: Sequence[Argument], row_index: tuple[Array, Array], status: Status
     ) -> None:
         """The status gets the lowest failed item, shifted by CHECK_BITS, with the number of its earliest check."""
         if isinstance(device, Cpu):
-            self._interpreter.run(range(items), arguments, finder, status)
+            self._interpreter.run(range(items), arguments, row_index, status)
         elif isinstance(device, Gpu):
             lanes = self._lanes(device, arguments)
             if lanes > 1 and all(lanes * _bits(it) < 128 for it in self._streams.values() if it.op == "Store"):
                 # Narrow results are then written in larger pieces.
                 lanes *= 2
-            fields = (items, status.address(0), *finder, *arguments)
+            fields = (items, status.address(0), *row_index, *arguments)
             source = self._sources[False]
             device.launch(f"Evaluate<Formula, {lanes}>", blocks_for(items, THREADS * lanes), *fields, source=source)
 
     def as_predicate(self, gpu: Device, arguments: Sequence[Argument], status: Status) -> Predicate:
         """For a formula that needs no rows and has one Store: its value is used in place of being stored."""
-        fields = (status.address(0), *NO_FINDER, *arguments)
+        fields = (status.address(0), *NO_ROW_INDEX, *arguments)
         return Predicate("Formula", fields, self._lanes(gpu, arguments), self._sources[True])
 
-    def registers_at(self, item: int, arguments: Sequence[Argument], finder: tuple[Array, Array]) -> list[int]:
+    def registers_at(self, item: int, arguments: Sequence[Argument], row_index: tuple[Array, Array]) -> list[int]:
         """Every register's word for one item, from arguments on the host."""
-        words: list[int] = self._interpreter.run(range(item, item + 1), arguments, finder, Status(HOST, 1)).tolist()
+        words: list[int] = self._interpreter.run(range(item, item + 1), arguments, row_index, Status(HOST, 1)).tolist()
         return words
 
     def _is_stream(self, it: Instruction) -> bool:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from seqtool.compute import tuning
 from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, template, unit_of
-from seqtool.compute.row_index import NO_FINDER, row_finder
+from seqtool.compute.row_index import NO_ROW_INDEX, make_row_index
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
@@ -29,14 +29,14 @@ def gather(device: Device, entries: Entries, source: Rows, values: Array, fill: 
     out = device.empty((entries.total, *values.shape[1:]), values.dtype)
     if entries.total == 0:
         return out
-    finder: tuple[Array, Array] = NO_FINDER
+    row_index: tuple[Array, Array] = NO_ROW_INDEX
     form = _ALL_IN_ROW_0 if source.rows == 1 and source.offsets is None else _EQUAL_SHARES
     if entries.rows.offsets is not None:
-        form, finder = _BY_OFFSETS, row_finder(device, entries.rows.offsets, entries.total)
+        form, row_index = _BY_OFFSETS, make_row_index(device, entries.rows.offsets, entries.total)
     kind, size = integer_kind(entries.indices.dtype), cell_bytes(values)
     indexing = (entries.indices, kind, int(entries.is_shared), entries.nulls, int(entries.wraps))
     cells = (*source.words(device), values, device.constant(fill), size, out)
-    arguments = (entries.total, form, entries.rows.width, *finder, *indexing, *cells, status.address(0))
+    arguments = (entries.total, form, entries.rows.width, *row_index, *indexing, *cells, status.address(0))
     if isinstance(device, Cpu):
         device.call("Gather", *arguments)
     elif isinstance(device, Gpu):

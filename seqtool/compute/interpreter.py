@@ -7,7 +7,7 @@ import numpy as np
 
 from seqtool.compute.instructions import OPERATIONS, Instruction
 from seqtool.compute.layout import Status
-from seqtool.compute.row_index import NO_FINDER
+from seqtool.compute.row_index import NO_ROW_INDEX
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Argument
 from seqtool.devices.cpu import HOST
@@ -27,14 +27,14 @@ class Interpreter:
         self._table = np.array(_schedule(instructions), np.int64)
 
     def run(
-        self, items: range, arguments: Sequence[Argument], finder: tuple[Array, Array], status: Status
+        self, items: range, arguments: Sequence[Argument], row_index: tuple[Array, Array], status: Status
     ) -> HostArray:
         """Returns each register's first word for the last block."""
         block = min(len(items), BLOCK_ITEMS)
         registers = _aligned_words(len(self._table) * (block + _SPARE_WORDS))
         words = np.array([HOST.address(argument) for argument in arguments], np.uint64)
         code = (self._table, len(self._table))
-        HOST.call("Formula", items.start, items.stop, block, registers, *code, status.address(0), *finder, words)
+        HOST.call("Formula", items.start, items.stop, block, registers, *code, status.address(0), *row_index, words)
         return registers[:: block + _SPARE_WORDS]
 
 
@@ -42,7 +42,7 @@ class Interpreter:
 def result_of(op: str, words: tuple[int, int, int]) -> int:
     """What an operation makes of three words."""
     instructions = [*(Instruction("Constant", word) for word in words), Instruction(op, 0, 1, 2)]
-    return int(Interpreter(instructions).run(range(1), [], NO_FINDER, Status(HOST, 1))[3])
+    return int(Interpreter(instructions).run(range(1), [], NO_ROW_INDEX, Status(HOST, 1))[3])
 
 
 def _schedule(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:

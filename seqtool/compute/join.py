@@ -25,15 +25,15 @@ def join_rows(device: Device, columns: Sequence[Column]) -> Column:
     rows, cells = columns[0].rows, sum(len(column.values) for column in columns)
     offsets, count = device.empty(rows + 1, np.int64), rows * len(columns)
 
-    def joined(planes: Sequence[Array]) -> Array:
-        span = _Span.of(device, planes)
+    def joined(buffers: Sequence[Array]) -> Array:
+        span = _Span.of(device, buffers)
         addresses = (device.address(column.offsets) for column in columns)
         parts = device.put(np.array(list(zip(addresses, span.firsts, strict=True)), np.int64))
         starts, ends, targets = (device.empty(size, np.int64) for size in (count, count, count + 1))
         device.for_each("JoinRows", rows + 1, rows, len(columns), parts, span.grains, starts, ends, targets, offsets)
         return span.move(device, starts, ends, targets, cells)
 
-    return _join_planes(device, columns, joined)._replace(offsets=offsets)
+    return _join_buffers(device, columns, joined)._replace(offsets=offsets)
 
 
 def join_pieces(device: Device, columns: Sequence[Column], starts: HostArray, ends: HostArray) -> Column:
@@ -41,18 +41,18 @@ def join_pieces(device: Device, columns: Sequence[Column], starts: HostArray, en
     before, edges = offsets_of(np.array([len(column.values) for column in columns])), offsets_of(ends - starts)
     owners = np.searchsorted(before[:-1], starts, "right") - 1
 
-    def joined(planes: Sequence[Array]) -> Array:
-        span = _Span.of(device, planes)
+    def joined(buffers: Sequence[Array]) -> Array:
+        span = _Span.of(device, buffers)
         shifts = (np.array(span.firsts) - before[:-1] * span.grains)[owners]
         first, last = (device.put(cells * span.grains + shifts) for cells in (starts, ends))
         return span.move(device, first, last, device.put(edges * span.grains), int(edges[-1]))
 
-    return _join_planes(device, columns, joined)
+    return _join_buffers(device, columns, joined)
 
 
 def stack_cells(device: Device, columns: Sequence[Column]) -> Column:
     """The cells of one column after those of another, with no offsets."""
-    return _join_planes(device, columns, lambda planes: _stack(device, planes))
+    return _join_buffers(device, columns, lambda buffers: _stack(device, buffers))
 
 
 def stack_offsets(parts: Sequence[HostArray]) -> HostArray:
@@ -65,24 +65,24 @@ class _Span(NamedTuple):
     They need not lie whole cells apart, so it counts in grains: parts of a cell that divide all their distances.
     """
 
-    planes: Sequence[Array]
+    buffers: Sequence[Array]
     lowest: Array
     grains: int  # in a cell
     firsts: list[int]  # each array's first grain
 
     @classmethod
-    def of(cls, device: Device, planes: Sequence[Array]) -> "_Span":
-        if not (filled := [plane for plane in planes if plane.size]):
-            return cls(planes, planes[0], 1, [0] * len(planes))
+    def of(cls, device: Device, buffers: Sequence[Array]) -> "_Span":
+        if not (filled := [buffer for buffer in buffers if buffer.size]):
+            return cls(buffers, buffers[0], 1, [0] * len(buffers))
         lowest = min(filled, key=device.address)
-        distances = [device.address(plane) - device.address(lowest) if plane.size else 0 for plane in planes]
+        distances = [device.address(buffer) - device.address(lowest) if buffer.size else 0 for buffer in buffers]
         size = cell_bytes(lowest)
         grain = math.gcd(size, ALLOCATION_ALIGNMENT, *distances) if any(distances) else size
-        if grain < size and max(plane.nbytes for plane in filled) > grain * MAX_ROW_CELLS:
+        if grain < size and max(buffer.nbytes for buffer in filled) > grain * MAX_ROW_CELLS:
             # A piece might have more grains than a row can have cells.
-            stacked = _stack(device, planes)
-            return cls([stacked], stacked, 1, [0, *itertools.accumulate(map(len, planes[:-1]))])
-        return cls(planes, lowest, size // grain, [distance // grain for distance in distances])
+            stacked = _stack(device, buffers)
+            return cls([stacked], stacked, 1, [0, *itertools.accumulate(map(len, buffers[:-1]))])
+        return cls(buffers, lowest, size // grain, [distance // grain for distance in distances])
 
     def move(self, device: Device, starts: Array, ends: Array, targets: Array, cells: int) -> Array:
         lowest = values = self.lowest
@@ -93,34 +93,34 @@ class _Span(NamedTuple):
         return out if self.grains == 1 else out.reshape(-1).view(lowest.dtype).reshape(cells, *lowest.shape[1:])
 
 
-def _join_planes(device: Device, columns: Sequence[Column], join: Callable[[Sequence[Array]], Array]) -> Column:
+def _join_buffers(device: Device, columns: Sequence[Column], join: Callable[[Sequence[Array]], Array]) -> Column:
     """Joins the columns' values and their nulls alike, and gives their pooled elements one pool."""
-    kind, pool, planes = columns[0].type, columns[0].pool, [column.values for column in columns]
-    if any(column.pool is not pool for column in columns):
-        pool = pa.concat_arrays([_elements(column, device) for column in columns])
-        indices = np.arange(len(pool)).reshape(sum(map(len, planes)), *kind.cell_shape)
-        planes = [device.put(part) for part in np.split(indices, list(itertools.accumulate(map(len, planes[:-1]))))]
+    kind, dictionary, buffers = columns[0].type, columns[0].dictionary, [column.values for column in columns]
+    if any(column.dictionary is not dictionary for column in columns):
+        dictionary = pa.concat_arrays([_elements(column, device) for column in columns])
+        indices = np.arange(len(dictionary)).reshape(sum(map(len, buffers)), *kind.cell_shape)
+        buffers = [device.put(part) for part in np.split(indices, list(itertools.accumulate(map(len, buffers[:-1]))))]
     nulls = None
     if any(column.nulls is not None for column in columns):
         nulls = join([device.zeros(it.values.shape, np.uint8) if it.nulls is None else it.nulls for it in columns])
-    return Column(kind, join(planes), nulls=nulls, pool=pool)
+    return Column(kind, join(buffers), nulls=nulls, dictionary=dictionary)
 
 
 def _elements(column: Column, device: Device) -> pa.Array:
     values = device.get(column.values).reshape(-1)
     nulls = None if column.nulls is None else device.get(column.nulls).reshape(-1) != 0
-    return as_arrow(Column(ColumnType(column.type.element), values, None, nulls, None, column.pool))
+    return as_arrow(Column(ColumnType(column.type.element), values, None, nulls, None, column.dictionary))
 
 
-def _stack(device: Device, planes: Sequence[Array]) -> Array:
-    if len(planes) == 1:
-        return planes[0]
-    out = device.empty((sum(map(len, planes)), *planes[0].shape[1:]), planes[0].dtype)
+def _stack(device: Device, buffers: Sequence[Array]) -> Array:
+    if len(buffers) == 1:
+        return buffers[0]
+    out = device.empty((sum(map(len, buffers)), *buffers[0].shape[1:]), buffers[0].dtype)
     if isinstance(device, Cpu):
-        return np.concatenate(planes, out=out)
+        return np.concatenate(buffers, out=out)
     address = device.address(out)
-    for plane in planes:
+    for buffer in buffers:
         # By the element: with a wider unit, which kernel is compiled would depend on the data.
-        device.for_each(f"CopyUnits<{plane.dtype.itemsize}>", plane.size, plane, address)
-        address += plane.nbytes
+        device.for_each(f"CopyUnits<{buffer.dtype.itemsize}>", buffer.size, buffer, address)
+        address += buffer.nbytes
     return out

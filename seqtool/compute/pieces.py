@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtool.compute.columns import move_planes
+from seqtool.compute.columns import move_buffers
 from seqtool.compute.layout import Rows, blocks_for
 from seqtool.compute.move import measure
-from seqtool.compute.row_index import FINDER_TILE, row_finder
+from seqtool.compute.row_index import FINDER_TILE, make_row_index
 from seqtool.compute.steps import COPY, Move
 from seqtool.data.column import Array, Column
 from seqtool.devices.base import Device
@@ -66,7 +66,7 @@ class Lineup:
     def of(self, column: Column) -> Column:
         """A row for each piece of the column's cells."""
         cells = self._measured.cells[-1]
-        moved = move_planes(self._device, column, self._source, Rows.between(self.offsets), [], cells)
+        moved = move_buffers(self._device, column, self._source, Rows.between(self.offsets), [], cells)
         return moved._replace(offsets=self.offsets, null_rows=None)
 
 
@@ -90,6 +90,6 @@ def positions_in(device: Device, offsets: Array, cells: int, period: int = 0) ->
     if isinstance(device, Cpu):
         device.call("PiecePositions", offsets, None, cells, period, positions)
     elif isinstance(device, Gpu) and cells:
-        finder = row_finder(device, offsets, cells)
-        device.launch("PiecePositions", blocks_for(cells, WARPS * FINDER_TILE), *finder, cells, period, positions)
+        row_index = make_row_index(device, offsets, cells)
+        device.launch("PiecePositions", blocks_for(cells, WARPS * FINDER_TILE), *row_index, cells, period, positions)
     return positions

@@ -6,10 +6,10 @@ from seqtool.data.column import Array
 from seqtool.devices.base import Device
 
 FINDER_TILE = 1024  # as in kernels/common/row_finder.h
-NO_FINDER = (None, None)
+NO_ROW_INDEX = (None, None)
 
 
-def row_finder(device: Device, offsets: Array, cells: int) -> tuple[Array, Array]:
+def make_row_index(device: Device, offsets: Array, cells: int) -> tuple[Array, Array]:
     """The fields of a RowFinder. There is at least one row."""
     tile_rows = device.empty(cells // FINDER_TILE + 2, np.int64)
     device.for_each("FindTileRow", len(tile_rows), len(offsets) - 1, offsets, tile_rows)

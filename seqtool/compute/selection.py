@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtool.compute import tuning
 from seqtool.compute.layout import Status, blocks_for, cell_bytes, template, unit_of
-from seqtool.compute.row_index import row_finder
+from seqtool.compute.row_index import make_row_index
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument, Device
@@ -99,17 +99,17 @@ class Selection:
         """Waits for the device."""
         return self._status.words[0]
 
-    def compact(self, plane: Array) -> Array:
+    def compact(self, buffer: Array) -> Array:
         """The kept cells of an array that has one for each."""
-        if self._early is not None and plane is self._early[0]:
+        if self._early is not None and buffer is self._early[0]:
             return self._early[1]
-        device, size = self._device, cell_bytes(plane)
-        out = device.empty((self._room, *plane.shape[1:]), plane.dtype)
-        arguments = (self._cells, *self.words, plane, out, size)
+        device, size = self._device, cell_bytes(buffer)
+        out = device.empty((self._room, *buffer.shape[1:]), buffer.dtype)
+        arguments = (self._cells, *self.words, buffer, out, size)
         if isinstance(device, Cpu):
             device.call("Compact", *arguments)
         elif isinstance(device, Gpu) and size:
-            unit = unit_of(size, device.address(plane))
+            unit = unit_of(size, device.address(buffer))
             words = max(1, 32 * unit // size)
             parts = blocks_for(size // unit, 32)
             blocks = blocks_for(blocks_for(self._cells, 32 * words) * parts, WARPS)
@@ -126,7 +126,7 @@ class Selection:
         """Each kept cell's position in its row, as int64."""
         device, out = self._device, self._device.empty(self._room, np.int64)
         if out.size:
-            arguments = (self._cells, *self.words, *row_finder(device, offsets, self._cells), out)
+            arguments = (self._cells, *self.words, *make_row_index(device, offsets, self._cells), out)
             if isinstance(device, Cpu):
                 device.call("Positions", *arguments)
             elif isinstance(device, Gpu):

@@ -19,15 +19,15 @@ SCRATCH_BYTES = 36
 MOST_CELLS = MAX_ROW_CELLS
 
 
-def sorted_planes(
-    device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool, planes: Sequence[Array]
+def sorted_buffers(
+    device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool, buffers: Sequence[Array]
 ) -> list[Array]:
     """Each plane has an entry for each key, and moves as the keys would."""
-    results = [device.empty(plane.shape, plane.dtype) for plane in planes]
+    results = [device.empty(buffer.shape, buffer.dtype) for buffer in buffers]
     for own_offsets, cells in _stretches(device, offsets, len(keys)):
         order = _order(device, own_offsets, keys[cells], None if nulls is None else nulls[cells], descending)
-        for plane, result in zip(planes, results, strict=True):
-            _permute(device, order, plane[cells], result[cells])
+        for buffer, result in zip(buffers, results, strict=True):
+            _permute(device, order, buffer[cells], result[cells])
     return results
 
 
@@ -56,15 +56,15 @@ def _order(device: Device, offsets: Array, keys: Array, nulls: Array | None, des
     return order
 
 
-def _permute(device: Device, order: Array, plane: Array, out: Array) -> None:
-    size = cell_bytes(plane)
+def _permute(device: Device, order: Array, buffer: Array, out: Array) -> None:
+    size = cell_bytes(buffer)
     if isinstance(device, Cpu):
-        device.call("Permute", len(order), order, plane, out, size)
+        device.call("Permute", len(order), order, buffer, out, size)
     elif isinstance(device, Gpu) and out.size:
-        unit = unit_of(size, device.address(plane), device.address(out))
+        unit = unit_of(size, device.address(buffer), device.address(out))
         units, batch = out.nbytes // unit, tuning.GATHER_LOADS_IN_FLIGHT[unit]
         kernel = template("Permute", unit, size // unit, batch)
-        device.launch(kernel, blocks_for(units, THREADS * batch), units, order, plane, out)
+        device.launch(kernel, blocks_for(units, THREADS * batch), units, order, buffer, out)
 
 
 def _items(device: Device, count: int, key_bytes: int) -> Array:

@@ -10,12 +10,12 @@ from seqtool.data.types import ColumnType
 
 
 class Cell:
-    """`values`, `nulls` and `pool` are as in a Column of one cell."""
+    """`values`, `nulls` and `dictionary` are as in a Column of one cell."""
 
-    def __init__(self, values: HostArray, nulls: HostArray | None = None, pool: pa.Array | None = None) -> None:
+    def __init__(self, values: HostArray, nulls: HostArray | None = None, dictionary: pa.Array | None = None) -> None:
         self.values = values
         self.nulls = nulls if nulls is not None and nulls.any() else None
-        self.pool = pool
+        self.dictionary = dictionary
 
     @classmethod
     def full(cls, kind: ColumnType, number: int | float) -> "Cell":
@@ -34,12 +34,17 @@ class Cell:
     def null_pattern(self) -> HostArray:
         return _repeated(np.zeros(self.values.shape, np.uint8) if self.nulls is None else self.nulls)
 
-    def added_to(self, pool: pa.Array | None) -> "tuple[Cell, pa.Array | None]":
+    def added_to(self, dictionary: pa.Array | None) -> "tuple[Cell, pa.Array | None]":
         """A column's pool with this cell's elements at its end, and the cell as indices into that."""
-        if self.pool is None or pool is None:
-            return self, pool if self.pool is None else self.pool
-        joined = pa.concat_arrays([pool, self.pool if self.pool.type == pool.type else self.pool.cast(pool.type)])
-        return Cell(np.asarray(self.values + len(pool)), self.nulls), joined
+        if self.dictionary is None or dictionary is None:
+            return self, dictionary if self.dictionary is None else self.dictionary
+        joined = pa.concat_arrays(
+            [
+                dictionary,
+                self.dictionary if self.dictionary.type == dictionary.type else self.dictionary.cast(dictionary.type),
+            ]
+        )
+        return Cell(np.asarray(self.values + len(dictionary)), self.nulls), joined
 
 
 def _repeated(values: HostArray) -> HostArray:

@@ -51,12 +51,12 @@ class Chunk(NamedTuple):
         """Adds or replaces columns."""
         return self._replace(columns={**self.columns, **columns})
 
-    def fetched(self, get: Callable[[Array], HostArray], staying: Collection[str] = ()) -> "Chunk":
-        """On the host, but for the cells of the `staying` columns that are sequences and not pooled."""
+    def fetched(self, get: Callable[[Array], HostArray], resident: Collection[str] = ()) -> "Chunk":
+        """On the host, but for the cells of the `resident` columns that are sequences and not pooled."""
         columns: dict[str, AnyColumn] = {}
         for name, it in self.columns.items():
             if isinstance(it, Column):
-                stays = name in staying and it.offsets is not None and not it.type.is_pooled
+                stays = name in resident and it.offsets is not None and not it.type.is_dictionary
                 columns[name] = it._replace(offsets=get(it.offsets)) if stays else it.map_buffers(get)
         return self.with_columns(columns)
 

@@ -24,7 +24,7 @@ class Column(NamedTuple):
     nulls      uint8 in the shape of `values`, for sequences only: 0 where the element is there, else the depth of
                the null that hides it. 1 is the cell itself, 2 an entry along the cell's first axis, and so on.
                A cell or an entry is null only if all its elements say so.
-    pool       what `values` index where `type.is_pooled`. The index under a null means nothing.
+    pool       what `values` index where `type.is_dictionary`. The index under a null means nothing.
     """
 
     type: ColumnType
@@ -32,7 +32,7 @@ class Column(NamedTuple):
     offsets: Array | None = None
     null_rows: HostArray | None = None
     nulls: Array | None = None
-    pool: pa.Array | None = None
+    dictionary: pa.Array | None = None
 
     @classmethod
     def of_array(cls, array: HostArray) -> "Column":
@@ -49,7 +49,7 @@ class Column(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        parts = (self.values, self.offsets, self.null_rows, self.nulls, self.pool)
+        parts = (self.values, self.offsets, self.null_rows, self.nulls, self.dictionary)
         return sum(part.nbytes for part in parts if part is not None)
 
     @property
@@ -77,7 +77,7 @@ class Column(NamedTuple):
     def cells_between(self, start: int, stop: int) -> "Column":
         """Cells [start, stop) of a sequence column, sharing its values, with no offsets."""
         nulls = None if self.nulls is None else self.nulls[start:stop]
-        return Column(self.type, self.values[start:stop], nulls=nulls, pool=self.pool)
+        return Column(self.type, self.values[start:stop], nulls=nulls, dictionary=self.dictionary)
 
 
 class ArrowColumn(NamedTuple):

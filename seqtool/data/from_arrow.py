@@ -38,7 +38,7 @@ def as_column(column: AnyColumn) -> Column:
     kind, array = column
     null_rows = buffers.null_mask(array)
     if not kind.is_sequence:
-        return Column(kind, _values(kind, array), None, null_rows, None, array if kind.is_pooled else None)
+        return Column(kind, _values(kind, array), None, null_rows, None, array if kind.is_dictionary else None)
 
     offsets, items = split_list(array, buffers.item_type(kind.arrow))
     shape = (len(items), *kind.cell_shape)
@@ -47,7 +47,7 @@ def as_column(column: AnyColumn) -> Column:
         items = buffers.spanned_items(items)
         masks.append(buffers.null_mask(items))
     values = _values(kind, items).reshape(shape)
-    return Column(kind, values, offsets, null_rows, _null_depths(masks, shape), items if kind.is_pooled else None)
+    return Column(kind, values, offsets, null_rows, _null_depths(masks, shape), items if kind.is_dictionary else None)
 
 
 def row_offsets(column: AnyColumn) -> HostArray:
@@ -60,7 +60,7 @@ def row_offsets(column: AnyColumn) -> HostArray:
 
 
 def _values(kind: ColumnType, elements: pa.Array) -> HostArray:
-    return np.arange(len(elements), dtype=np.int64) if kind.is_pooled else buffers.flat_values(elements, kind.dtype)
+    return np.arange(len(elements), dtype=np.int64) if kind.is_dictionary else buffers.flat_values(elements, kind.dtype)
 
 
 def _null_depths(masks: list[HostArray | None], shape: tuple[int, ...]) -> HostArray | None:

@@ -10,15 +10,17 @@ from seqtool.data.to_arrow import as_arrow
 
 
 def mean_cell_bytes(column: Column) -> int:
-    kind, pool = column.type, column.pool
-    pooled = kind.cell_elements * pool.nbytes // len(pool) if pool is not None and len(pool) else 0
-    return int(kind.cell_bytes + pooled + kind.cell_elements * (column.nulls is not None))
+    kind, dictionary = column.type, column.dictionary
+    encoded = (
+        kind.cell_elements * dictionary.nbytes // len(dictionary) if dictionary is not None and len(dictionary) else 0
+    )
+    return int(kind.cell_bytes + encoded + kind.cell_elements * (column.nulls is not None))
 
 
 def row_bytes(column: AnyColumn) -> HostArray:
     """For each row of a column on the host."""
     kind = column.type
-    if kind.is_pooled:
+    if kind.is_dictionary:
         return np.diff(_bytes_before(as_arrow(column)))
     if kind.is_sequence:
         return np.asarray(np.diff(row_offsets(column)) * kind.cell_bytes + 8)

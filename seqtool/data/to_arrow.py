@@ -52,10 +52,10 @@ def record_batch(chunk: Chunk, arrow_schema: pa.Schema) -> pa.RecordBatch:
 
 def _elements(column: Column, nulls: HostArray | None) -> pa.Array:
     element = column.type.element
-    if not column.type.is_pooled:
+    if not column.type.is_dictionary:
         return buffers.flat_array(element, column.values, nulls)
-    pool = pa.nulls(0, element) if column.pool is None else conform(column.pool, element)
-    return buffers.take(pool, column.values, nulls)
+    dictionary = pa.nulls(0, element) if column.dictionary is None else conform(column.dictionary, element)
+    return buffers.take(dictionary, column.values, nulls)
 
 
 def _cells(column: Column) -> pa.Array:
@@ -76,7 +76,7 @@ def _with_cells_in_null_rows(column: Column, length: int) -> Column:
     is_real = np.repeat(~column.null_rows, length)
     values = np.zeros((len(is_real), *column.type.cell_shape), column.values.dtype)
     values[is_real] = column.values
-    if column.nulls is None and not column.type.is_pooled:
+    if column.nulls is None and not column.type.is_dictionary:
         return column._replace(values=values)
     depths = np.ones(values.shape, np.uint8)
     depths[is_real] = 0 if column.nulls is None else column.nulls

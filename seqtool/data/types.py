@@ -55,7 +55,7 @@ class ColumnType(NamedTuple):
         return any(is_kind(self.element) for is_kind in kinds)
 
     @property
-    def is_pooled(self) -> bool:
+    def is_dictionary(self) -> bool:
         """Whether the elements (strings, structs, variable lists...) are held as indices into an Arrow array."""
         return not (self.is_computable or self.element is BFLOAT16)
 

@@ -25,7 +25,7 @@ def default_fill(kind: ColumnType) -> Cell:
 
 def cell_of(value: Any, kind: ColumnType) -> Cell:
     """`value` is text from the command line, a Python value, or an array. One element fills a whole cell."""
-    if isinstance(value, str) and value.startswith("@") and (value.endswith(".npy") or not kind.is_pooled):
+    if isinstance(value, str) and value.startswith("@") and (value.endswith(".npy") or not kind.is_dictionary):
         value = load_array(value[1:])
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype == kind.dtype and value.shape == kind.cell_shape and kind.is_computable:
@@ -38,7 +38,7 @@ def cell_of(value: Any, kind: ColumnType) -> Cell:
     depths: list[int] = []
     _flatten(value, kind, 0, elements, depths)
     nulls = np.array(depths, np.uint8).reshape(kind.cell_shape)
-    if kind.is_pooled:
+    if kind.is_dictionary:
         indices = np.arange(len(elements), dtype=np.int64).reshape(kind.cell_shape)
         return Cell(indices, nulls, None if all(depths) else _pool(elements, kind.element))
     numbers = [0 if element is None else _number(element, kind) for element in elements]
@@ -85,13 +85,13 @@ def _parsed(text: str, kind: ColumnType) -> Any:
     if text == "null":
         return None
     is_nested = pa.types.is_nested(kind.element)
-    if not is_nested and not (text.lstrip().startswith("[") and (kind.cell_shape or not kind.is_pooled)):
+    if not is_nested and not (text.lstrip().startswith("[") and (kind.cell_shape or not kind.is_dictionary)):
         return text
     import json
 
     try:
         # A fraction stays text, so that an integer type can judge it exactly.
-        return json.loads(text, parse_float=float if kind.is_pooled else str)
+        return json.loads(text, parse_float=float if kind.is_dictionary else str)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{text!r} is not valid JSON: {error}") from error
 

@@ -18,12 +18,12 @@ from seqtool.datasets.partitions import repeated
 from seqtool.errors import DataError, SeqtoolError, unknown_column
 from seqtool.formats.detect import Opening
 from seqtool.formats.dtypes import check_dtypes_apply
-from seqtool.formats.reader import LEAVE_OUT, Batch, Piece, Reader, Request, Sealed
+from seqtool.formats.reader import LEAVE_OUT, Batch, PassThroughChunk, Piece, Reader, Request
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import STANDARD_INPUT, reading
 
 
-class _Task(NamedTuple):
+class _PieceTask(NamedTuple):
     piece: Piece
     origin: Origin
     wanted: int  # of the piece's rows
@@ -61,7 +61,7 @@ class FileInput(Input):
             if name in self._faults:
                 raise self._faults[name]
 
-        def load(tasks: list[_Task]) -> tuple[list[Chunk], SeqtoolError | None]:
+        def load(tasks: list[_PieceTask]) -> tuple[list[Chunk], SeqtoolError | None]:
             if len(tasks) > 1 and (first := tasks[0].piece.together) is not None:
                 # Each piece then meets the fault by itself, which names the right file.
                 with contextlib.suppress(SeqtoolError), reading(""):
@@ -119,7 +119,7 @@ class FileInput(Input):
             {name: self.schema.types[name] for name in names if name in stored}, resources, limit, self._copied
         )
 
-    def _tasks(self, names: Sequence[str], resources: Resources, limit: int | None) -> Iterator[_Task]:
+    def _tasks(self, names: Sequence[str], resources: Resources, limit: int | None) -> Iterator[_PieceTask]:
         for file in self._files:
             if limit == 0:
                 return
@@ -128,7 +128,7 @@ class FileInput(Input):
                 for piece in reader.pieces(self._request(reader, names, resources, limit)):
                     wanted = piece.rows if limit is None else min(piece.rows, limit)
                     if wanted:
-                        yield _Task(piece, Origin(reader.name, first_row), wanted, file)
+                        yield _PieceTask(piece, Origin(reader.name, first_row), wanted, file)
                     first_row += piece.rows
                     if limit is not None and (limit := limit - wanted) == 0:
                         return
@@ -139,7 +139,7 @@ class FileInput(Input):
         if self._unopened is not None and limit != 0:
             raise self._unopened
 
-    def _load_or_take_apart(self, task: _Task, names: Sequence[str]) -> Iterator[Chunk]:
+    def _load_or_take_apart(self, task: _PieceTask, names: Sequence[str]) -> Iterator[Chunk]:
         try:
             chunks = list(self._load(task, names))
         except DataError:
@@ -151,10 +151,12 @@ class FileInput(Input):
         done = 0
         for piece in task.piece.apart():
             if (wanted := min(piece.rows, task.wanted - done)) > 0:
-                yield from self._load(_Task(piece, task.origin.slice(done, done + wanted), wanted, task.file), names)
+                yield from self._load(
+                    _PieceTask(piece, task.origin.slice(done, done + wanted), wanted, task.file), names
+                )
             done += piece.rows
 
-    def _load(self, task: _Task, names: Sequence[str]) -> Iterator[Chunk]:
+    def _load(self, task: _PieceTask, names: Sequence[str]) -> Iterator[Chunk]:
         done = 0
         for batch in task.piece.load():
             if (rows := min(batch.rows, task.wanted - done)) > 0:
@@ -165,7 +167,7 @@ class FileInput(Input):
         if not task.wanted <= done <= task.piece.rows:
             raise DataError(f"the data is damaged: {task.piece.rows} rows are declared here, and {done} stored")
 
-    def _column(self, name: str, batch: Batch, task: _Task, start: int) -> AnyColumn:
+    def _column(self, name: str, batch: Batch, task: _PieceTask, start: int) -> AnyColumn:
         kind = self.schema.types[name]
         found = batch.columns.get(name)
         index = task.file.index_column
@@ -174,7 +176,7 @@ class FileInput(Input):
         elif found is None:
             with reading(str(task.origin.path), name):
                 found = repeated(task.file.partition.get(name), kind.arrow, batch.rows)
-        elif isinstance(found, Sealed):
+        elif isinstance(found, PassThroughChunk):
             # No stage looks at it, so none has to know of it.
             return cast(AnyColumn, found)
         elif isinstance(found, Column):
@@ -185,8 +187,8 @@ class FileInput(Input):
             return arrow_column(found, kind)
 
 
-def _batched(tasks: Iterator[_Task]) -> Iterator[list[_Task]]:
-    batch: list[_Task] = []
+def _batched(tasks: Iterator[_PieceTask]) -> Iterator[list[_PieceTask]]:
+    batch: list[_PieceTask] = []
     size = 0
     try:
         for task in tasks:

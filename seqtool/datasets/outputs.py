@@ -12,7 +12,7 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
-from seqtool.formats.writer import Intake, Target, Writer
+from seqtool.formats.writer import SinkCapabilities, Target, Writer
 from seqtool.options.run import FORMAT_NAMES, RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.storage.addresses import resolved
@@ -82,11 +82,11 @@ class Output:
         return [name for name in names if self._writer.kind != ".npz" or name.endswith(".npy")]
 
     @property
-    def intake(self) -> Intake:
-        each = [self._writer.intake(target) for target in self._targets]
-        copied = {name: form for intake in each for name, form in intake.copied.items()}
-        ways = {name: way for intake in each for name, way in intake.ways.items()}
-        return Intake([name for intake in each for name in intake.on_device], copied, ways)
+    def capabilities(self) -> SinkCapabilities:
+        each = [self._writer.capabilities(target) for target in self._targets]
+        copied = {name: form for capabilities in each for name, form in capabilities.copied.items()}
+        ways = {name: way for capabilities in each for name, way in capabilities.ways.items()}
+        return SinkCapabilities([name for capabilities in each for name in capabilities.on_device], copied, ways)
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         """Writes and commits, and returns the bytes written. After any exception the old output is as it was."""

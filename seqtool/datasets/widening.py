@@ -25,22 +25,22 @@ def widened_to(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
 def _wider_number(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     if not all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in (first, second)):
         return None
-    for wide, narrow in ((first, second), (second, first)):
-        if _holds(wide, narrow):
+    for wide, push_projection in ((first, second), (second, first)):
+        if _holds(wide, push_projection):
             return wide
     if pa.types.is_integer(first) and pa.types.is_integer(second):
         return SIGNED.get(2 * max(first.bit_width, second.bit_width))
     return None
 
 
-def _holds(wide: pa.DataType, narrow: pa.DataType) -> bool:
+def _holds(wide: pa.DataType, push_projection: pa.DataType) -> bool:
     for is_kind in (pa.types.is_floating, pa.types.is_signed_integer, pa.types.is_unsigned_integer):
-        if is_kind(wide) and is_kind(narrow):
-            return bool(wide.bit_width >= narrow.bit_width)
-    if pa.types.is_floating(narrow) or pa.types.is_unsigned_integer(wide):
+        if is_kind(wide) and is_kind(push_projection):
+            return bool(wide.bit_width >= push_projection.bit_width)
+    if pa.types.is_floating(push_projection) or pa.types.is_unsigned_integer(wide):
         return False
     # A signed integer or a float has room for every integer of half its bits.
-    return bool(wide.bit_width > narrow.bit_width)
+    return bool(wide.bit_width > push_projection.bit_width)
 
 
 def _wider_time(kind: pa.DataType, other: pa.DataType) -> pa.DataType | None:

@@ -34,7 +34,7 @@ DISK_SECONDS = 0.55
 CORES_BESIDE_GPU = 3
 
 
-class Load(NamedTuple):
+class Workload(NamedTuple):
     stored: int  # bytes of input
     integers: int  # decoded bytes of the Parquet columns of integers among them
     writes_parquet: bool
@@ -42,7 +42,7 @@ class Load(NamedTuple):
     rows: int = 0
 
 
-def gpu_repays(plan: Plan, load: Load, cores: int) -> bool:
+def gpu_repays(plan: Plan, load: Workload, cores: int) -> bool:
     stored, integers = load.stored / GB, load.integers / GB
     decoded = max(stored, integers)
     written = stored if load.writes_parquet else decoded

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 
-class Context(NamedTuple):
+class ShardContext(NamedTuple):
     """The default describes a file that is the whole input."""
 
     # The types of all the files together.
@@ -19,4 +19,4 @@ class Context(NamedTuple):
     longest: Mapping[str, int] = {}
 
 
-WHOLE_INPUT = Context()
+WHOLE_INPUT = ShardContext()

@@ -19,33 +19,33 @@ class Flow:
         self._starts = [(rows_before or {}).get(level, 0) for level in levels]
 
     def stream(
-        self, chunks: Iterator[Chunk], to_host: bool = True, staying: Collection[str] = ()
+        self, chunks: Iterator[Chunk], to_host: bool = True, resident: Collection[str] = ()
     ) -> Generator[Chunk, None, None]:
-        """Without `to_host`, the last stage's results stay on the device. With it, the `staying` values do."""
-        is_loose = True  # the reader or a stream stage may have left any column's cells on a GPU
+        """Without `to_host`, the last stage's results stay on the device. With it, the `resident` values do."""
+        may_be_on_device = True  # the reader or a stream stage may have left any column's cells on a GPU
         for index, group in enumerate(self._groups):
             stage = group[0]
-            if is_loose and not _works_on_device(stage):
+            if may_be_on_device and not _works_on_device(stage):
                 chunks = self._fetched(chunks, ())
             chunks = self._numbered(chunks, index)
             if isinstance(stage, StreamStage):
                 run = self._run._replace(start=self._starts[index])
-                chunks, is_loose = stage.stream(chunks, run), stage.works_on_device
+                chunks, may_be_on_device = stage.stream(chunks, run), stage.works_on_device
             else:
-                chunks, is_loose = self._segment(index, to_host, staying).stream(chunks), False
-        if is_loose and to_host:
-            chunks = self._fetched(chunks, staying)
+                chunks, may_be_on_device = self._segment(index, to_host, resident).stream(chunks), False
+        if may_be_on_device and to_host:
+            chunks = self._fetched(chunks, resident)
         return self._numbered(chunks, len(self._groups))
 
-    def _segment(self, index: int, to_host: bool, staying: Collection[str]) -> Segment:
+    def _segment(self, index: int, to_host: bool, resident: Collection[str]) -> Segment:
         """It leaves on a GPU what the next group takes there, or else what the output does."""
         stages = [stage for stage in self._groups[index] if isinstance(stage, ChunkStage)]
         if index + 1 < len(self._groups):
-            to_host, staying = True, stages[-1].needed_after if _works_on_device(self._groups[index + 1][0]) else ()
-        return Segment(stages, self._run, to_host, staying)
+            to_host, resident = True, stages[-1].needed_after if _works_on_device(self._groups[index + 1][0]) else ()
+        return Segment(stages, self._run, to_host, resident)
 
-    def _fetched(self, chunks: Iterator[Chunk], staying: Collection[str]) -> Iterator[Chunk]:
-        return chunks if self._run.resources.offload is None else Segment([], self._run, True, staying).stream(chunks)
+    def _fetched(self, chunks: Iterator[Chunk], resident: Collection[str]) -> Iterator[Chunk]:
+        return chunks if self._run.resources.offload is None else Segment([], self._run, True, resident).stream(chunks)
 
     @property
     def rows_in(self) -> int:
@@ -82,7 +82,7 @@ def numbered_levels(plan: Plan) -> list[int]:
 def up_to_level(plan: Plan, level: int) -> Plan:
     """Return the start of a plan, which ends with that many stages that change the rows."""
     ends = [0, *(index + 1 for index, stage in enumerate(plan.stages) if stage.changes_rows)]
-    return plan._replace(stages=plan.stages[: ends[min(level, len(ends) - 1)]], is_survey=True)
+    return plan._replace(stages=plan.stages[: ends[min(level, len(ends) - 1)]], is_prepass=True)
 
 
 def _works_on_device(stage: Stage) -> bool:

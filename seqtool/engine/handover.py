@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Mapping
 
-from seqtool.formats.writer import Intake
+from seqtool.formats.writer import SinkCapabilities
 from seqtool.plan.plan import Plan
 from seqtool.stages.base import ChunkStage
 
 
-def intake_of(sink: object) -> Intake:
+def capabilities_of(sink: object) -> SinkCapabilities:
     """A sink that says nothing takes decoded columns on the host."""
-    intake: Intake = getattr(sink, "intake", Intake((), {}, {}))
-    return intake
+    capabilities: SinkCapabilities = getattr(sink, "intake", SinkCapabilities((), {}, {}))
+    return capabilities
 
 
-def copied_columns(plan: Plan, intake: Intake, watched: Collection[str]) -> Mapping[str, object]:
+def copied_columns(plan: Plan, capabilities: SinkCapabilities, watched: Collection[str]) -> Mapping[str, object]:
     """Those that no stage looks at, with the form in which the output would take them.
 
     A run that changes nothing is asked to write the data anew, so it copies nothing.
@@ -25,4 +25,4 @@ def copied_columns(plan: Plan, intake: Intake, watched: Collection[str]) -> Mapp
         return {}
     used = {name for stage in plan.stages for name in (*stage.reads, *stage.writes)} | set(watched)
     passing = [name for name in plan.reads if name in plan.schema.untouched and name not in used]
-    return {name: intake.copied[name] for name in passing if name in intake.copied}
+    return {name: capabilities.copied[name] for name in passing if name in capabilities.copied}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from seqtool.plan.plan import Plan
-from seqtool.stages.counters import Cells, Tally
+from seqtool.stages.counters import Cells, Counters
 
 
 class StepReport(NamedTuple):
@@ -38,7 +38,7 @@ class Report(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value is not None} | {"steps": steps}
 
 
-def step_reports(plan: Plan, tally: Tally, rows_after: Callable[[int], int]) -> list[StepReport]:
+def step_reports(plan: Plan, counters: Counters, rows_after: Callable[[int], int]) -> list[StepReport]:
     reports = []
     for number, verb in plan.steps:
         # A column that the step wrote is listed even if no row came.
@@ -47,7 +47,7 @@ def step_reports(plan: Plan, tally: Tally, rows_after: Callable[[int], int]) -> 
             for name, sources in plan.lineage.get(number, {}).items()
             if sources and not rows_after(number - 1)
         }
-        columns |= {name: cells for (step, name), cells in tally.items() if step == number}
+        columns |= {name: cells for (step, name), cells in counters.items() if step == number}
         reports.append(StepReport(verb, rows_after(number - 1), rows_after(number), columns))
     return reports
 
@@ -57,11 +57,11 @@ class _Fate(NamedTuple):
     whole: float = 0.0  # how many it would have, had none been dropped
 
 
-def dropped_shares(plan: Plan, tally: Tally) -> dict[str, float]:
+def dropped_shares(plan: Plan, counters: Counters) -> dict[str, float]:
     """Follows each written column through the steps, each of which keeps a share of the cells that it gets."""
     fates: dict[str, _Fate] = {}
     for step in plan.steps:
-        counts = {name: cells for (number, name), cells in tally.items() if number == step.number}
+        counts = {name: cells for (number, name), cells in counters.items() if number == step.number}
         lineage = {name: [name] for name in counts} | dict(plan.lineage.get(step.number, {}))
         fates |= {name: _fate_after(name, sources, counts, fates) for name, sources in lineage.items()}
         for name, sources in lineage.items():

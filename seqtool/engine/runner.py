@@ -19,12 +19,12 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.engine import auto
 from seqtool.engine.alignment import AlignmentWatch
-from seqtool.engine.context import WHOLE_INPUT, Context
+from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.engine.flow import Flow
-from seqtool.engine.handover import copied_columns, intake_of
+from seqtool.engine.handover import capabilities_of, copied_columns
 from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.errors import DataError
-from seqtool.formats.writer import Intake
+from seqtool.formats.writer import SinkCapabilities
 from seqtool.options.run import RunOptions
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.plan.reuse import LatestPlan
@@ -46,7 +46,7 @@ Destination = str | Callable[[Schema], Sink]
 class Observer:
     """Hears how far a run has read. Calls may come from any thread."""
 
-    def begin_pass(self, rows: int | None, is_survey: bool) -> None:
+    def begin_pass(self, rows: int | None, is_prepass: bool) -> None:
         pass
 
     def advance(self, rows: int, size: int) -> None:
@@ -86,7 +86,7 @@ class Runner:
         return self._cpu if self._gpu is None else self._gpu.result()
 
     def open(
-        self, verbs: Sequence[Verb], paths: Sequence[str], context: Context = WHOLE_INPUT
+        self, verbs: Sequence[Verb], paths: Sequence[str], context: ShardContext = WHOLE_INPUT
     ) -> contextlib.AbstractContextManager[Input]:
         """Open the files as one input, with the columns of --with."""
         reading = self._input_options(context)._replace(
@@ -96,11 +96,11 @@ class Runner:
         )
         return open_input(paths, reading, any(verb.reads_twice for verb in verbs), self.resources)
 
-    def open_bare(self, paths: Sequence[str], context: Context) -> contextlib.AbstractContextManager[Input]:
+    def open_bare(self, paths: Sequence[str], context: ShardContext) -> contextlib.AbstractContextManager[Input]:
         """Open the files with their own columns only."""
         return open_input(paths, self._input_options(context), False, self.resources)
 
-    def _input_options(self, context: Context) -> InputOptions:
+    def _input_options(self, context: ShardContext) -> InputOptions:
         options = self.options
         return InputOptions(
             lengths_from=options.lengths_from,
@@ -114,50 +114,57 @@ class Runner:
         from seqtool.plan.explain import explain
 
         plan = make_plan(verbs, source.schema, self.options)
-        intake = intake_of(sink := self._sink(output, plan))
-        self._start_gpu_if_it_repays(plan, source, intake)
+        capabilities = capabilities_of(sink := self._sink(output, plan))
+        self._start_gpu_if_it_repays(plan, source, capabilities)
         device = self.device()
-        copied = copied_columns(plan, intake, AlignmentWatch(plan, source.schema).names)
+        copied = copied_columns(plan, capabilities, AlignmentWatch(plan, source.schema).names)
         read = source.copying(copied).ways(plan.reads, self.resources, plan.row_limit)
-        written = {**intake.ways, **{name: read[name] for name in copied if "copied" in read.get(name, "")}}
+        written = {**capabilities.ways, **{name: read[name] for name in copied if "copied" in read.get(name, "")}}
         return explain(plan, source.schema, source.description, sink.description, device.description, (read, written))
 
     def run(
-        self, verbs: Sequence[Verb], source: Input, output: Destination, shard: str = "", context: Context = WHOLE_INPUT
+        self,
+        verbs: Sequence[Verb],
+        source: Input,
+        output: Destination,
+        shard: str = "",
+        context: ShardContext = WHOLE_INPUT,
     ) -> Report:
         began = time.perf_counter()
         plan = self._plan.of(verbs, source.schema)
         sink = self._sink(output, plan)
-        self._start_gpu_if_it_repays(plan, source, intake := intake_of(sink))
-        if plan.needs_survey:
+        self._start_gpu_if_it_repays(plan, source, capabilities := capabilities_of(sink))
+        if plan.needs_prepass:
             plan = self.surveyed(verbs, source, shard, context)
-            intake = intake_of(sink := self._sink(output, plan))
+            capabilities = capabilities_of(sink := self._sink(output, plan))
         run = Run(self.device, self._job_resources(), {}, shard)
         flow, alignment = Flow(plan, run, context.rows_before), AlignmentWatch(plan, source.schema)
-        source = source.copying(copied_columns(plan, intake, alignment.names))
+        source = source.copying(copied_columns(plan, capabilities, alignment.names))
 
         def results() -> Generator[Chunk, None, None]:
             chunks = alignment.watch_input(self._read(source, plan, run.resources))
-            yield from alignment.watch_output(flow.stream(chunks, staying=intake.on_device))
+            yield from alignment.watch_output(flow.stream(chunks, resident=capabilities.on_device))
             # Here an error still keeps the output from appearing.
             self.device()
-            self._check_dropped(dropped_shares(plan, run.tally))
+            self._check_dropped(dropped_shares(plan, run.counters))
 
         with self._turn_on_gpu(source):
             size = sink.write(results(), run.resources)
-        device, steps = self.device(), step_reports(plan, run.tally, flow.rows_after)
-        counts = (flow.rows_in, flow.rows_out, size, steps, dropped_shares(plan, run.tally))
+        device, steps = self.device(), step_reports(plan, run.counters, flow.rows_after)
+        counts = (flow.rows_in, flow.rows_out, size, steps, dropped_shares(plan, run.counters))
         warnings = plan.warnings + alignment.warnings()
         return Report(device.name, device.description, time.perf_counter() - began, *counts, warnings)
 
-    def surveyed(self, verbs: Sequence[Verb], source: Input, shard: str = "", context: Context = WHOLE_INPUT) -> Plan:
+    def surveyed(
+        self, verbs: Sequence[Verb], source: Input, shard: str = "", context: ShardContext = WHOLE_INPUT
+    ) -> Plan:
         """Return the final plan, after a pass over the input for each step that needs one."""
         largest = dict(context.longest)
-        while (plan := make_plan(verbs, source.schema, self.options, largest)).is_survey:
+        while (plan := make_plan(verbs, source.schema, self.options, largest)).is_prepass:
             largest |= self.largest(plan, source, shard, context)
         return plan
 
-    def largest(self, survey: Plan, source: Input, shard: str, context: Context) -> dict[str, int]:
+    def largest(self, survey: Plan, source: Input, shard: str, context: ShardContext) -> dict[str, int]:
         """Run a survey, and return the largest value of each of its columns."""
         largest = dict.fromkeys(survey.schema.types, 0)
         with self._turn_on_gpu(source):
@@ -166,12 +173,12 @@ class Runner:
                     largest[name] = max(largest[name], int(as_column(chunk.columns[name]).values.max()))
         return largest
 
-    def count_rows(self, plan: Plan, source: Input, context: Context) -> int:
+    def count_rows(self, plan: Plan, source: Input, context: ShardContext) -> int:
         with self._turn_on_gpu(source):
             return sum(chunk.rows for chunk in self.stream(plan, source, context=context))
 
     def stream(
-        self, plan: Plan, source: Input, shard: str = "", to_host: bool = True, context: Context = WHOLE_INPUT
+        self, plan: Plan, source: Input, shard: str = "", to_host: bool = True, context: ShardContext = WHOLE_INPUT
     ) -> Generator[Chunk, None, None]:
         # With nothing to do there, a trip to the GPU and back would only cost time.
         resources = self._job_resources() if plan.stages else self.resources
@@ -193,7 +200,7 @@ class Runner:
 
     def _read(self, source: Input, plan: Plan, resources: Resources) -> Iterator[Chunk]:
         known = [rows for rows in (source.rows, plan.row_limit) if rows is not None]
-        self._observer.begin_pass(min(known, default=None), plan.is_survey)
+        self._observer.begin_pass(min(known, default=None), plan.is_prepass)
         with contextlib.closing(source.chunks(plan.reads, resources, plan.row_limit)) as chunks:
             for chunk in chunks:
                 self._observer.advance(chunk.rows, chunk.nbytes)
@@ -208,18 +215,18 @@ class Runner:
         """Lets `auto` judge by the bytes of all the inputs that are to come, once it has seen one of them."""
         self._bytes_to_come = size or 0
 
-    def _start_gpu_if_it_repays(self, plan: Plan, source: Input, intake: Intake) -> None:
+    def _start_gpu_if_it_repays(self, plan: Plan, source: Input, capabilities: SinkCapabilities) -> None:
         size = max(self._bytes_to_come, source.size or 0)
         if self.options.device != "auto" or self._gpu or size < auto.SMALLEST_INPUT or not choose.has_driver():
             return
-        copied = copied_columns(plan, intake, ())
+        copied = copied_columns(plan, capabilities, ())
         names = [name for name in plan.reads if name not in copied]
         integers = source.integer_bytes(names, self.resources) * size // (source.size or size)
         # A chain that stops early reads only a part.
         share = 1.0 if plan.row_limit is None else min(1.0, plan.row_limit / (source.rows or math.inf))
         rows = int((source.rows or 0) * share * size / (source.size or size))
-        output = (bool(intake.on_device), self.options.compression)
-        load = auto.Load(int(size * share), int(integers * share), *output, rows)
+        output = (bool(capabilities.on_device), self.options.compression)
+        load = auto.Workload(int(size * share), int(integers * share), *output, rows)
         with self._starting:
             if self._gpu is None and auto.gpu_repays(plan, load, self.resources.threads):
                 self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)

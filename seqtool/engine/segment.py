@@ -10,15 +10,15 @@ from seqtool.data.column import AnyColumn, Column
 from seqtool.devices.base import Device
 from seqtool.errors import DataError, RunError
 from seqtool.stages.base import ChunkStage, Run
-from seqtool.stages.chunk_context import Work
-from seqtool.stages.counters import Tally, add_tally, cells_of
-from seqtool.stages.retry import Room
+from seqtool.stages.chunk_context import ChunkContext
+from seqtool.stages.counters import Counters, add_counters, cells_of
+from seqtool.stages.retry import MemoryRetry
 
 
-class Outcome(NamedTuple):
+class ChunkOutcome(NamedTuple):
     """The results of a chunk's rows up to its first bad one, and that row's error."""
 
-    results: list[tuple[Chunk, Tally]]
+    results: list[tuple[Chunk, Counters]]
     error: DataError | None = None
 
 
@@ -26,11 +26,11 @@ class Segment:
     """Only its last stage may change the rows, so a row has one number throughout."""
 
     def __init__(
-        self, stages: Sequence[ChunkStage], run: Run, to_host: bool = True, staying: Collection[str] = ()
+        self, stages: Sequence[ChunkStage], run: Run, to_host: bool = True, resident: Collection[str] = ()
     ) -> None:
-        """The values of the `staying` columns are left where they are. Without stages it only fetches the others."""
-        self._wanted_on_device = staying
-        self._room = Room()
+        """The values of the `resident` columns are left where they are. Without stages it only fetches the others."""
+        self._wanted_on_device = resident
+        self._retry = MemoryRetry()
         self._stages = stages
         self._run = run
         self._to_host = to_host
@@ -42,8 +42,8 @@ class Segment:
         del chunks, pieces
         with contextlib.closing(outcomes):
             for results, error in outcomes:
-                for chunk, tally in results:
-                    add_tally(self._run.tally, tally)
+                for chunk, counters in results:
+                    add_counters(self._run.counters, counters)
                     yield chunk
                 # Only now, so that a `head` which the good rows satisfy never sees it.
                 if error is not None:
@@ -53,8 +53,8 @@ class Segment:
         """Cuts by the bytes that come out, which a step can make a thousand times those that go in."""
         resources = self._run.resources
         cells = {name: _cells(column) for name, column in chunk.columns.items() if name in self._reads}
-        made = sum(stage.forecast(chunk.rows, cells) for stage in self._stages)
-        enough = resources.offload.batch_bytes if resources.offload and self._staying else resources.chunk_bytes
+        made = sum(stage.estimate_bytes(chunk.rows, cells) for stage in self._stages)
+        enough = resources.offload.batch_bytes if resources.offload and self._resident else resources.chunk_bytes
         if chunk.rows > 1 and (size := max(made, chunk.nbytes if chunk.is_on_device else 0)) > 2 * enough:
             count = min(chunk.rows, -(-size // enough))
             edges = (chunk.rows * piece // count for piece in range(count + 1))
@@ -64,10 +64,10 @@ class Segment:
             raise RunError(cause, hint="Raise --memory.", path=chunk.origin.path, row=chunk.origin.file_row(0))
         return [(chunk, made + chunk.nbytes)]
 
-    def _process(self, chunk: Chunk) -> Outcome:
+    def _process(self, chunk: Chunk) -> ChunkOutcome:
         device = self._run.get_device()
         try:
-            outcome = self._room.attempt(device, lambda: self._worked(chunk, device), can_shrink=chunk.rows > 1)
+            outcome = self._retry.attempt(device, lambda: self._worked(chunk, device), can_shrink=chunk.rows > 1)
         except MemoryError as error:
             cause = f"even one row does not fit in the memory of {device.description}"
             hint = "Raise --memory or --device-memory, or use --device cpu."
@@ -75,30 +75,34 @@ class Segment:
         if outcome is not None:
             return outcome
         first = self._process(chunk.slice(0, chunk.rows // 2))
-        second = Outcome([], first.error) if first.error else self._process(chunk.slice(chunk.rows // 2, chunk.rows))
-        return Outcome(first.results + second.results, second.error)
+        second = (
+            ChunkOutcome([], first.error) if first.error else self._process(chunk.slice(chunk.rows // 2, chunk.rows))
+        )
+        return ChunkOutcome(first.results + second.results, second.error)
 
-    def _worked(self, chunk: Chunk, device: Device) -> Outcome:
-        work = Work(chunk, device, self._run.shard)
+    def _worked(self, chunk: Chunk, device: Device) -> ChunkOutcome:
+        context = ChunkContext(chunk, device, self._run.shard)
         try:
             for stage in self._stages:
-                stage.run(work)
+                stage.run(context)
         except DataError as error:
-            if work.failed_row is None:
+            if context.failed_row is None:
                 raise
             # A later stage may refuse an earlier row. The lowest is reported, whatever the chunk size.
-            earlier = self._worked(chunk.slice(0, work.failed_row), device) if work.failed_row else Outcome([])
-            return Outcome(earlier.results, earlier.error or error)
-        done = work.finish(self._stages[-1].needed_after if self._stages else list(work.columns))
-        return Outcome([(done.fetched(device.get, self._staying) if self._to_host else done, work.tally)])
+            earlier = (
+                self._worked(chunk.slice(0, context.failed_row), device) if context.failed_row else ChunkOutcome([])
+            )
+            return ChunkOutcome(earlier.results, earlier.error or error)
+        done = context.finish(self._stages[-1].needed_after if self._stages else list(context.columns))
+        return ChunkOutcome([(done.fetched(device.get, self._resident) if self._to_host else done, context.counters)])
 
     @property
-    def _staying(self) -> Collection[str]:
-        return () if self._room.is_short else self._wanted_on_device
+    def _resident(self) -> Collection[str]:
+        return () if self._retry.is_short else self._wanted_on_device
 
 
 def _cells(column: AnyColumn) -> int:
-    if isinstance(column, Column) or column.type.is_sequence or not column.type.is_pooled:
+    if isinstance(column, Column) or column.type.is_sequence or not column.type.is_dictionary:
         return cells_of(column)
     # A guess at the cells of the lists inside a struct.
     return column.nbytes // 8

@@ -158,7 +158,9 @@ class _Reader:
         if ast.unparse(right) not in ("null", "None"):
             raise UsageError("`is` goes only with null", hint="Compare values with ==.")
         name = _column_name(left)
-        return self._matches(name, None) if name and self._find(name).is_pooled else Node("is null", BOOL, read(left))
+        return (
+            self._matches(name, None) if name and self._find(name).is_dictionary else Node("is null", BOOL, read(left))
+        )
 
     def _is_among(self, left: ast.expr, choices: list[ast.expr], read: Callable[[ast.expr], Node]) -> Node:
         texts = [text for it in choices if (text := _text(it)) is not None]

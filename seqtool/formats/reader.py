@@ -15,20 +15,20 @@ from seqtool.runtime.resources import Resources
 LEAVE_OUT = "Leave the column out with --drop or --keep"
 
 
-class Sealed(ABC):
+class PassThroughChunk(ABC):
     """A column as its file stores it, for a writer that copies it. On the way it is only ever cut."""
 
     rows: int
     nbytes: int
 
     @abstractmethod
-    def slice(self, start: int, stop: int) -> "Sealed": ...
+    def slice(self, start: int, stop: int) -> "PassThroughChunk": ...
 
 
 class Batch(NamedTuple):
     """Rows as a reader finds them: sound Arrow arrays in any layout, or columns."""
 
-    columns: Mapping[str, pa.Array | Column | Sealed]
+    columns: Mapping[str, pa.Array | Column | PassThroughChunk]
     rows: int
 
     @classmethod

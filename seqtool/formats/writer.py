@@ -29,7 +29,7 @@ class Target(NamedTuple):
     is_format_stated: bool = False  # by --format, and not only by the extension
 
 
-class Intake(NamedTuple):
+class SinkCapabilities(NamedTuple):
     """What an output takes besides decoded columns on the host."""
 
     on_device: Collection[str]  # columns whose values may stay on a GPU
@@ -37,7 +37,7 @@ class Intake(NamedTuple):
     ways: Mapping[str, str]  # how each column is written, where a format has several ways
 
 
-class Job(NamedTuple, Generic[Encoded]):
+class EncodeJob(NamedTuple, Generic[Encoded]):
     run: Callable[[], Encoded]
     nbytes: int
 
@@ -68,8 +68,8 @@ class Writer(ABC, Generic[Encoded]):
         return [name for name in schema.types if name not in beside] or list(schema.types)
 
     @classmethod
-    def intake(cls, target: Target) -> Intake:
-        return Intake((), {}, {})
+    def capabilities(cls, target: Target) -> SinkCapabilities:
+        return SinkCapabilities((), {}, {})
 
     @abstractmethod
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None: ...
@@ -77,10 +77,10 @@ class Writer(ABC, Generic[Encoded]):
     @abstractmethod
     def encode(self, chunk: Chunk) -> Callable[[], Encoded]: ...
 
-    def jobs(self, chunk: Chunk | None) -> Iterator[Job[Encoded]]:
+    def jobs(self, chunk: Chunk | None) -> Iterator[EncodeJob[Encoded]]:
         """A writer that gathers or cuts chunks has any number of jobs for each. None follows the last chunk."""
         if chunk is not None:
-            yield Job(self.encode(chunk), chunk.nbytes)
+            yield EncodeJob(self.encode(chunk), chunk.nbytes)
 
     def append(self, encoded: Encoded) -> None:
         """Jobs that write at known offsets leave nothing to do here."""

@@ -11,7 +11,7 @@ from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.commit import Commit, is_written_through, remove_durably
 from seqtool.storage.output_file import OutputFile
-from seqtool.storage.pipe_sink import Outlets
+from seqtool.storage.pipe_sink import PipeSinks
 
 # How every report begins.
 OPENING = b'{\n  "device": "'
@@ -20,9 +20,9 @@ OPENING = b'{\n  "device": "'
 class ReportFile:
     """Stages the report, and publishes it when the `with` block ends without an error. With no path it does nothing."""
 
-    def __init__(self, path: str | None, outlets: Outlets) -> None:
+    def __init__(self, path: str | None, pipes: PipeSinks) -> None:
         self._path = path
-        self._commit = Commit(outlets)
+        self._commit = Commit(pipes)
         self._file: OutputFile | None = None
         self._is_published = False
 

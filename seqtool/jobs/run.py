@@ -11,7 +11,7 @@ from seqtool.jobs.overwrites import Overwrites
 from seqtool.jobs.report_file import ReportFile, discard_report
 from seqtool.options.run import PathLike, RunOptions
 from seqtool.storage.commit import Commit
-from seqtool.storage.pipe_sink import Outlets
+from seqtool.storage.pipe_sink import PipeSinks
 from seqtool.verbs.base import Verb
 
 
@@ -30,7 +30,7 @@ def run_job(
     _check_names(place, options)
     overwrites = Overwrites(verbs, inputs, options, recipes)
     # A pipe gets its end after the report is saved, so that its reader fails whenever this run does.
-    with Outlets() as outlets, ReportFile(options.report, outlets) as report_file:
+    with PipeSinks() as pipes, ReportFile(options.report, pipes) as report_file:
         if isinstance(place, str) and writes_folder:
             from seqtool.shards.folder import run_folder
 
@@ -40,7 +40,7 @@ def run_job(
             report_file.write(report)
         else:
             report, failure = (
-                _run_to_file(verbs, inputs, place, options, observer, overwrites, outlets, report_file),
+                _run_to_file(verbs, inputs, place, options, observer, overwrites, pipes, report_file),
                 None,
             )
     if failure is not None:
@@ -72,7 +72,7 @@ def _run_to_file(
     options: RunOptions,
     observer: Observer,
     overwrites: Overwrites,
-    outlets: Outlets,
+    pipes: PipeSinks,
     report_file: ReportFile,
 ) -> Report:
     def sink_for(schema: Schema) -> Sink:
@@ -85,7 +85,7 @@ def _run_to_file(
         report_file.open()
         return output
 
-    with Commit(outlets) as commit:
+    with Commit(pipes) as commit:
         with Runner(options, observer) as runner, runner.open(verbs, inputs) as source:
             report = runner.run(verbs, source, sink_for)
         # Before the output appears, so that a report which cannot be saved leaves the old one.

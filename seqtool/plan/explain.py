@@ -17,7 +17,7 @@ def explain(
 ) -> str:
     """`ways` says how columns are read, and how they are written."""
     lines = [f"read {reading}", *(_column(name, source, ways[0]) for name in plan.reads)]
-    if plan.needs_survey:
+    if plan.needs_prepass:
         lines.append("read it once more beforehand, to find the longest row")
     lines.append(f"device {device}")
     for number, stage in enumerate(plan.stages, 1):

@@ -7,7 +7,7 @@ from seqtool.data.limits import type_excess
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
 from seqtool.options.run import RunOptions
-from seqtool.plan.planner import Planner, SurveyNeeded, split_names
+from seqtool.plan.planner import Planner, PrepassNeeded, split_names
 from seqtool.stages.base import ChunkStage, Stage
 from seqtool.stages.counters import Step
 from seqtool.stages.head import HeadStage
@@ -32,9 +32,9 @@ class Plan(NamedTuple):
     lineage: Mapping[int, Mapping[str, list[str]]]
     warnings: list[str]
     # It must be made again, once its surveys have been run.
-    needs_survey: bool = False
+    needs_prepass: bool = False
     # It is itself a survey: the caller finds the largest value of each of its columns.
-    is_survey: bool = False
+    is_prepass: bool = False
 
     @property
     def row_limit(self) -> int | None:
@@ -66,8 +66,8 @@ def make_plan(
             verb.plan(planner)
             planner.end()
             _check_types(planner, planner.lineage.get(step.number, {}))
-        except SurveyNeeded as survey:
-            return _finished(planner, schema, steps, survey.names, [])._replace(is_survey=True)
+        except PrepassNeeded as survey:
+            return _finished(planner, schema, steps, survey.names, [])._replace(is_prepass=True)
         except SeqtoolError as error:
             error.step = str(step)
             raise
@@ -122,11 +122,11 @@ def _still_there(planner: Planner, words: Sequence[str]) -> list[str]:
 def _finished(planner: Planner, source: Schema, steps: list[Step], written: list[str], warnings: list[str]) -> Plan:
     needed, stages = written, []
     for stage in reversed(planner.stages):
-        if (before := stage.narrow(needed)) is not None:
+        if (before := stage.push_projection(needed)) is not None:
             needed = before
             stages.append(stage)
     untouched = {name: field for name, field in planner.untouched.items() if name in written}
     metadata = planner.annotations.of_columns(written).written_into(source.metadata)
     schema = Schema({name: planner.types[name] for name in written}, metadata, untouched)
     reads = [name for name in source.types if name in needed]
-    return Plan(steps, stages[::-1], reads, schema, planner.lineage, warnings, planner.needs_survey)
+    return Plan(steps, stages[::-1], reads, schema, planner.lineage, warnings, planner.needs_prepass)

@@ -16,7 +16,7 @@ from seqtool.stages.program import Number, Op, Program, fixed_length_after
 OPS_IN_A_STEP = 7
 
 
-class SurveyNeeded(Exception):
+class PrepassNeeded(Exception):
     """A step needs the largest value of these hidden columns, over the whole input."""
 
     def __init__(self, names: list[str]) -> None:
@@ -50,7 +50,7 @@ class Planner:
         self.annotations = Annotations.read(schema.metadata)
         self.warnings: list[str] = []
         self.surveyed = surveyed
-        self.needs_survey = False
+        self.needs_prepass = False
         # Told of each struct field that the chain uses.
         self.on_field: Callable[[str], None] = lambda _: None
         self._fields: dict[str, tuple[str, list[str]]] = {}
@@ -191,11 +191,11 @@ class Planner:
     def longest(self, programs: Mapping[str, Program]) -> dict[str, int | None]:
         """Each program's longest row over the whole input, or None while the plan is only being checked."""
         names = {key: self.hidden(f"lengths of {key}") for key, it in programs.items() if it.type.length is None}
-        self.needs_survey |= bool(names)
+        self.needs_prepass |= bool(names)
         if self.surveyed is not None and set(names.values()) - self.surveyed.keys():
             for key, name in names.items():
                 self.assign(name, programs[key].lengths(), hidden=True)
-            raise SurveyNeeded(list(names.values()))
+            raise PrepassNeeded(list(names.values()))
         return {
             key: (self.surveyed or {}).get(names[key]) if key in names else it.type.length
             for key, it in programs.items()

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 
 
-class Turns:
+class ReadWriteLock:
     def __init__(self) -> None:
         self._door = threading.Lock()
         self._changed = threading.Condition()
@@ -23,7 +23,7 @@ class Turns:
                 self._changed.notify_all()
 
     @contextlib.contextmanager
-    def alone(self) -> Iterator[None]:
+    def exclusive(self) -> Iterator[None]:
         with self._door:
             with self._changed:
                 self._changed.wait_for(lambda: not self._sharing)

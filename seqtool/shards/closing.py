@@ -8,7 +8,7 @@ from typing import Any
 
 from seqtool.shards import claim
 from seqtool.shards.earlier import Earlier
-from seqtool.shards.job import Job
+from seqtool.shards.job import FolderJob
 from seqtool.shards.layout import MANIFEST, SUCCESS, Folder
 from seqtool.shards.records import Record, path_of
 from seqtool.storage.addresses import is_remote
@@ -21,7 +21,7 @@ def reopen(folder: Folder) -> None:
     remove_durably([folder.root + SUCCESS, folder.root + MANIFEST])
 
 
-def close(job: Job, records: Sequence[Record], earlier: Earlier) -> None:
+def close(job: FolderJob, records: Sequence[Record], earlier: Earlier) -> None:
     """Write the manifest, and `_SUCCESS` if no shard failed.
 
     The manifest holds no time or host, so jobs that close the folder at once write the same bytes.

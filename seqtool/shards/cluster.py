@@ -15,7 +15,7 @@ from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import RunError, UsageError
 from seqtool.options.run import RunOptions
 from seqtool.shards.fingerprint import absolute, with_absolute_paths
-from seqtool.shards.job import Job, Outcome, Pool, Stopped, Task, failed, known_error, run_shard
+from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, ShardTask, Stopped, failed, known_error, run_shard
 from seqtool.shards.layout import Shard
 from seqtool.shards.records import Record
 from seqtool.shards.workers import worker_environments, worker_options
@@ -34,10 +34,10 @@ _starting = threading.Lock()
 
 
 @contextlib.contextmanager
-def cluster_pool(job: Job, shards: int, size: int, observer: Observer) -> Iterator[Pool]:
+def cluster_pool(job: FolderJob, shards: int, size: int, observer: Observer) -> Iterator[ShardPool]:
     """Give a pool of Dask workers, for a run of that many shards and bytes."""
     with _connected(job.options, shards) as (client, options):
-        sent = Job(
+        sent = FolderJob(
             [with_absolute_paths(verb) for verb in job.verbs],
             with_absolute_paths(options),
             job.folder._replace(root=absolute(job.folder.root)),
@@ -47,15 +47,15 @@ def cluster_pool(job: Job, shards: int, size: int, observer: Observer) -> Iterat
         )
         run = os.urandom(8).hex()
 
-        def pool(task: Task, some: Sequence[Shard], label: str) -> dict[str, Outcome]:
+        def pool(task: ShardTask, some: Sequence[Shard], label: str) -> dict[str, ShardOutcome]:
             calls = [_Call(run, task, sent, shard._replace(path=absolute(shard.path)), size) for shard in some]
             return _gather(client, job, calls, observer)
 
         yield pool
 
 
-def _gather(client: Any, job: Job, calls: Sequence["_Call"], observer: Observer) -> dict[str, Outcome]:
-    outcomes: dict[str, Outcome] = {}
+def _gather(client: Any, job: FolderJob, calls: Sequence["_Call"], observer: Observer) -> dict[str, ShardOutcome]:
+    outcomes: dict[str, ShardOutcome] = {}
     prefix = f"seqtool-{os.urandom(8).hex()}"
     futures = client.map(_run_call, calls, key=[f"{prefix}-{index}" for index in range(len(calls))])
     waiting = {future.key: (future, call) for future, call in zip(futures, calls, strict=True)}
@@ -75,14 +75,14 @@ def _gather(client: Any, job: Job, calls: Sequence["_Call"], observer: Observer)
     return outcomes
 
 
-def _outcome(future: Any, job: Job, call: "_Call") -> Outcome:
+def _outcome(future: Any, job: FolderJob, call: "_Call") -> ShardOutcome:
     try:
-        outcome: Outcome = future.result()
+        outcome: ShardOutcome = future.result()
     except distributed.KilledWorker:
         error = RunError("each worker that ran it died", hint="Lower --memory, or give the workers more.")
         if call.task is run_shard:
             return failed(job, call.shard, error)
-        return Outcome(Record(call.shard.relative, "", job.chain.chain, []), error=known_error(error, call.shard))
+        return ShardOutcome(Record(call.shard.relative, "", job.chain.chain, []), error=known_error(error, call.shard))
     except ImportError as error:
         hint = "Install seqtool wherever the scheduler and the workers run."
         raise RunError(f"the cluster cannot import {error.name}", hint=hint) from None
@@ -98,14 +98,14 @@ class _Call:
     """One object, since Dask looks inside tuples for tasks of its own."""
 
     run: str
-    task: Task
-    job: Job
+    task: ShardTask
+    job: FolderJob
     shard: Shard
     run_bytes: int
     version: str = dataclasses.field(default_factory=lambda: seqtool.__version__)
 
 
-def _run_call(call: _Call) -> Outcome:
+def _run_call(call: _Call) -> ShardOutcome:
     if call.version != seqtool.__version__:
         raise RunError(f"a worker has seqtool {seqtool.__version__}, and this is {call.version}")
     options, worker = call.job.options, distributed.get_worker()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from seqtool.datasets.listing import files_below
 from seqtool.errors import UsageError
 from seqtool.shards import claim
-from seqtool.shards.job import Job
+from seqtool.shards.job import FolderJob
 from seqtool.shards.layout import RECORDS, Places, Shard, unnumbered
 from seqtool.shards.records import Record, content_of, has_content, measure_input, source_of
 
@@ -25,7 +25,7 @@ class Earlier(NamedTuple):
 
 
 def sort_out(
-    job: Job, shards: Sequence[Shard], outputs: Mapping[str, Sequence[str]], records: Mapping[str, Record]
+    job: FolderJob, shards: Sequence[Shard], outputs: Mapping[str, Sequence[str]], records: Mapping[str, Record]
 ) -> Earlier:
     """Refuse if earlier shards would be mixed with this run's or lost to them, unless --prune removes them.
 
@@ -78,7 +78,7 @@ def _is_among(path: str, outputs: Collection[str]) -> bool:
     return path in outputs or PART_NUMBER.sub("-00000", path) in outputs
 
 
-def _require_prune(job: Job, path: str, whose: str, is_only_copy: bool) -> None:
+def _require_prune(job: FolderJob, path: str, whose: str, is_only_copy: bool) -> None:
     root = job.folder.root
     cause = f"the folder also holds {path}, {whose}, and this run would not replace it"
     if is_only_copy:
@@ -88,7 +88,7 @@ def _require_prune(job: Job, path: str, whose: str, is_only_copy: bool) -> None:
         raise UsageError(cause, hint="Add --prune to remove such shards, or write to another folder.", path=root)
 
 
-def _refuse_inputs_beside_outputs(job: Job, shards: Sequence[Shard], present: Sequence[str]) -> None:
+def _refuse_inputs_beside_outputs(job: FolderJob, shards: Sequence[Shard], present: Sequence[str]) -> None:
     """Refuse an input that would stay in the output folder, whose reader would then get its rows twice."""
     places = Places()
     inside = {places.of_name(job.folder.root + path) for path in present}
@@ -100,7 +100,7 @@ def _refuse_inputs_beside_outputs(job: Job, shards: Sequence[Shard], present: Se
             raise UsageError(cause, hint="Write to another folder.", path=shard.path)
 
 
-def _refuse_another_source(job: Job, shard: Shard, record: Record) -> None:
+def _refuse_another_source(job: FolderJob, shard: Shard, record: Record) -> None:
     """Refuse to let a new input overwrite the shard of an earlier one that had the same name in another folder."""
     is_comparable = record.source and record.error is None and record.chain == job.chain.chain
     if job.options.prune or shard.is_in_place or not is_comparable or record.source == source_of(shard):
@@ -110,7 +110,7 @@ def _refuse_another_source(job: Job, shard: Shard, record: Record) -> None:
         raise _overwrites(job, shard.path, record)
 
 
-def _refuse_another_input(job: Job, record: Record, own: Collection[str]) -> None:
+def _refuse_another_input(job: FolderJob, record: Record, own: Collection[str]) -> None:
     """Refuse to let a new input overwrite the shard of one with another extension."""
     if job.options.prune or record.chain != job.chain.chain:
         return
@@ -119,7 +119,7 @@ def _refuse_another_input(job: Job, record: Record, own: Collection[str]) -> Non
             raise _overwrites(job, None, record)
 
 
-def _overwrites(job: Job, path: str | None, record: Record) -> UsageError:
+def _overwrites(job: FolderJob, path: str | None, record: Record) -> UsageError:
     output = os.path.join(job.folder.root, record.outputs[0].path)
     cause = f"this run would overwrite {output}, which was made from {record.source or record.input}"
     hint = (

@@ -11,7 +11,7 @@ from seqtool.options.run import RunOptions
 from seqtool.shards import claim, closing, in_place, prepass, records
 from seqtool.shards.earlier import Earlier, sort_out
 from seqtool.shards.fingerprint import fingerprint_of
-from seqtool.shards.job import Job, Outcome, Pool, Task, failed, run_shard, shard_output, try_shard
+from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, ShardTask, failed, run_shard, shard_output, try_shard
 from seqtool.shards.layout import Folder, Shard, find_shards
 from seqtool.shards.local import local_pool
 from seqtool.shards.records import Record
@@ -32,7 +32,7 @@ def run_folder(
     began = time.perf_counter()
     folder, chain = Folder.at(output), fingerprint_of(verbs, options)
     files, shards = find_shards(paths, folder, options)
-    job = Job(verbs, options, folder, chain, claim.claim_path(folder, chain.chain, shards))
+    job = FolderJob(verbs, options, folder, chain, claim.claim_path(folder, chain.chain, shards))
     is_array_job = options.shard is not None
     earlier_claims = claim.refuse_live_runs(folder, job.claim, is_array_job)
     found = records.load_all(folder)
@@ -70,7 +70,7 @@ def run_folder(
 def explain_folder(verbs: Sequence[Verb], paths: Sequence[str], output: str, options: RunOptions) -> str:
     """Return the plan of the run's first shard."""
     folder = Folder.at(output)
-    job = Job(verbs, options, folder, fingerprint_of(verbs, options), "")
+    job = FolderJob(verbs, options, folder, fingerprint_of(verbs, options), "")
     shards = find_shards(paths, folder, options)[1]
     own = options.own_share(shards)
     first = (own or shards)[0]
@@ -81,11 +81,11 @@ def explain_folder(verbs: Sequence[Verb], paths: Sequence[str], output: str, opt
 
 
 @contextlib.contextmanager
-def _lazy_pool(job: Job, shards: Sequence[Shard], observer: Observer) -> Iterator[Pool]:
+def _lazy_pool(job: FolderJob, shards: Sequence[Shard], observer: Observer) -> Iterator[ShardPool]:
     """Give a pool that starts its threads, GPU or cluster only when it has work."""
-    started: list[Pool] = []
+    started: list[ShardPool] = []
 
-    def pool(task: Task, some: Sequence[Shard], label: str) -> dict[str, Outcome]:
+    def pool(task: ShardTask, some: Sequence[Shard], label: str) -> dict[str, ShardOutcome]:
         if not some:
             return {}
         if not started:
@@ -104,7 +104,7 @@ def _lazy_pool(job: Job, shards: Sequence[Shard], observer: Observer) -> Iterato
         yield pool
 
 
-def _finished_records(job: Job, shards: Sequence[Shard], found: Mapping[str, Record]) -> dict[str, Record]:
+def _finished_records(job: FolderJob, shards: Sequence[Shard], found: Mapping[str, Record]) -> dict[str, Record]:
     """Return the records of the shards that this chain has made from their present inputs."""
 
     def is_finished(shard: Shard) -> bool:
@@ -133,14 +133,16 @@ def _pending(prepared: prepass.Prepared, done: Mapping[str, Record]) -> list[Sha
     return pending
 
 
-def _outputs(job: Job, shard: Shard, columns: Sequence[str] | None, found: Mapping[str, Record]) -> list[str]:
+def _outputs(job: FolderJob, shard: Shard, columns: Sequence[str] | None, found: Mapping[str, Record]) -> list[str]:
     """Return the shard's files. Where the columns are not known, those of its record stand in."""
     if columns is None and job.folder.columns and shard.relative in found:
         return [file.path for file in found[shard.relative].outputs]
     return job.folder.outputs(shard, columns or [], job.options)
 
 
-def _run(job: Job, pending: Sequence[Shard], failures: Mapping[str, Outcome], pool: Pool) -> dict[str, Outcome]:
+def _run(
+    job: FolderJob, pending: Sequence[Shard], failures: Mapping[str, ShardOutcome], pool: ShardPool
+) -> dict[str, ShardOutcome]:
     sound = [shard._replace(context_digest=prepass.context_digest(shard)) for shard in pending]
     outcomes = pool(run_shard, [shard for shard in sound if shard.relative not in failures], "")
     if not job.options.keep_going:
@@ -151,13 +153,13 @@ def _run(job: Job, pending: Sequence[Shard], failures: Mapping[str, Outcome], po
     return {shard.relative: outcomes[shard.relative] for shard in pending}
 
 
-def _raise_first(outcomes: Mapping[str, Outcome]) -> None:
+def _raise_first(outcomes: Mapping[str, ShardOutcome]) -> None:
     for outcome in outcomes.values():
         if outcome.error is not None:
             raise outcome.error
 
 
-def _close_if_complete(job: Job, shards: Sequence[Shard], own: dict[str, Record], earlier: Earlier) -> list[str]:
+def _close_if_complete(job: FolderJob, shards: Sequence[Shard], own: dict[str, Record], earlier: Earlier) -> list[str]:
     """Close the folder if every shard has a record, and return the warnings.
 
     Every job of an array saves its records before it looks at the others', so the last to end sees them all.
@@ -174,7 +176,7 @@ def _close_if_complete(job: Job, shards: Sequence[Shard], own: dict[str, Record]
     return []
 
 
-def _all_records(job: Job, shards: Sequence[Shard], own: dict[str, Record]) -> list[Record] | None:
+def _all_records(job: FolderJob, shards: Sequence[Shard], own: dict[str, Record]) -> list[Record] | None:
     def current(shard: Shard) -> Record | None:
         record = records.load(job.folder, shard.relative)
         return record if record and records.is_current(job.folder, shard, record, job.chain.chain) else None
@@ -188,7 +190,7 @@ def _all_records(job: Job, shards: Sequence[Shard], own: dict[str, Record]) -> l
     return [known[shard.relative] for shard in shards]
 
 
-def _size(job: Job, shards: Sequence[Shard]) -> int:
+def _size(job: FolderJob, shards: Sequence[Shard]) -> int:
     def size_of(shard: Shard) -> int:
         with contextlib.suppress(SeqtoolError):
             return records.measure_input(shard)[0]

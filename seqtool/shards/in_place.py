@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from seqtool.errors import RunError, UsageError
 from seqtool.shards.fingerprint import Fingerprint
 from seqtool.shards.layout import RECORDS, Folder, Shard
-from seqtool.shards.records import File, Record, content_of, measure_input
+from seqtool.shards.records import OutputRecord, Record, content_of, measure_input
 from seqtool.storage.output_file import OutputFile
 from seqtool.storage.source import reading
 
@@ -72,7 +72,7 @@ def record_of_result(
     """Return the record for staged files that are about to replace the shard's input."""
     if measure_input(shard)[1] != shard.stamp:
         raise RunError("it was changed during the run, perhaps by another run", hint="Run it again with --resume.")
-    outputs = [File(file.path.removeprefix(folder.root), *file.stamp()) for file in files]
+    outputs = [OutputRecord(file.path.removeprefix(folder.root), *file.stamp()) for file in files]
     record = record._replace(outputs=outputs, applied=[list(entry) for entry in (*shard.history, chain)])
     if content_of(_result_stamp(record, shard)) != content_of(shard.stamp):
         return record

@@ -12,7 +12,7 @@ from seqtool.datasets.outputs import COLUMN, Output, OutputOptions, plan_output
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Runner
 from seqtool.errors import RunError, SeqtoolError
-from seqtool.formats.writer import Intake, NothingToWrite
+from seqtool.formats.writer import NothingToWrite, SinkCapabilities
 from seqtool.options.run import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.shards import claim, in_place, records
@@ -20,14 +20,14 @@ from seqtool.shards.fingerprint import Fingerprint
 from seqtool.shards.layout import FORMAT_OF_KIND, Folder, Shard, unnumbered
 from seqtool.shards.pace import Pace
 from seqtool.shards.parts import PartTooLarge, fill_parts
-from seqtool.shards.records import File, Record, has_content
+from seqtool.shards.records import OutputRecord, Record, has_content
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote
 from seqtool.storage.commit import Commit, remove_durably
 from seqtool.verbs.base import Verb
 
 
-class Job(NamedTuple):
+class FolderJob(NamedTuple):
     """What all the shards of a run share."""
 
     verbs: Sequence[Verb]
@@ -42,7 +42,7 @@ class Job(NamedTuple):
         return None if self.options.max_file_size is None else 0
 
 
-class Outcome(NamedTuple):
+class ShardOutcome(NamedTuple):
     record: Record
     report: Report | None = None
     error: SeqtoolError | None = None
@@ -54,12 +54,12 @@ class Stopped(Exception):
 
 
 # What a thread or a worker does with a shard. The last argument says whether the run has stopped wanting it.
-Task = Callable[[Job, Shard, Runner, Callable[[], bool]], Outcome]
+ShardTask = Callable[[FolderJob, Shard, Runner, Callable[[], bool]], ShardOutcome]
 # Does a task for each shard, under a label for the progress bar. Without --keep-going it ends at the first failure.
-Pool = Callable[[Task, Sequence[Shard], str], dict[str, Outcome]]
+ShardPool = Callable[[ShardTask, Sequence[Shard], str], dict[str, ShardOutcome]]
 
 
-def run_shard(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> Outcome:
+def run_shard(job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> ShardOutcome:
     """Write a shard and its record. A failure with a known cause is returned, so that it can be listed."""
     try:
         return _write(job, shard, runner, is_stopped, is_trial=False)
@@ -69,12 +69,12 @@ def run_shard(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], b
         return failed(job, shard, error)
 
 
-def try_shard(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> Outcome:
+def try_shard(job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> ShardOutcome:
     """Write a shard and throw it away, to learn whether it would fail."""
     try:
         return _write(job, shard, runner, is_stopped, is_trial=True)
     except (SeqtoolError, MemoryError, OSError) as error:
-        return Outcome(Record(shard.relative, "", job.chain.chain, []), error=known_error(error, shard))
+        return ShardOutcome(Record(shard.relative, "", job.chain.chain, []), error=known_error(error, shard))
 
 
 def known_error(error: Exception, shard: Shard) -> SeqtoolError:
@@ -87,7 +87,7 @@ def known_error(error: Exception, shard: Shard) -> SeqtoolError:
     return error.with_traceback(None)
 
 
-def failed(job: Job, shard: Shard, failure: Exception) -> Outcome:
+def failed(job: FolderJob, shard: Shard, failure: Exception) -> ShardOutcome:
     """Return a failed shard's outcome, which --keep-going also records."""
     error = known_error(failure, shard)
     record = Record(shard.relative, "", job.chain.chain, [], error=str(error).partition("\n")[0])
@@ -99,10 +99,12 @@ def failed(job: Job, shard: Shard, failure: Exception) -> Outcome:
             with contextlib.suppress(SeqtoolError):
                 record = record._replace(input_stamp=records.measure_input(shard)[1])
             records.save(job.folder, record)
-    return Outcome(record, error=error)
+    return ShardOutcome(record, error=error)
 
 
-def _write(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool], is_trial: bool) -> Outcome:
+def _write(
+    job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool], is_trial: bool
+) -> ShardOutcome:
     # Before the reading, so that a file which changes meanwhile does not pass for finished.
     size, stamp = records.measure_input(shard)
     record = Record(shard.relative, stamp, job.chain.chain, [], source=records.source_of(shard))
@@ -115,7 +117,7 @@ def _write(job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool
             least_ratio = error.ratio
 
 
-def shard_output(job: Job, shard: Shard, kind: str, schema: Schema, part: int | None) -> Output:
+def shard_output(job: FolderJob, shard: Shard, kind: str, schema: Schema, part: int | None) -> Output:
     it, folder = job.options, job.folder
     name = it.format or FORMAT_OF_KIND[kind]
     lengths_out = folder.lengths_out(shard, it.lengths_out, name, part)
@@ -132,7 +134,9 @@ class _Attempt:
 
     description = ""
 
-    def __init__(self, job: Job, shard: Shard, size: int, least_ratio: float, is_stopped: Callable[[], bool]) -> None:
+    def __init__(
+        self, job: FolderJob, shard: Shard, size: int, least_ratio: float, is_stopped: Callable[[], bool]
+    ) -> None:
         self.job, self.shard = job, shard
         self.commit = Commit()
         self.pace = Pace(size, is_remote(shard.path), job.is_crowded)
@@ -148,10 +152,10 @@ class _Attempt:
         return self
 
     @property
-    def intake(self) -> Intake:
+    def capabilities(self) -> SinkCapabilities:
         # A part may end inside a row group, so parts copy nothing.
-        intake = self._first.intake
-        return intake if self.job.options.max_file_size is None else intake._replace(copied={})
+        capabilities = self._first.capabilities
+        return capabilities if self.job.options.max_file_size is None else capabilities._replace(copied={})
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         wanted = self._while_wanted(chunks)
@@ -180,7 +184,7 @@ class _Attempt:
                 chunks.close()
 
 
-def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) -> Outcome:
+def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) -> ShardOutcome:
     job, shard, root = attempt.job, attempt.shard, attempt.job.folder.root
     salt = shard.relative if job.options.per_file else ""
     with attempt.commit as commit:
@@ -188,12 +192,12 @@ def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) 
             report = runner.run(job.verbs, source, partial(attempt.planned, source.kind), salt, shard.context)
         if is_trial:
             commit.cancel()
-            return Outcome(record, report)
+            return ShardOutcome(record, report)
         if attempt.is_left_out:
             commit.cancel()
             remove_durably([*(file.path for file in commit.files), *_superseded(attempt)])
             records.save(job.folder, record := record._replace(rows_in=report.rows_in, cells_dropped=_dropped(report)))
-            return Outcome(record, report)
+            return ShardOutcome(record, report)
         for path in _superseded(attempt):
             commit.remove(path)
         record = record._replace(rows_in=report.rows_in, rows_out=report.rows_out, cells_dropped=_dropped(report))
@@ -204,13 +208,16 @@ def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) 
             record = in_place.record_of_result(job.folder, shard, record, job.chain, commit.files)
             records.save(job.folder, record, durably=True)
     if not shard.is_in_place:
-        files = [File(file.path.removeprefix(root), *(filesystem.stamp(file.path) or (0, ""))) for file in commit.files]
+        files = [
+            OutputRecord(file.path.removeprefix(root), *(filesystem.stamp(file.path) or (0, "")))
+            for file in commit.files
+        ]
         records.save(job.folder, record := record._replace(outputs=files))
     claim.check_held(job.folder, job.claim, has_written=True)
     if (limit := job.options.max_file_size) is not None and any(file.bytes > limit for file in record.outputs):
         warning = "some parts are larger than --max-file-size, though they hold one row at most"
         report = report._replace(warnings=[*report.warnings, warning])
-    return Outcome(record, report)
+    return ShardOutcome(record, report)
 
 
 def _superseded(attempt: _Attempt) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from seqtool.datasets.listing import DataFile, ListingOptions, data_files
 from seqtool.datasets.outputs import COLUMN, EXTENSIONS, file_name
-from seqtool.engine.context import WHOLE_INPUT, Context
+from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.errors import UsageError
 from seqtool.options.run import RunOptions
 from seqtool.shards.fingerprint import Fingerprint
@@ -44,7 +44,7 @@ class Shard(NamedTuple):
     stamp: str = ""
     history: tuple[Fingerprint, ...] = ()
     # What the passes over all files found: for its run, and for its record.
-    context: Context = WHOLE_INPUT
+    context: ShardContext = WHOLE_INPUT
     is_retyped: bool = False  # the context's schema is not the file's own
     context_digest: str = ""
     answers: Mapping[str, Any] = {}

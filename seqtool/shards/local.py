@@ -11,7 +11,7 @@ from seqtool.errors import RunError
 from seqtool.options.run import RunOptions
 from seqtool.runtime import machine
 from seqtool.runtime.resources import default_memory
-from seqtool.shards.job import Job, Outcome, Pool, Stopped, Task
+from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, ShardTask, Stopped
 from seqtool.shards.layout import Shard
 
 # A small shard mostly waits, for a sync or a request, so even a few cores want this many in flight.
@@ -39,7 +39,7 @@ class _RowsOnly(Observer):
 
 
 @contextlib.contextmanager
-def local_pool(job: Job, shards: int, size: int, observer: Observer) -> Iterator[Pool]:
+def local_pool(job: FolderJob, shards: int, size: int, observer: Observer) -> Iterator[ShardPool]:
     """Give a pool of threads in this process, for a run of that many shards and bytes."""
     with Runner(job.options, _RowsOnly(observer)) as runner:
         lanes = lanes_for(job.options, shards)
@@ -49,9 +49,11 @@ def local_pool(job: Job, shards: int, size: int, observer: Observer) -> Iterator
         yield lambda task, some, label: _run(task, job, some, runner, observer)
 
 
-def _run(task: Task, job: Job, shards: Sequence[Shard], runner: Runner, observer: Observer) -> dict[str, Outcome]:
+def _run(
+    task: ShardTask, job: FolderJob, shards: Sequence[Shard], runner: Runner, observer: Observer
+) -> dict[str, ShardOutcome]:
     """After a failure the shards before it still finish, so the error that a run reports is always the first."""
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, ShardOutcome] = {}
     waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
     for index in range(len(shards)):
         waiting.put(index)

@@ -42,7 +42,7 @@ def fill_parts(
     """Returns the number of parts, which is at least one. Only a part of one row can be over the limit."""
     # All of a shard's parts stay open until they appear together.
     allow_many_files()
-    rows = _Rows(chunks)
+    rows = _PendingRows(chunks)
     ratio = 1.0
     if rows.waiting is not None:
         sample = _first(rows.waiting, min(limit, SAMPLE_BYTES), at_least=1)
@@ -61,7 +61,7 @@ def fill_parts(
     return count
 
 
-class _Rows:
+class _PendingRows:
     def __init__(self, chunks: Iterable[Chunk]) -> None:
         self._chunks = (chunk for chunk in chunks if chunk.rows)
         self.waiting = next(self._chunks, None)

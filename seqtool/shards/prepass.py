@@ -22,13 +22,13 @@ from seqtool.datasets import merging
 from seqtool.datasets.inputs import Input
 from seqtool.datasets.listing import DataFile, check_order
 from seqtool.datasets.outputs import EXTENSIONS
-from seqtool.engine.context import Context
+from seqtool.engine.context import ShardContext
 from seqtool.engine.flow import numbered_levels, up_to_level
 from seqtool.engine.runner import Runner
 from seqtool.errors import DataError, SeqtoolError, UsageError
 from seqtool.formats.arrays.npy import npy_at
 from seqtool.plan.plan import Plan, make_plan
-from seqtool.shards.job import Job, Outcome, Pool, known_error, shard_output
+from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, known_error, shard_output
 from seqtool.shards.layout import Shard
 from seqtool.shards.records import Record
 
@@ -38,25 +38,25 @@ PER_FILE = "Add --per-file to treat each file as a whole input, or write one fil
 
 class Prepared(NamedTuple):
     shards: list[Shard]  # this job's, with their contexts
-    failures: dict[str, Outcome]  # of the files that a pass could not read, under --keep-going
+    failures: dict[str, ShardOutcome]  # of the files that a pass could not read, under --keep-going
     columns: list[str] | None  # that are written; None where no file is left to tell
 
 
 def prepare(
-    job: Job, shards: Sequence[Shard], files: Sequence[DataFile], finished: Mapping[str, Record], pool: Pool
+    job: FolderJob, shards: Sequence[Shard], files: Sequence[DataFile], finished: Mapping[str, Record], pool: ShardPool
 ) -> Prepared:
     """Check the chain against the first file, and give each of this job's shards its context. Nothing is written."""
     return _Passes(job, shards, finished, pool).run(files)
 
 
-def context_for_explaining(job: Job) -> Context:
+def context_for_explaining(job: FolderJob) -> ShardContext:
     """Return a context that fits the arrays of --with, without a look at the other files."""
     if not job.options.with_ or job.options.per_file:
-        return Context()
-    return Context(rows_before={0: 0}, total_rows=npy_at(next(iter(job.options.with_)).partition("=")[2]).rows)
+        return ShardContext()
+    return ShardContext(rows_before={0: 0}, total_rows=npy_at(next(iter(job.options.with_)).partition("=")[2]).rows)
 
 
-def check_jobs_agree(job: Job, shards: Sequence[Shard], records: Sequence[Record]) -> None:
+def check_jobs_agree(job: FolderJob, shards: Sequence[Shard], records: Sequence[Record]) -> None:
     """Refuse to close an array's folder if a job knew too few of the files to infer their types."""
     typed = _with_types(shards, {record.input: record.answers.get(TYPES) for record in records}, job.options.per_file)
     for shard, record in zip(typed, records, strict=True):
@@ -92,13 +92,15 @@ def context_digest(shard: Shard) -> str:
 
 
 class _Passes:
-    def __init__(self, job: Job, shards: Sequence[Shard], finished: Mapping[str, Record], pool: Pool) -> None:
+    def __init__(
+        self, job: FolderJob, shards: Sequence[Shard], finished: Mapping[str, Record], pool: ShardPool
+    ) -> None:
         self._job = job
         self._all = shards
         self._shards = list(job.options.own_share(shards))
         self._finished = finished
         self._pool = pool
-        self._failures: dict[str, Outcome] = {}
+        self._failures: dict[str, ShardOutcome] = {}
         self._is_one_input = not job.options.per_file
 
     def run(self, files: Sequence[DataFile]) -> Prepared:
@@ -173,10 +175,10 @@ class _Passes:
             plan = make_plan(self._job.verbs, source, self._job.options, context.longest)
             if missing := [level for level in numbered_levels(plan) if level not in context.rows_before]:
                 self._count_rows(missing[0])
-            elif plan.is_survey and len(self._all) > 1:
+            elif plan.is_prepass and len(self._all) > 1:
                 self._refuse_under_shard("--to longest")
                 self._find_longest(list(plan.schema.types))
-            elif plan.is_survey:
+            elif plan.is_prepass:
                 # A lone file finds its own longest rows, and has none before it.
                 levels = numbered_levels(make_plan(self._job.verbs, source, self._job.options))
                 self._shards[0] = self._shards[0]._replace(
@@ -203,7 +205,7 @@ class _Passes:
         longest = {name: max((answer.get(name, 0) for answer in answers), default=0) for name in names}
         self._update(lambda shard: shard.context._replace(longest={**shard.context.longest, **longest}))
 
-    def _update(self, context_of: Callable[[Shard], Context]) -> None:
+    def _update(self, context_of: Callable[[Shard], ShardContext]) -> None:
         self._shards = [shard._replace(context=context_of(shard)) for shard in self._shards]
 
     def _is_replaced(self, shard: Shard) -> bool:
@@ -244,26 +246,28 @@ def changed_context(shard: Shard) -> UsageError:
     return UsageError(cause, hint="Move the new files to another folder, and run on them there.", path=shard.path)
 
 
-_Question = Callable[[Job, Shard, Runner], Any]
+_Question = Callable[[FolderJob, Shard, Runner], Any]
 
 
-def _ask_file(question: _Question, job: Job, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> Outcome:
+def _ask_file(
+    question: _Question, job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]
+) -> ShardOutcome:
     record = Record(shard.relative, "", job.chain.chain, [])
     try:
-        return Outcome(record, answer=question(job, shard, runner))
+        return ShardOutcome(record, answer=question(job, shard, runner))
     except (SeqtoolError, MemoryError, OSError) as error:
-        return Outcome(record, error=known_error(error, shard))
+        return ShardOutcome(record, error=known_error(error, shard))
 
 
-def _types_of(of_any_format: bool, job: Job, shard: Shard, runner: Runner) -> tuple[str, bool] | None:
+def _types_of(of_any_format: bool, job: FolderJob, shard: Shard, runner: Runner) -> tuple[str, bool] | None:
     """Return the file's schema as text, and whether it was inferred."""
-    with runner.open_bare([shard.path], Context(schema=pa.schema([]))) as source:
+    with runner.open_bare([shard.path], ShardContext(schema=pa.schema([]))) as source:
         if source.stored_schema is None or not (source.is_inferred or of_any_format):
             return None
         return base64.b64encode(source.stored_schema.serialize()).decode(), source.is_inferred
 
 
-def _rows_of(level: int, job: Job, shard: Shard, runner: Runner) -> int:
+def _rows_of(level: int, job: FolderJob, shard: Shard, runner: Runner) -> int:
     if level == 0:
         with runner.open_bare([shard.path], shard.context) as source:
             return _rows_read(source, runner)
@@ -276,10 +280,10 @@ def _rows_read(source: Input, runner: Runner) -> int:
     return sum(chunk.rows for chunk in source.chunks([], runner.resources)) if source.rows is None else source.rows
 
 
-def _longest_of(job: Job, shard: Shard, runner: Runner) -> dict[str, int]:
+def _longest_of(job: FolderJob, shard: Shard, runner: Runner) -> dict[str, int]:
     with runner.open((), [shard.path], shard.context) as source:
         plan = make_plan(job.verbs, source.schema, job.options, shard.context.longest)
-        return runner.largest(plan, source, "", shard.context) if plan.is_survey else {}
+        return runner.largest(plan, source, "", shard.context) if plan.is_prepass else {}
 
 
 def may_be_text(shard: Shard) -> bool:

@@ -28,7 +28,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 
-class File(NamedTuple):
+class OutputRecord(NamedTuple):
     path: str  # below the output folder
     bytes: int
     stamp: str
@@ -38,7 +38,7 @@ class Record(NamedTuple):
     input: str
     input_stamp: str
     chain: str
-    outputs: list[File]
+    outputs: list[OutputRecord]
     rows_in: int = 0
     rows_out: int = 0
     cells_dropped: dict[str, int] = {}  # noqa: RUF012
@@ -66,7 +66,7 @@ def content_of(stamp: str) -> str:
     return LOCAL_TIME.sub("", stamp)
 
 
-def has_content(folder: Folder, file: File) -> bool:
+def has_content(folder: Folder, file: OutputRecord) -> bool:
     """Whether the file is the one that was recorded, or a copy of it."""
     with reading(path := folder.root + file.path):
         size, stamp = filesystem.stamp(path) or (-1, "")
@@ -88,7 +88,7 @@ def is_current(folder: Folder, shard: Shard, record: Record, chain: str) -> bool
     return False
 
 
-def _is_unchanged(folder: Folder, file: File) -> bool:
+def _is_unchanged(folder: Folder, file: OutputRecord) -> bool:
     with reading(path := folder.root + file.path):
         return filesystem.stamp(path) == (file.bytes, file.stamp)
 
@@ -135,7 +135,7 @@ def _load(path: str) -> Record | None:
         if fields["version"] > VERSION:
             cause = f"a later seqtool wrote this record, in version {fields['version']} of the format"
             raise UsageError(cause, hint="Upgrade seqtool, or write to another folder.", path=path)
-        fields["outputs"] = [File(*(file[name] for name in File._fields)) for file in fields["outputs"]]
+        fields["outputs"] = [OutputRecord(*(file[name] for name in OutputRecord._fields)) for file in fields["outputs"]]
         record = Record(**{name: fields[name] for name in Record._fields if name in fields})
     except (ValueError, LookupError, TypeError):
         return None

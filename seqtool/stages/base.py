@@ -8,8 +8,8 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.runtime.resources import Resources
-from seqtool.stages.chunk_context import Work
-from seqtool.stages.counters import Step, Tally
+from seqtool.stages.chunk_context import ChunkContext
+from seqtool.stages.counters import Counters, Step
 
 # What a stage's result for a row depends on:
 #   row       that row alone
@@ -24,7 +24,7 @@ class Run(NamedTuple):
 
     get_device: Callable[[], Device]  # waits for one that is still starting
     resources: Resources
-    tally: Tally
+    counters: Counters
     shard: str = ""  # salts the random numbers, such as with the path of a file that is a whole input by itself
     start: int = 0  # for a stream stage: the number of its first row
 
@@ -43,7 +43,7 @@ class Stage(ABC):
     def scope(self) -> Scope:
         return "row"
 
-    def narrow(self, needed: list[str]) -> list[str] | None:
+    def push_projection(self, needed: list[str]) -> list[str] | None:
         """Learns which columns are needed after it, and returns those that it needs before. None drops the stage."""
         self.needed_after = needed
         return list(dict.fromkeys([*(name for name in needed if name not in self.writes), *self.reads]))
@@ -61,7 +61,7 @@ class ChunkStage(Stage):
     """Works on each chunk by itself, so on many at once."""
 
     @abstractmethod
-    def run(self, work: Work) -> None: ...
+    def run(self, context: ChunkContext) -> None: ...
 
     def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
         """A bound on a written column's cells, from those of the sequence columns that are read."""
@@ -70,7 +70,7 @@ class ChunkStage(Stage):
             return rows * (1 if kind.length is None else kind.length)
         return max((cells.get(read, 0) for read in self.reads), default=0)
 
-    def forecast(self, rows: int, cells: dict[str, int]) -> int:
+    def estimate_bytes(self, rows: int, cells: dict[str, int]) -> int:
         """A bound on the bytes that it makes of a chunk. It brings `cells` up to date."""
         made = {name: self.most_cells(name, rows, cells) for name in self.writes}
         cells.update(made)
@@ -95,5 +95,5 @@ class AtOnceStage(StreamStage):
     """Has a shorter way for data that is all in memory."""
 
     @abstractmethod
-    def at_once(self, work: Work) -> Chunk:
+    def at_once(self, context: ChunkContext) -> Chunk:
         """The result for an input that is all in one chunk. What is on the device stays there, offsets included."""

@@ -14,12 +14,12 @@ from seqtool.data.from_arrow import as_column
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError
-from seqtool.stages.counters import Cells, Step, Tally
+from seqtool.stages.counters import Cells, Counters, Step
 
 ALIGNMENT_HINT = "The step needs its columns to have equal lengths in every row; -c selects which it takes."
 
 
-class Work:
+class ChunkContext:
     """A column goes to the device when a stage first asks for it, and stays there until the chunk is finished."""
 
     def __init__(self, chunk: Chunk, device: Device, shard: str = "") -> None:
@@ -28,7 +28,7 @@ class Work:
         self.rows = chunk.rows
         self.start = chunk.start
         self.origin = chunk.origin
-        self.tally: Tally = {}
+        self.counters: Counters = {}
         self.failed_row: int | None = None
         self.columns = dict(chunk.columns)
         self._on_device: dict[str, Column] = {}
@@ -47,7 +47,7 @@ class Work:
         return as_column(self.columns[name]).map_buffers(self.device.get)
 
     def count(self, step: Step, name: str, cells_in: int, cells_out: int, dropped: int = 0) -> None:
-        self.tally[step.number, name] = Cells(cells_in, cells_out, dropped)
+        self.counters[step.number, name] = Cells(cells_in, cells_out, dropped)
 
     def error(self, step: Step, row: int, column: str | None, cause: str, hint: str | None = None) -> DataError:
         """The error to raise for one of this chunk's rows."""

@@ -27,7 +27,7 @@ class Cells(NamedTuple):
 
 
 # By the step's number and the column's name after the step.
-Tally: TypeAlias = dict[tuple[int, str], Cells]
+Counters: TypeAlias = dict[tuple[int, str], Cells]
 
 
 def cells_of(column: AnyColumn) -> int:
@@ -37,6 +37,6 @@ def cells_of(column: AnyColumn) -> int:
     return int(row_offsets(column)[-1]) if column.type.is_sequence else len(column.array)
 
 
-def add_tally(total: Tally, part: Tally) -> None:
+def add_counters(total: Counters, part: Counters) -> None:
     for key, cells in part.items():
         total[key] = total[key].plus(cells) if key in total else cells

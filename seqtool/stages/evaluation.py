@@ -11,7 +11,7 @@ from seqtool.compute.columns import either_null, with_null_rows
 from seqtool.compute.instructions import CHECK_BITS
 from seqtool.compute.layout import Status
 from seqtool.compute.reduce import reduce_rows
-from seqtool.compute.row_index import NO_FINDER, row_finder
+from seqtool.compute.row_index import NO_ROW_INDEX, make_row_index
 from seqtool.compute.rows import even_offsets, first_set, row_at
 from seqtool.compute.selection import Predicate, is_set
 from seqtool.data import arrow_buffers
@@ -24,7 +24,7 @@ from seqtool.expression.code import Compiled
 from seqtool.expression.lower import RESULT, RESULT_NULLS, lower
 from seqtool.expression.tree import DRAWS, FLOAT64, Node
 from seqtool.stages.base import Scope
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 
 _REDUCERS = {"sum": "Sum", "mean": "Sum", "min": "Min", "all": "Min", "max": "Max", "any": "Max"}
@@ -62,11 +62,11 @@ class _Pending(NamedTuple):
 
 
 class Evaluation:
-    def __init__(self, expression: Expression, work: Work, fill: Cell | None = None) -> None:
+    def __init__(self, expression: Expression, context: ChunkContext, fill: Cell | None = None) -> None:
         """`fill` is the cell of the tree's "fill" node."""
         self._expression = expression
-        self._work = work
-        self._device = work.device
+        self._work = context
+        self._device = context.device
         self._fill = fill
         self._pending: list[_Pending] = []
 
@@ -135,10 +135,12 @@ class Evaluation:
         )
         pending = _Pending(tree, compiled, [arguments[key] for key in compiled.arguments], Status(device, 1))
         if values.size:
-            finder = (
-                row_finder(device, self._work[guides[0]].offsets, count) if compiled.formula.needs_rows else NO_FINDER
+            row_index = (
+                make_row_index(device, self._work[guides[0]].offsets, count)
+                if compiled.formula.needs_rows
+                else NO_ROW_INDEX
             )
-            compiled.formula.run(device, values.size, pending.arguments, finder, pending.status)
+            compiled.formula.run(device, values.size, pending.arguments, row_index, pending.status)
         self._pending.append(pending)
         return values, nulls
 
@@ -197,9 +199,11 @@ class Evaluation:
             return self._device.put(np.zeros(column.values.shape, np.bool_) if nulls is None else nulls != 0), None
         from pyarrow import compute
 
-        pool = pa.nulls(0, column.type.element) if column.pool is None else column.pool
-        matches = np.append(arrow_buffers.flat_values(compute.is_in(pool, pa.array(texts, pool.type)), np.bool_), False)
-        of_cells = matches[np.clip(column.values, 0, len(pool))]
+        dictionary = pa.nulls(0, column.type.element) if column.dictionary is None else column.dictionary
+        matches = np.append(
+            arrow_buffers.flat_values(compute.is_in(dictionary, pa.array(texts, dictionary.type)), np.bool_), False
+        )
+        of_cells = matches[np.clip(column.values, 0, len(dictionary))]
         return self._device.put(of_cells), None if nulls is None else self._device.put(nulls)
 
     def _row_tensors(self, node: Node) -> tuple[Array, Array | None]:
@@ -225,15 +229,15 @@ class Evaluation:
     def _error(self, pending: _Pending, item: int, number: int) -> Exception:
         """Runs the failed item again on the host, to show its values."""
         get, extent, check = self._device.get, pending.tree.extent, pending.compiled.checks[number]
-        row, finder = item // math.prod(extent.shape), NO_FINDER
+        row, row_index = item // math.prod(extent.shape), NO_ROW_INDEX
         if extent.guides:
             offsets = get(self._work[extent.guides[0]].offsets)
-            row, finder = row_at(HOST, offsets, row), row_finder(HOST, offsets, int(offsets[-1]))
+            row, row_index = row_at(HOST, offsets, row), make_row_index(HOST, offsets, int(offsets[-1]))
         arguments = [
             it if isinstance(it, int) else np.empty(item + 1, np.int64) if it is None else get(it)
             for it in pending.arguments
         ]
-        words = pending.compiled.formula.registers_at(item, arguments, finder)
+        words = pending.compiled.formula.registers_at(item, arguments, row_index)
         shown = [_number(words[register], dtype) for register, dtype in check.shown]
         cause = check.cause.format(*shown) if shown else check.cause
         return self._work.error(self._expression.step, row, self._expression.column, cause, check.hint)

@@ -10,7 +10,7 @@ from seqtool.data.from_arrow import arrow_column
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 
 
@@ -47,19 +47,19 @@ class ExtractField(ChunkStage):
         super().__init__(step, [parent], {name: kind})
         self.parent, self.keys, self.name = parent, keys, name
 
-    def narrow(self, needed: list[str]) -> list[str] | None:
-        return super().narrow(needed) if self.name in needed else None
+    def push_projection(self, needed: list[str]) -> list[str] | None:
+        return super().push_projection(needed) if self.name in needed else None
 
     def describe(self) -> str:
         return f"take {self.name!r} out of {self.parent!r}"
 
-    def forecast(self, rows: int, cells: dict[str, int]) -> int:
+    def estimate_bytes(self, rows: int, cells: dict[str, int]) -> int:
         # The engine counts the cells of a field that comes straight from the input.
         cells.setdefault(self.name, cells.get(self.parent, rows))
         return 0
 
-    def run(self, work: Work) -> None:
-        work[self.name] = self.extract(arrow_on_host(work, self.parent))
+    def run(self, context: ChunkContext) -> None:
+        context[self.name] = self.extract(arrow_on_host(context, self.parent))
 
     def extract(self, parent: pa.Array) -> ArrowColumn:
         return arrow_column(_field(parent, self.keys), self.writes[self.name])
@@ -73,20 +73,22 @@ class StoreField(ChunkStage):
         super().__init__(step, [parent, name], {parent: parent_type})
         self.parent, self.keys, self.name, self.revives = parent, keys, name, revives
 
-    def narrow(self, needed: list[str]) -> list[str] | None:
-        return super().narrow(needed) if self.parent in needed else None
+    def push_projection(self, needed: list[str]) -> list[str] | None:
+        return super().push_projection(needed) if self.parent in needed else None
 
     def describe(self) -> str:
         return f"put {self.name!r} back into {self.parent!r}"
 
-    def run(self, work: Work) -> None:
-        whole = _with_field(arrow_on_host(work, self.parent), self.keys, arrow_on_host(work, self.name), self.revives)
-        work[self.parent] = arrow_column(whole, self.writes[self.parent])
+    def run(self, context: ChunkContext) -> None:
+        whole = _with_field(
+            arrow_on_host(context, self.parent), self.keys, arrow_on_host(context, self.name), self.revives
+        )
+        context[self.parent] = arrow_column(whole, self.writes[self.parent])
 
 
-def arrow_on_host(work: Work, name: str) -> pa.Array:
-    column = work.columns[name]
-    return as_arrow(column if isinstance(column, ArrowColumn) else work.on_host(name))
+def arrow_on_host(context: ChunkContext, name: str) -> pa.Array:
+    column = context.columns[name]
+    return as_arrow(column if isinstance(column, ArrowColumn) else context.on_host(name))
 
 
 def _list_like(kind: pa.DataType, item: pa.DataType) -> pa.DataType:

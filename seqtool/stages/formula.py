@@ -10,7 +10,7 @@ from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage, Scope
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step, cells_of
 from seqtool.stages.evaluation import Evaluation, Expression
 from seqtool.stages.selection import KeepCells
@@ -28,15 +28,15 @@ class Compute(ChunkStage):
     def describe(self) -> str:
         return f"{self.target!r} = {self.text}"
 
-    def forecast(self, rows: int, cells: dict[str, int]) -> int:
+    def estimate_bytes(self, rows: int, cells: dict[str, int]) -> int:
         made = self.expression.bytes_for_an_item * max([rows, *(cells.get(name, 0) for name in self.reads)])
-        super().forecast(rows, cells)
+        super().estimate_bytes(rows, cells)
         return made
 
-    def run(self, work: Work) -> None:
-        work[self.target] = column = Evaluation(self.expression, work).column(self.writes[self.target])
+    def run(self, context: ChunkContext) -> None:
+        context[self.target] = column = Evaluation(self.expression, context).column(self.writes[self.target])
         guides = self.expression.tree.extent.guides
-        work.count(self.step, self.target, len(column.values) * bool(guides), len(column.values))
+        context.count(self.step, self.target, len(column.values) * bool(guides), len(column.values))
 
 
 class Overwrite(Compute):
@@ -48,15 +48,15 @@ class Overwrite(Compute):
         super().__init__(expression, target, kind, text)
         self.source, self.fill = source, fill
 
-    def run(self, work: Work) -> None:
-        source = work[self.source]
-        fill, pool = self.fill.added_to(source.pool)
-        column = Evaluation(self.expression, work, fill).column(self.writes[self.target])
-        work[self.target] = column._replace(pool=pool, null_rows=source.null_rows)
-        work.count(self.step, self.target, len(column.values), len(column.values))
+    def run(self, context: ChunkContext) -> None:
+        source = context[self.source]
+        fill, dictionary = self.fill.added_to(source.dictionary)
+        column = Evaluation(self.expression, context, fill).column(self.writes[self.target])
+        context[self.target] = column._replace(dictionary=dictionary, null_rows=source.null_rows)
+        context.count(self.step, self.target, len(column.values), len(column.values))
         if fill is not self.fill:
             # It was made for this chunk alone, and is freed on return.
-            work.device.wait()
+            context.device.wait()
 
 
 class Copy(ChunkStage):
@@ -67,11 +67,11 @@ class Copy(ChunkStage):
     def describe(self) -> str:
         return f"{self.target!r} = {self.source!r}"
 
-    def run(self, work: Work) -> None:
-        work[self.target] = column = work.columns[self.source]
+    def run(self, context: ChunkContext) -> None:
+        context[self.target] = column = context.columns[self.source]
         # A result that the step had set aside is counted under its real name.
-        work.tally.pop((self.step.number, self.source), None)
-        work.count(self.step, self.target, cells := cells_of(column), cells)
+        context.counters.pop((self.step.number, self.source), None)
+        context.count(self.step, self.target, cells := cells_of(column), cells)
 
 
 class FilterCells(KeepCells):
@@ -90,13 +90,13 @@ class FilterCells(KeepCells):
         super().__init__(expression.step, expression.tree.extent.guides[0], sources, types, positions_as)
         self.expression, self.text, self.by_default = expression, text, by_default
 
-    def narrow(self, needed: list[str]) -> list[str] | None:
+    def push_projection(self, needed: list[str]) -> list[str] | None:
         if self.by_default:
             self.sources = {target: source for target, source in self.sources.items() if target in needed}
         self.positions_as = self.positions_as if self.positions_as in needed else None
         self.writes = {name: kind for name, kind in self.writes.items() if name in (*self.sources, self.positions_as)}
         self.reads = [*self.expression.tree.columns, *self.sources.values()]
-        return super().narrow(needed)
+        return super().push_projection(needed)
 
     @property
     def scope(self) -> Scope:
@@ -105,9 +105,9 @@ class FilterCells(KeepCells):
     def describe(self) -> str:
         return f"keep the cells of {', '.join(map(repr, self.sources.values()))} where {self.text}"
 
-    def select(self, work: Work, likely: Array | None) -> Selection:
-        evaluation = Evaluation(self.expression, work)
-        selection = Selection(work.device, len(work[self.guide].values), evaluation.predicate(), likely)
+    def select(self, context: ChunkContext, likely: Array | None) -> Selection:
+        evaluation = Evaluation(self.expression, context)
+        selection = Selection(context.device, len(context[self.guide].values), evaluation.predicate(), likely)
         evaluation.check()
         return selection
 
@@ -128,13 +128,13 @@ class FilterRows(ChunkStage):
     def describe(self) -> str:
         return f"keep the rows where {self.text}"
 
-    def run(self, work: Work) -> None:
-        kept = np.flatnonzero(work.device.get(Evaluation(self.expression, work).truths()))
+    def run(self, context: ChunkContext) -> None:
+        kept = np.flatnonzero(context.device.get(Evaluation(self.expression, context).truths()))
         names = [name for name in self.needed_after if name not in self.writes]
-        before = {name: cells_of(work.columns[name]) for name in names if work.columns[name].type.is_sequence}
-        if len(kept) < work.rows:
-            work.take_rows(kept, names)
+        before = {name: cells_of(context.columns[name]) for name in names if context.columns[name].type.is_sequence}
+        if len(kept) < context.rows:
+            context.take_rows(kept, names)
         for name, cells in before.items():
-            work.count(self.step, name, cells, after := cells_of(work.columns[name]), cells - after)
+            context.count(self.step, name, cells, after := cells_of(context.columns[name]), cells - after)
         for name, kind in self.writes.items():
-            work[name] = Column(kind, kept + work.start)
+            context[name] = Column(kind, kept + context.start)

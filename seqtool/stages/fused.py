@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 
 from seqtool.stages.base import ChunkStage, Scope
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 from seqtool.stages.fused_pass import FusedPass
 from seqtool.stages.program import MAX_OPS, Op, Program, RowNumber
@@ -33,7 +33,7 @@ class Fused(ChunkStage):
         if step not in self._steps:
             self._steps.append(step)
 
-    def narrow(self, needed: list[str]) -> list[str] | None:
+    def push_projection(self, needed: list[str]) -> list[str] | None:
         self.unused += [program for name, program in self.programs.items() if name not in needed]
         self.unused = [program for program in self.unused if program.can_fail]
         self.programs = {name: program for name, program in self.programs.items() if name in needed}
@@ -41,13 +41,13 @@ class Fused(ChunkStage):
         everything = [*self.programs.values(), *self.unused, *compared]
         self.reads = [name for program in everything for name in program.reads]
         self.writes = {name: program.type for name, program in self.programs.items()}
-        return super().narrow(needed) if everything else None
+        return super().push_projection(needed) if everything else None
 
     def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
         return self.programs[name].most_cells(rows, cells[self.programs[name].source])
 
-    def run(self, work: Work) -> None:
-        fused = FusedPass(work)
+    def run(self, context: ChunkContext) -> None:
+        fused = FusedPass(context)
         # Everything is begun before anything is waited for.
         results = {name: fused.begin(program) for name, program in self.programs.items()}
         for program in self.unused:
@@ -57,7 +57,7 @@ class Fused(ChunkStage):
         fused.raise_first_fault()
         finished = {name: fused.finish(self.programs[name], column) for name, column in results.items()}
         for name, column in finished.items():
-            work[name] = column
+            context[name] = column
 
     @property
     def steps(self) -> list[Step]:

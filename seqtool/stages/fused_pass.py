@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqtool.compute.columns import first_cells, move_planes
+from seqtool.compute.columns import first_cells, move_buffers
 from seqtool.compute.layout import Rows
 from seqtool.compute.move import Measurement, length_after, measure
 from seqtool.compute.rows import length_at, lengths_of
@@ -10,7 +10,7 @@ from seqtool.compute.steps import Counting, Move, Operand
 from seqtool.data.column import Array, Column
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.cpu import Cpu
-from seqtool.stages.chunk_context import ALIGNMENT_HINT, Work
+from seqtool.stages.chunk_context import ALIGNMENT_HINT, ChunkContext
 from seqtool.stages.counters import Cells, Step
 from seqtool.stages.program import Number, Op, Program, RowNumber
 
@@ -19,9 +19,9 @@ Fault = tuple[int, Step, str, str, str | None]
 
 
 class FusedPass:
-    def __init__(self, work: Work) -> None:
-        self._work = work
-        self._device = work.device
+    def __init__(self, context: ChunkContext) -> None:
+        self._work = context
+        self._device = context.device
         # A column, its mask and its lengths share one length pass.
         self._measured: dict[object, tuple[Program, Measurement]] = {}
         self._faults: list[Fault] = []
@@ -46,7 +46,7 @@ class FusedPass:
         if program.is_mask:
             source = Column(program.type, device.empty(0, np.int8), source.offsets, source.null_rows)
         moves = [(self._move(op), op.fill) for op in program.ops]
-        moved = move_planes(device, source, rows, target, moves, cells, program.inner)
+        moved = move_buffers(device, source, rows, target, moves, cells, program.inner)
         return moved._replace(type=program.type, offsets=offsets)
 
     def compare(self, step: Step, programs: dict[str, Program]) -> None:
@@ -126,7 +126,7 @@ class FusedPass:
             dropped = so_far.dropped + (before - after) * op.drops
             padding = so_far.padding + (after - before) * op.name.startswith("Fill")
             counts[op.step.number, op.column] = Cells(so_far.cells_in, after, dropped, padding)
-        self._work.tally.update(counts)
+        self._work.counters.update(counts)
 
 
 def _int64(number: int) -> int:

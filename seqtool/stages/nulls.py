@@ -12,7 +12,7 @@ from seqtool.data.from_arrow import as_column
 from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
 from seqtool.stages.base import ChunkStage
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 
 
@@ -27,30 +27,30 @@ class SettleNulls(ChunkStage):
         self.types, self.rule, self.fills = dict(types), rule, fills
         self.changes_rows = rule == "drop"
 
-    def narrow(self, needed: list[str]) -> list[str] | None:
+    def push_projection(self, needed: list[str]) -> list[str] | None:
         self.types = {name: kind for name, kind in self.types.items() if name in needed}
-        return super().narrow(needed)
+        return super().push_projection(needed)
 
     def describe(self) -> str:
         return f"null rows: {self.rule}; null cells: {'fill' if self.fills else 'keep'}"
 
-    def run(self, work: Work) -> None:
+    def run(self, context: ChunkContext) -> None:
         sequences = [name for name, kind in self.types.items() if kind.is_sequence]
-        masks = {name: mask for name in sequences if (mask := null_rows_of(work.columns[name])) is not None}
+        masks = {name: mask for name in sequences if (mask := null_rows_of(context.columns[name])) is not None}
         if self.rule == "error" and masks:
             row, name = min((int(mask.argmax()), name) for name, mask in masks.items())
-            raise work.error(
+            raise context.error(
                 self.step, row, name, "the row is null", "--null-rows empty or --null-rows drop accepts it."
             )
         if self.rule == "empty":
             for name in sequences:
-                if name in masks or work.columns[name].type != self.types[name]:
-                    work[name] = work.on_host(name)._replace(type=self.types[name], null_rows=None)
+                if name in masks or context.columns[name].type != self.types[name]:
+                    context[name] = context.on_host(name)._replace(type=self.types[name], null_rows=None)
         if self.rule == "drop" and (dropped := either_null(*masks.values())) is not None:
-            work.take_rows(np.flatnonzero(~dropped), self.needed_after)
+            context.take_rows(np.flatnonzero(~dropped), self.needed_after)
         for name in self.types.keys() & self.fills.keys():
-            if (filled := _filled(as_column(work.columns[name]), self.fills[name], work)) is not None:
-                work[name] = filled
+            if (filled := _filled(as_column(context.columns[name]), self.fills[name], context)) is not None:
+                context[name] = filled
 
 
 def null_rows_of(column: AnyColumn) -> HostArray | None:
@@ -60,11 +60,11 @@ def null_rows_of(column: AnyColumn) -> HostArray | None:
     return column.null_rows if column.null_rows is not None and column.null_rows.any() else None
 
 
-def _filled(column: Column, fill: Cell | UsageError, work: Work) -> Column | None:
+def _filled(column: Column, fill: Cell | UsageError, context: ChunkContext) -> Column | None:
     is_sequence = column.type.is_sequence
     if (column.nulls if is_sequence else column.null_rows) is None:
         return None
-    column = column.map_buffers(work.device.get)
+    column = column.map_buffers(context.device.get)
     nulls = column.nulls if is_sequence else column.null_rows
     assert nulls is not None
     if not nulls.any():
@@ -73,6 +73,6 @@ def _filled(column: Column, fill: Cell | UsageError, work: Work) -> Column | Non
         raise fill
     if fill.nulls is not None:
         return None
-    fill, pool = fill.added_to(column.pool)
-    column = column._replace(values=np.where(nulls, fill.values, column.values), pool=pool)
+    fill, dictionary = fill.added_to(column.dictionary)
+    column = column._replace(values=np.where(nulls, fill.values, column.values), dictionary=dictionary)
     return column._replace(nulls=None) if is_sequence else column._replace(null_rows=None)

@@ -12,12 +12,12 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError, RunError
 from seqtool.stages.base import AtOnceStage, Run
-from seqtool.stages.chunk_context import ALIGNMENT_HINT, Work
-from seqtool.stages.counters import Step, Tally, add_tally
-from seqtool.stages.retry import Room
+from seqtool.stages.chunk_context import ALIGNMENT_HINT, ChunkContext
+from seqtool.stages.counters import Counters, Step, add_counters
+from seqtool.stages.retry import MemoryRetry
 
 
-class Task(NamedTuple):
+class RegroupTask(NamedTuple):
     """Makes a range of the output, or any part of that range, beside other tasks. `size` bounds its bytes."""
 
     make: Callable[[Device, int, int], Chunk]
@@ -39,31 +39,31 @@ class Regroup(AtOnceStage):
         super().__init__(step, names, writes)
         self._by_default = by_default
 
-    def narrow(self, needed: list[str]) -> list[str] | None:
+    def push_projection(self, needed: list[str]) -> list[str] | None:
         if self._by_default:
             self.reads = [name for name in self.reads if name in needed] or self.reads
-        return super().narrow(needed)
+        return super().push_projection(needed)
 
     @property
     def moved(self) -> list[str]:
         return [name for name in self.reads if name in self.needed_after]
 
     @abstractmethod
-    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task | Tally]:
+    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[RegroupTask | Counters]:
         """The tasks in order, and among them the counts of their cells."""
 
     @abstractmethod
-    def whole(self, work: Work) -> Chunk: ...
+    def whole(self, context: ChunkContext) -> Chunk: ...
 
-    def at_once(self, work: Work) -> Chunk:
+    def at_once(self, context: ChunkContext) -> Chunk:
         for name in self.reads:
-            work[name] = work[name]
-        self.check(work)
-        return self.whole(work)
+            context[name] = context[name]
+        self.check(context)
+        return self.whole(context)
 
-    def check(self, work: Work) -> None:
-        if found := work.misalignment({name: row_offsets(work.columns[name]) for name in self.reads}):
-            raise work.error(self.step, *found, ALIGNMENT_HINT)
+    def check(self, context: ChunkContext) -> None:
+        if found := context.misalignment({name: row_offsets(context.columns[name]) for name in self.reads}):
+            raise context.error(self.step, *found, ALIGNMENT_HINT)
 
     def require_room(self, size: int, what: str, run: Run, flag: str | None = None) -> int:
         if size > run.resources.memory:
@@ -72,11 +72,11 @@ class Regroup(AtOnceStage):
         return size
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
-        room = Room()
+        retry = MemoryRetry()
         results = run.resources.map(
-            lambda task: self._made(task, room, run.get_device()) if isinstance(task, Task) else task,
+            lambda task: self._made(task, retry, run.get_device()) if isinstance(task, RegroupTask) else task,
             self.tasks((part for chunk in chunks for part in self._checked(chunk)), run),
-            lambda task: task.size if isinstance(task, Task) else 0,
+            lambda task: task.size if isinstance(task, RegroupTask) else 0,
         )
         del chunks
         with contextlib.closing(results):
@@ -84,26 +84,26 @@ class Regroup(AtOnceStage):
                 if isinstance(result, list):
                     yield from result
                 else:
-                    add_tally(run.tally, result)
+                    add_counters(run.counters, result)
 
     def _checked(self, chunk: Chunk) -> Iterator[Chunk]:
         """The rows before a bad one come first, since they may satisfy a `head`."""
-        work = Work(chunk, HOST)
+        context = ChunkContext(chunk, HOST)
         try:
-            self.check(work)
+            self.check(context)
         except DataError:
-            if work.failed_row:
-                yield from self._checked(chunk.slice(0, work.failed_row))
+            if context.failed_row:
+                yield from self._checked(chunk.slice(0, context.failed_row))
             raise
         yield chunk
 
-    def _made(self, task: Task, room: Room, device: Device) -> list[Chunk]:
+    def _made(self, task: RegroupTask, retry: MemoryRetry, device: Device) -> list[Chunk]:
         def make() -> Chunk:
             chunk = task.make(device, task.start, task.stop)
-            return chunk.fetched(device.get, () if room.is_short else self.needed_after)
+            return chunk.fetched(device.get, () if retry.is_short else self.needed_after)
 
         try:
-            chunk = room.attempt(device, make, can_shrink=task.stop - task.start > 1)
+            chunk = retry.attempt(device, make, can_shrink=task.stop - task.start > 1)
         except MemoryError as error:
             cause = f"even one row does not fit in the memory of {device.description}"
             hint = f"Lower {self.size_flag}, raise --memory or --device-memory, or use --device cpu."
@@ -112,4 +112,4 @@ class Regroup(AtOnceStage):
             return [chunk]
         middle = (task.start + task.stop) // 2
         halves = task._replace(stop=middle), task._replace(start=middle)
-        return [chunk for half in halves for chunk in self._made(half, room, device)]
+        return [chunk for half in halves for chunk in self._made(half, retry, device)]

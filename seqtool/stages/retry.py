@@ -5,29 +5,29 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from seqtool.devices.base import Device
-from seqtool.runtime.read_write_lock import Turns
+from seqtool.runtime.read_write_lock import ReadWriteLock
 
 Result = TypeVar("Result")
 
 # Seconds before work that cannot shrink is tried again, alone. Meanwhile readers and writers finish what they hold.
 RETRY_PAUSES = (0, 0.05, 0.5)
 # All jobs of a process share the memory.
-_turns = Turns()
+_lock = ReadWriteLock()
 
 
-class Room:
+class MemoryRetry:
     """Once it `is_short`, results should leave the GPU: waiting there, they take the room of the rows before them."""
 
     def __init__(self) -> None:
         self.is_short = False
 
-    def attempt(self, device: Device, work: Callable[[], Result], can_shrink: bool) -> Result | None:
+    def attempt(self, device: Device, context: Callable[[], Result], can_shrink: bool) -> Result | None:
         """None asks for the work in halves. What cannot shrink raises MemoryError, after more tries."""
-        pauses, turn = iter(RETRY_PAUSES), _turns.shared
+        pauses, turn = iter(RETRY_PAUSES), _lock.shared
         while True:
             try:
                 with turn(), device.working():
-                    return work()
+                    return context()
             except MemoryError:
                 self.is_short = True
                 if can_shrink:
@@ -35,4 +35,4 @@ class Room:
                 if (pause := next(pauses, None)) is None:
                     raise
             time.sleep(pause)
-            turn = _turns.alone
+            turn = _lock.exclusive

@@ -13,7 +13,7 @@ from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 
 
@@ -38,13 +38,13 @@ class KeepCells(ChunkStage):
         self.guide, self.sources, self.positions_as = guide, dict(sources), positions_as
 
     @abstractmethod
-    def select(self, work: Work, likely: Array | None) -> Selection: ...
+    def select(self, context: ChunkContext, likely: Array | None) -> Selection: ...
 
-    def run(self, work: Work) -> None:
-        guide = work[self.guide]
-        columns = {target: work[source] for target, source in self.sources.items()}
-        with work.aligned(self.step, dict.fromkeys([self.guide, *self.sources.values()])):
-            selection = self.select(work, next((column.values for column in columns.values()), None))
+    def run(self, context: ChunkContext) -> None:
+        guide = context[self.guide]
+        columns = {target: context[source] for target, source in self.sources.items()}
+        with context.aligned(self.step, dict.fromkeys([self.guide, *self.sources.values()])):
+            selection = self.select(context, next((column.values for column in columns.values()), None))
             offsets = selection.offsets(guide.offsets)
             results = {
                 target: column._replace(
@@ -59,9 +59,9 @@ class KeepCells(ChunkStage):
                 results[name] = Column(self.writes[name], selection.positions(guide.offsets), offsets, guide.null_rows)
         cells, kept = len(guide.values), selection.kept
         for target, column in results.items():
-            work[target] = first_cells(column, kept)
+            context[target] = first_cells(column, kept)
         for target in columns:
-            work.count(self.step, target, cells, kept, (cells - kept) * self.drops)
+            context.count(self.step, target, cells, kept, (cells - kept) * self.drops)
 
 
 class KeepDifferent(KeepCells):
@@ -72,9 +72,9 @@ class KeepDifferent(KeepCells):
     def describe(self) -> str:
         return f"keep the cells of {self.guide!r} that differ from the fill; {self.positions_as!r} = their positions"
 
-    def select(self, work: Work, likely: Array | None) -> Selection:
-        column = work[self.guide]
-        return Selection(work.device, len(column.values), differs_from(work, column, self._value), likely)
+    def select(self, context: ChunkContext, likely: Array | None) -> Selection:
+        column = context[self.guide]
+        return Selection(context.device, len(column.values), differs_from(context, column, self._value), likely)
 
 
 class KeepUnmasked(KeepCells):
@@ -85,12 +85,14 @@ class KeepUnmasked(KeepCells):
     def describe(self) -> str:
         return f"keep the cells of {', '.join(map(repr, self.sources.values()))} where {self.guide!r} is not 0"
 
-    def select(self, work: Work, likely: Array | None) -> Selection:
-        mask = work[self.guide]
-        if mask.nulls is not None and (cell := first_set(work.device, mask.nulls)) is not None:
-            row = row_at(work.device, mask.offsets, cell)
-            raise work.error(self.step, row, self.guide, "the mask has a null", "--null-fill gives it a value.")
-        return Selection(work.device, len(mask.values), differs(work.device, mask.values, None, self._zero), likely)
+    def select(self, context: ChunkContext, likely: Array | None) -> Selection:
+        mask = context[self.guide]
+        if mask.nulls is not None and (cell := first_set(context.device, mask.nulls)) is not None:
+            row = row_at(context.device, mask.offsets, cell)
+            raise context.error(self.step, row, self.guide, "the mask has a null", "--null-fill gives it a value.")
+        return Selection(
+            context.device, len(mask.values), differs(context.device, mask.values, None, self._zero), likely
+        )
 
 
 class StrippedLengths(ChunkStage):
@@ -103,19 +105,21 @@ class StrippedLengths(ChunkStage):
     def describe(self) -> str:
         return f"find the run of the value at the {'start' if self.from_left else 'end'} of each row of {self.source!r}"
 
-    def run(self, work: Work) -> None:
-        column = work[self.source]
-        selection = Selection(work.device, len(column.values), differs_from(work, column, self.value))
-        work[self.target] = Column(self.writes[self.target], selection.stripped_lengths(column.offsets, self.from_left))
+    def run(self, context: ChunkContext) -> None:
+        column = context[self.source]
+        selection = Selection(context.device, len(column.values), differs_from(context, column, self.value))
+        context[self.target] = Column(
+            self.writes[self.target], selection.stripped_lengths(column.offsets, self.from_left)
+        )
 
 
-def differs_from(work: Work, column: Column, value: Cell) -> Predicate:
-    if not column.type.is_pooled:
-        return differs(work.device, column.values, column.nulls, value)
+def differs_from(context: ChunkContext, column: Column, value: Cell) -> Predicate:
+    if not column.type.is_dictionary:
+        return differs(context.device, column.values, column.nulls, value)
     # Strings and structs are compared on the host: each becomes the number of its first equal in the cell, or -1.
-    wanted = [] if value.pool is None else value.pool.to_pylist()
-    pool = [] if column.pool is None else column.pool.to_pylist()
-    codes = np.array([wanted.index(entry) if entry in wanted else -1 for entry in pool] + [-1], np.int64)
-    coded = codes[np.clip(work.device.get(column.values), 0, len(pool))]
+    wanted = [] if value.dictionary is None else value.dictionary.to_pylist()
+    dictionary = [] if column.dictionary is None else column.dictionary.to_pylist()
+    codes = np.array([wanted.index(entry) if entry in wanted else -1 for entry in dictionary] + [-1], np.int64)
+    coded = codes[np.clip(context.device.get(column.values), 0, len(dictionary))]
     own = np.array([wanted.index(entry) for entry in wanted] or value.values, np.int64).reshape(value.values.shape)
-    return differs(work.device, work.device.put(coded), column.nulls, Cell(own, value.nulls))
+    return differs(context.device, context.device.put(coded), column.nulls, Cell(own, value.nulls))

@@ -14,7 +14,7 @@ from seqtool.runtime.descriptors import scratch_file, widen_pipe
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.output_file import OutputFile, writing
-from seqtool.storage.pipe_sink import Outlet, Outlets
+from seqtool.storage.pipe_sink import PipeSink, PipeSinks
 from seqtool.storage.staging import StagedFile, backup_path
 from seqtool.storage.write_back import sync
 
@@ -29,12 +29,12 @@ class Commit:
     One file takes the old one's place in a single rename. Of several, all the old ones are moved aside before the
     first new one appears, so that old and new are never seen together; the last created goes first and comes last.
     What goes to a bucket waits on the local disk until all of it is written. A pipe gets its last bytes after all
-    that, or later still, when the caller's own `outlets` end.
+    that, or later still, when the caller's own `pipes` end.
     """
 
-    def __init__(self, outlets: Outlets | None = None) -> None:
-        self._own_outlets = Outlets()
-        self._outlets = outlets or self._own_outlets
+    def __init__(self, pipes: PipeSinks | None = None) -> None:
+        self._own_pipes = PipeSinks()
+        self._pipes = pipes or self._own_pipes
         self._files: list[OutputFile] = []
         self._staged: list[tuple[OutputFile, StagedFile]] = []
         self._begun: list[StagedFile] = []  # each from before its file exists
@@ -64,7 +64,7 @@ class Commit:
                 return self._stage(path)
         widen_pipe(descriptor)
         is_sink = os.path.samestat(os.fstat(descriptor), os.stat(os.devnull))
-        file = OutputFile(name, descriptor, is_seekable=True) if is_sink else self._outlets.open(name, descriptor)
+        file = OutputFile(name, descriptor, is_seekable=True) if is_sink else self._pipes.open(name, descriptor)
         self._files.append(file)
         if not seekable or is_sink:
             return file
@@ -112,13 +112,13 @@ class Commit:
         try:
             if error is None and not self._is_cancelled:
                 self._publish()
-                self._own_outlets.end()
+                self._own_pipes.end()
                 is_whole = True
         finally:
             for staged in self._begun:
                 staged.discard()
             for file in self._files + self._scratch:
-                if not (is_whole and isinstance(file, Outlet)):
+                if not (is_whole and isinstance(file, PipeSink)):
                     file.detach_from_file()
 
     def prepare(self) -> None:
@@ -169,8 +169,8 @@ class Commit:
 
 
 @contextlib.contextmanager
-def atomic_file(path: str, outlets: Outlets | None = None) -> Iterator[BinaryIO]:
-    with Commit(outlets) as commit:
+def atomic_file(path: str, pipes: PipeSinks | None = None) -> Iterator[BinaryIO]:
+    with Commit(pipes) as commit:
         yield cast(BinaryIO, commit.create(path))
 
 

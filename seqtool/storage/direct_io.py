@@ -24,7 +24,7 @@ MADV_WIPEONFORK = 18
 _places = threading.Semaphore(4)
 
 
-class PastCache:
+class DirectWriter:
     """Copies whole pages to aligned blocks, which threads of its own write. Any thread may call it."""
 
     def __init__(self, direct: int, cached: int, write_back: WriteBack) -> None:
@@ -39,7 +39,7 @@ class PastCache:
             self._free.put(block)
 
     @classmethod
-    def of(cls, descriptor: int, write_back: WriteBack) -> "PastCache | None":
+    def of(cls, descriptor: int, write_back: WriteBack) -> "DirectWriter | None":
         """None unless the file is on a local disk that takes such writes."""
         if not hasattr(os, "O_DIRECT") or not syncs_by_parts(descriptor) or not _places.acquire(blocking=False):
             return None

@@ -26,8 +26,8 @@ class OutputFile(io.RawIOBase):
         self._descriptor = descriptor
         self._is_seekable = is_seekable
         self._write_back = WriteBack(descriptor) if is_durable else None
-        self._past_cache: direct_io.PastCache | None = None
-        self._may_pass_cache = is_durable
+        self._direct: direct_io.DirectWriter | None = None
+        self._may_write_directly = is_durable
         self._position = 0
         self._written_back = 0
         self._growing = threading.Lock()
@@ -51,7 +51,7 @@ class OutputFile(io.RawIOBase):
         view = memoryview(data)
         is_bulk = offset >= direct_io.CACHED_BYTES and view.nbytes >= direct_io.SMALLEST_WRITE
         with writing(self.name):
-            if is_bulk and (bulk := self._open_past_cache()) and view.nbytes >= 2 * bulk.page:
+            if is_bulk and (bulk := self._open_direct()) and view.nbytes >= 2 * bulk.page:
                 self._put_in_bulk(bulk, view.cast("B"), offset)
             elif (size := self._put(view, offset)) and self._write_back:
                 self._write_back.begin(offset, size)
@@ -59,10 +59,10 @@ class OutputFile(io.RawIOBase):
     def finish_writes(self) -> None:
         """Follows the last large `write_at`. Until then the file may lack some of what that was given."""
         with self._growing:
-            self._may_pass_cache = False
-        if self._past_cache:
+            self._may_write_directly = False
+        if self._direct:
             with writing(self.name):
-                self._past_cache.finish()
+                self._direct.finish()
 
     def check_write_back(self) -> None:
         """The file is on the disk only if its last sync succeeded, and then this."""
@@ -105,7 +105,7 @@ class OutputFile(io.RawIOBase):
         self._reach(offset + done)
         return done
 
-    def _put_in_bulk(self, bulk: direct_io.PastCache, view: memoryview, offset: int) -> None:
+    def _put_in_bulk(self, bulk: direct_io.DirectWriter, view: memoryview, offset: int) -> None:
         """A page that two writes share is only ever written through the cache."""
         first, stop = -offset % bulk.page, len(view) - (offset + len(view)) % bulk.page
         self._put(view[:first], offset)
@@ -117,12 +117,12 @@ class OutputFile(io.RawIOBase):
         with self._growing:
             self.size = max(self.size, size)
 
-    def _open_past_cache(self) -> direct_io.PastCache | None:
+    def _open_direct(self) -> direct_io.DirectWriter | None:
         with self._growing:
-            if self._may_pass_cache and self._write_back:
-                self._past_cache = direct_io.PastCache.of(self._descriptor, self._write_back)
-            self._may_pass_cache = False
-            return self._past_cache
+            if self._may_write_directly and self._write_back:
+                self._direct = direct_io.DirectWriter.of(self._descriptor, self._write_back)
+            self._may_write_directly = False
+            return self._direct
 
     def stamp(self) -> tuple[int, str]:
         """What `storage.stamp` will give for the published file."""

@@ -14,10 +14,10 @@ HELD_BYTES = 2
 ATOMIC_BYTES = select.PIPE_BUF - HELD_BYTES
 
 
-class Outlet(OutputFile):
+class PipeSink(OutputFile):
     """Keeps the end of each write until the next, and sends the two in one piece: no kill falls on the seam."""
 
-    def __init__(self, name: str, descriptor: int, earlier: list["Outlet"]) -> None:
+    def __init__(self, name: str, descriptor: int, earlier: list["PipeSink"]) -> None:
         super().__init__(name, descriptor, is_seekable=False)
         self._status = os.fstat(descriptor)
         # Some shells make their pipes of sockets.
@@ -55,22 +55,22 @@ class Outlet(OutputFile):
         self.size = size
 
 
-class Outlets:
+class PipeSinks:
     """Ends its outlets when the `with` block ends without an error, and leaves them cut short otherwise."""
 
     def __init__(self) -> None:
-        self._all: list[Outlet] = []
+        self._all: list[PipeSink] = []
 
-    def open(self, name: str, descriptor: int) -> Outlet:
-        self._all.append(outlet := Outlet(name, descriptor, self._all))
-        return outlet
+    def open(self, name: str, descriptor: int) -> PipeSink:
+        self._all.append(pipe := PipeSink(name, descriptor, self._all))
+        return pipe
 
     def end(self) -> None:
-        for outlet in self._all:
-            outlet.release()
-            outlet.detach_from_file()
+        for pipe in self._all:
+            pipe.release()
+            pipe.detach_from_file()
 
-    def __enter__(self) -> "Outlets":
+    def __enter__(self) -> "PipeSinks":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -78,5 +78,5 @@ class Outlets:
             if error is None:
                 self.end()
         finally:
-            for outlet in self._all:
-                outlet.detach_from_file()
+            for pipe in self._all:
+                pipe.detach_from_file()

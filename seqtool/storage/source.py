@@ -173,7 +173,7 @@ def _standard_input() -> Source | Pipe:
     return Pipe(STANDARD_INPUT, open(os.dup(0), "rb", buffering=0))
 
 
-class _Spool(Source):
+class _TemporaryCopy(Source):
     """An unnamed file, which lasts as long as this object."""
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
@@ -186,7 +186,7 @@ class _Spool(Source):
 
 def spool(name: str, stream: Readable) -> Source:
     """Copies the rest of a stream to disk."""
-    return _Spool(name, copy_to_disk(name, iter(lambda: stream.read(COPY_BYTES), b"")))
+    return _TemporaryCopy(name, copy_to_disk(name, iter(lambda: stream.read(COPY_BYTES), b"")))
 
 
 def copy_to_disk(name: str, blocks: Iterable[Any], size: int = 0) -> IO[bytes]:

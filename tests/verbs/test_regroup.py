@@ -13,7 +13,7 @@ from seqtool.devices import choose
 from seqtool.devices.cpu import HOST
 from seqtool.options.run import RunOptions
 from seqtool.plan.plan import make_plan
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from tests.verbs.files import ragged, result
 
 LENGTHS = np.random.default_rng(0).lognormal(2, 1.5, 200).astype(int)
@@ -67,7 +67,7 @@ def test_all_at_once(opened, fetched, step, rows):
     chain, column = Chain.parse(step), as_column(arrow_column(TABLE["x"][:rows]))
     (stage,) = make_plan(chain.verbs, Schema({"x": column.type}, {}, {}), RunOptions()).stages
     with opened.working():
-        made = stage.at_once(Work(Chunk({"x": column}, rows), opened))
+        made = stage.at_once(ChunkContext(Chunk({"x": column}, rows), opened))
         assert not fetched
         got = pa.table({name: as_arrow(it) for name, it in made.fetched(opened.get).columns.items()})
     assert got.to_pydict() == chain(TABLE[:rows], device="cpu").to_pydict()

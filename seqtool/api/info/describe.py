@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqtool.api.info.columns import Counts, count
-from seqtool.api.info.lengths import Lengths
+from seqtool.api.info.lengths import LengthStatistics
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType
 from seqtool.engine.alignment import aligned_groups
@@ -48,7 +48,7 @@ def _facts(kind: ColumnType, counts: Counts, pad_to: Sequence[int]) -> dict[str,
         least, greatest = [it if math.isfinite(it) else str(it) for it in counts.extremes] or (None, None)
         facts |= {"min": least, "max": greatest, "nans": counts.nans}
     if kind.is_sequence:
-        lengths = Lengths(counts.lengths) if counts.lengths else None
+        lengths = LengthStatistics(counts.lengths) if counts.lengths else None
         facts |= {
             "cells": lengths.cells if lengths else 0,
             "null_cells": counts.null_cells,

@@ -23,7 +23,7 @@ def count_lengths(lengths: HostArray) -> Counter[int]:
     return Counter(dict(zip(distinct.tolist(), rows.tolist(), strict=True)))
 
 
-class Lengths:
+class LengthStatistics:
     """Of at least one row."""
 
     def __init__(self, counts: Counter[int]) -> None:

@@ -7,7 +7,7 @@ from seqtool.datasets.folders.search import Search
 from seqtool.datasets.folders.splits import check_one_split
 
 
-def lengths_files(runs: Sequence[own_runs.Run], paths: Sequence[str], name: str | None) -> dict[str, str]:
+def lengths_files(runs: Sequence[own_runs.RecordedRun], paths: Sequence[str], name: str | None) -> dict[str, str]:
     """Map each file of flat values to its own lengths, by the records of the runs and by `STEM.NAME`."""
     found = set(paths)
     pairs = {path: beside for path in paths if (beside := lengths.lengths_beside(path, name or lengths.USUAL_NAME))}
@@ -17,7 +17,7 @@ def lengths_files(runs: Sequence[own_runs.Run], paths: Sequence[str], name: str 
     return pairs
 
 
-def check_dataset(search: Search, runs: Sequence[own_runs.Run], paths: Sequence[str], is_merged: bool) -> None:
+def check_dataset(search: Search, runs: Sequence[own_runs.RecordedRun], paths: Sequence[str], is_merged: bool) -> None:
     """Refuse files that are not the whole of one dataset. `is_merged` says that their rows go to one output.
 
     A glob is a choice of files, so only the folders that it matches have to be whole and of one split.

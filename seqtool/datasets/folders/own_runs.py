@@ -24,14 +24,14 @@ class Written(NamedTuple):
     outputs: list[str]  # those at or below the search's root, spelled as the search spells them
 
 
-class Run(NamedTuple):
+class RecordedRun(NamedTuple):
     folder: str
     is_finished: bool
     listed: list[Written]  # by the manifest, which may know only the folder's last run
     shards: list[Written]  # those, and as many more from the records as are needed
 
 
-def find_runs(search: Search, paths: Sequence[str]) -> list[Run]:
+def find_runs(search: Search, paths: Sequence[str]) -> list[RecordedRun]:
     """The output folders at or below the search's root, and the one above it that wrote into it."""
     tree = search.tree
     runs = [
@@ -48,7 +48,7 @@ def find_runs(search: Search, paths: Sequence[str]) -> list[Run]:
     return [run for run in runs if run is not None]
 
 
-def _load(search: Search, paths: Sequence[str], folder: str, base: str, inside: str) -> Run | None:
+def _load(search: Search, paths: Sequence[str], folder: str, base: str, inside: str) -> RecordedRun | None:
     """`base` is how the search spells the run's sub-folder `inside`."""
 
     def written(entries: Any) -> Iterator[Written]:
@@ -71,7 +71,7 @@ def _load(search: Search, paths: Sequence[str], folder: str, base: str, inside: 
     if any(path.endswith(ARRAYS) for path in unknown) or (unknown and inside and not is_finished):
         names = [name for name in tree.entries(records) if name.endswith(".json") and not name.startswith("run-")]
         shards = listed + list(written([_json_object(os.path.join(records, name)) for name in names]))
-    return Run(folder, is_finished, listed, shards)
+    return RecordedRun(folder, is_finished, listed, shards)
 
 
 def _json_object(path: str) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def _json_object(path: str) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def check_finished(search: Search, run: Run, folder: str, paths: Sequence[str]) -> None:
+def check_finished(search: Search, run: RecordedRun, folder: str, paths: Sequence[str]) -> None:
     """Refuse `folder` if the run wrote into it and did not finish, or if a file of the run has gone from it."""
     start = os.path.join(folder, "")
     is_inside = os.path.join(run.folder, "").startswith(start)
@@ -103,7 +103,7 @@ def check_finished(search: Search, run: Run, folder: str, paths: Sequence[str]) 
             raise DataError(f"this file is missing, though {MANIFEST} lists it", hint=hint, path=path)
 
 
-def check_one_column(run: Run, paths: Sequence[str]) -> None:
+def check_one_column(run: RecordedRun, paths: Sequence[str]) -> None:
     """Refuse to read several of the folders that `-o 'out/{col}/'` wrote."""
     found = set(paths)
     for shard in run.shards:
@@ -115,7 +115,7 @@ def check_one_column(run: Run, paths: Sequence[str]) -> None:
             raise UsageError(cause, hint=f"Name one column's folder, such as {shlex.quote(column)}", path=run.folder)
 
 
-def check_not_nested(search: Search, runs: Sequence[Run], paths: Sequence[str]) -> None:
+def check_not_nested(search: Search, runs: Sequence[RecordedRun], paths: Sequence[str]) -> None:
     """Refuse an output folder that lies among other data, which is likely to be what it was made from."""
     nested = [run.folder for run in runs if run.folder in search.visited and run.folder != search.root]
     starts = tuple(os.path.join(folder, "") for folder in nested)
@@ -127,7 +127,7 @@ def check_not_nested(search: Search, runs: Sequence[Run], paths: Sequence[str]) 
             raise UsageError(cause, hint=hint, path=folder)
 
 
-def recorded_lengths(run: Run) -> dict[str, str]:
+def recorded_lengths(run: RecordedRun) -> dict[str, str]:
     """Map each array file to the file that --lengths-out wrote for it: `a.npy` to `a.NAME`."""
     pairs = {}
     for shard in run.shards:

@@ -80,8 +80,8 @@ def to_arrow(values: HostArray, element: pa.DataType) -> pa.Array:
 def to_numpy(column: Column, dtype: np.dtype[Any]) -> HostArray:
     """A column's values in its `array_dtype`. A null time becomes NaT."""
     if dtype.kind in "SU":
-        assert column.pool is not None
-        items = buffers.take(column.pool, column.values).to_pylist()
+        assert column.dictionary is not None
+        items = buffers.take(column.dictionary, column.values).to_pylist()
         longest = max(map(len, items), default=0)
         if longest > dtype.itemsize // (4 if dtype.kind == "U" else 1):
             raise DataError(f"a string of length {longest} does not fit {dtype}", hint="Write Parquet or Arrow.")

@@ -9,7 +9,7 @@ from seqtool.errors import DataError, UsageError
 from seqtool.formats.arrays.npy import lengths_in_file
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import RowCuts
-from seqtool.formats.arrays.sink import Job, ValueSink
+from seqtool.formats.arrays.sink import ValueSink, WriteJob
 from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.arrays.token_files import LLMC_SIGNATURES, is_llmc
 from seqtool.formats.arrays.writers import ColumnWriter, only_column, only_stored
@@ -52,7 +52,7 @@ class LlmcWriter(ColumnWriter):
         self._signature = LLMC_SIGNATURES[str(column.type.element)]
         return ValueSink(self._file, HEADER_BYTES, column, self.kind, flat=True)
 
-    def encode(self, chunk: Chunk) -> Job:
+    def encode(self, chunk: Chunk) -> WriteJob:
         job = super().encode(chunk)
         if self._values.cells > MAX_TOKENS:
             hint = "Write a file for each input, with -o FOLDER/."

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtool.data.chunk import Chunk
 from seqtool.errors import UsageError
-from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, all_of, at_row, row_lengths, stored_as
+from seqtool.formats.arrays.sink import LengthSink, NpySink, WriteJob, all_of, at_row, row_lengths, stored_as
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit
@@ -50,7 +50,7 @@ class NpzWriter(Writer[None]):
                 file = self._members[lengths_out] = commit.scratch(target.path)
             self._sinks.append(LengthSink(file, self._flat[0]))
 
-    def encode(self, chunk: Chunk) -> Job:
+    def encode(self, chunk: Chunk) -> WriteJob:
         return all_of([*(sink.place(chunk) for sink in self._sinks), lambda: self._check_aligned(chunk)])
 
     def _check_aligned(self, chunk: Chunk) -> None:

@@ -15,7 +15,7 @@ from seqtool.formats.arrays import elements
 from seqtool.formats.arrays.npy import header_bytes
 from seqtool.storage.output_file import OutputFile
 
-Job = Callable[[], None]
+WriteJob = Callable[[], None]
 LENGTH = ColumnType(pa.int64())
 
 
@@ -58,7 +58,7 @@ class ValueSink:
         self._flat = flat
         self._length = self._kind.length
 
-    def place(self, chunk: Chunk) -> Job:
+    def place(self, chunk: Chunk) -> WriteJob:
         """Takes the room for the next chunk, and returns the job that fills it."""
         cells = chunk.rows
         uneven: int | None = None
@@ -131,11 +131,11 @@ class LengthSink(NpySink):
     def __init__(self, file: OutputFile, name: str) -> None:
         super().__init__(file, Stored(name, LENGTH, LENGTH.dtype), flat=True)
 
-    def place(self, chunk: Chunk) -> Job:
+    def place(self, chunk: Chunk) -> WriteJob:
         return super().place(chunk.with_columns({self.name: Column(LENGTH, row_lengths(chunk, self.name))}))
 
 
-def all_of(jobs: list[Job]) -> Job:
+def all_of(jobs: list[WriteJob]) -> WriteJob:
     def run() -> None:
         for job in jobs:
             job()

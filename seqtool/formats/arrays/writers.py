@@ -5,7 +5,7 @@ from abc import abstractmethod
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
-from seqtool.formats.arrays.sink import Job, LengthSink, NpySink, Stored, ValueSink, all_of, stored_as
+from seqtool.formats.arrays.sink import LengthSink, NpySink, Stored, ValueSink, WriteJob, all_of, stored_as
 from seqtool.formats.arrays.token_files import head_of, is_llmc, megatron_indexes
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
@@ -40,7 +40,7 @@ class ColumnWriter(Writer[None]):
     @abstractmethod
     def _open(self, target: Target, commit: Commit) -> ValueSink: ...
 
-    def encode(self, chunk: Chunk) -> Job:
+    def encode(self, chunk: Chunk) -> WriteJob:
         return all_of([sink.place(chunk) for sink in self._sinks])
 
     def finish(self) -> None:

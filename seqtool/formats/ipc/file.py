@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.errors import DataError
 from seqtool.formats.ipc import MAGIC
-from seqtool.formats.ipc.metadata import BLOCK, INT64, Footer, Message
+from seqtool.formats.ipc.metadata import BLOCK, INT64, IpcFooter, Message
 from seqtool.formats.ipc.plain import PlainRows, plain_rows
 from seqtool.formats.ipc.spill import Spill, plain_size
 from seqtool.storage.source import Source, joined
@@ -20,7 +20,7 @@ END_BYTES = 4 + len(MAGIC)
 MAX_GAP_BYTES = 128
 
 
-class File:
+class IpcFile:
     def __init__(self, source: Source, file: pa.NativeFile, spill: Spill) -> None:
         self._source = source
         self._spill = spill
@@ -29,7 +29,7 @@ class File:
         self.schema = self._opened.schema
         self._end = file.read_at(END_BYTES, source.size - END_BYTES)
         size = int.from_bytes(self._end[:4], "little")
-        self._footer = Footer(file.read_at(size, source.size - END_BYTES - size))
+        self._footer = IpcFooter(file.read_at(size, source.size - END_BYTES - size))
 
     def check_is_one(self) -> None:
         """Refuse `cat a.arrow b.arrow`, in which b's footer would be applied to a's bytes."""

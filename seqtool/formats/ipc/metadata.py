@@ -111,7 +111,7 @@ class Message:
         return bytes(head)
 
 
-class Footer:
+class IpcFooter:
     """Of a file that pyarrow has opened, and so verified. A block is known by its place in the footer."""
 
     def __init__(self, data: bytes) -> None:

@@ -12,10 +12,10 @@ import pyarrow as pa
 from seqtool.data.limits import check_held_whole
 from seqtool.errors import SeqtoolError
 from seqtool.formats.ipc import MAGIC
-from seqtool.formats.ipc.file import END_BYTES, START, File
+from seqtool.formats.ipc.file import END_BYTES, START, IpcFile
 from seqtool.formats.ipc.marker import without_promise
 from seqtool.formats.ipc.plain import PlainRows
-from seqtool.formats.ipc.slices import Part, dictionary_bytes, slices
+from seqtool.formats.ipc.slices import BatchSlice, dictionary_bytes, slices
 from seqtool.formats.ipc.spill import Mappings, Spill
 from seqtool.formats.ipc.stream import Stream
 from seqtool.formats.reader import Batch, Piece, Reader, Request
@@ -37,8 +37,8 @@ class IpcReader(Reader):
         if has_footer and (source.size < len(START) + END_BYTES or source.read_at(source.size - 6, 6) != MAGIC):
             raise cut_short("the Arrow footer is missing")
         with source.open() as file:
-            opened = File(source, file, Spill(self.name)) if has_footer else self._stream(file, Spill(self.name))
-            if isinstance(opened, File):
+            opened = IpcFile(source, file, Spill(self.name)) if has_footer else self._stream(file, Spill(self.name))
+            if isinstance(opened, IpcFile):
                 opened.check_is_one()
             self.schema = without_promise(opened.schema)
 
@@ -46,7 +46,7 @@ class IpcReader(Reader):
         spill, chunk_bytes = Spill(self.name).fit(request.resources), request.resources.chunk_bytes
         with self._source.open() as file:
             if self._has_footer:
-                batches = File(self._source, file, spill).batches(list(request.types), chunk_bytes)
+                batches = IpcFile(self._source, file, spill).batches(list(request.types), chunk_bytes)
             else:
                 batches = self._stream(file, spill).batches(list(request.types), self._source)
             parts = _parts(batches, self.schema, request, chunk_bytes)
@@ -97,7 +97,7 @@ def _with_dictionaries(schema: pa.Schema, request: Request) -> list[str]:
 
 def _parts(
     batches: Iterable[pa.RecordBatch | PlainRows], schema: pa.Schema, request: Request, whole_bytes: int
-) -> Iterator[Part]:
+) -> Iterator[BatchSlice]:
     """The wanted rows and columns, with their sizes. A batch of more than `whole_bytes` is cut."""
     resources, names, encoded = request.resources, list(request.types), _with_dictionaries(schema, request)
     seen = 0
@@ -120,7 +120,7 @@ def _parts(
 
 
 def _pieces(
-    reader: Reader, parts: Iterator[Part], request: Request, mappings: Mappings, is_ready: Callable[[], bool]
+    reader: Reader, parts: Iterator[BatchSlice], request: Request, mappings: Mappings, is_ready: Callable[[], bool]
 ) -> Iterator[Piece]:
     """Joins small parts, as long as the next one `is_ready`."""
     # Joining batches would join their dictionaries too, which can overflow the indices.

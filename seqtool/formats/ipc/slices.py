@@ -9,10 +9,10 @@ from seqtool.data import arrow_buffers as buffers
 from seqtool.data.splitting import TOLERANCE
 
 # Rows, and about how many bytes they have.
-Part: TypeAlias = tuple[pa.RecordBatch, int]
+BatchSlice: TypeAlias = tuple[pa.RecordBatch, int]
 
 
-def slices(batch: pa.RecordBatch, rows: int, nbytes: int) -> Iterator[Part]:
+def slices(batch: pa.RecordBatch, rows: int, nbytes: int) -> Iterator[BatchSlice]:
     """The first `rows` rows. Only a part of one row is much larger than `nbytes`."""
     batch.validate()
     size = batch.get_total_buffer_size()
@@ -22,7 +22,7 @@ def slices(batch: pa.RecordBatch, rows: int, nbytes: int) -> Iterator[Part]:
         yield batch if rows == len(batch) else batch[:rows], size
 
 
-def _cut(batch: pa.RecordBatch, count: int, nbytes: int, mean: float) -> Iterator[Part]:
+def _cut(batch: pa.RecordBatch, count: int, nbytes: int, mean: float) -> Iterator[BatchSlice]:
     for index in range(count := min(count, len(batch))):
         part = batch[len(batch) * index // count : len(batch) * (index + 1) // count]
         measured = sum(map(_measured_bytes, part.columns))

@@ -25,7 +25,7 @@ class Stream:
     """Also reads any streams that follow the first, as after `cat a b`."""
 
     def __init__(self, file: Any, is_at_end: Callable[[], bool], spill: Spill) -> None:
-        self._messages = _Messages(file, spill)
+        self._messages = _MessageFile(file, spill)
         self._is_at_end = is_at_end
         with self._noticing_cuts():
             self._reader = self._open()
@@ -66,7 +66,7 @@ class Stream:
             raise _unfinished(INSIDE_MESSAGE) from None
 
 
-class _Messages:
+class _MessageFile:
     """The stream as a file for pyarrow, in which a batch that is too large to hold is plain and mapped."""
 
     closed = False

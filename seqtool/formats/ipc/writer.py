@@ -13,7 +13,7 @@ from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit
 from seqtool.storage.output_file import OutputFile
-from seqtool.storage.pipe_sink import Outlet
+from seqtool.storage.pipe_sink import PipeSink
 
 
 class FileWriter(Writer[pa.RecordBatch]):
@@ -64,5 +64,5 @@ class StreamWriter(FileWriter):
     def append(self, encoded: pa.RecordBatch) -> None:
         super().append(encoded)
         # Only the end marker has to wait. The reader can start on this batch at once.
-        if isinstance(self._file, Outlet):
+        if isinstance(self._file, PipeSink):
             self._file.release()

@@ -20,7 +20,7 @@ from seqtool.formats.jsonl.inference import (
 from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Text, line_blocks
 from seqtool.formats.jsonl.objects import object_blocks
 from seqtool.formats.jsonl.parsing import Columns, parse
-from seqtool.formats.jsonl.survey import FEW_KEYS, Survey, survey_block
+from seqtool.formats.jsonl.survey import FEW_KEYS, InferredTypes, infer_block
 from seqtool.formats.reader import Batch, Piece, Reader, Request
 from seqtool.runtime.resources import Resources
 
@@ -84,10 +84,10 @@ class JsonReader(Reader):
             if not lines.texts:
                 return
 
-    def _surveyed(self, resources: Resources | None) -> Survey:
+    def _surveyed(self, resources: Resources | None) -> InferredTypes:
         if resources is None:
-            return Survey(map(survey_block, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES)))
-        return Survey(resources.map(survey_block, self._blocks(*_sizes(resources)), _weight))
+            return InferredTypes(map(infer_block, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES)))
+        return InferredTypes(resources.map(infer_block, self._blocks(*_sizes(resources)), _weight))
 
     def _free_form(self, name: str) -> DataError:
         cause = f"its objects have free-form keys, over {FEW_KEYS:,} in all, and each would be a field of every row"

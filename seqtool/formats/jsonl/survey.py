@@ -28,7 +28,7 @@ class Found(NamedTuple):
     most_keys: int  # in one row, at most
 
 
-class Survey:
+class InferredTypes:
     """What all of a file's blocks hold."""
 
     def __init__(self, blocks: Iterable[Found]) -> None:
@@ -62,7 +62,7 @@ class Survey:
         return name in self._overflowed or self.are_free_form(key_count(self.columns[name]))
 
 
-def survey_block(lines: Lines) -> Found:
+def infer_block(lines: Lines) -> Found:
     """Find a type for all the lines that parse. The others raise their error only if a run gets that far."""
     if lines.first_row == 0:
         # A file that is not JSON at all is refused as that, and not for a missing column.

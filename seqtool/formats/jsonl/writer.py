@@ -15,10 +15,10 @@ from seqtool.data.column import offsets_of
 from seqtool.data.splitting import split
 from seqtool.data.to_arrow import as_arrow
 from seqtool.errors import DataError, UsageError
-from seqtool.formats.writer import Job, Target, Writer
+from seqtool.formats.writer import EncodeJob, Target, Writer
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit
-from seqtool.storage.pipe_sink import ATOMIC_BYTES, Outlet
+from seqtool.storage.pipe_sink import ATOMIC_BYTES, PipeSink
 
 TEXT = pa.large_string()
 CODEC_OF_EXTENSION = {"gz": "gzip", "zst": "zstd"}
@@ -45,14 +45,14 @@ class JsonLinesWriter(Writer[list[pa.Buffer]]):
         self._codec = target.compression or CODEC_OF_EXTENSION.get(target.path.lower().rpartition(".")[2], "none")
         self._job_bytes = max(1, resources.chunk_bytes // (1 + TEXT_GROWTH))
         self._file = commit.create(target.path)
-        self._is_plain_pipe = self._codec == "none" and isinstance(self._file, Outlet) and self._file.is_pipe
+        self._is_plain_pipe = self._codec == "none" and isinstance(self._file, PipeSink) and self._file.is_pipe
 
     def encode(self, chunk: Chunk) -> Callable[[], list[pa.Buffer]]:
         return partial(self._encoded, chunk)
 
-    def jobs(self, chunk: Chunk | None) -> Iterator[Job[list[pa.Buffer]]]:
+    def jobs(self, chunk: Chunk | None) -> Iterator[EncodeJob[list[pa.Buffer]]]:
         for part in () if chunk is None else split(chunk, self._job_bytes):
-            yield Job(self.encode(part), part.nbytes * (1 + TEXT_GROWTH))
+            yield EncodeJob(self.encode(part), part.nbytes * (1 + TEXT_GROWTH))
 
     def append(self, encoded: list[pa.Buffer]) -> None:
         for block in encoded:

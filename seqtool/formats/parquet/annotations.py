@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from seqtool.errors import DataError
-from seqtool.formats.parquet.footer import Footer, Node
+from seqtool.formats.parquet.footer import Footer, SchemaNode
 from seqtool.formats.parquet.metadata import annotated_tail
 
 # ConvertedType's ENUM, BSON and INTERVAL.
@@ -39,7 +39,7 @@ def lost_by_pyarrow(footer: Footer) -> dict[int, bytes]:
 def annotated(template: Footer, texts: Mapping[int, bytes]) -> Footer:
     """A footer of pyarrow's with the annotations of `lost_by_pyarrow`, wherever the storage is still the same."""
     places, data = _places(template), template.data
-    changes: dict[Node, Annotation] = {}
+    changes: dict[SchemaNode, Annotation] = {}
     for column, text in texts.items():
         for own in _parsed(text):
             node = places.get((column, own.leaf, own.height))
@@ -57,10 +57,10 @@ def _is_lost(converted: int, logical: bytes) -> bool:
     return converted in CONVERTED or member in LOGICAL or logical.startswith(TIME_IN_UTC)
 
 
-def _places(footer: Footer) -> dict[tuple[int, int, int], Node]:
+def _places(footer: Footer) -> dict[tuple[int, int, int], SchemaNode]:
     """The nodes by top-level field, first leaf and height above it, which do not depend on how lists are spelled."""
-    places: dict[tuple[int, int, int], Node] = {}
-    waiting: list[Node] = []
+    places: dict[tuple[int, int, int], SchemaNode] = {}
+    waiting: list[SchemaNode] = []
     leaves = ((column, leaf) for column, own in enumerate(footer.columns) for leaf in range(len(own)))
     for node in footer.nodes():
         waiting.append(node)

@@ -33,7 +33,7 @@ class Dictionary(NamedTuple):
     bits: int
 
 
-class Survey(NamedTuple):
+class ValueStatistics(NamedTuple):
     """The bounds are as statistics hold them, and None if there are no values but NaN."""
 
     least: bytes | None
@@ -51,7 +51,7 @@ class _Found(NamedTuple):
 
 def survey(
     device: Device, lists: NumberLists, pages: HostArray, groups: HostArray, favours_speed: bool
-) -> list[Survey]:
+) -> list[ValueStatistics]:
     """For each row group, from pages that have their values' address on the device, and the row group of each."""
     owners, starts, sizes = tables.cut_up(pages["values"], SPAN_VALUES)
     spans = tables.table(tables.SPAN, len(owners), count=sizes)
@@ -77,7 +77,7 @@ def _scan(
     return [_Found(~inverted_low & WORD_MASK, high, own) for (inverted_low, high), own in found]
 
 
-def _with_full_dictionary(cpu: Device, lists: NumberLists, spans: HostArray, count: int) -> Survey | None:
+def _with_full_dictionary(cpu: Device, lists: NumberLists, spans: HostArray, count: int) -> ValueStatistics | None:
     most = min(1 << FULL_BITS, count * FULL_BITS // 8 // FULL_INDICES_RATIO // lists.width)
     if most < VARIED_VALUES:
         return None
@@ -88,13 +88,15 @@ def _with_full_dictionary(cpu: Device, lists: NumberLists, spans: HostArray, cou
     if (size := found.high - found.low + 1) > most:
         return None
     least = _integer(lists, found.low)
-    return Survey(*_bounds(lists, found), Dictionary(_stored(lists, least, np.arange(size)), least, None, FULL_BITS))
+    return ValueStatistics(
+        *_bounds(lists, found), Dictionary(_stored(lists, least, np.arange(size)), least, None, FULL_BITS)
+    )
 
 
-def _survey(lists: NumberLists, found: _Found, count: int) -> Survey:
+def _survey(lists: NumberLists, found: _Found, count: int) -> ValueStatistics:
     if found.low > found.high:
-        return Survey(None, None, None)
-    return Survey(*_bounds(lists, found), _dictionary(lists, found, count))
+        return ValueStatistics(None, None, None)
+    return ValueStatistics(*_bounds(lists, found), _dictionary(lists, found, count))
 
 
 def _dictionary(lists: NumberLists, found: _Found, count: int) -> Dictionary | None:

@@ -11,7 +11,7 @@ from seqtool.devices.cpu import HOST, Cpu
 from seqtool.errors import DataError
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.compress import compress_groups, compress_on_cpu, uses_nvcomp, varint_sizes
-from seqtool.formats.parquet.dictionary import Survey, survey
+from seqtool.formats.parquet.dictionary import ValueStatistics, survey
 from seqtool.formats.parquet.metadata import ColumnChunk, statistics
 from seqtool.formats.parquet.nesting import NumberLists
 
@@ -103,7 +103,12 @@ def _paged(device: Device, lists: NumberLists, part: Column, page_elements: int,
 
 
 def _blocks(
-    device: Device, lists: NumberLists, pages: HostArray, owners: HostArray, surveys: list[Survey], held: list[Any]
+    device: Device,
+    lists: NumberLists,
+    pages: HostArray,
+    owners: HostArray,
+    surveys: list[ValueStatistics],
+    held: list[Any],
 ) -> HostArray:
     """What to pack for each page. It settles the pages' encodings and sizes."""
     choices = np.zeros((len(surveys), 3), np.uint64)
@@ -123,7 +128,7 @@ def _blocks(
     return tables.table(tables.BLOCK, len(pages), **fields, size=pages["plain"])
 
 
-def _joined(cpu: Cpu, compression: str, pages: HostArray, found: Survey) -> ColumnChunk:
+def _joined(cpu: Cpu, compression: str, pages: HostArray, found: ValueStatistics) -> ColumnChunk:
     entries, values = int(pages["entries"].sum()), int(pages["values"].sum())
     encodings, buffers = 1 << tables.PLAIN | 1 << tables.RLE, []
     if found.dictionary is not None:

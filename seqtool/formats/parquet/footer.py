@@ -33,7 +33,7 @@ class Leaf(NamedTuple):
     form: Form
 
 
-class Node(NamedTuple):
+class SchemaNode(NamedTuple):
     """A field of the schema, at any depth."""
 
     is_leaf: bool
@@ -101,12 +101,12 @@ class Footer:
         facts = self._nodes[["converted", "logical_start", "logical_stop"]][1:].tolist()
         return {(converted, self.data[start:stop]) for converted, start, stop in facts}
 
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[SchemaNode]:
         """All but the root, depth first."""
         facts = self._nodes[["converted", "logical_start", "logical_stop", "name_stop"]][1:].tolist()
         pairs = zip(_is_leaf(self._nodes[1:]).tolist(), facts, strict=True)
         return [
-            Node(is_leaf, converted, self.data[start:stop], name_stop, stop)
+            SchemaNode(is_leaf, converted, self.data[start:stop], name_stop, stop)
             for is_leaf, (converted, start, stop, name_stop) in pairs
         ]
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seqtool import __version__
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.footer import Footer, Leaf, Node, chunk_starts
+from seqtool.formats.parquet.footer import Footer, Leaf, SchemaNode, chunk_starts
 
 I32, I64, BINARY, LIST, STRUCT = 5, 6, 8, 9, 12
 # Other readers trust statistics only from a writer that names itself in this form.
@@ -75,7 +75,7 @@ def file_footer(template: Footer, groups: Sequence[bytes], rows: int) -> bytes:
     )
 
 
-def annotated_tail(footer: bytes, node: Node, converted: int, logical: bytes) -> tuple[bytes, int]:
+def annotated_tail(footer: bytes, node: SchemaNode, converted: int, logical: bytes) -> tuple[bytes, int]:
     """New bytes for what follows the name in a SchemaElement of pyarrow's, and where the old ones end."""
     fields: dict[int, Field] = {}
     number, position = NAME, node.name_stop

@@ -14,7 +14,7 @@ from seqtool.formats.parquet.joined import check_single
 from seqtool.formats.parquet.routing import route
 from seqtool.formats.parquet.stored import StoredColumn, StoredField, StoredGroup
 from seqtool.formats.parquet.with_pyarrow import ArrowReader, schema_of
-from seqtool.formats.reader import Batch, Piece, Reader, Request, Sealed, Together
+from seqtool.formats.reader import Batch, PassThroughChunk, Piece, Reader, Request, Together
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import Source, reading
 
@@ -52,7 +52,7 @@ class ParquetReader(Reader):
         return (batch.column(0) for batch in ArrowReader(self._source, footer, self.schema, [name]).first_rows(leaves))
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        file, left = _File(self._source, self.schema, request), request.limit
+        file, left = _OpenParquet(self._source, self.schema, request), request.limit
         for groups in _gathered(file, left):
             if left is None or left >= groups.rows:
                 # The longest has at least the mean.
@@ -63,9 +63,9 @@ class ParquetReader(Reader):
             elif groups.nbytes > file.most_whole_bytes and request.types:
                 yield from _pieces_of(file.stream(groups))
             elif file.is_offloaded:
-                yield Piece(groups.rows, groups.nbytes, load := _Load(file, groups), load)
+                yield Piece(groups.rows, groups.nbytes, load := _GroupedLoad(file, groups), load)
             else:
-                yield Piece(groups.rows, groups.nbytes * (CPU_COPIES if file.direct else 1), _Load(file, groups))
+                yield Piece(groups.rows, groups.nbytes * (CPU_COPIES if file.direct else 1), _GroupedLoad(file, groups))
             left = None if left is None else left - groups.rows
 
 
@@ -77,7 +77,7 @@ class _Groups(NamedTuple):
     nbytes: int
 
 
-class _File:
+class _OpenParquet:
     """One pass over one file."""
 
     def __init__(self, source: Source, schema: pa.Schema, request: Request) -> None:
@@ -146,10 +146,10 @@ class _File:
         }
 
 
-class _Load(Together):
+class _GroupedLoad(Together):
     """A piece of whole row groups. A GPU decodes several at once, even of different files."""
 
-    def __init__(self, file: _File, groups: _Groups) -> None:
+    def __init__(self, file: _OpenParquet, groups: _Groups) -> None:
         self._file = file
         self._groups = groups
         self._ready: dict[str, Column] = {}
@@ -160,7 +160,7 @@ class _Load(Together):
         ready, self._ready = self._ready, {}
         return self._file.load(self._groups, ready)
 
-    def prepare(self, members: Sequence["_Load"]) -> None:
+    def prepare(self, members: Sequence["_GroupedLoad"]) -> None:
         for name, reader in self._file.direct.items():
             try:
                 column = reader.read([member._file.chunks(name, member._groups) for member in members])
@@ -171,7 +171,7 @@ class _Load(Together):
                 member._ready[name] = column.slice(start, start := start + member._groups.rows)
 
 
-def _gathered(file: _File, limit: int | None) -> Iterator[_Groups]:
+def _gathered(file: _OpenParquet, limit: int | None) -> Iterator[_Groups]:
     """The row groups that hold the first `limit` rows, joined while they stay within a piece's bytes."""
     run, seen, routing = _Groups([], 0, 0), 0, file.routing
     facts = (routing.groups.tolist(), file.footer.rows[routing.groups].tolist(), routing.sizes.tolist())
@@ -209,7 +209,7 @@ def _sliced(batch: Batch, start: int, stop: int) -> Batch:
     if (start, stop) == (0, batch.rows):
         return batch
     columns = {
-        name: it.slice(start, stop) if isinstance(it, Column | Sealed) else it[start:stop]
+        name: it.slice(start, stop) if isinstance(it, Column | PassThroughChunk) else it[start:stop]
         for name, it in batch.columns.items()
     }
     return Batch(columns, stop - start)

@@ -17,7 +17,7 @@ from seqtool.formats.parquet.footer import MAGIC, Footer, Form, Leaf, framed
 from seqtool.formats.parquet.metadata import ColumnChunk, file_footer, row_group
 from seqtool.formats.parquet.pages import Allocate, chunk_extents, scan
 from seqtool.formats.parquet.with_pyarrow import ArrowReader, decodes, without_arrow_schema
-from seqtool.formats.reader import Sealed
+from seqtool.formats.reader import PassThroughChunk
 from seqtool.storage.source import Source, read_into, reading
 
 
@@ -85,7 +85,7 @@ class StoredGroup:
             return arrow_column(pa.chunked_array([batch.column(0) for batch in batches]), field.type)
 
 
-class StoredColumn(Sealed):
+class StoredColumn(PassThroughChunk):
     """`rows` rows of some row groups, from row `start` of the first."""
 
     def __init__(self, groups: list[StoredGroup], start: int, rows: int) -> None:

@@ -25,7 +25,7 @@ from seqtool.formats.parquet.metadata import ColumnChunk
 from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.stored import Copyable, StoredColumn
 from seqtool.formats.parquet.with_pyarrow import encoded
-from seqtool.formats.writer import Intake, Job, Target, Writer
+from seqtool.formats.writer import EncodeJob, SinkCapabilities, Target, Writer
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit
 
@@ -57,21 +57,23 @@ class ParquetWriter(Writer[Encoded]):
         if not target.schema.types:
             raise UsageError("Parquet cannot hold rows without a column", path=target.path)
         for name, kind in target.schema.types.items():
-            if 0 in (kind.length, *kind.cell_shape) or (kind.is_pooled and not _is_storable(kind.arrow)):
+            if 0 in (kind.length, *kind.cell_shape) or (kind.is_dictionary and not _is_storable(kind.arrow)):
                 hint = "Write .arrow, or leave the column out with --drop."
                 raise UsageError(f"Parquet cannot hold the type {kind}", hint=hint, path=target.path, column=name)
 
     @classmethod
-    def intake(cls, target: Target) -> Intake:
+    def capabilities(cls, target: Target) -> SinkCapabilities:
         types = target.schema.types
         template = _template(SourceTypes(target.schema, LIMITS).schema)
         direct = list(_direct_columns(target.schema, template))
         ways = {name: "written directly" if name in direct else "written by pyarrow" for name in types}
         if target.row_group_size is not None:
-            return Intake(direct, {}, ways)
+            return SinkCapabilities(direct, {}, ways)
         codec = tables.CODECS[target.compression or DEFAULT_COMPRESSION]
         columns = zip(types, template.columns, strict=True)
-        return Intake(direct, {name: Copyable(codec, [leaf.form for leaf in own]) for name, own in columns}, ways)
+        return SinkCapabilities(
+            direct, {name: Copyable(codec, [leaf.form for leaf in own]) for name, own in columns}, ways
+        )
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._types = SourceTypes(target.schema, LIMITS)
@@ -95,7 +97,7 @@ class ParquetWriter(Writer[Encoded]):
         self._file = commit.create(target.path)
         self._position = 0
 
-    def jobs(self, chunk: Chunk | None) -> Iterator[Job[Encoded]]:
+    def jobs(self, chunk: Chunk | None) -> Iterator[EncodeJob[Encoded]]:
         for group in self._grouper.close() if chunk is None else self._grouper.add(chunk):
             self._batch.append(group)
             if self._is_batch_full():
@@ -128,9 +130,9 @@ class ParquetWriter(Writer[Encoded]):
             return True
         return _nbytes(self._batch) >= self._offload.piece_bytes(self._needs_cpu) * 3 // 4
 
-    def _take_batch(self) -> Job[Encoded]:
+    def _take_batch(self) -> EncodeJob[Encoded]:
         batch, self._batch = self._batch, []
-        return Job(partial(self._encode, batch), _nbytes(batch) * (CPU_COPIES if self._offload is None else 1))
+        return EncodeJob(partial(self._encode, batch), _nbytes(batch) * (CPU_COPIES if self._offload is None else 1))
 
     def _encode(self, batch: list[RowGroup]) -> Encoded:
         done = [self._copied(group) for group in batch]

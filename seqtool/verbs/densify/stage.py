@@ -12,7 +12,7 @@ from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column, HostArray
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 
 _ONE = np.ones(16, np.uint8)
@@ -30,74 +30,74 @@ class DensifyStage(ChunkStage):
     def describe(self) -> str:
         return f"{self.target!r} = rows of {self.width} cells, set at {self.indices!r}"
 
-    def forecast(self, rows: int, cells: dict[str, int]) -> int:
-        return super().forecast(rows, cells) + self._scratch_bytes(rows, cells)
+    def estimate_bytes(self, rows: int, cells: dict[str, int]) -> int:
+        return super().estimate_bytes(rows, cells) + self._scratch_bytes(rows, cells)
 
     def _scratch_bytes(self, rows: int, cells: Mapping[str, int]) -> int:
         entries = cells[self.indices] * self.kind.cell_elements
         return 8 * rows * self.width + 32 * entries if self.duplicates == "sum" else 0
 
-    def run(self, work: Work) -> None:
-        with work.aligned(self.step, self.reads):
-            column = self._dense(work)
-        null_rows = either_null(*(work[name].null_rows for name in self.reads))
-        entries = len(work[self.indices].values)
-        work[self.target] = column = with_null_rows(work.device, column, null_rows)
-        work.count(self.step, self.target, entries, len(column.values))
+    def run(self, context: ChunkContext) -> None:
+        with context.aligned(self.step, self.reads):
+            column = self._dense(context)
+        null_rows = either_null(*(context[name].null_rows for name in self.reads))
+        entries = len(context[self.indices].values)
+        context[self.target] = column = with_null_rows(context.device, column, null_rows)
+        context.count(self.step, self.target, entries, len(column.values))
 
-    def _dense(self, work: Work) -> Column:
-        device, indices = work.device, work[self.indices]
-        self._refuse_nulls(work, self.indices, "an index is null")
+    def _dense(self, context: ChunkContext) -> Column:
+        device, indices = context.device, context[self.indices]
+        self._refuse_nulls(context, self.indices, "an index is null")
         status = Status(device, 3)
-        values = None if self.values is None else work[self.values]
+        values = None if self.values is None else context[self.values]
         if self.duplicates == "sum":
-            values = self._summed(work, values)
-        fill, pool = self.fill.added_to(None if values is None else values.pool)
+            values = self._summed(context, values)
+        fill, dictionary = self.fill.added_to(None if values is None else values.dictionary)
 
-        def plane(source: Array, pattern: HostArray, one_value: bool = False) -> Array:
+        def buffer(source: Array, pattern: HostArray, one_value: bool = False) -> Array:
             flags = {"one_value": one_value, "find_duplicates": self.duplicates == "error"}
             return kernel.densify(device, indices.offsets, indices.values, source, pattern, self.width, status, **flags)
 
-        dense = plane(device.constant(_ONE) if values is None else values.values, fill.pattern, values is None)
+        dense = buffer(device.constant(_ONE) if values is None else values.values, fill.pattern, values is None)
         nulls = None
         if values is not None and values.nulls is not None:
-            nulls = plane(values.nulls, fill.null_pattern)
+            nulls = buffer(values.nulls, fill.null_pattern)
         elif fill.nulls is not None:
-            nulls = plane(device.zeros((1, *self.kind.cell_shape), np.uint8), fill.null_pattern, one_value=True)
-        offsets = even_offsets(device, work.rows, self.width)
-        self._check(work, status)
-        return Column(self.kind, dense, offsets, None, nulls, pool)
+            nulls = buffer(device.zeros((1, *self.kind.cell_shape), np.uint8), fill.null_pattern, one_value=True)
+        offsets = even_offsets(device, context.rows, self.width)
+        self._check(context, status)
+        return Column(self.kind, dense, offsets, None, nulls, dictionary)
 
-    def _summed(self, work: Work, values: Column | None) -> Column:
-        device, indices, status = work.device, work[self.indices], Status(work.device, 3)
+    def _summed(self, context: ChunkContext, values: Column | None) -> Column:
+        device, indices, status = context.device, context[self.indices], Status(context.device, 3)
         if values is None:
             values = Column(self.kind, device.put(np.ones(len(indices.values), np.uint8)))
         elif self.values is not None:
-            self._refuse_nulls(work, self.values, "a value to sum is null")
+            self._refuse_nulls(context, self.values, "a value to sum is null")
         entries = indices.offsets, indices.values
         kernel.densify(device, *entries, device.constant(_ONE), _ONE, self.width, status, one_value=True)
-        self._check(work, status)
+        self._check(context, status)
         status = Status(device, 3)
         summed = kernel.sum_duplicates(device, *entries, values.values, self.width, status)
         if (row := status.fault(kernel.OVERFLOWED)) is not None:
             cause = f"the sum at one index does not fit {self.kind.dtype}"
-            raise work.error(
+            raise context.error(
                 self.step, row, self.values or self.indices, cause, "Give --values a wider type, with cast."
             )
         return values._replace(values=summed, nulls=None)
 
-    def _refuse_nulls(self, work: Work, name: str, cause: str) -> None:
-        column = work[name]
-        if column.nulls is not None and (at := first_set(work.device, column.nulls)) is not None:
-            row = row_at(work.device, column.offsets, at // column.type.cell_elements)
-            raise work.error(self.step, row, name, cause, "--null-fill gives it a value.")
+    def _refuse_nulls(self, context: ChunkContext, name: str, cause: str) -> None:
+        column = context[name]
+        if column.nulls is not None and (at := first_set(context.device, column.nulls)) is not None:
+            row = row_at(context.device, column.offsets, at // column.type.cell_elements)
+            raise context.error(self.step, row, name, cause, "--null-fill gives it a value.")
 
-    def _check(self, work: Work, status: Status) -> None:
+    def _check(self, context: ChunkContext, status: Status) -> None:
         rows = [row for word in (kernel.OUT_OF_RANGE, kernel.DUPLICATED) if (row := status.fault(word)) is not None]
         if not rows:
             return
         row = min(rows)
-        indices = work.on_host(self.indices).slice(row, row + 1).values
+        indices = context.on_host(self.indices).slice(row, row + 1).values
         if (outside := indices[(indices < 0) | (indices >= self.width)]).size:
             cause, hint = (
                 f"the index {outside[0]} is outside [0, {self.width})",
@@ -107,4 +107,4 @@ class DensifyStage(ChunkStage):
             ordered = np.sort(indices)
             cause = f"the index {ordered[1:][ordered[1:] == ordered[:-1]][0]} comes more than once"
             hint = "--duplicates last or --duplicates sum accepts that."
-        raise work.error(self.step, row, self.indices, cause, hint)
+        raise context.error(self.step, row, self.indices, cause, hint)

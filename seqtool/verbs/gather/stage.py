@@ -13,7 +13,7 @@ from seqtool.compute.rows import even_offsets, length_at, row_at, scaled_offsets
 from seqtool.data.column import Array, Column, HostArray, offsets_of
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 
 
@@ -47,45 +47,45 @@ class GatherStage(ChunkStage):
             return cells[str(self.lookup.indices)]
         return super().most_cells(name, rows, cells)
 
-    def run(self, work: Work) -> None:
+    def run(self, context: ChunkContext) -> None:
         source, indices, axis, _ = self.lookup
-        device, cells_in = work.device, len(work[self.reads[0]].values)
-        null_rows = either_null(*(work[name].null_rows for name in self.reads))
-        column = work[source] if isinstance(source, str) else Column(self.kind, device.constant(source))
+        device, cells_in = context.device, len(context[self.reads[0]].values)
+        null_rows = either_null(*(context[name].null_rows for name in self.reads))
+        column = context[source] if isinstance(source, str) else Column(self.kind, device.constant(source))
         if axis > 1:
-            entries, rows, offsets = self._inside_cells(work, column)
+            entries, rows, offsets = self._inside_cells(context, column)
         else:
             rows = Rows.between(column.offsets) if axis else Rows(1, width=len(column.values))
-            entries, offsets = self._along_rows(work, null_rows)
+            entries, offsets = self._along_rows(context, null_rows)
 
         status = Status(device, 1)
 
-        def picked(plane: Array, fill: HostArray) -> Array:
-            cells = plane.reshape(len(plane) * math.prod(plane.shape[1 : max(axis, 1)]), *self.cell_shape)
+        def picked(buffer: Array, fill: HostArray) -> Array:
+            cells = buffer.reshape(len(buffer) * math.prod(buffer.shape[1 : max(axis, 1)]), *self.cell_shape)
             return gather(device, entries, rows, cells, fill, status)
 
         values = picked(column.values, self._zeros)
         nulls = column.nulls
-        if nulls is None and entries.nulls is not None and (axis > 1 or work[str(indices)].type.is_sequence):
+        if nulls is None and entries.nulls is not None and (axis > 1 or context[str(indices)].type.is_sequence):
             nulls = device.zeros(column.values.shape, np.uint8)
         if (entry := status.fault()) is not None:
-            raise self._error(work, entries, rows, entry)
-        result = self._result(work, values, None if nulls is None else picked(nulls, self._null), offsets, null_rows)
-        work[self.target] = result._replace(pool=column.pool)
-        work.count(self.step, self.target, cells_in, len(result.values))
+            raise self._error(context, entries, rows, entry)
+        result = self._result(context, values, None if nulls is None else picked(nulls, self._null), offsets, null_rows)
+        context[self.target] = result._replace(dictionary=column.dictionary)
+        context.count(self.step, self.target, cells_in, len(result.values))
 
-    def _along_rows(self, work: Work, null_rows: HostArray | None) -> tuple[Entries, Array | None]:
+    def _along_rows(self, context: ChunkContext, null_rows: HostArray | None) -> tuple[Entries, Array | None]:
         """The entries, and the result's offsets where its rows are the indices'."""
-        device, indices, wraps = work.device, self.lookup.indices, self.lookup.wraps
+        device, indices, wraps = context.device, self.lookup.indices, self.lookup.wraps
         if not isinstance(indices, str):
-            rows, total = Rows(work.rows, width=indices.size), work.rows * indices.size
+            rows, total = Rows(context.rows, width=indices.size), context.rows * indices.size
             if null_rows is not None:
                 offsets = offsets_of(~null_rows * indices.size)
                 rows, total = Rows.between(device.put(offsets)), int(offsets[-1])
             return Entries(device.constant(indices), rows, total, is_shared=True, wraps=wraps), None
-        if not (column := work[indices]).type.is_sequence:
+        if not (column := context[indices]).type.is_sequence:
             skipped = None if null_rows is None else device.put(null_rows)
-            return Entries(column.values, Rows(work.rows, width=1), work.rows, skipped, wraps=wraps), None
+            return Entries(column.values, Rows(context.rows, width=1), context.rows, skipped, wraps=wraps), None
         if null_rows is not column.null_rows:
             column = with_null_rows(device, column, null_rows)
         rows = Rows(1, width=column.values.size)
@@ -93,62 +93,70 @@ class GatherStage(ChunkStage):
             rows = Rows.between(scaled_offsets(device, column.offsets, column.type.cell_elements))
         return Entries(column.values, rows, column.values.size, column.nulls, wraps=wraps), column.offsets
 
-    def _inside_cells(self, work: Work, column: Column) -> tuple[Entries, Rows, Array]:
+    def _inside_cells(self, context: ChunkContext, column: Column) -> tuple[Entries, Rows, Array]:
         _, indices, axis, wraps = self.lookup
         rows = Rows(math.prod(column.values.shape[: axis - 1]), width=column.values.shape[axis - 1])
         if isinstance(indices, str):
-            work.require_aligned(
+            context.require_aligned(
                 self.step, self.reads, "On this axis the indices begin with the shape of the axes before it."
             )
-            values, nulls = work[indices].values, work[indices].nulls
+            values, nulls = context[indices].values, context[indices].nulls
             share = math.prod(values.shape[axis - 1 :])
         else:
-            values, nulls, share = work.device.constant(indices), None, indices.size
+            values, nulls, share = context.device.constant(indices), None, indices.size
         entries = Entries(
             values, Rows(rows.rows, width=share), rows.rows * share, nulls, not isinstance(indices, str), wraps
         )
         return entries, rows, column.offsets
 
     def _result(
-        self, work: Work, values: Array, nulls: Array | None, offsets: Array | None, null_rows: HostArray | None
+        self,
+        context: ChunkContext,
+        values: Array,
+        nulls: Array | None,
+        offsets: Array | None,
+        null_rows: HostArray | None,
     ) -> Column:
-        device, kind = work.device, self.kind
+        device, kind = context.device, self.kind
         is_shared = not isinstance(self.lookup.indices, str)
         if not kind.is_sequence:
-            return self._scalars(work, values, nulls, null_rows, is_shared)
+            return self._scalars(context, values, nulls, null_rows, is_shared)
         if offsets is None and is_shared and null_rows is not None:
             offsets = device.put(offsets_of(~null_rows * (kind.length or 0)))
         even = offsets is None
-        offsets = even_offsets(device, work.rows, kind.length or 0) if offsets is None else offsets
+        offsets = even_offsets(device, context.rows, kind.length or 0) if offsets is None else offsets
         cells = values.size // kind.cell_elements if kind.cell_elements else int(device.get(offsets[-1:])[0])
         shape = (cells, *kind.cell_shape)
-        column = Column(kind, values.reshape(shape), offsets, null_rows, self._nulls(work, nulls, shape))
+        column = Column(kind, values.reshape(shape), offsets, null_rows, self._nulls(context, nulls, shape))
         return with_null_rows(device, column, null_rows) if even else column
 
-    def _nulls(self, work: Work, nulls: Array | None, shape: tuple[int, ...]) -> Array | None:
+    def _nulls(self, context: ChunkContext, nulls: Array | None, shape: tuple[int, ...]) -> Array | None:
         """Depths count from the outside, so they change where the result has more or fewer axes than the source."""
         source = self.lookup.source
-        if nulls is None or not isinstance(source, str) or len(shape) == work[source].values.ndim:
+        if nulls is None or not isinstance(source, str) or len(shape) == context[source].values.ndim:
             return None if nulls is None else nulls.reshape(shape)
-        depths = work.device.get(nulls).reshape(shape)
-        picked, added = len(shape) - len(self.cell_shape), len(shape) - work[source].values.ndim
+        depths = context.device.get(nulls).reshape(shape)
+        picked, added = len(shape) - len(self.cell_shape), len(shape) - context[source].values.ndim
         inside = np.maximum(depths.astype(np.int16) + added, 1) if self.lookup.axis == 1 or added < 0 else picked
         shifted = np.where(depths < self.lookup.axis, depths, np.maximum(inside, depths.astype(np.int16) + added))
-        return work.device.put(np.where(depths == 0, 0, np.minimum(shifted, len(shape))).astype(np.uint8))
+        return context.device.put(np.where(depths == 0, 0, np.minimum(shifted, len(shape))).astype(np.uint8))
 
     def _scalars(
-        self, work: Work, values: Array, nulls: Array | None, null_rows: HostArray | None, is_shared: bool
+        self, context: ChunkContext, values: Array, nulls: Array | None, null_rows: HostArray | None, is_shared: bool
     ) -> Column:
-        missing = None if nulls is None else work.device.get(nulls) != 0
+        missing = None if nulls is None else context.device.get(nulls) != 0
         if is_shared and null_rows is not None:
             # Null rows got no entry.
-            spread, is_missing = np.zeros(work.rows, values.dtype), null_rows.copy()
-            spread[~null_rows], is_missing[~null_rows] = work.device.get(values), False if missing is None else missing
-            return Column(self.kind, work.device.put(spread), null_rows=is_missing)
+            spread, is_missing = np.zeros(context.rows, values.dtype), null_rows.copy()
+            spread[~null_rows], is_missing[~null_rows] = (
+                context.device.get(values),
+                False if missing is None else missing,
+            )
+            return Column(self.kind, context.device.put(spread), null_rows=is_missing)
         return Column(self.kind, values, null_rows=either_null(null_rows, missing))
 
-    def _error(self, work: Work, entries: Entries, source: Rows, entry: int) -> Exception:
-        device, (name, indices, axis, wraps) = work.device, self.lookup
+    def _error(self, context: ChunkContext, entries: Entries, source: Rows, entry: int) -> Exception:
+        device, (name, indices, axis, wraps) = context.device, self.lookup
         row = (
             entry // entries.rows.width if entries.rows.offsets is None else row_at(device, entries.rows.offsets, entry)
         )
@@ -156,13 +164,13 @@ class GatherStage(ChunkStage):
         at = entry % entries.indices.size
         index = device.get(entries.indices.reshape(entries.indices.size)[at : at + 1])[0]
         if axis > 1:
-            column = work[str(name)]
+            column = context[str(name)]
             row = row_at(device, column.offsets, row // math.prod(column.values.shape[1 : axis - 1]))
         elif axis == 0:
-            column = work[str(indices)]
+            column = context[str(indices)]
             row = (
                 entry if column.offsets is None else row_at(device, column.offsets, entry // column.type.cell_elements)
             )
         hint = "--wrap lets a negative index count from the end." if index < 0 and not wraps else None
         cause = f"the index {index} is outside [{-size * wraps}, {size})"
-        return work.error(self.step, row, indices if isinstance(indices, str) else str(name), cause, hint)
+        return context.error(self.step, row, indices if isinstance(indices, str) else str(name), cause, hint)

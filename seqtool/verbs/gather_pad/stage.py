@@ -14,7 +14,7 @@ from seqtool.data.types import ColumnType
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError
 from seqtool.stages.base import AtOnceStage, ChunkStage, Run, Scope
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Cells, Step
 
 _WORDS = ColumnType(pa.uint64(), is_sequence=True)
@@ -48,17 +48,17 @@ class SumEnds(ChunkStage):
     def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
         return next(4 * it.type.cell_elements for it in self.summed if it.sums == name)
 
-    def run(self, work: Work) -> None:
-        device, sums, statuses = work.device, {}, {}
+    def run(self, context: ChunkContext) -> None:
+        device, sums, statuses = context.device, {}, {}
         for name, _, target in self.summed:
-            sums[target], statuses[name] = sum_ends(device, work[name], self.before, self.after)
-            work.count(self.step, name, len(work[name].values), 0)
+            sums[target], statuses[name] = sum_ends(device, context[name], self.before, self.after)
+            context.count(self.step, name, len(context[name].values), 0)
         if faults := [(row, name) for name, status in statuses.items() if (row := status.fault()) is not None]:
             row, name = min(faults, key=lambda fault: fault[0])
-            raise work.error(self.step, row, name, *self._refusal(length_at(device, work[name].offsets, row)))
-        work.take_rows(np.arange(min(work.rows, 1)), [])
+            raise context.error(self.step, row, name, *self._refusal(length_at(device, context[name].offsets, row)))
+        context.take_rows(np.arange(min(context.rows, 1)), [])
         for target, words in sums.items():
-            work[target] = Column(_WORDS, words, np.array([0, len(words)]))
+            context[target] = Column(_WORDS, words, np.array([0, len(words)]))
 
 
 class Total(AtOnceStage):
@@ -75,22 +75,22 @@ class Total(AtOnceStage):
     def describe(self) -> str:
         return f"{', '.join(map(repr, self.writes))} = sums over all rows"
 
-    def at_once(self, work: Work) -> Chunk:
-        return self._total([work])
+    def at_once(self, context: ChunkContext) -> Chunk:
+        return self._total([context])
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
-        total = self._total(Work(chunk, HOST) for chunk in chunks)
+        total = self._total(ChunkContext(chunk, HOST) for chunk in chunks)
         for it in self.summed:
-            read = run.tally.get((self.step.number, it.name), Cells()).cells_in
-            run.tally[self.step.number, it.name] = Cells(read, len(self._suffixes))
+            read = run.counters.get((self.step.number, it.name), Cells()).cells_in
+            run.counters[self.step.number, it.name] = Cells(read, len(self._suffixes))
         yield total
 
-    def _total(self, works: Iterable[Work]) -> Chunk:
+    def _total(self, works: Iterable[ChunkContext]) -> Chunk:
         totals = [np.zeros((2, it.type.cell_elements), float if _is_float(it) else object) for it in self.summed]
-        for work in works:
+        for context in works:
             for it, total in zip(self.summed, totals, strict=True):
                 with np.errstate(invalid="ignore", over="ignore"):
-                    total += numbers_of(work.on_host(it.sums).values, _is_float(it))
+                    total += numbers_of(context.on_host(it.sums).values, _is_float(it))
         columns = {}
         for it, total in zip(self.summed, totals, strict=True):
             with np.errstate(invalid="ignore", over="ignore"):

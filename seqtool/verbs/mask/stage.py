@@ -8,7 +8,7 @@ from seqtool.compute.rows import even_offsets
 from seqtool.data.cell import Cell
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage, Scope
-from seqtool.stages.chunk_context import Work
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.evaluation import Evaluation, Expression
 
 
@@ -22,7 +22,7 @@ class OverwriteCells(ChunkStage):
     @staticmethod
     def suits(where: Expression, kind: ColumnType) -> bool:
         guides, shape = where.tree.extent
-        return bool(guides) and not shape and kind.cell_elements > 1 and not kind.is_pooled
+        return bool(guides) and not shape and kind.cell_elements > 1 and not kind.is_dictionary
 
     @property
     def scope(self) -> Scope:
@@ -31,20 +31,20 @@ class OverwriteCells(ChunkStage):
     def describe(self) -> str:
         return f"{self.target!r} = {self.text}"
 
-    def forecast(self, rows: int, cells: dict[str, int]) -> int:
+    def estimate_bytes(self, rows: int, cells: dict[str, int]) -> int:
         items = max(cells.get(name, 0) for name in self.reads)
-        return super().forecast(rows, cells) + (8 + self.where.bytes_for_an_item) * items
+        return super().estimate_bytes(rows, cells) + (8 + self.where.bytes_for_an_item) * items
 
-    def run(self, work: Work) -> None:
-        work.require_aligned(self.step, dict.fromkeys([self.source, *self.where.tree.extent.guides]))
-        device, column = work.device, work[self.source]
+    def run(self, context: ChunkContext) -> None:
+        context.require_aligned(self.step, dict.fromkeys([self.source, *self.where.tree.extent.guides]))
+        device, column = context.device, context[self.source]
         everything = Rows(1, width=(cells := len(column.values)))
-        entries = Entries(even_offsets(device, cells, 1), everything, cells, Evaluation(self.where, work).truths())
+        entries = Entries(even_offsets(device, cells, 1), everything, cells, Evaluation(self.where, context).truths())
         status, nulls = Status(device, 1), column.nulls
         if nulls is None and self.fill.nulls is not None:
             nulls = device.zeros(column.values.shape, np.uint8)
-        work[self.target] = column._replace(
+        context[self.target] = column._replace(
             values=gather(device, entries, everything, column.values, self.fill.pattern, status),
             nulls=None if nulls is None else gather(device, entries, everything, nulls, self.fill.null_pattern, status),
         )
-        work.count(self.step, self.target, cells, cells)
+        context.count(self.step, self.target, cells, cells)

@@ -16,9 +16,9 @@ from seqtool.data.from_arrow import row_offsets
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.stages.base import Run
-from seqtool.stages.chunk_context import Work
-from seqtool.stages.counters import Step, Tally
-from seqtool.stages.regroup import Task
+from seqtool.stages.chunk_context import ChunkContext
+from seqtool.stages.counters import Counters, Step
+from seqtool.stages.regroup import RegroupTask
 from seqtool.verbs.pack.held import Buffer
 from seqtool.verbs.pack.stage import INDEX_BYTES, Packing, PackStage, Seams
 
@@ -52,31 +52,31 @@ class PackByBestFit(PackStage):
         names = ", ".join(map(repr, self.reads))
         return f"fit the rows of {names} into rows of {self.to} cells, {self.buffer_rows} rows at a time"
 
-    def check(self, work: Work) -> None:
-        super().check(work)
+    def check(self, context: ChunkContext) -> None:
+        super().check(context)
         if self.overflow != "error":
             return
-        lengths = np.diff(work.device.get(row_offsets(work.columns[self.reads[0]])))
+        lengths = np.diff(context.device.get(row_offsets(context.columns[self.reads[0]])))
         if lengths.max(initial=0) > self.to:
             row = int((lengths > self.to).argmax())
             cause = f"the row has {lengths[row]} cells, more than --to {self.to}"
             hint = "--overflow split keeps all its cells, in pieces; --overflow truncate and --overflow drop lose some."
-            raise work.error(self.step, row, self.reads[0], cause, hint)
+            raise context.error(self.step, row, self.reads[0], cause, hint)
 
-    def whole(self, work: Work) -> Chunk:
-        device = work.device
-        fit = self._fit(device.get(work[self.reads[0]].offsets))
-        cells = {name: join_pieces(device, [work[name]], fit.starts, fit.ends) for name in self.moved}
+    def whole(self, context: ChunkContext) -> Chunk:
+        device = context.device
+        fit = self._fit(device.get(context[self.reads[0]].offsets))
+        cells = {name: join_pieces(device, [context[name]], fit.starts, fit.ends) for name in self.moved}
         return self._rows(device, cells, fit)
 
-    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task | Tally]:
+    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[RegroupTask | Counters]:
         buffer, rows, resident, made = Buffer(run), 0, 0, 0
         for chunk in chunks:
             at = 0
             while count := min(chunk.rows - at, self.buffer_rows - rows):
                 part = self._part(chunk.slice(at, at := at + count))
-                pooled = sum(it.nbytes for it in part.columns.values() if it.type.is_pooled)
-                resident += _POOLED_COPIES * pooled + (count + part.cells // self.to) * INDEX_BYTES
+                encoded = sum(it.nbytes for it in part.columns.values() if it.type.is_dictionary)
+                resident += _POOLED_COPIES * encoded + (count + part.cells // self.to) * INDEX_BYTES
                 self.require_room(resident, "the buffer", run, "--buffer-rows")
                 made += part.cells * self._cell_bytes(part)
                 buffer.add(part)
@@ -86,12 +86,12 @@ class PackByBestFit(PackStage):
         if rows:
             yield from self._emptying(buffer, made, run)
 
-    def _emptying(self, buffer: Buffer, made: int, run: Run) -> Iterator[Task | Tally]:
+    def _emptying(self, buffer: Buffer, made: int, run: Run) -> Iterator[RegroupTask | Counters]:
         """A task takes the rows that start in a range of the packed cells, which needs no fit to be known yet."""
         offsets, cell_bytes = buffer.close(), max(1, -(-made // (buffer.cells or 1)))
         kept = int(self._kept(np.diff(offsets)).sum())
         row_bytes = self.require_room(min(self.to, kept) * cell_bytes, "a row", run)
-        yield self._tally(buffer.cells, kept)
+        yield self._counters(buffer.cells, kept)
         fit = _once(functools.partial(self._fit, offsets))
 
         def make(device: Device, first: int, stop: int) -> Chunk:
@@ -103,7 +103,7 @@ class PackByBestFit(PackStage):
         for first in range(0, kept, step):
             stop = min(first + step, kept)
             # A task also holds its part of the buffer.
-            yield Task(make, first, stop, max(row_bytes, (stop - first) * (each + cell_bytes)))
+            yield RegroupTask(make, first, stop, max(row_bytes, (stop - first) * (each + cell_bytes)))
 
     def _kept(self, lengths: HostArray) -> HostArray:
         if self.overflow == "split":

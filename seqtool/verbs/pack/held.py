@@ -94,7 +94,7 @@ class Buffer(Held):
 
     def _spool(self, part: Part) -> Part:
         for name, column in part.columns.items():
-            if not column.type.is_pooled:
+            if not column.type.is_dictionary:
                 if name not in self._spooled:
                     self._spooled[name] = _SpooledColumn(column.type)
                 self._spooled[name].append(column)
@@ -104,7 +104,7 @@ class Buffer(Held):
         """Gives the offsets of all the rows, after the last has come. Pooled columns get one pool."""
         self._sources = {name: [part.columns[name] for part in self.parts] for name in self.parts[0].columns}
         for name, columns in self._sources.items():
-            if columns[0].type.is_pooled:
+            if columns[0].type.is_dictionary:
                 self._sources[name] = [stack_cells(HOST, columns)]
         offsets, self.parts = stack_offsets([part.offsets for part in self.parts]), []
         return offsets
@@ -123,13 +123,13 @@ class _SpooledColumn:
     def __init__(self, kind: ColumnType) -> None:
         self._kind = kind
         self._cells = 0
-        self._values = _PlaneFile()
-        self._nulls: _PlaneFile | None = None
+        self._values = _BufferFile()
+        self._nulls: _BufferFile | None = None
 
     def append(self, column: Column) -> None:
         self._values.write(self._cells, column.values)
         if column.nulls is not None:
-            self._nulls = self._nulls or _PlaneFile()
+            self._nulls = self._nulls or _BufferFile()
             self._nulls.write(self._cells, column.nulls)
         self._cells += len(column.values)
 
@@ -140,13 +140,13 @@ class _SpooledColumn:
         return Column(self._kind, values, nulls=nulls)
 
 
-class _PlaneFile:
+class _BufferFile:
     def __init__(self) -> None:
         self._file = scratch_file()
         weakref.finalize(self, self._file.close)
 
-    def write(self, cell: int, plane: HostArray) -> None:
-        data, at = plane.reshape(-1).view(np.uint8).data, cell * cell_bytes(plane)
+    def write(self, cell: int, buffer: HostArray) -> None:
+        data, at = buffer.reshape(-1).view(np.uint8).data, cell * cell_bytes(buffer)
         try:
             while data:
                 done = os.pwrite(self._file.fileno(), data, at)

@@ -17,9 +17,9 @@ from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.stages.base import Run, Scope
-from seqtool.stages.chunk_context import Work
-from seqtool.stages.counters import Cells, Step, Tally
-from seqtool.stages.regroup import Regroup, Task
+from seqtool.stages.chunk_context import ChunkContext
+from seqtool.stages.counters import Cells, Counters, Step
+from seqtool.stages.regroup import Regroup, RegroupTask
 from seqtool.verbs.pack.held import Held, Part
 
 INT32S = ColumnType(pa.int32(), is_sequence=True)
@@ -79,7 +79,7 @@ class PackStage(Regroup):
         """In the result."""
         return sum(map(mean_cell_bytes, part.columns.values())) + 4 * (self.positions_as in self.needed_after)
 
-    def _tally(self, cells_in: int, cells_out: int) -> Tally:
+    def _counters(self, cells_in: int, cells_out: int) -> Counters:
         return {(self.step.number, name): Cells(cells_in, cells_out, cells_in - cells_out) for name in self.moved}
 
     def _chunk(
@@ -103,25 +103,25 @@ class PackByCutting(PackStage):
     def describe(self) -> str:
         return f"join the rows of {', '.join(map(repr, self.reads))}, and cut them every {self.to} cells"
 
-    def whole(self, work: Work) -> Chunk:
-        source = work[self.reads[0]]
+    def whole(self, context: ChunkContext) -> Chunk:
+        source = context[self.reads[0]]
         total = len(source.values)
         kept = total if self.keeps_short else total - total % self.to
-        cells = {name: work[name].cells_between(0, kept) for name in self.moved}
-        return self._cut(work.device, cells, source.offsets, kept)
+        cells = {name: context[name].cells_between(0, kept) for name in self.moved}
+        return self._cut(context.device, cells, source.offsets, kept)
 
-    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task | Tally]:
+    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[RegroupTask | Counters]:
         begun, begun_bytes = Held(run), 0  # a row that is not yet full
         for chunk in chunks:
             part = self._part(chunk)
             in_full_rows = (begun.cells + part.cells) // self.to * self.to
-            yield self._tally(in_full_rows, in_full_rows)
+            yield self._counters(in_full_rows, in_full_rows)
             cell_bytes, at = self._cell_bytes(part), min(part.cells, -begun.cells % self.to)
             if at:
                 begun_bytes = self.require_room(begun_bytes + 2 * at * cell_bytes, "a row", run)
                 begun.add(part.between(0, at))
             if begun.cells == self.to:
-                yield Task(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
+                yield RegroupTask(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
                 begun, begun_bytes = Held(run), 0
             rows, row_bytes = (part.cells - at) // self.to, self.to * cell_bytes + INDEX_BYTES
             seam_bytes = self._needs_seams * INDEX_BYTES * chunk.rows // (rows or 1)
@@ -129,14 +129,14 @@ class PackByCutting(PackStage):
             for first in range(0, rows, step):
                 stop = min(first + step, rows)
                 size = (stop - first) * (self.require_room(row_bytes, "a row", run) + seam_bytes)
-                yield Task(functools.partial(self._rows_from, part, at), first, stop, size)
+                yield RegroupTask(functools.partial(self._rows_from, part, at), first, stop, size)
             if (at := at + rows * self.to) < part.cells:
                 begun.add(part.between(at, part.cells))
                 begun_bytes = 2 * begun.cells * cell_bytes
         if begun.cells:
-            yield self._tally(begun.cells, begun.cells * self.keeps_short)
+            yield self._counters(begun.cells, begun.cells * self.keeps_short)
         if begun.cells and self.keeps_short:
-            yield Task(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
+            yield RegroupTask(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
 
     def _rows_from(self, part: Part, at: int, device: Device, first: int, stop: int) -> Chunk:
         """Rows [first, stop) of those that begin at the part's cell `at`."""

@@ -15,7 +15,7 @@ from seqtool.data.from_arrow import as_column
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import Run, StreamStage
-from seqtool.stages.counters import Cells, Step, add_tally, cells_of
+from seqtool.stages.counters import Cells, Step, add_counters, cells_of
 from seqtool.stages.spool import Spool, Tape
 
 
@@ -41,19 +41,19 @@ class RollInput(StreamStage):
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         with contextlib.closing(Spool(run.resources.share // 2)) as spool:
-            staying = {
+            resident = {
                 name: Tape(spool, self.types[name].arrow) for name in self.needed_after if name not in self.rolls
             }
             rolling = {name: _Rolling(spool, roll, self.writes[name]) for name, roll in self.rolls.items()}
             origins: list[tuple[Origin, int]] = []
             for chunk in chunks:
                 origins.append((chunk.origin, chunk.rows))
-                for name, tape in staying.items():
+                for name, tape in resident.items():
                     tape.append(as_arrow(chunk.columns[name]))
                 for name, roll in self.rolls.items():
                     rolling[name].append(source := chunk.columns[roll.source])
                     if roll.is_counted:
-                        add_tally(run.tally, {(self.step.number, name): Cells(cells := cells_of(source), cells)})
+                        add_counters(run.counters, {(self.step.number, name): Cells(cells := cells_of(source), cells)})
 
             row = 0
             for origin, rows in origins:
@@ -62,7 +62,7 @@ class RollInput(StreamStage):
                     count = min(column.rows_at_hand(row, left) for column in rolling.values())
                     columns: dict[str, AnyColumn] = {name: column.read(row, count) for name, column in rolling.items()}
                     columns |= {
-                        name: ArrowColumn(self.types[name], tape.read(row, count)) for name, tape in staying.items()
+                        name: ArrowColumn(self.types[name], tape.read(row, count)) for name, tape in resident.items()
                     }
                     yield Chunk(columns, count, origin.slice(row - first, row - first + count))
                     row += count
@@ -82,10 +82,15 @@ class _Rolling:
 
     def append(self, column: AnyColumn) -> None:
         if self._is_flat:
-            _, values, offsets, null_rows, nulls, pool = as_column(column)
+            _, values, offsets, null_rows, nulls, dictionary = as_column(column)
             self._lengths.append(arrow_buffers.flat_array(pa.int64(), np.diff(np.asarray(offsets)), null_rows))
             column = Column(
-                self._item, values.reshape(-1), None, None if nulls is None else nulls.reshape(-1) != 0, None, pool
+                self._item,
+                values.reshape(-1),
+                None,
+                None if nulls is None else nulls.reshape(-1) != 0,
+                None,
+                dictionary,
             )
         self._tape.append(as_arrow(column))
 
@@ -104,7 +109,9 @@ class _Rolling:
         elements = as_column(ArrowColumn(self._item, pa.concat_arrays(pieces)))
         shape = (int(offsets[-1]), *self._kind.cell_shape)
         nulls = None if elements.null_rows is None else (elements.null_rows * np.uint8(len(shape))).reshape(shape)
-        return Column(self._kind, elements.values.reshape(shape), offsets, lengths.null_rows, nulls, elements.pool)
+        return Column(
+            self._kind, elements.values.reshape(shape), offsets, lengths.null_rows, nulls, elements.dictionary
+        )
 
     def _piece(self, at: int, most: int) -> AnyColumn:
         """What comes to lie from `at` on. It never runs round the end, so it has wrapped as a whole or not at all."""
@@ -113,9 +120,9 @@ class _Rolling:
         if self.roll.fill is None or 0 <= source < len(self._tape):
             return piece
         column = as_column(piece)
-        fill, pool = self.roll.fill.added_to(None)
+        fill, dictionary = self.roll.fill.added_to(None)
         values = np.ascontiguousarray(np.broadcast_to(fill.values, column.values.shape))
         nulls = None if fill.nulls is None else np.ascontiguousarray(np.broadcast_to(fill.nulls, values.shape))
         if self._item.is_sequence:
-            return column._replace(values=values, nulls=nulls, pool=pool)
-        return Column(self._item, values, None, None if nulls is None else nulls != 0, None, pool)
+            return column._replace(values=values, nulls=nulls, dictionary=dictionary)
+        return Column(self._item, values, None, None if nulls is None else nulls != 0, None, dictionary)

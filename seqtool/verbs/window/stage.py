@@ -15,10 +15,10 @@ from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.stages.base import Run, Scope
-from seqtool.stages.chunk_context import Work
-from seqtool.stages.counters import Cells, Step, Tally
+from seqtool.stages.chunk_context import ChunkContext
+from seqtool.stages.counters import Cells, Counters, Step
 from seqtool.stages.nulls import null_rows_of
-from seqtool.stages.regroup import Regroup, Task
+from seqtool.stages.regroup import Regroup, RegroupTask
 
 # A window's start, end, offset and source row, and the same for a column that repeats.
 _INDEX_BYTES = 48
@@ -45,48 +45,50 @@ class WindowStage(Regroup):
     def _repeated(self) -> list[str]:
         return [name for name in self.needed_after if name not in self.writes]
 
-    def whole(self, work: Work) -> Chunk:
-        offsets = work[self.reads[0]].offsets
-        return self._windows(work, offsets, self._counts(work, offsets), is_whole=True)
+    def whole(self, context: ChunkContext) -> Chunk:
+        offsets = context[self.reads[0]].offsets
+        return self._windows(context, offsets, self._counts(context, offsets), is_whole=True)
 
-    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Task | Tally]:
+    def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[RegroupTask | Counters]:
         for chunk in chunks:
             chunk = chunk.with_columns({name: self._opened(name, column) for name, column in chunk.columns.items()})
             offsets = row_offsets(chunk.columns[self.reads[0]])
-            lengths, counts = np.diff(offsets), self._counts(Work(chunk, HOST), offsets)
+            lengths, counts = np.diff(offsets), self._counts(ChunkContext(chunk, HOST), offsets)
             cell = sum(mean_cell_bytes(as_column(chunk.columns[name])) for name in self.moved)
             others = (row_bytes(chunk.columns[name]) for name in self._repeated)
             each = sum(others, np.minimum(lengths, self.size) * cell + _INDEX_BYTES)
             before = offsets_of(counts)
             for first, stop, size in _ranges(before, each, run.resources.chunk_bytes, run.resources.chunk_rows):
                 make = functools.partial(self._some_windows, chunk, before)
-                yield Task(make, first, stop, self.require_room(size, "a window", run))
-            yield self._tally(chunk, lengths, counts)
+                yield RegroupTask(make, first, stop, self.require_room(size, "a window", run))
+            yield self._counters(chunk, lengths, counts)
 
     def _opened(self, name: str, column: AnyColumn) -> AnyColumn:
         """Arrow's `take` is slow to import, so it is left for the repeated columns that need it."""
-        return column if column.type.is_pooled and name not in self.moved else as_column(column)
+        return column if column.type.is_dictionary and name not in self.moved else as_column(column)
 
-    def _counts(self, work: Work, offsets: Array) -> Array:
-        null_rows = self._null_rows(work)
-        return self._cutting.counts(work.device, offsets, None if null_rows is None else work.device.put(null_rows))
+    def _counts(self, context: ChunkContext, offsets: Array) -> Array:
+        null_rows = self._null_rows(context)
+        return self._cutting.counts(
+            context.device, offsets, None if null_rows is None else context.device.put(null_rows)
+        )
 
-    def _null_rows(self, work: Work) -> HostArray | None:
-        return either_null(*(null_rows_of(work.columns[name]) for name in self.reads))
+    def _null_rows(self, context: ChunkContext) -> HostArray | None:
+        return either_null(*(null_rows_of(context.columns[name]) for name in self.reads))
 
-    def _tally(self, chunk: Chunk, lengths: HostArray, counts: HostArray) -> Tally:
+    def _counters(self, chunk: Chunk, lengths: HostArray, counts: HostArray) -> Counters:
         """A cell is dropped if it is in no window."""
         whole = np.maximum(counts - 1, 0)
         last = int(np.minimum(lengths - whole * self.stride, self.size)[counts > 0].sum())
         cells, before_last = int(lengths.sum()), int(whole.sum())
         covered = before_last * min(self.size, self.stride) + last
-        tally = dict.fromkeys(self.moved, Cells(cells, before_last * self.size + last, cells - covered))
+        counters = dict.fromkeys(self.moved, Cells(cells, before_last * self.size + last, cells - covered))
         for name in self._repeated:
             if chunk.columns[name].type.is_sequence:
                 own = np.diff(row_offsets(chunk.columns[name]))
                 lost = own[(counts == 0) & (lengths > 0)]
-                tally[name] = Cells(int(own.sum()), int(own @ counts), int(lost.sum()))
-        return {(self.step.number, name): cells for name, cells in tally.items()}
+                counters[name] = Cells(int(own.sum()), int(own @ counts), int(lost.sum()))
+        return {(self.step.number, name): cells for name, cells in counters.items()}
 
     def _some_windows(self, chunk: Chunk, before: HostArray, device: Device, first: int, stop: int) -> Chunk:
         """Windows [first, stop) of the chunk, from only the cells that they cover. `before` has each row's first."""
@@ -97,24 +99,24 @@ class WindowStage(Regroup):
         end = min(int(offsets[-1]), int(offsets[-2]) + (stop - 1 - int(before[high - 1])) * self.stride + self.size)
         columns = {name: as_column(chunk.columns[name]) for name in self.moved}
         covered = {name: it.cells_between(begin, end)._replace(null_rows=it.null_rows) for name, it in columns.items()}
-        work = Work(chunk.with_columns(covered), device)
-        return self._windows(work, device.put(np.clip(offsets, begin, end) - begin), device.put(counts))
+        context = ChunkContext(chunk.with_columns(covered), device)
+        return self._windows(context, device.put(np.clip(offsets, begin, end) - begin), device.put(counts))
 
-    def _windows(self, work: Work, offsets: Array, counts: Array, is_whole: bool = False) -> Chunk:
-        device, null_rows = work.device, self._null_rows(work)
+    def _windows(self, context: ChunkContext, offsets: Array, counts: Array, is_whole: bool = False) -> Chunk:
+        device, null_rows = context.device, self._null_rows(context)
         pieces = self._cutting.cut(device, offsets, counts)
         lineup = Lineup(device, pieces)
-        windows = {name: lineup.of(work[name]) for name in self.moved}
+        windows = {name: lineup.of(context[name]) for name in self.moved}
         if is_whole and null_rows is None and not self._repeated:
             # Nothing needs to know the windows' rows: an error of a later step is looked for again, in chunks.
             columns = {name: column._replace(type=self.writes[name]) for name, column in windows.items()}
             return Chunk(columns, len(pieces.rows))
-        work.take_rows(rows := device.get(pieces.rows), self._repeated)
+        context.take_rows(rows := device.get(pieces.rows), self._repeated)
         for name, column in windows.items():
-            work[name] = column._replace(
+            context[name] = column._replace(
                 type=self.writes[name], null_rows=None if null_rows is None else null_rows[rows]
             )
-        return work.finish(self.needed_after)
+        return context.finish(self.needed_after)
 
 
 def _ranges(before: HostArray, each: HostArray, most_bytes: int, most: int | None) -> Iterator[tuple[int, int, int]]:
