@@ -5,7 +5,7 @@ from seqtool.options.run import RunOptions
 
 _EVERYWHERE = {
     *("keep", "drop", "null_rows", "null_fill"),
-    *("device", "memory", "device_memory", "threads", "chunk_rows", "trust_input"),
+    *("device", "memory", "spill_dir", "device_memory", "threads", "chunk_rows", "trust_input"),
 }
 _FOR_READING = {"exclude", "dtype", "lengths_from", "offsets_from", "with_"}
 _ALL = {option.field for option in RunOptions.options()}

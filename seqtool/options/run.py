@@ -76,6 +76,7 @@ class RunOptions(Options):
         default="auto",
     )
     memory: Any = option(SIZE, "The budget for all buffers in flight. By default, half of what the process may use.")
+    spill_dir: str | None = option(PATH, "Where rows wait that do not fit in --memory. By default TMPDIR.")
     device_memory: Any = option(SIZE, "The budget on the GPU.")
     trust_input: bool = option(FLAG, "Let the GPU decompress zstd pages that have no checksum.", default=False)
     threads: int | None = option(whole_number(1, 4096), "CPU threads. By default, one for each usable core.")

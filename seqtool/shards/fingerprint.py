@@ -19,7 +19,7 @@ from seqtool.verbs.base import Verb
 
 # Any other run option counts, so that a new one errs on the side of doing work again.
 WITHOUT_EFFECT = (
-    *("device", "memory", "device_memory", "threads", "chunk_rows", "report", "trust_input"),
+    *("device", "memory", "spill_dir", "device_memory", "threads", "chunk_rows", "report", "trust_input"),
     *("resume", "keep_going", "shard", "workers", "scheduler", "prune", "exclude"),
     # What this changes is in each record's `context`.
     "per_file",
