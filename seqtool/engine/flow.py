@@ -29,7 +29,8 @@ class Flow:
                 chunks = self._fetched(chunks, ())
             chunks = self._numbered(chunks, index)
             if isinstance(stage, StreamStage):
-                run = self._run._replace(start=self._starts[index])
+                keeps_count = all(each[-1].only_reorders or not each[-1].changes_rows for each in self._groups[:index])
+                run = self._run._replace(start=self._starts[index], rows=self._run.rows if keeps_count else None)
                 chunks, may_be_on_device = stage.stream(chunks, run), stage.works_on_device
             else:
                 chunks, may_be_on_device = self._segment(index, to_host, resident).stream(chunks), False

@@ -137,7 +137,7 @@ class Runner:
         if plan.needs_prepass:
             plan = self.surveyed(verbs, source, shard, context)
             capabilities = capabilities_of(sink := self._sink(output, plan))
-        run = Run(self.device, self._job_resources(), {}, shard)
+        run = Run(self.device, self._job_resources(), {}, shard, rows=source.rows, spill_dir=self.options.spill_dir)
         flow, alignment = Flow(plan, run, context.rows_before), AlignmentWatch(plan, source.schema)
         source = source.copying(copied_columns(plan, capabilities, alignment.names))
 
@@ -182,7 +182,11 @@ class Runner:
     ) -> Generator[Chunk, None, None]:
         # With nothing to do there, a trip to the GPU and back would only cost time.
         resources = self._job_resources() if plan.stages else self.resources
-        flow = Flow(plan, Run(self.device, resources, {}, shard), context.rows_before)
+        flow = Flow(
+            plan,
+            Run(self.device, resources, {}, shard, rows=source.rows, spill_dir=self.options.spill_dir),
+            context.rows_before,
+        )
         return flow.stream(self._read(source, plan, resources), to_host)
 
     def _turn_on_gpu(self, source: Input) -> contextlib.AbstractContextManager[object]:

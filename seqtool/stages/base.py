@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, TypeAlias
 
 from seqtool.data.chunk import Chunk
@@ -27,11 +28,21 @@ class Run(NamedTuple):
     counters: Counters
     shard: str = ""  # salts the random numbers, such as with the path of a file that is a whole input by itself
     start: int = 0  # for a stream stage: the number of its first row
+    rows: int | None = None  # for a stream stage: how many rows it will get, where that is known beforehand
+    spill_dir: str | None = None  # the folder for what does not fit in memory; None is TMPDIR
 
 
 class Stage(ABC):
+    """A part of a plan. It keeps nothing from chunk to chunk on itself, since the jobs of a run share it."""
+
     # Whether it adds, drops or reorders rows.
     changes_rows = False
+    # Whether its result is its input's rows, whole, in another order.
+    only_reorders = False
+    # Whether it takes cells that are on a GPU, and may leave its results there. If not, it runs on the host.
+    works_on_device = True
+    # It asks for no more than so many rows of its input.
+    row_limit: int | None = None
 
     def __init__(self, step: Step, reads: Iterable[str] = (), writes: Mapping[str, ColumnType] | None = None) -> None:
         self.step = step
@@ -48,6 +59,9 @@ class Stage(ABC):
         self.needed_after = needed
         return list(dict.fromkeys([*(name for name in needed if name not in self.writes), *self.reads]))
 
+    def open(self) -> None:  # noqa: B027
+        """Load what the work needs. It is called once, before the first chunk, and not for --explain."""
+
     @abstractmethod
     def describe(self) -> str:
         """What it does, for --explain."""
@@ -59,6 +73,11 @@ class Stage(ABC):
 
 class ChunkStage(Stage):
     """Works on each chunk by itself, so on many at once."""
+
+    # The most bytes that it wants in a chunk. A slow stage asks for few, so that a small input fills all threads.
+    chunk_bytes: int | None = None
+    # One core's seconds for a GB, by which --device auto judges what a GPU would save.
+    cpu_seconds = 0.3
 
     @abstractmethod
     def run(self, context: ChunkContext) -> None: ...
@@ -80,7 +99,6 @@ class ChunkStage(Stage):
 class StreamStage(Stage):
     """Carries state from chunk to chunk, so it sees them in order, with their offsets on the host."""
 
-    # Whether the cells that it is given may be on a GPU. Then those that it gives may be too.
     works_on_device = False
 
     @property
@@ -89,6 +107,18 @@ class StreamStage(Stage):
 
     @abstractmethod
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]: ...
+
+
+class BlockingStage(StreamStage):
+    """Needs all rows before it gives any: the sink of one pipeline, and the source of the next."""
+
+    @abstractmethod
+    def collect(self, chunks: Iterator[Chunk], run: Run) -> AbstractContextManager[Iterable[Chunk]]:
+        """Take all chunks on entering, and give the result's chunks. Leaving frees what was kept or spilled."""
+
+    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        with self.collect(chunks, run) as results:
+            yield from results
 
 
 class AtOnceStage(StreamStage):
