@@ -12,6 +12,8 @@ from seqtool.errors import UsageError, did_you_mean
 
 MAX_COUNT = 2**31 - 1  # of cells in a row
 INT64_MAX = 2**63 - 1
+_POWERS_OF_TEN = {"k": 3, "K": 3, "M": 6, "G": 9, "B": 9, "T": 12}
+_COUNT = r"([+-]?\d{1,30})(?:\.(\d{1,30}))?(?:[eE]\+?(\d{1,2})|([kKMGBT]))?"
 
 
 class Repeated(tuple[str, ...]):
@@ -118,13 +120,26 @@ def _spelled(value: Any, kind: Kind) -> list[str]:
 
 def _integer(value: Any, low: int, high: int, wanted: str) -> int:
     try:
-        is_text = isinstance(value, str) and re.fullmatch(r"[+-]?\d{1,30}", value, re.ASCII)
-        number = int(value) if is_text else operator.index(value)
-    except TypeError:
+        number = _parse_count(str(value)) if isinstance(value, str | float) else operator.index(value)
+    except (TypeError, ValueError):
         raise ValueError(wanted) from None
     if not low <= number <= high:
         raise ValueError(wanted)
     return number
+
+
+def _parse_count(word: str) -> int:
+    """Return the whole number that a word such as 512, 2k, 1.5M or 1e6 spells, exactly."""
+    match = re.fullmatch(_COUNT, word, re.ASCII)
+    if match is None:
+        raise ValueError(word)
+    whole, fraction, exponent, suffix = match.groups("")
+    power = _POWERS_OF_TEN[suffix] if suffix else int(exponent or 0)
+    number: int = int(whole + fraction) * 10**power
+    scale: int = 10 ** len(fraction)
+    if number % scale:
+        raise ValueError(word)
+    return number // scale
 
 
 def whole_number(low: int, high: int = MAX_COUNT) -> Kind:
@@ -143,10 +158,10 @@ def or_word(kind: Kind, word: str) -> Kind:
 
 
 def or_column(kind: Kind) -> Kind:
-    """Digits are a number, and any other word is a column."""
+    """Return the kind that also takes a column: any word that is not spelled as a number."""
 
     def convert(value: Any) -> Any:
-        is_name = isinstance(value, str) and not re.fullmatch(r"[+-]?\d+(,\s*[+-]?\d+)*", value, re.ASCII)
+        is_name = isinstance(value, str) and not re.fullmatch(rf"{_COUNT}(,\s*{_COUNT})*", value, re.ASCII)
         return value if is_name else kind.convert(value)
 
     return Kind(f"{kind.metavar}|COL", convert)

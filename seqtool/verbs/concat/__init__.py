@@ -1,1 +1,0 @@
-from seqtool.verbs.concat.verb import Concat as Concat

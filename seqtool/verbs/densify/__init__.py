@@ -1,1 +1,0 @@
-from seqtool.verbs.densify.verb import Densify as Densify

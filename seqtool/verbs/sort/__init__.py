@@ -1,1 +1,0 @@
-from seqtool.verbs.sort.verb import Sort as Sort
