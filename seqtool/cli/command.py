@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from seqtool import __version__
 from seqtool.api.chain import Chain
 from seqtool.cli import allocator, signals
-from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
+from seqtool.cli.options import COMMAND_NAMES, OTHER_COMMANDS, CommandOptions
 from seqtool.cli.progress import watching
 from seqtool.cli.terminal import is_terminal, require_input, say
 from seqtool.engine.runner import Destination, Observer
@@ -18,7 +18,7 @@ from seqtool.jobs.run import run_job
 from seqtool.options.run import RunOptions
 from seqtool.runtime.resources import default_memory
 from seqtool.syntax import grammar
-from seqtool.verbs import VERBS
+from seqtool.verbs import is_verb, verb_names
 
 CLOSED_PIPE = 141
 
@@ -56,7 +56,7 @@ def _dispatch(words: Sequence[str]) -> None:
         if first in ("--version", "-V"):
             say(f"seqtool {__version__}")
         elif first == "help":
-            raise grammar.HelpWanted(next((word for word in rest if word in VERBS or word in OTHER_COMMANDS), None))
+            raise grammar.HelpWanted(next((word for word in rest if word in OTHER_COMMANDS or is_verb(word)), None))
         elif first == "completion" and len(rest) > 1 and rest[0] == "--":
             from seqtool.cli.completion import offer
 
@@ -65,7 +65,7 @@ def _dispatch(words: Sequence[str]) -> None:
             given, bare = grammar.parse_command(first, rest, OTHER_COMMANDS[first].options)
             importlib.import_module(f"seqtool.cli.{first}").run(given, bare)
         else:
-            _run_chain(grammar.parse(words, CommandOptions))
+            _run_chain(grammar.parse(words, CommandOptions, COMMAND_NAMES))
     except grammar.HelpWanted as wanted:
         from seqtool.cli.help import help_on
 
@@ -76,8 +76,8 @@ def _dispatch(words: Sequence[str]) -> None:
 
 
 def _suggest_topic(word: str) -> None:
-    """After the general help, which a mistyped verb gets in place of its own."""
-    topics = [*VERBS, *OTHER_COMMANDS]
+    """Suggest the closest verb or command, after the general help that a mistyped one gets."""
+    topics = [*verb_names(), *COMMAND_NAMES]
     if word not in topics and word[:1].isalpha() and (suggestion := did_you_mean(word, topics)):
         say(f"seqtool: there is no verb {word!r}\n  {suggestion.strip()}", sys.stderr)
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
+from seqtool.cli.options import COMMAND_NAMES, OTHER_COMMANDS, CommandOptions
 from seqtool.cli.terminal import say
 from seqtool.errors import UsageError
 from seqtool.options.kinds import Option
-from seqtool.verbs import VERBS, verb_class
+from seqtool.verbs import is_verb, verb_class, verb_names
 from seqtool.verbs.base import ColumnVerb
 
 # bash passes the command as it was typed, with its ~ unexpanded.
@@ -54,7 +54,7 @@ def _is_wanted(word: str, begun: str) -> bool:
 
 def _next_words(words: Sequence[str]) -> list[str]:
     if words and words[0] == "help":
-        return [*VERBS, *OTHER_COMMANDS]
+        return [*verb_names(), *OTHER_COMMANDS]
     if words and words[0] in OTHER_COMMANDS:
         flags = [it.flag for it in OTHER_COMMANDS[words[0]].options]
         return [*flags, "--help", *(SCRIPTS if words[0] == "completion" else ())]
@@ -63,14 +63,17 @@ def _next_words(words: Sequence[str]) -> list[str]:
     for word in words:
         if takes_value is not None:
             takes_value = None
-        elif word == "then" or (verb is None and word in VERBS):
+        elif word == "then" or (verb is None and is_verb(word)):
             verb = None if word == "then" else word
         else:
             takes_value = next((it for it in _options(verb) if word in (it.flag, it.short) and it.kind.metavar), None)
     if takes_value is not None:
         return list(takes_value.kind.words)
     flags = [*(it.flag for it in _options(verb) if it.flag), "--help"]
-    return [*flags, "then"] if verb else [*flags, *VERBS, *(() if words else (*OTHER_COMMANDS, "help", "--version"))]
+    if verb is not None:
+        return [*flags, "then"]
+    first_words = [] if words else [*COMMAND_NAMES, "--version"]
+    return [*flags, *verb_names(), *first_words]
 
 
 def _options(verb: str | None) -> list[Option]:

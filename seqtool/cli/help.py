@@ -7,9 +7,10 @@ from typing import Any
 
 from click import HelpFormatter
 
-from seqtool.cli.options import OTHER_COMMANDS, CommandOptions
+from seqtool.cli.options import COMMAND_NAMES, OTHER_COMMANDS, CommandOptions
+from seqtool.errors import UsageError
 from seqtool.options.kinds import Option
-from seqtool.verbs import VERBS, verb_class
+from seqtool.verbs import VERBS, load_plugin, plugins, verb_class
 from seqtool.verbs.base import Example, ResultVerb
 
 _ABOUT = "Pad, cut, mask and reshape ragged sequences from file to file, on the GPU or the CPU."
@@ -30,6 +31,10 @@ def main_help() -> str:
         page.write_text(_EXAMPLES)
     with page.section("Verbs (seqtool VERB --help says more)"):
         page.write_dl([(name, summary_of(name)) for name in VERBS])
+    installed = plugins()
+    if installed:
+        with page.section("Plug-ins"):
+            page.write_dl([(name, _plugin_summary(name)) for name in installed])
     with page.section("Other commands"):
         page.write_dl([(name, command.about) for name, command in OTHER_COMMANDS.items()])
     _write_options(page, "Run options", CommandOptions.options())
@@ -45,8 +50,9 @@ def verb_help(name: str) -> str:
     shared = {it.field for it in ResultVerb.options()}
     options = sorted(verb.options(), key=lambda it: it.field in shared)
     _write_options(page, "Options", options)
-    with page.section("Examples" if len(verb.examples) > 1 else "Example"):
-        page.write_text("\n\n".join("\b\n" + example_text(example) for example in verb.examples))
+    if verb.examples:
+        with page.section("Examples" if len(verb.examples) > 1 else "Example"):
+            page.write_text("\n\n".join("\b\n" + example_text(example) for example in verb.examples))
     if any(it.kind.metavar == "V" for it in options):
         page.write_paragraph()
         page.write_text(_VALUES)
@@ -61,11 +67,24 @@ def command_help(name: str) -> str:
 
 
 def help_on(topic: str | None) -> str:
-    return main_help() if topic is None else command_help(topic) if topic in OTHER_COMMANDS else verb_help(topic)
+    if topic is None:
+        return main_help()
+    return command_help(topic) if topic in OTHER_COMMANDS else verb_help(topic)
 
 
 def summary_of(name: str) -> str:
     return (inspect.getdoc(verb_class(name)) or "").split("\n")[0]
+
+
+def _plugin_summary(name: str) -> str:
+    """Return the first line of a plug-in's help, or why it cannot be used."""
+    if name in COMMAND_NAMES:
+        return f"Not usable: the plug-in {name!r} has the name of a command."
+    try:
+        load_plugin(name)
+    except UsageError as error:
+        return f"Not usable: {error.cause}."
+    return summary_of(name)
 
 
 def option_row(option: Option) -> tuple[str, str]:

@@ -60,3 +60,4 @@ OTHER_COMMANDS = {
         [],
     ),
 }
+COMMAND_NAMES = (*OTHER_COMMANDS, "help")

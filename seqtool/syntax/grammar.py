@@ -7,16 +7,13 @@ time to import.
 import dataclasses
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from seqtool.errors import SeqtoolError, UsageError, did_you_mean
 from seqtool.options.kinds import Option, Options, Repeated
-from seqtool.verbs import VERBS, verb_class
+from seqtool.verbs import is_verb, verb_class, verb_names
 from seqtool.verbs.base import ColumnVerb, Verb
-
-# Words that may be taken for verbs.
-_COMMANDS = ("info", "doctor", "completion")
 
 
 class HelpWanted(Exception):
@@ -31,9 +28,9 @@ class Line(NamedTuple):
     default_columns: dict[str, Any]  # -c and --all-columns from before the first verb
 
 
-def parse(words: Sequence[str], run_options: type[Options] | None = None) -> Line:
-    """Without `run_options`, only steps are allowed."""
-    return _Parser(words, run_options).parse()
+def parse(words: Sequence[str], run_options: type[Options] | None = None, commands: Collection[str] = ()) -> Line:
+    """Parse a chain. Without `run_options`, only steps are allowed. `commands` are words that users take for verbs."""
+    return _Parser(words, run_options, commands).parse()
 
 
 def parse_command(name: str, words: Sequence[str], options: list[Option]) -> tuple[dict[str, Any], list[str]]:
@@ -61,7 +58,8 @@ def _by_flag(options: list[Option]) -> dict[str, Option]:
 
 
 class _Parser:
-    def __init__(self, words: Sequence[str], run_options: type[Options] | None) -> None:
+    def __init__(self, words: Sequence[str], run_options: type[Options] | None, commands: Collection[str] = ()) -> None:
+        self._commands = commands
         self._words: Iterator[str] = iter(words)
         self._takes_inputs = run_options is not None
         self._run_options = _by_flag(run_options.options() if run_options else [])
@@ -94,14 +92,14 @@ class _Parser:
         self._end_step()
 
     def _bare(self, word: str) -> None:
-        if self._verb is None and word in VERBS:
+        if self._verb is None and word not in self._commands and is_verb(word):
             self._verb = verb_class(word)
             self._step_options, self._step_values = _by_flag(self._verb.options()), {}
             return
         positional = [it for it in self._verb.options() if not it.flag] if self._verb else []
         if positional and positional[0].field not in self._step_values:
             self._step_values[positional[0].field] = word
-        elif word in VERBS and not os.path.lexists(word):
+        elif not os.path.lexists(word) and is_verb(word):
             raise UsageError(f"the verb {word!r} stands where an input is expected", hint="Steps are joined by 'then'.")
         else:
             self._line.inputs.append(word)
@@ -140,12 +138,15 @@ class _Parser:
         self._verb, self._step_options, self._since_then = None, {}, len(self._line.inputs)
 
     def _no_verb(self) -> UsageError:
-        listing = f"The verbs are: {', '.join(VERBS)}."
-        if (word := self._mistyped_verb()) in _COMMANDS:
+        verbs, word = verb_names(), self._mistyped_verb()
+        listing = f"The verbs are: {', '.join(verbs)}."
+        if word is None:
+            return UsageError(
+                "a verb is missing after 'then'" if self._line.verbs else "a verb is missing", hint=listing
+            )
+        if word in self._commands:
             return UsageError(f"{word} is no step of a chain", hint=f"It comes first: seqtool {word} ...")
-        if word:
-            return UsageError(f"there is no verb {word!r}", hint=did_you_mean(word, [*VERBS, *_COMMANDS]) + listing)
-        return UsageError("a verb is missing" + " after 'then'" * bool(self._line.verbs), hint=listing)
+        return UsageError(f"there is no verb {word!r}", hint=did_you_mean(word, [*verbs, *self._commands]) + listing)
 
     def _mistyped_verb(self) -> str | None:
         bare = self._line.inputs[self._since_then :]

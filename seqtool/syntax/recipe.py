@@ -8,7 +8,7 @@ from typing import Any
 from seqtool.errors import RunError, SeqtoolError, UsageError
 from seqtool.options.run import RunOptions
 from seqtool.syntax import grammar
-from seqtool.verbs import VERBS
+from seqtool.verbs import is_verb
 from seqtool.verbs.base import Verb
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -28,7 +28,7 @@ def read_recipe(path: str) -> list[Verb]:
             code = _without_comment(line).rstrip()
             words += grammar.split(code.removesuffix("\\"))
             is_comment = line.lstrip().startswith("#")
-            awaits_verb = not verbs and words and words[0].startswith("-") and not set(words) & set(VERBS)
+            awaits_verb = not verbs and words and words[0].startswith("-") and not any(map(is_verb, words))
             if code.endswith("\\") or is_comment or not words or awaits_verb:
                 continue
             parsed = _parse(words)

@@ -23,7 +23,7 @@ class Verb(Options):
     """One step of a chain. The docstring is its help."""
 
     name: ClassVar[str]
-    examples: ClassVar[tuple[Example, ...]]
+    examples: ClassVar[tuple[Example, ...]] = ()
 
     def plan(self, planner: Planner) -> None:
         """Checks the step against the columns, and adds its stages."""

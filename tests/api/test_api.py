@@ -1,7 +1,6 @@
 """The Python interface."""
 
 import gc
-import inspect
 import pickle
 import subprocess
 import sys
@@ -68,8 +67,11 @@ def test_the_public_names():
 
 
 def test_type_checkers_see_every_verb():
-    source = inspect.getsource(seqtool.verbs)
-    assert [verb for verb in seqtool.verbs.VERBS if f" as {seqtool.verbs.class_name(verb)}\n" not in source] == []
+    from seqtool.verbs import VERBS, builtin, verb_class
+
+    seen = [value for value in vars(builtin).values() if isinstance(value, type)]
+    assert seen == [verb_class(verb) for verb in VERBS]
+    assert [verb.name for verb in seen] == list(VERBS)
 
 
 def test_a_chain_is_built_from_text_or_from_verbs():

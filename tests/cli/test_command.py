@@ -164,3 +164,7 @@ def test_doctor(host_cli):
 @pytest.mark.gpu
 def test_doctor_finds_the_gpu(host_cli):
     assert json.loads(host_cli("doctor", "--json").stdout)["devices"][1]["works"]
+
+
+def test_a_mistyped_help_suggests_help(host_cli):
+    assert "Did you mean 'help'?" in host_cli("hlep", status=2).stderr

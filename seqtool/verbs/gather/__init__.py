@@ -1,1 +1,1 @@
-from seqtool.verbs.gather.verb import Gather as Gather
+"""The verb `gather` and its stages."""

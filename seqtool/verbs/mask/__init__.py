@@ -1,1 +1,1 @@
-from seqtool.verbs.mask.verb import Mask as Mask
+"""The verb `mask` and its stages."""

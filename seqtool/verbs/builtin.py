@@ -1,0 +1,25 @@
+"""The built-in verbs, one a line, in the order of --help. The class GatherPad is the verb `gather-pad`.
+
+Type checkers follow these imports. At run time the lines are only read, so that a verb is imported when it is used.
+"""
+# ruff: noqa: I001
+
+from seqtool.verbs.pad import Pad as Pad
+from seqtool.verbs.unpad import Unpad as Unpad
+from seqtool.verbs.slice import Slice as Slice
+from seqtool.verbs.reverse import Reverse as Reverse
+from seqtool.verbs.roll.verb import Roll as Roll
+from seqtool.verbs.mask.verb import Mask as Mask
+from seqtool.verbs.filter import Filter as Filter
+from seqtool.verbs.gather.verb import Gather as Gather
+from seqtool.verbs.densify import Densify as Densify
+from seqtool.verbs.sparsify import Sparsify as Sparsify
+from seqtool.verbs.gather_pad.verb import GatherPad as GatherPad
+from seqtool.verbs.set import Set as Set
+from seqtool.verbs.cast import Cast as Cast
+from seqtool.verbs.sort import Sort as Sort
+from seqtool.verbs.concat import Concat as Concat
+from seqtool.verbs.window.verb import Window as Window
+from seqtool.verbs.pack.verb import Pack as Pack
+from seqtool.verbs.head import Head as Head
+from seqtool.verbs.convert import Convert as Convert
