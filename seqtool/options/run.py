@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from seqtool.errors import UsageError
 from seqtool.options.kinds import (
@@ -28,6 +28,7 @@ Item = TypeVar("Item")
 FORMAT_NAMES: tuple[str, ...] = ("parquet", "arrow", "npy", "npz", "jsonl", "bin", "megatron", "llmc", "hf")
 COMPRESSIONS: tuple[str, ...] = ("snappy", "zstd", "lz4", "gzip", "none")
 FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "max_file_size", "shard", "workers", "scheduler")
+SPLIT = "split"  # the column
 
 
 def _device(value: Any) -> str:
@@ -45,6 +46,8 @@ def _shard(value: Any) -> str:
 
 class RunOptions(Options):
     """The keywords of `Chain.run`, and the command's options of the same names."""
+
+    names_splits: ClassVar[bool] = False  # whether the output's name has {split}
 
     format: str | None = option(
         choice(*FORMAT_NAMES)._replace(metavar="F"),
@@ -98,6 +101,21 @@ class RunOptions(Options):
     )
     scheduler: str | None = option(text("ADDRESS"), "With -o DIR/: run the shards on this Dask cluster.")
 
+    @property
+    def writes_splits(self) -> bool:
+        """Whether the column `split`, if there is one, says which output each row goes to."""
+        return self.names_splits or (self.format == "hf" and not self.drops_split)
+
+    @property
+    def drops_split(self) -> bool:
+        return any(SPLIT in word.split(",") for word in self.drop)
+
+    def for_output(self, output: object) -> "RunOptions":
+        """Return the options with what the output's name adds to them."""
+        if isinstance(output, str) and f"{{{SPLIT}}}" in output:
+            return _SplitRunOptions(**vars(self))
+        return self
+
     def writes_folder(self, output: object) -> bool:
         """Whether each input file is a job of its own. If not, the options that need that are refused."""
         if isinstance(output, str) and output.endswith("/") and self.format != "hf":
@@ -119,3 +137,7 @@ class RunOptions(Options):
         for entry in self.with_:
             if not all(entry.partition("=")):
                 raise UsageError(f"--with takes NAME=FILE.npy, not {entry!r}")
+
+
+class _SplitRunOptions(RunOptions):
+    names_splits: ClassVar[bool] = True
