@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future
 from typing import Generic, TypeVar
 
+from seqtool.runtime.budget import Budget
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -14,17 +16,19 @@ def ordered_map(
     work: Callable[[Item], Result],
     items: Iterable[Item],
     executor: Executor,
-    max_items: int,
-    max_weight: int,
     weigh: Callable[[Item], int],
+    budget: Budget,
+    max_items: int,
+    max_bytes: int,
 ) -> Generator[Result, None, None]:
-    """Yields `work(item)` in order, with a bounded number and weight of items begun and not yet consumed.
+    """Yield `work(item)` in order. Each item's bytes are reserved from its start until its result is consumed.
 
     A thread of its own pulls the items, so a slow source never holds back a finished result. An error, in `work` or
-    in `items`, is raised at its place in the order, and only if the consumer gets that far. An item heavier than
-    `max_weight` runs alone. `work` must not wait for other work on the same executor.
+    in `items`, is raised at its place in the order, and only if the consumer gets that far. One item is always
+    admitted, whatever it weighs, so a map never waits for another. `work` must not wait for other work on the same
+    executor.
     """
-    window: _Window[Result] = _Window(max_items, max_weight)
+    window: _Window[Result] = _Window(budget, max_items, max_bytes)
 
     def feed() -> None:
         source = iter(items)
@@ -52,7 +56,7 @@ def ordered_map(
 
 
 def serial_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
-    """What `ordered_map` yields, on the consumer's own thread."""
+    """Yield what `ordered_map` does, on the consumer's own thread."""
     source = iter(items)
     try:
         yield from map(work, source)
@@ -64,29 +68,33 @@ def serial_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Generat
 class _Window(Generic[Result]):
     """The items in flight between the feeding thread and the consumer."""
 
-    def __init__(self, max_items: int, max_weight: int) -> None:
+    def __init__(self, budget: Budget, max_items: int, max_bytes: int) -> None:
+        self._reservation = budget.reservation()
         self._max_items = max_items
-        self._max_weight = max_weight
+        self._max_bytes = max_bytes
         self._flying: deque[tuple[Future[Result], int]] = deque()
-        self._weight = 0
         self._changed = threading.Condition()
         self._finished = False
         self._abandoned = False
         self._error: BaseException | None = None
 
-    def admit(self, weight: int, executor: Executor, work: Callable[[Item], Result], item: Item) -> bool:
-        """Starts the work once there is room. False if the consumer has gone."""
+    def admit(self, nbytes: int, executor: Executor, work: Callable[[Item], Result], item: Item) -> bool:
+        """Start the work once its bytes are reserved. Return False if the consumer has gone."""
         with self._changed:
-            self._changed.wait_for(lambda: self._abandoned or self._has_room(weight))
+            self._changed.wait_for(lambda: self._abandoned or self._reserve(nbytes))
             if self._abandoned:
                 return False
-            self._flying.append((executor.submit(work, item), weight))
-            self._weight += weight
+            self._flying.append((executor.submit(work, item), nbytes))
             self._changed.notify_all()
             return True
 
-    def _has_room(self, weight: int) -> bool:
-        return not self._flying or (len(self._flying) < self._max_items and self._weight + weight <= self._max_weight)
+    def _reserve(self, nbytes: int) -> bool:
+        if not self._flying:
+            self._reservation.grow(nbytes)
+            return True
+        if len(self._flying) >= self._max_items or self._reservation.nbytes + nbytes > self._max_bytes:
+            return False
+        return self._reservation.try_grow(nbytes)
 
     def finish(self, error: BaseException | None) -> None:
         with self._changed:
@@ -104,7 +112,8 @@ class _Window(Generic[Result]):
 
     def release_oldest(self) -> None:
         with self._changed:
-            self._weight -= self._flying.popleft()[1]
+            _, nbytes = self._flying.popleft()
+            self._reservation.shrink(nbytes)
             self._changed.notify_all()
 
     def abandon(self) -> None:
@@ -113,4 +122,5 @@ class _Window(Generic[Result]):
             for future, _ in self._flying:
                 future.cancel()
             self._flying.clear()
+            self._reservation.close()
             self._changed.notify_all()

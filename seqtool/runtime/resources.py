@@ -1,4 +1,4 @@
-"""The threads and the memory that one run may use, and how they are shared out."""
+"""The threads and the memory that one run may use."""
 
 import contextlib
 import copy
@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING
 
 from seqtool.runtime import machine
+from seqtool.runtime.budget import Budget
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.parallel import Item, Result, ordered_map, serial_map
 
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
 
 # Large enough that Python's work for a chunk is small beside its copy.
 CHUNK_BYTES = 16 << 20
-# Reading, computing, writing and idle buffers each get one share of the memory budget. The rest is for what codecs
-# need on the way, and for a row group that is being gathered.
-SHARES = 6
+# Of --memory, what can be reserved. The rest is for idle buffers, and for what codecs need on the way.
+RESERVABLE = 2 / 3
+# Of --memory, what a map gets while reading, computing and writing all compete for the budget.
+WINDOW = RESERVABLE / 4
 # Threads that drive a GPU mostly sleep, so it takes this many to keep one busy, however few the cores are.
 GPU_THREADS = 12
 
@@ -29,41 +31,69 @@ def default_memory() -> int:
 
 
 class Resources:
+    """A run's threads and memory budget, and the sizes that follow from them.
+
+    Sizes never depend on what is reserved at the moment, so that the same command writes the same row groups.
+    """
+
     def __init__(self, threads: int | None = None, memory: int | None = None, chunk_rows: int | None = None) -> None:
         self.threads = threads or machine.usable_cores()
         self.memory = memory or default_memory()
         self.chunk_rows = chunk_rows
-        self.share = self.memory // SHARES
+        self.budget = Budget(int(self.memory * RESERVABLE))
         self.jobs = 1  # that run at once
-        self.max_in_flight = self.threads + 2
-        self.chunk_bytes = max(1, min(CHUNK_BYTES, self.share // self.max_in_flight))
-        self.buffers = BufferPool(min(self.share, 4 * self.max_in_flight * CHUNK_BYTES))
+        self._max_in_flight = self.threads + 2
+        self._depth = 0
+        self.buffers = BufferPool(min(self.window_bytes, 4 * self._max_in_flight * CHUNK_BYTES))
         self._executor = ThreadPoolExecutor(self.threads, "seqtool")
         self._thread = threading.local()
         self.offload: Offload | None = None
         self._gpu_executor = ThreadPoolExecutor(threads or max(self.threads, GPU_THREADS), "seqtool")
 
+    @property
+    def window_bytes(self) -> int:
+        """The bytes in flight that one map of one job can count on."""
+        return int(self.memory * WINDOW) // self.jobs
+
+    @property
+    def share(self) -> int:
+        return self.window_bytes
+
+    @property
+    def max_item_bytes(self) -> int:
+        """The largest batch or row group that is handled in one piece."""
+        return self.window_bytes // 2
+
+    @property
+    def chunk_bytes(self) -> int:
+        """A chunk's size: small enough that every thread, and every map of a long chain, can have one."""
+        return max(1, min(CHUNK_BYTES, self.window_bytes // max(self._max_in_flight, self._depth)))
+
+    def for_depth(self, depth: int) -> "Resources":
+        """Return the same threads and budget, for a job whose chunks pass through that many maps and stream stages."""
+        twin = copy.copy(self)
+        twin._depth = depth
+        return twin
+
     def beside_gpu(self, offload: "Offload") -> "Resources":
-        """The same memory, for a job whose readers and writers may use a GPU."""
+        """Return the same budget, for a job whose readers and writers may use a GPU."""
         twin = copy.copy(self)
         twin.offload, twin._executor = offload, self._gpu_executor
         return twin
 
     @property
     def input_buffers(self) -> BufferPool:
-        """For what is read as it is. Once a GPU has started they are pinned, which saves a copy."""
+        """The pool for data that needs no decoding. It is pinned once a GPU has started, which saves a copy."""
         gpu = self.offload.gpu() if self.offload is not None and self.offload.started.done() else None
         return self.buffers if gpu is None else gpu.pinned
 
     def divide(self, jobs: int) -> None:
-        """Makes room for that many jobs at once, each with maps of its own."""
+        """Size chunks and row groups for that many jobs at once."""
         self.jobs = jobs
-        self.share //= jobs
-        self.chunk_bytes = max(1, min(self.chunk_bytes, self.share // self.max_in_flight))
 
     @contextlib.contextmanager
     def on_this_thread(self) -> Iterator[None]:
-        """Meanwhile this thread's maps start no others: for a job so small that handing it over costs the most."""
+        """Run this thread's maps serially, for a job so small that handing it over would cost the most."""
         self._thread.works_alone = True
         try:
             yield
@@ -73,13 +103,14 @@ class Resources:
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item], weigh: Callable[[Item], int]
     ) -> Generator[Result, None, None]:
-        """An `ordered_map` on the run's threads, within one share of its memory. `weigh` gives an item's bytes."""
+        """Run an `ordered_map` on the run's threads and budget. `weigh` gives the bytes that an item needs."""
         if getattr(self._thread, "works_alone", False):
             return serial_map(work, items)
-        count, nbytes = self.max_in_flight, self.share
-        if (offload := self.offload) is not None:
-            count, nbytes = max(count, offload.batches), min(nbytes, max(offload.window_bytes, self.chunk_bytes))
-        return ordered_map(work, items, self._executor, count, nbytes, weigh)
+        max_items, max_bytes = self._max_in_flight, self.memory
+        if self.offload is not None:
+            max_items = max(max_items, self.offload.batches)
+            max_bytes = max(self.offload.window_bytes, self.chunk_bytes)
+        return ordered_map(work, items, self._executor, weigh, self.budget, max_items, max_bytes)
 
     def __enter__(self) -> "Resources":
         return self

@@ -66,7 +66,7 @@ class DirectReader(NamedTuple):
 
     def _decode(self, runs: Callable[[Allocate], Iterable[PageRun]], entries: int, most_rows: int) -> Fragment:
         buffers, offload = self.resources.buffers, self.resources.offload
-        if entries * self.lists.width > max(self.resources.share, ALWAYS_HELD_BYTES):
+        if entries * self.lists.width > max(self.resources.window_bytes, ALWAYS_HELD_BYTES):
             # One page of runs can stand for any number of values. pyarrow takes it bit by bit.
             raise LeftToPyarrow
         if offload is not None and offload.is_worth(entries * self.lists.width):

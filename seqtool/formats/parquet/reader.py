@@ -98,7 +98,7 @@ class _OpenParquet:
                 bool(routing.others) or (routing.has_zstd and not offload.trusts_input)
             )
         by_pages = MAX_WHOLE_GROUP_BYTES if routing.others else MAX_WHOLE_DIRECT_CHUNKS * self.piece_bytes
-        self.most_whole_bytes = min(resources.share // 2, by_pages)
+        self.most_whole_bytes = min(resources.max_item_bytes, by_pages)
 
     def chunks(self, name: str, groups: _Groups) -> Chunks:
         leaf = self.routing.leaves[name][0].number

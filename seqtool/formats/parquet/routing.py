@@ -84,7 +84,8 @@ def _direct(stored: pa.DataType, wanted: ColumnType, leaves: list[Leaf], chunks:
 def _suit_output(sizes: HostArray, request: Request) -> bool:
     if not request.copied or request.limit is not None or not len(sizes):
         return False
-    largest = min(LARGEST_COPIED_GROUP, request.resources.share // 4)
+    # The other half is for what the steps add to a row group.
+    largest = min(LARGEST_COPIED_GROUP, request.resources.max_item_bytes // 2)
     return bool(sizes.max() <= largest and (len(sizes) == 1 or sizes.mean() >= SMALLEST_COPIED_GROUP))
 
 

@@ -89,8 +89,10 @@ class ParquetWriter(Writer[Encoded]):
         self._offload = resources.offload if self._direct else None
         self._needs_cpu = len(self._direct) < len(self._columns) or self._compression not in ("snappy", "zstd", "none")
         on_gpu = 0 if self._offload is None else int(self._offload.piece_bytes(self._needs_cpu) * GPU_GROUP_SHARE)
-        group_bytes = target.row_group_size or max(1, min(max(ROW_GROUP_BYTES, on_gpu), resources.share // 8))
-        self._grouper = Grouper(group_bytes, resources.share // 2, is_exact=target.row_group_size is not None)
+        # One row group is gathered while another is encoded.
+        affordable = max(1, resources.max_item_bytes // (1 + CPU_COPIES))
+        group_bytes = target.row_group_size or min(max(ROW_GROUP_BYTES, on_gpu), affordable)
+        self._grouper = Grouper(group_bytes, resources.max_item_bytes, is_exact=target.row_group_size is not None)
         self._batch: list[RowGroup] = []
         self._described: list[bytes] = []
         self._rows = 0
