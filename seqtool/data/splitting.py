@@ -9,7 +9,7 @@ TOLERANCE = 1.25
 
 
 def split(chunk: Chunk, nbytes: int) -> Iterator[Chunk]:
-    """Parts of about `nbytes`, or of one row. Rows differ in size, so a part that comes out too large is cut again."""
+    """Yield parts of about `nbytes`, or of one row. Rows differ in size, so a part that is too large is cut again."""
     size = chunk.nbytes
     if size <= nbytes * TOLERANCE or chunk.rows <= 1:
         yield chunk
@@ -17,5 +17,5 @@ def split(chunk: Chunk, nbytes: int) -> Iterator[Chunk]:
     parts = min(chunk.rows, -(-size // nbytes))
     for index in range(parts):
         part = chunk.slice(chunk.rows * index // parts, chunk.rows * (index + 1) // parts)
-        # What all rows share, such as a pool, does not shrink.
+        # What all rows share, such as a dictionary, does not shrink.
         yield from split(part, nbytes) if part.nbytes < size else [part]

@@ -61,7 +61,7 @@ class Segment:
             return (piece for start, stop in itertools.pairwise(edges) for piece in self._cut(chunk.slice(start, stop)))
         if chunk.rows == 1 and made + chunk.nbytes > resources.memory:
             cause = f"the row needs {made + chunk.nbytes:,} bytes, and the memory budget is {resources.memory:,}"
-            raise RunError(cause, hint="Raise --memory.", path=chunk.origin.path, row=chunk.origin.file_row(0))
+            raise RunError(cause, hint="Raise --memory.", **chunk.origin.place(0))
         return [(chunk, made + chunk.nbytes)]
 
     def _process(self, chunk: Chunk) -> ChunkOutcome:
@@ -71,7 +71,7 @@ class Segment:
         except MemoryError as error:
             cause = f"even one row does not fit in the memory of {device.description}"
             hint = "Raise --memory or --device-memory, or use --device cpu."
-            raise RunError(cause, hint=hint, path=chunk.origin.path, row=chunk.origin.file_row(0)) from error
+            raise RunError(cause, hint=hint, **chunk.origin.place(0)) from error
         if outcome is not None:
             return outcome
         first = self._process(chunk.slice(0, chunk.rows // 2))
@@ -84,6 +84,7 @@ class Segment:
         context = ChunkContext(chunk, device, self._run.shard)
         try:
             for stage in self._stages:
+                context.origin = context.origin.for_stage(stage.reads, stage.writes)
                 stage.run(context)
         except DataError as error:
             if context.failed_row is None:

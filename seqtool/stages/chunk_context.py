@@ -52,8 +52,7 @@ class ChunkContext:
     def error(self, step: Step, row: int, column: str | None, cause: str, hint: str | None = None) -> DataError:
         """The error to raise for one of this chunk's rows."""
         self.failed_row = row
-        place = self.origin
-        return DataError(cause, hint=hint, path=place.path, row=place.file_row(row), column=column, step=str(step))
+        return DataError(cause, hint=hint, **self.origin.place(row, column), column=column, step=str(step))
 
     def misalignment(self, offsets: dict[str, Array]) -> tuple[int, str, str] | None:
         """The lowest row in which the columns' lengths differ, with the column and the cause."""

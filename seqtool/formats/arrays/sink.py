@@ -37,7 +37,7 @@ def stored_as(schema: Schema, name: str, format_name: str) -> Stored:
 
 
 def at_row(chunk: Chunk, row: int, name: str, cause: str, hint: str) -> DataError:
-    return DataError(cause, hint=hint, path=chunk.origin.path, row=chunk.origin.file_row(row), column=name)
+    return DataError(cause, hint=hint, **chunk.origin.place(row, name), column=name)
 
 
 def row_lengths(chunk: Chunk, name: str) -> HostArray:

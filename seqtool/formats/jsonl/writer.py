@@ -87,7 +87,12 @@ def _lines(chunk: Chunk) -> pa.Buffer:
         try:
             members.append((name, _texts(as_arrow(column))))
         except (UnicodeDecodeError, pa.ArrowInvalid) as error:
-            raise DataError(f"a value has no text in JSON: {error}", path=chunk.origin.path, column=name) from None
+            if chunk.rows > 1:
+                # The half that holds the first bad row raises the error.
+                _lines(chunk.slice(0, chunk.rows // 2))
+                _lines(chunk.slice(chunk.rows // 2, chunk.rows))
+            place = chunk.origin.place(0, name)
+            raise DataError(f"a value has no text in JSON: {error}", **place, column=name) from None
     lines = _joined(_objects(members, chunk.rows), "\n")
     _, offsets, text = lines.buffers()
     return text.slice(0, memoryview(offsets).cast("q")[len(lines)])
