@@ -11,7 +11,8 @@ import os
 import sys
 import time
 import traceback
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -37,8 +38,8 @@ class Turn(NamedTuple):
         return batch % self.step == self.first
 
 
-def worker_turn(request: object, salt: str, split: bool | None) -> Turn:
-    """Which batches this process yields. The repr of `request` says which batches there are."""
+def worker_turn(request: tuple[object, ...], salt: str, split: bool | None) -> Turn:
+    """Return which batches this process yields. `request` has the verbs, the paths and whatever else decides them."""
     data = sys.modules.get("torch.utils.data")
     worker = None if data is None else data.get_worker_info()
     if data is None or worker is None or worker.num_workers == 1:
@@ -46,7 +47,10 @@ def worker_turn(request: object, salt: str, split: bool | None) -> Turn:
     if split is None:
         # Any other dataset's workers are each asked for different items.
         is_iterable = isinstance(worker.dataset, data.IterableDataset)
-        split = is_iterable and _team(worker.id, worker.num_workers).splits(_digest(request), _digest(salt))
+        verbs, paths, *rest = request
+        # The same files in another order are no worker's own files, and yet give other batches.
+        asked, details = _digest((verbs, sorted(cast(Sequence[str], paths)), rest)), _digest((salt, paths))
+        split = is_iterable and _team(worker.id, worker.num_workers).splits(asked, details)
     return Turn(worker.id, worker.num_workers) if split else Turn()
 
 
@@ -77,7 +81,8 @@ class Team:
         if is_first:
             self._await_verdict()
         if self._verdict and self._has_strayed:
-            cause = "the DataLoader's workers began with the same batches, but differ in their seed or in a later call"
+            ways = "their seed, the order of their files or a later call"
+            cause = f"the DataLoader's workers began with the same rows, but differ in {ways}"
             raise UsageError(cause, hint=HINT)
         if is_first and self._verdict and _caller_knows_its_worker():
             warn([f"each worker gets only its part of the batches, so the dataset must not skip any itself. {HINT}"])

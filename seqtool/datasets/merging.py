@@ -41,7 +41,7 @@ def merged_schema(files: Sequence[FileSchema], shared: pa.Schema | None = None) 
     distinct = _distinct(files)
     _check_rows_not_columns(distinct)
     fields, conflicts = _merged_fields(distinct)
-    faults = _missing_columns(distinct, fields) | _meaning_conflicts(distinct) | conflicts
+    faults = _missing_columns(distinct, fields) | meaning_conflicts(distinct) | conflicts
     for file in reversed(distinct):
         faults |= {**file.faults, **_repeated_names(file)}
     if shared is not None:
@@ -128,7 +128,7 @@ def _missing_columns(files: Sequence[FileSchema], fields: Mapping[str, pa.Field]
     return faults
 
 
-def _meaning_conflicts(files: Sequence[FileSchema]) -> dict[str, DataError]:
+def meaning_conflicts(files: Sequence[FileSchema]) -> dict[str, DataError]:
     """Find the columns in which equal values mean different things in two files."""
     faults: dict[str, DataError] = {}
     for meanings_of, what, remedy in MEANINGS if len(files) > 1 else ():

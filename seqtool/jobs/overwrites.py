@@ -1,12 +1,15 @@
 """Refuses a run whose output, lengths or report would replace a file that it needs, or become input to the next."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from seqtool.datasets.listing import ListingOptions, data_files, would_be_found
 from seqtool.errors import UsageError
 from seqtool.options.run import RunOptions
+from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.commit import is_written_through
 from seqtool.verbs.base import Verb
@@ -39,6 +42,7 @@ class Overwrites:
                 if _places([path]) & needed:
                     raise UsageError("--lengths-out would replace one of the run's inputs", hint=RENAME, path=path)
         for path in (*outputs, *lengths):
+            _refuse_shard_of_closed_folder(path)
             self._refuse_among_inputs(path, _places([*outputs, *lengths]))
         self._check_report(_places([*outputs, *lengths]))
 
@@ -71,7 +75,10 @@ class Overwrites:
     def _check_report(self, outputs: set[str]) -> None:
         if (report := self._options.report) is None or not (place := _places([report])):
             return
-        if place & (outputs | self._data | self._named | self._recipes):
+        folders = tuple(f"{folder}/" for folder in _places(filter(None, [*self._inputs, self._output_folder])))
+        # An earlier report has been removed by now, so this is something else.
+        is_taken = any(path.startswith(folders) and filesystem.is_file(path) for path in place)
+        if is_taken or place & (outputs | self._data | self._named | self._recipes):
             raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
 
     def _refuse_among_inputs(self, path: str, outputs: set[str]) -> None:
@@ -100,6 +107,22 @@ class Overwrites:
         from seqtool.shards.fingerprint import named_files
 
         return _places(path for options in (*self._verbs, self._options) for path in named_files(options))
+
+
+def _refuse_shard_of_closed_folder(path: str) -> None:
+    """Refuse to replace one shard under `_SUCCESS`, which would then stand over the results of two chains."""
+    if is_remote(path) or not os.path.isfile(path):
+        return
+    file = Path(path).resolve()
+    for folder in file.parents:
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            if (folder / "_SUCCESS").exists():
+                import json
+
+                shards = json.loads((folder / "_manifest.json").read_bytes())["shards"]
+                if any(folder / output["path"] == file for shard in shards for output in shard.get("outputs", [])):
+                    hint = f"Write the folder again with -o {folder}/ --resume, or write elsewhere."
+                    raise UsageError("this is a shard of a finished folder", hint=hint, path=path)
 
 
 def _places(paths: Iterable[str]) -> set[str]:

@@ -68,7 +68,9 @@ def _entry(record: Record) -> dict[str, Any]:
 
 def foreign_warnings(folder: Folder, earlier: Earlier) -> list[str]:
     """Name the data files that seqtool did not write. They are never removed, but the folder's reader gets them too."""
-    if not earlier.foreign:
+    # A shard may have taken one with it, as bare values do a Megatron index.
+    foreign = [path for path in earlier.foreign if is_remote(folder.root) or os.path.lexists(folder.root + path)]
+    if not foreign:
         return []
-    more = f" and {len(earlier.foreign) - 1:,} more" if len(earlier.foreign) > 1 else ""
-    return [f"{folder.root} also holds {earlier.foreign[0]}{more}, which this run did not write"]
+    more = f" and {len(foreign) - 1:,} more" if len(foreign) > 1 else ""
+    return [f"{folder.root} also holds {foreign[0]}{more}, which this run did not write"]

@@ -11,6 +11,7 @@ from seqtool.shards import claim
 from seqtool.shards.job import FolderJob
 from seqtool.shards.layout import RECORDS, Places, Shard, unnumbered
 from seqtool.shards.records import Record, content_of, has_content, measure_input, source_of
+from seqtool.storage import filesystem
 
 PART_NUMBER = re.compile(r"-\d{5,}(?=(\.[^/-]*)?$)")
 
@@ -25,7 +26,11 @@ class Earlier(NamedTuple):
 
 
 def sort_out(
-    job: FolderJob, shards: Sequence[Shard], outputs: Mapping[str, Sequence[str]], records: Mapping[str, Record]
+    job: FolderJob,
+    shards: Sequence[Shard],
+    outputs: Mapping[str, Sequence[str]],
+    records: Mapping[str, Record],
+    spans_files: bool,
 ) -> Earlier:
     """Refuse if earlier shards would be mixed with this run's or lost to them, unless --prune removes them.
 
@@ -70,7 +75,31 @@ def sort_out(
     kept = {file.path for record in records.values() if record.input not in gone for file in record.outputs}
     accounted = own | kept | {*pruned, *abandoned}
     foreign = [path for path in present if path not in accounted and not _is_among(path, own)]
+    _refuse_joining(job, shards, staying, spans_files)
     return Earlier(staying, obsolete, pruned + abandoned, foreign)
+
+
+def _refuse_joining(job: FolderJob, shards: Sequence[Shard], staying: Sequence[Record], spans_files: bool) -> None:
+    """Refuse to keep the same chain's shards of other inputs where they do not go with this run's."""
+    if not staying:
+        return
+    root = job.folder.root
+    if spans_files:
+        cause = f"a step looks at all files, and would not see {staying[0].input}, whose shard the folder holds"
+        hint = (
+            "Name all the inputs, or add --per-file to treat each by itself, or --prune to remove the others' shards."
+        )
+        raise UsageError(cause, hint=hint, path=root)
+    by_source = {source_of(shard): shard for shard in shards}
+    gone = [record for record in staying if record.source and not filesystem.is_file(record.source)]
+    # A rename keeps the file's time.
+    by_stamp = {measure_input(shard)[1]: shard for shard in shards} if gone else {}
+    twins = [(record, by_source.get(record.source)) for record in staying]
+    for record, shard in twins + [(record, by_stamp.get(record.input_stamp)) for record in gone]:
+        if shard is not None:
+            output = root + record.outputs[0].path
+            cause = f"its rows are in {output} already, and would be written again under another name"
+            raise UsageError(cause, hint=f"Remove {output}, or add --prune.", path=shard.path)
 
 
 def _is_among(path: str, outputs: Collection[str]) -> bool:

@@ -42,10 +42,12 @@ def run_folder(
 
     with _lazy_pool(job, own, observer) as pool:
         done = _finished_records(job, own, found) if options.resume else {}
-        others = [shard for shard in shards if is_array_job and prepass.may_be_text(shard)]
-        prepared = prepass.prepare(job, shards, files, _finished_records(job, others, found) | done, pool)
+        # The other jobs' records are checked when the folder is closed.
+        names = {shard.relative for shard in shards} - {shard.relative for shard in own}
+        others = {name: found[name] for name in names & found.keys() if found[name].chain == chain.chain}
+        prepared = prepass.prepare(job, shards, files, others | done, pool)
         outputs = {shard.relative: _outputs(job, shard, prepared.columns, found) for shard in shards}
-        earlier = sort_out(job, shards, outputs, found)
+        earlier = sort_out(job, shards, outputs, found, prepared.spans_files)
         pending = _pending(prepared, done)
         if len(pending) > 1 and any(shard.is_in_place for shard in pending) and not options.keep_going:
             # A bad row in a later file would otherwise leave a folder that no chain can finish.
@@ -53,7 +55,7 @@ def run_folder(
 
         with claim.claimed(folder, job.claim, is_array_job) as claims:
             if claims - {job.claim} != earlier_claims - {job.claim}:
-                earlier = sort_out(job, shards, outputs, records.load_all(folder))
+                earlier = sort_out(job, shards, outputs, records.load_all(folder), prepared.spans_files)
             claim.take_over(folder, job.claim, [*earlier.pruned, *(it for paths in outputs.values() for it in paths)])
             closing.reopen(folder)
             outcomes = _run(job, pending, prepared.failures, pool)
@@ -64,7 +66,9 @@ def run_folder(
     counts = {"written": len(outcomes) - len(errors), "skipped": len(own) - len(pending), "failed": len(errors)}
     reports = [outcome.report for outcome in outcomes.values() if outcome.report is not None]
     report = total_report(reports, time.perf_counter() - began, warnings, counts)
-    return report, total_error(errors, len(own)) if errors else None
+    return report, total_error(
+        errors, len(own), is_in_place=any(shard.is_in_place for shard in own)
+    ) if errors else None
 
 
 def explain_folder(verbs: Sequence[Verb], paths: Sequence[str], output: str, options: RunOptions) -> str:

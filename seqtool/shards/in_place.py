@@ -4,13 +4,15 @@ A record is saved before its result replaces the input, and lists the chains tha
 file is matched with a record by its content, so a copy of the folder is known too.
 """
 
+import functools
 import hashlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from seqtool.errors import RunError, UsageError
 from seqtool.shards.fingerprint import Fingerprint
 from seqtool.shards.layout import RECORDS, Folder, Shard
-from seqtool.shards.records import OutputRecord, Record, content_of, measure_input
+from seqtool.shards.records import OutputRecord, Record, content_of, load, measure_input
 from seqtool.storage.output_file import OutputFile
 from seqtool.storage.source import reading
 
@@ -24,13 +26,43 @@ def with_histories(folder: Folder, shards: Sequence[Shard], records: Mapping[str
         for file in record.outputs:
             writers.setdefault(file.path, []).append(record)
 
+    by_stamp = {f"{file.bytes}-{file.stamp}": file for record in records.values() for file in record.outputs}
+    other_folders = _OtherFolders(folder)
+
     def with_history(shard: Shard) -> Shard:
-        stamp = measure_input(shard)[1]
-        candidates = writers.get(shard.stem + shard.extension, [])
-        histories = [_history(folder, shard, stamp, record) for record in candidates]
-        return shard._replace(stamp=stamp, history=max(histories, key=len, default=()))
+        name, stamp = shard.stem + shard.extension, measure_input(shard)[1]
+        other_folders.refuse_recorded(shard)
+        histories = [_history(folder, shard, stamp, record) for record in writers.get(name, [])]
+        history = max(histories, key=len, default=())
+        renamed = by_stamp.get(stamp.partition(" ")[0])
+        if not history and renamed is not None and renamed.path != name:
+            cause = f"it is an earlier run's result, which is recorded as {renamed.path}"
+            hint = f"Give it that name again, or remove {folder.root}{RECORDS} to start afresh."
+            raise UsageError(cause, hint=hint, path=shard.path)
+        return shard._replace(stamp=stamp, history=history)
 
     return [with_history(shard) if shard.is_in_place else shard for shard in shards]
+
+
+class _OtherFolders:
+    """Finds the records that runs on a folder above or below this one keep of its files."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._root = Path(folder.root).resolve()
+        self._has_records = functools.cache(lambda place: (place / RECORDS).is_dir())
+
+    def refuse_recorded(self, shard: Shard) -> None:
+        path = Path(shard.path).resolve()
+        if self._root not in path.parents:
+            cause = f"it is a link to {path}, which a run on that file's own folder would take for unchanged"
+            raise UsageError(cause, hint="Write to another folder, or run on the files themselves.", path=shard.path)
+        for place in path.parents:
+            if place != self._root and self._has_records(place):
+                record = load(Folder(f"{place}/", ""), str(path.relative_to(place)))
+                if record is not None and record.error is None:
+                    cause = f"an earlier run on {place}/ wrote it, and keeps track of it there"
+                    hint = f"Run on that folder, or remove {place / RECORDS} to start afresh."
+                    raise UsageError(cause, hint=hint, path=shard.path)
 
 
 def has_had(shard: Shard, chain: Fingerprint) -> bool:

@@ -1,6 +1,6 @@
 """The passes over all files that let each shard hold what a run to one file would have given it.
 
-Types inferred from text, the longest row and a row's number depend on the other files. Each pass asks every file one
+The columns' types, the longest row and a row's number depend on the other files. Each pass asks every file one
 question. A shard's record keeps its answers, so --resume does not ask a finished file again.
 """
 
@@ -11,14 +11,16 @@ import hashlib
 import itertools
 import json
 import os
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from seqtool.data.from_arrow import column_type
 from seqtool.data.types import Schema
-from seqtool.datasets import merging
+from seqtool.datasets import merging, pandas_index
 from seqtool.datasets.inputs import Input
 from seqtool.datasets.listing import DataFile, check_order
 from seqtool.datasets.outputs import EXTENSIONS
@@ -40,6 +42,7 @@ class Prepared(NamedTuple):
     shards: list[Shard]  # this job's, with their contexts
     failures: dict[str, ShardOutcome]  # of the files that a pass could not read, under --keep-going
     columns: list[str] | None  # that are written; None where no file is left to tell
+    spans_files: bool = False  # a step's result for one file depends on the others
 
 
 def prepare(
@@ -57,8 +60,9 @@ def context_for_explaining(job: FolderJob) -> ShardContext:
 
 
 def check_jobs_agree(job: FolderJob, shards: Sequence[Shard], records: Sequence[Record]) -> None:
-    """Refuse to close an array's folder if a job knew too few of the files to infer their types."""
-    typed = _with_types(shards, {record.input: record.answers.get(TYPES) for record in records}, job.options.per_file)
+    """Refuse to close an array's folder if a job knew too few of the files to find their common types."""
+    files = _descriptions(shards, {record.input: record.answers.get(TYPES) for record in records})
+    typed = _with_types(shards, files, job.options.per_file)
     for shard, record in zip(typed, records, strict=True):
         if TYPES in record.answers and record.context != context_digest(shard):
             cause = "other jobs' files have shown further keys or wider types than its shard was written with"
@@ -66,18 +70,43 @@ def check_jobs_agree(job: FolderJob, shards: Sequence[Shard], records: Sequence[
             raise DataError(cause, hint=hint, path=shard.path)
 
 
-def _with_types(shards: Sequence[Shard], answers: Mapping[str, Any], per_file: bool) -> list[Shard]:
-    """Return the shards with the merged schema of the files that have answered the pass for types."""
-    known = [(shard.relative, answer) for shard in shards if (answer := answers.get(shard.relative))]
-    own = {name: _decoded(schema) for name, (schema, _) in known}
-    merged = merging.common_schema((name, own[name], is_inferred) for name, (_, is_inferred) in known)
+class _Description(NamedTuple):
+    """A file's answer to the pass for types."""
+
+    schema: pa.Schema
+    is_inferred: bool
+
+
+def _descriptions(shards: Sequence[Shard], answers: Mapping[str, Any]) -> dict[str, _Description]:
+    known = ((shard.relative, answers.get(shard.relative)) for shard in shards)
+    return {name: _Description(_decoded(answer[0]), *answer[1:]) for name, answer in known if answer}
+
+
+def _with_types(shards: Sequence[Shard], files: Mapping[str, _Description], per_file: bool) -> list[Shard]:
+    """Return the shards with the types that the described files have together."""
+    merged = merging.common_schema((name, file.schema, file.is_inferred) for name, file in files.items())
+    common = {field.name: field for field in merged}
 
     def with_schema(shard: Shard) -> Shard:
-        if (schema := own.get(shard.relative)) is None:
+        if (file := files.get(shard.relative)) is None:
             return shard
-        # A file without rows has no types of its own.
-        shared = schema if per_file and schema.names else merged
-        return shard._replace(context=shard.context._replace(schema=shared), is_retyped=not shared.equals(schema))
+        if file.is_inferred:
+            # A file without rows has no types of its own.
+            schema = file.schema if per_file and file.schema.names else merged
+            return shard._replace(
+                context=shard.context._replace(schema=schema), is_retyped=not schema.equals(file.schema)
+            )
+        # A type that is only spelled another way is left as it is.
+        widened = [
+            common[field.name]
+            for field in file.schema
+            if common.get(field.name, field).type != field.type
+            and column_type(common[field.name].type)._replace(large=False)
+            != column_type(field.type)._replace(large=False)
+        ]
+        if per_file or not widened:
+            return shard
+        return shard._replace(context=shard.context._replace(schema=pa.schema(widened)), is_retyped=True)
 
     return [with_schema(shard) for shard in shards]
 
@@ -105,31 +134,43 @@ class _Passes:
 
     def run(self, files: Sequence[DataFile]) -> Prepared:
         options = self._job.options
-        self._merge_types()
+        described = self._merge_types()
         if options.with_ and self._is_one_input:
             self._refuse_under_shard("--with")
             check_order(files)
-            self._count_rows(0, is_for_with=True)
+            self._count_rows(0, needs_total=True)
+        elif self._is_one_input and options.shard is None and any(map(_has_unnamed_index, described.values())):
+            # A range index that only counts the rows of all files is no column.
+            self._count_rows(0, needs_total=True)
         if (source := self._first_schema()) is None:
             return Prepared(self._shards, self._failures, None)
         plan = make_plan(self._job.verbs, source, options)
-        if self._is_one_input:
-            self._refuse_spanning_steps(plan)
-            self._survey(source)
-        return Prepared(self._shards, self._failures, list(plan.schema.types))
+        if not self._is_one_input:
+            return Prepared(self._shards, self._failures, list(plan.schema.types))
+        self._refuse_other_meanings(described, plan.reads)
+        self._refuse_spanning_steps(plan)
+        self._survey(source)
+        spans_files = plan.needs_prepass or any(stage.scope in ("numbered", "dataset") for stage in plan.stages)
+        return Prepared(self._shards, self._failures, list(plan.schema.types), spans_files)
 
-    def _merge_types(self) -> None:
-        # Rows of one length in each file may be of several lengths in all.
-        of_any_format = self._is_one_input and any(verb.reads_twice for verb in self._job.verbs)
-        asked = [shard for shard in self._shards if of_any_format or may_be_text(shard)]
-        answers = self._ask(TYPES, partial(_types_of, of_any_format), asked)
-        # The other jobs of an array have left theirs, as far as they have come.
-        answers = {name: record.answers.get(TYPES) for name, record in self._finished.items()} | answers
+    def _merge_types(self) -> dict[str, _Description]:
+        asked = [shard for shard in self._shards if self._is_one_input or may_be_text(shard)]
+        # The other jobs of an array have left their answers, as far as they have come.
+        answers = {name: record.answers.get(TYPES) for name, record in self._finished.items()}
+        files = _descriptions(self._all, answers | self._ask(TYPES, _types_of, asked))
         present = {shard.relative: shard for shard in self._shards}
-        typed = _with_types(
-            [present.get(shard.relative, shard) for shard in self._all], answers, not self._is_one_input
-        )
+        typed = _with_types([present.get(shard.relative, shard) for shard in self._all], files, not self._is_one_input)
         self._shards = list(self._job.options.own_share(typed))
+        return files
+
+    def _refuse_other_meanings(self, files: Mapping[str, _Description], reads: Sequence[str]) -> None:
+        """Refuse to read a column of one type whose values mean different things in two files."""
+        schemas = [merging.FileSchema(name, file.schema, file.is_inferred) for name, file in files.items()]
+        faults = merging.meaning_conflicts(schemas)
+        for name in reads:
+            if name in faults:
+                faults[name].hint = f"{faults[name].hint} --per-file keeps each file's own."
+                raise faults[name]
 
     def _first_schema(self) -> Schema | None:
         """Return the schema of the first file that the chain fits. Only --keep-going looks past a misfit."""
@@ -188,15 +229,15 @@ class _Passes:
             else:
                 return
 
-    def _count_rows(self, level: int, is_for_with: bool = False) -> None:
-        is_needless = len(self._all) == 1 and not is_for_with
+    def _count_rows(self, level: int, needs_total: bool = False) -> None:
+        is_needless = len(self._all) == 1 and not needs_total
         counts = self._ask(f"rows {level}", partial(_rows_of, level), [] if is_needless else self._shards)
         ends = list(itertools.accumulate((counts.get(shard.relative, 0) for shard in self._shards), initial=0))
         starts = {shard.relative: start for shard, start in zip(self._shards, ends, strict=False)}
         self._update(
             lambda shard: shard.context._replace(
                 rows_before={**shard.context.rows_before, level: starts[shard.relative]},
-                total_rows=ends[-1] if is_for_with else shard.context.total_rows,
+                total_rows=ends[-1] if needs_total else shard.context.total_rows,
             )
         )
 
@@ -259,12 +300,18 @@ def _ask_file(
         return ShardOutcome(record, error=known_error(error, shard))
 
 
-def _types_of(of_any_format: bool, job: FolderJob, shard: Shard, runner: Runner) -> tuple[str, bool] | None:
-    """Return the file's schema as text, and whether it was inferred."""
+def _types_of(job: FolderJob, shard: Shard, runner: Runner) -> tuple[str, bool]:
+    """Return the file's `_Description`, with the schema as text."""
     with runner.open_bare([shard.path], ShardContext(schema=pa.schema([]))) as source:
-        if source.stored_schema is None or not (source.is_inferred or of_any_format):
-            return None
-        return base64.b64encode(source.stored_schema.serialize()).decode(), source.is_inferred
+        schema = pa.schema([]) if source.stored_schema is None else source.stored_schema
+        # pandas' entry counts the file's rows, and without it most files have one schema.
+        metadata = {key: value for key, value in (schema.metadata or {}).items() if key != pandas_index.KEY}
+        packed = zlib.compress(schema.with_metadata(metadata).serialize(), 1)
+        return base64.b64encode(packed).decode(), source.is_inferred
+
+
+def _has_unnamed_index(file: _Description) -> bool:
+    return pandas_index.UNNAMED in file.schema.names
 
 
 def _rows_of(level: int, job: FolderJob, shard: Shard, runner: Runner) -> int:
@@ -292,4 +339,4 @@ def may_be_text(shard: Shard) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _decoded(answer: str) -> pa.Schema:
-    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(answer)))
+    return pa.ipc.read_schema(pa.py_buffer(zlib.decompress(base64.b64decode(answer))))

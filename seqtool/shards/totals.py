@@ -46,10 +46,14 @@ def _dropped(reports: Sequence[Report]) -> dict[str, float]:
     }
 
 
-def total_error(errors: Sequence[SeqtoolError], shards: int) -> SeqtoolError:
-    """It is of the first failure's kind, and so has its exit status."""
+def total_error(errors: Sequence[SeqtoolError], shards: int, is_in_place: bool) -> SeqtoolError:
+    """Return one error for the failures, with the first one's kind and exit status."""
     lines = [str(error).partition("\n")[0] for error in errors[:LISTED_FAILURES]]
     if len(errors) > LISTED_FAILURES:
         lines.append(f"and {len(errors) - LISTED_FAILURES:,} more, which the manifest lists")
     hint = " ".join(filter(None, [errors[0].hint, "--resume runs only these again."]))
+    if is_in_place:
+        hint = (
+            "The other files have been changed, so the chain must stay as it is. Mend or move these, and add --resume."
+        )
     return type(errors[0])("\n".join([f"{len(errors):,} of {shards:,} shards failed:", *lines]), hint=hint)

@@ -1,10 +1,12 @@
 """Chains in the workers of a real DataLoader."""
 
 import itertools
+import multiprocessing.util
 import tempfile
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,7 +33,7 @@ def worker():
 
 
 def loader(read, count=2, **options):
-    return torch.utils.data.DataLoader(Rows(read), batch_size=None, num_workers=count, **options)
+    return torch.utils.data.DataLoader(Rows(read), batch_size=None, num_workers=count, timeout=120, **options)
 
 
 def all_rows(batches):
@@ -41,11 +43,13 @@ def all_rows(batches):
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     """Four files with the rows 0 to 39. The workers must leave nothing in TMPDIR."""
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setenv("TMPDIR", str(scratch))
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    yield [numbered(tmp_path / f"{part}.parquet", range(10 * part, 10 * part + 10)) for part in range(4)]
-    assert not list(scratch.glob("seqtool-*"))
+    # PyTorch passes tensors through a socket, whose folder must last and have a short path.
+    multiprocessing.util.get_temp_dir()
+    with tempfile.TemporaryDirectory() as scratch:
+        monkeypatch.setenv("TMPDIR", scratch)
+        monkeypatch.setattr(tempfile, "tempdir", scratch)
+        yield [numbered(tmp_path / f"{part}.parquet", range(10 * part, 10 * part + 10)) for part in range(4)]
+        assert not list(Path(scratch).glob("seqtool-*"))
 
 
 @pytest.mark.parametrize(
@@ -127,3 +131,11 @@ def test_workers_and_epochs_draw_differently(start):
             tuple(batch["r"].tolist()) for batch in torch.utils.data.DataLoader([np.zeros((4, 2))] * 4, **options)
         }
     assert len(drawn) == 8
+
+
+def test_the_same_files_in_another_order_are_refused(files):
+    def read():
+        return CHAIN.batches(files[::-1] if worker() else files, 3)
+
+    with pytest.raises(RuntimeError, match="order of their files"):
+        list(loader(read))

@@ -237,7 +237,7 @@ def test_without_locks_the_later_run_displaces_the_earlier(host_cli, two_files, 
         has_run = False
 
         def end_shard(self):
-            if not self.has_run:
+            if finished("out") and not self.has_run:
                 self.has_run = True
                 seqtool.Chain.parse("pad --eos 8").run("in", "out/")
 
@@ -276,3 +276,44 @@ def test_a_megatron_shard_without_rows_has_no_files(host_cli, two_files, more):
     assert [len(shard["outputs"]) for shard in manifest()] == [0, 2] and len(contents("out")) == 4
     host_cli("convert", "out", "-o", "back.npy")
     assert np.load("back.npy").tolist() == [[1, 2, 3]]
+
+
+def test_a_result_in_place_is_known_from_a_sub_folder_a_link_or_a_new_name(host_cli):
+    write("in/2024/a.parquet", [[1]])
+    host_cli(*EOS, *IN_PLACE)
+    assert "keeps track" in refused(host_cli, "in", *EOS, "in/2024", "-o", "in/2024/", "--resume")
+    os.mkdir("links")
+    os.symlink(os.path.abspath("in/2024/a.parquet"), "links/a.parquet")
+    assert "it is a link" in refused(host_cli, "in", *EOS, "links", "-o", "links/")
+    os.rename("in/2024/a.parquet", "in/2024/z.parquet")
+    assert "recorded as 2024/a.parquet" in refused(host_cli, "in", *EOS, *IN_PLACE, "--resume")
+
+
+def test_a_step_over_all_files_does_not_join_earlier_shards(host_cli):
+    write("jan/a.parquet", [[1]])
+    write("feb/b.parquet", [[2, 3]])
+    step = ("pad", "--to", "longest", "-o", "out/")
+    host_cli(*step, "jan")
+    assert "Name all the inputs" in refused(host_cli, "out", *step, "feb")
+    host_cli(*step, "jan", "feb", "--resume")
+    assert read("out/a.parquet") == [[1, 0]]
+
+
+def test_an_input_is_not_written_again_under_another_name(host_cli):
+    write("in/2024/a.parquet", [[1]])
+    host_cli(*EOS, "in", "-o", "out/")
+    assert "already" in refused(host_cli, "out", *EOS, "in/2024", "-o", "out/")
+    os.rename("in/2024/a.parquet", "in/2024/z.parquet")
+    assert "Remove out/2024/a.parquet" in refused(host_cli, "out", *EOS, "in", "-o", "out/", "--resume")
+    os.remove("out/2024/a.parquet")
+    host_cli(*EOS, "in", "-o", "out/", "--resume")
+    assert [shard["input"] for shard in manifest()] == ["2024/z.parquet"]
+
+
+def test_no_file_or_report_replaces_a_part_of_a_finished_folder(host_cli, two_files):
+    host_cli(*EOS, "in", "-o", "out/")
+    host_cli("convert", "in", "--format", "hf", "-o", "ds")
+    write("new/c.parquet", [[1]])
+    assert "finished folder" in refused(host_cli, "out", "reverse", "new", "-o", "out/a.parquet")
+    assert "--report" in refused(host_cli, "out", *EOS, "new", "-o", "out/", "--report", "out/a.parquet")
+    assert "--report" in refused(host_cli, "ds", *EOS, "ds", "-o", "o.parquet", "--report", "ds/dataset_info.json")

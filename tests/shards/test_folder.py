@@ -146,7 +146,11 @@ def test_a_bad_shard_stops_the_run_or_is_listed(host_cli):
     os.rename("in/0/002.parquet", "good")
     Path("in/0/002.parquet").write_bytes(b"PAR1")
     assert "in/0/002.parquet" in host_cli(*PAD, "in", "-o", "out/", status=3).stderr
+    assert contents("out") == whole
+    write("in/0/002.parquet", [None])
+    assert "in/0/002.parquet" in host_cli(*PAD, "in", "-o", "out/", status=3).stderr
     assert contents("out").keys() == whole.keys() - {"_SUCCESS", "_manifest.json"}
+    Path("in/0/002.parquet").write_bytes(b"PAR1")
 
     shutil.rmtree("out")
     assert counts(host_cli, *PAD, "in", "-o", "out/", "--keep-going", status=3) == (3, 0, 1)

@@ -82,7 +82,19 @@ def test_version_1_of_a_record_stays_readable_and_a_later_one_is_refused(host_cl
     host_cli(*PAD, *RESUME)
     path = Path("out/_shards/cb8eb0d4cd41f22dddc703d705e2fb67.json")
     stored = json.loads(path.read_text())
-    assert list(stored) == "version input input_stamp chain outputs rows_in rows_out cells_dropped error source".split()  # noqa: SIM905
+    assert list(stored) == [
+        "version",
+        "input",
+        "input_stamp",
+        "chain",
+        "outputs",
+        "rows_in",
+        "rows_out",
+        "cells_dropped",
+        "error",
+        "source",
+        "answers",
+    ]
     path.write_text(json.dumps(stored | {"version": 1, "added later": True}))
     assert counts(host_cli, *PAD, *RESUME) == (0, 1, 0)
     path.write_text(json.dumps(stored | {"version": 2}))

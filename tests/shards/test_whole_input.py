@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -147,3 +148,43 @@ def test_the_slurm_script_finishes_the_jobs_that_are_submitted_again(host_cli, t
         subprocess.run(["bash", "-c", command], env=environment, check=True)
     assert sorted(path.name for path in Path("out").rglob("*.parquet")) == ["006.parquet", "007.parquet"]
     assert read("out/1/007.parquet") == [row[::-1] for row in read("corpus/1/007.parquet")]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "step"),
+    [
+        ((pa.timestamp("ms"), pa.timestamp("us")), "y=x+1000"),
+        ((pa.float32(), pa.float64()), "y=x/3"),
+        ((pa.int32(), pa.int64()), "y=x*2000000000"),
+    ],
+)
+def test_shards_compute_in_the_type_of_all_files(host_cli, kinds, step):
+    os.mkdir("in")
+    for name, kind in zip("ab", kinds, strict=True):
+        pq.write_table(pa.table({"x": pa.array([[2]], pa.list_(kind))}), f"in/{name}.parquet")
+    host_cli("set", step, "in", "-o", "one.parquet")
+    host_cli("set", step, "in", "-o", "out/")
+    assert rows_of("out") == pq.read_table("one.parquet").to_pylist()
+    assert pq.read_schema("out/a.parquet").types == pq.read_schema("one.parquet").types
+
+
+def test_class_labels_that_differ_are_refused(host_cli):
+    os.mkdir("in")
+    for name, labels in (("a", ["n", "p"]), ("b", ["p", "n"])):
+        info = {"info": {"features": {"label": {"names": labels, "_type": "ClassLabel"}}}}
+        table = pa.table({"x": [[1]], "label": [0]}, metadata={"huggingface": json.dumps(info)})
+        pq.write_table(table, f"in/{name}.parquet")
+    assert "--per-file" in host_cli("reverse", "in", "-o", "out/", "--format", "npz", status=3).stderr
+    host_cli("reverse", "in", "-o", "out/", "--drop", "label")
+    host_cli("reverse", "in", "-o", "each/", "--per-file")
+
+
+def test_slices_of_one_frame_gain_no_index_column(host_cli):
+    import pandas as pd
+
+    os.mkdir("in")
+    frame = pd.DataFrame({"x": [[1], [2], [3], [4]]})
+    frame.iloc[:2].to_parquet("in/0.parquet")
+    frame.iloc[2:].to_parquet("in/1.parquet")
+    host_cli("reverse", "in", "-o", "out/", "--format", "npy")
+    assert np.load("out/1.npy").tolist() == [[3], [4]]
