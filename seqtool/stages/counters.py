@@ -1,5 +1,6 @@
 """What each step did to each column's cells."""
 
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from seqtool.data.column import AnyColumn, Column
@@ -25,13 +26,38 @@ class Cells(NamedTuple):
     def plus(self, other: "Cells") -> "Cells":
         return Cells(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
+    def then(self, later: "Cells") -> "Cells":
+        """Return the counts of this work and the next on the same cells."""
+        return Cells(self.cells_in, later.cells_out, self.dropped + later.dropped, self.padding + later.padding)
+
+    def with_losses_dropped(self) -> "Cells":
+        """Return the counts in which all cells that went in and did not come out are dropped."""
+        return self._replace(dropped=max(self.dropped, self.cells_in + self.padding - self.cells_out))
+
+
+class Ledger(NamedTuple):
+    """What the planner knows of a stage's columns, by which the stage is counted for."""
+
+    sources: Mapping[str, Sequence[str]]  # of each written column: the sequences that its cells come from
+    sequences: Collection[str]  # the user's sequence columns after the stage
+    scalars: Collection[str]  # and the others
+
+    def columns(self, needed: Sequence[str], rows_change: bool) -> dict[str, Sequence[str]]:
+        """Return the needed columns that may have lost cells, each with its sources."""
+        names = [name for name in needed if name in self.sequences and (rows_change or name in self.sources)]
+        if rows_change and not names:
+            # Without a sequence, lost rows would not show.
+            names = [name for name in needed if name in self.scalars]
+        sources = {name: self.sources.get(name, [name]) for name in names}
+        return {name: sources[name] for name in names if sources[name]}
+
 
 # By the step's number and the column's name after the step.
 Counters: TypeAlias = dict[tuple[int, str], Cells]
 
 
 def cells_of(column: AnyColumn) -> int:
-    """A column that is no sequence has one for each row."""
+    """Return the number of a column's cells. One that is no sequence has one for each row."""
     if isinstance(column, Column):
         return len(column.values)
     return int(row_offsets(column)[-1]) if column.type.is_sequence else len(column.array)

@@ -11,7 +11,7 @@ from seqtool.data.column import Array, Column
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.cpu import Cpu
 from seqtool.stages.chunk_context import ALIGNMENT_HINT, ChunkContext
-from seqtool.stages.counters import Cells, Step
+from seqtool.stages.counters import Cells, Counters, Step
 from seqtool.stages.program import Number, Op, Program, RowNumber
 
 # The row, the step, the column, the cause and the way out.
@@ -20,7 +20,7 @@ Fault = tuple[int, Step, str, str, str | None]
 
 class FusedPass:
     def __init__(self, context: ChunkContext) -> None:
-        self._work = context
+        self._context = context
         self._device = context.device
         # A column, its mask and its lengths share one length pass.
         self._measured: dict[object, tuple[Program, Measurement]] = {}
@@ -29,11 +29,11 @@ class FusedPass:
     def offsets(self, program: Program) -> Array:
         self._check_nulls(program)
         measurement = self._measure(program)
-        return self._work[program.source].offsets if measurement is None else measurement.offsets
+        return self._context[program.source].offsets if measurement is None else measurement.offsets
 
     def begin(self, program: Program) -> Column:
         """The result, whose buffers may have room to spare."""
-        device, source, offsets = self._device, self._work[program.source], self.offsets(program)
+        device, source, offsets = self._device, self._context[program.source], self.offsets(program)
         if not program.type.is_sequence:
             return Column(program.type, lengths_of(device, offsets), null_rows=source.null_rows)
         cells = len(source.values)
@@ -50,7 +50,7 @@ class FusedPass:
         return moved._replace(type=program.type, offsets=offsets)
 
     def compare(self, step: Step, programs: dict[str, Program]) -> None:
-        if found := self._work.misalignment({name: self.offsets(program) for name, program in programs.items()}):
+        if found := self._context.misalignment({name: self.offsets(program) for name, program in programs.items()}):
             self._faults.append((found[0], step, found[1], found[2], ALIGNMENT_HINT))
 
     def raise_first_fault(self) -> None:
@@ -59,11 +59,11 @@ class FusedPass:
                 self._faults.append(self._explain(program, *refusal))
         if self._faults:
             row, step, column, cause, hint = min(self._faults, key=lambda fault: fault[:2])
-            raise self._work.error(step, row, column, cause, hint)
+            raise self._context.error(step, row, column, cause, hint)
 
     def finish(self, program: Program, result: Column) -> Column:
         measurement = self._measure(program)
-        totals = [len(self._work[program.source].values)] if measurement is None else measurement.cells
+        totals = [len(self._context[program.source].values)] if measurement is None else measurement.cells
         if not program.type.is_sequence:
             return result
         if not program.is_mask:
@@ -75,7 +75,7 @@ class FusedPass:
             return None
         key = (program.source, *(op[:3] for op in ops))
         if key not in self._measured:
-            source = self._work[program.source]
+            source = self._context[program.source]
             null_rows = None if source.null_rows is None else self._device.put(source.null_rows)
             moves = [self._move(op) for op in ops]
             width = program.type.length if null_rows is None else None
@@ -87,17 +87,17 @@ class FusedPass:
 
     def _operand(self, number: Number) -> Operand:
         if isinstance(number, RowNumber):
-            return Counting(self._work.start)
-        return self._work[number].values if isinstance(number, str) else number
+            return Counting(self._context.start)
+        return self._context[number].values if isinstance(number, str) else number
 
     def _check_nulls(self, program: Program) -> None:
-        spared = self._work[program.source].null_rows
+        spared = self._context[program.source].null_rows
         for op in program.ops:
             if op.refuses_null_rows and spared is not None and spared.any():
                 hint = "--null-rows empty pads such rows, and --null-rows drop leaves them out."
                 self._faults.append((int(spared.argmax()), op.step, op.column, "the row is null", hint))
             for name in op.columns:
-                nulls = self._work[name].null_rows
+                nulls = self._context[name].null_rows
                 if nulls is not None and (rows := np.flatnonzero(nulls if spared is None else nulls & ~spared)).size:
                     cause = f"{name!r} is null, where the step needs a number"
                     self._faults.append((int(rows[0]), op.step, op.column, cause, "--null-fill gives it one."))
@@ -109,24 +109,29 @@ class FusedPass:
             return row, op.step, op.column, f"a row can have at most {MAX_ROW_CELLS} cells", None
         numbers = [(self._number_at(it.a, row), self._number_at(it.b, row)) for it in ops[: index + 1]]
         earlier = [Move(it.name, _int64(a), _int64(b)) for it, (a, b) in zip(ops, numbers[:-1], strict=False)]
-        length = length_after(length_at(self._device, self._work[program.source].offsets, row), earlier)
+        length = length_after(length_at(self._device, self._context[program.source].offsets, row), earlier)
         return row, op.step, op.column, *op.refusal(length or 0, *numbers[-1])
 
     def _number_at(self, number: Number, row: int) -> int:
         if isinstance(number, RowNumber):
-            return self._work.start + row
-        return int(self._device.get(self._work[number].values[row : row + 1])[0]) if isinstance(number, str) else number
+            return self._context.start + row
+        return (
+            int(self._device.get(self._context[number].values[row : row + 1])[0]) if isinstance(number, str) else number
+        )
 
     def _count(self, program: Program, totals: list[int]) -> None:
-        counts: dict[tuple[int, str], Cells] = {}
-        at = 0
+        counts: Counters = {}
+        position = 0
         for op in program.ops:
-            before, after = totals[at], totals[at := at + op.is_measured]
-            so_far = counts.get((op.step.number, op.column), Cells(before))
-            dropped = so_far.dropped + (before - after) * op.drops
-            padding = so_far.padding + (after - before) * op.name.startswith("Fill")
-            counts[op.step.number, op.column] = Cells(so_far.cells_in, after, dropped, padding)
-        self._work.counters.update(counts)
+            before = totals[position]
+            if op.is_measured:
+                position += 1
+            after = totals[position]
+            dropped = max(0, before - after) if op.drops else 0
+            padding = after - before if op.name.startswith("Fill") else 0
+            key = op.step.number, op.column
+            counts[key] = counts.get(key, Cells(before)).then(Cells(before, after, dropped, padding))
+        self._context.counters.update(counts)
 
 
 def _int64(number: int) -> int:

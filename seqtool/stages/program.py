@@ -36,7 +36,7 @@ class Op(NamedTuple):
     fill: Cell | None = None
     # From the row's length and the two operands: why it refused the row, and the way out.
     refusal: Callable[[int, int, int], tuple[str, str | None]] | None = None
-    drops: bool = False  # the cells that it removes are data, not padding
+    drops: bool = True  # the cells that it removes are data, not padding
     refuses_null_rows: bool = False
     # The planner adds these.
     step: Step = Step(0, "")

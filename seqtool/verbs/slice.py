@@ -23,7 +23,7 @@ class Slice(ResultVerb):
 
     def plan(self, planner: Planner) -> None:
         names = self.select(planner)
-        op = self._op(planner)._replace(drops=True)
+        op = self._op(planner)
         planner.move(self.targets(planner, names), {name: [op] for name in names})
 
     def _op(self, planner: Planner) -> Op:

@@ -34,15 +34,15 @@ class Unpad(ResultVerb):
         if self.mask is not None:
             self._plan_mask(planner, self.mask, targets)
         elif self.lengths is not None:
-            op = Op(keep, planner.row_number(self.lengths, "--lengths"), 1, refusal=_outside)
+            op = Op(keep, planner.row_number(self.lengths, "--lengths"), 1, refusal=_outside, drops=False)
             planner.move(targets, {name: [op] for name in names})
         elif self.value is not None:
             lengths = {name: planner.hidden(f"lengths of {name}") for name in names}
             for name, value in self.fills(planner, names, "value").items():
                 planner.add(StrippedLengths(planner.step, name, lengths[name], value, self.side == "left"), hidden=True)
-            planner.move(targets, {name: [Op(keep, lengths[name])] for name in names})
+            planner.move(targets, {name: [Op(keep, lengths[name], drops=False)] for name in names})
         else:
-            op = Op("Trim", self.before or 0, self.after or 0, refusal=too_short)
+            op = Op("Trim", self.before or 0, self.after or 0, refusal=too_short, drops=False)
             planner.move(targets, {name: [op] for name in names})
 
     def _plan_mask(self, planner: Planner, mask: str, targets: dict[str, str]) -> None:
