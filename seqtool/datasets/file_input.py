@@ -16,9 +16,8 @@ from seqtool.datasets.listing import check_order, data_files
 from seqtool.datasets.opening import OpenFile, input_schema, open_files
 from seqtool.datasets.partitions import repeated
 from seqtool.errors import DataError, SeqtoolError, unknown_column
-from seqtool.formats.detect import Opening
 from seqtool.formats.dtypes import check_dtypes_apply
-from seqtool.formats.reader import LEAVE_OUT, Batch, PassThroughChunk, Piece, Reader, Request
+from seqtool.formats.reader import LEAVE_OUT, Batch, Opening, PassThroughChunk, Piece, Reader, Request
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import STANDARD_INPUT, reading
 

@@ -1,8 +1,7 @@
-"""Opens a run's input: any number of files, folders, globs and pipes, read as one table."""
+"""What every input provides: one table, whatever its rows come from."""
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -55,22 +54,3 @@ class Input(ABC):
     def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
         """How `chunks` would read each column, where a format has several ways."""
         return {}
-
-
-@contextlib.contextmanager
-def open_input(
-    paths: Sequence[str], options: InputOptions, rereadable: bool = False, resources: Resources | None = None
-) -> Iterator[Input]:
-    """With `rereadable`, `chunks` may be called again, for which a pipe is copied to disk.
-
-    The types of JSON Lines take a pass over the file, which runs on the threads of `resources` if there are any.
-    """
-    from seqtool.datasets.file_input import FileInput
-
-    with contextlib.closing(FileInput(paths, options, rereadable, resources)) as files:
-        if options.extra_columns:
-            from seqtool.datasets.extra_columns import WithColumns
-
-            yield WithColumns(files, options.extra_columns, options.extra_rows)
-        else:
-            yield files

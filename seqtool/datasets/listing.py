@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from seqtool.datasets.folders.exclusions import GLOB, is_excluded
 from seqtool.datasets.folders.lengths import USUAL_NAME, lengths_beside
-from seqtool.datasets.folders.tree import DiskTree, Tree, TreeWithFile
+from seqtool.datasets.folders.tree import TreeWithFile
 from seqtool.errors import DataError, UsageError, did_you_mean
 from seqtool.options.run import RunOptions
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
+from seqtool.storage.protocol import Tree
 from seqtool.storage.source import reading
 
 if TYPE_CHECKING:
@@ -49,11 +50,10 @@ class ListingOptions(NamedTuple):
 def data_files(paths: Sequence[str], options: ListingOptions = ListingOptions()) -> list[DataFile]:
     """List the files of an input, in order. Raise an error for a folder that is not the whole of one dataset."""
     files: list[DataFile] = []
-    disk = DiskTree()
     for path in _not_excluded([resolved(path) for path in paths or ["-"]], options.exclude):
         with reading(path):
             file = _named_file(path)
-            files += [file] if file else _dataset(*_search(path, lambda root: _tree(root, disk), options), options)
+            files += [file] if file else _dataset(*_search(path, filesystem.of, options), options)
     if sum(file.path == "-" for file in files) > 1:
         raise UsageError("standard input is named twice, and can be read only once")
     # A Megatron index stands for its .bin file too.
@@ -66,7 +66,8 @@ def files_below(folder: str) -> list[DataFile]:
     from seqtool.datasets.folders.doubts import without_descriptions
     from seqtool.datasets.folders.search import Search
 
-    search = Search(_tree(folder := resolved(folder), DiskTree()), folder, ())
+    folder = resolved(folder)
+    search = Search(filesystem.of(folder), folder, ())
     with contextlib.suppress(DataError):
         paths = without_descriptions(search.tree, _without_indexed(search.folder(folder)))
         return [DataFile(path, search.relative(path), is_named=False) for path in search.in_natural_order(paths)]
@@ -77,7 +78,7 @@ def would_be_found(path: str, inputs: Sequence[str], options: ListingOptions = L
     """Return the folder or glob among `inputs` that finds `path`, or that would once it exists."""
     from seqtool.datasets.folders.doubts import without_descriptions
 
-    path, disk = resolved(path, "written"), DiskTree()
+    path = resolved(path, "written")
     for given in inputs:
         place = resolved(given)
         if is_remote(place) != is_remote(path) or (is_remote(path) and not path.startswith(GLOB.split(place)[0])):
@@ -86,7 +87,7 @@ def would_be_found(path: str, inputs: Sequence[str], options: ListingOptions = L
         with contextlib.suppress(UsageError, DataError), reading(place):
             if _named_file(place) is not None:
                 continue
-            search, found = _search(place, lambda root: TreeWithFile(_tree(root, disk), path), options)
+            search, found = _search(place, lambda root: TreeWithFile(filesystem.of(root), path), options)
             real, name = search.tree.real(path), os.path.basename(path)
             for candidate in without_descriptions(search.tree, found):
                 may_be_same = os.path.basename(candidate) == name or os.path.islink(candidate)
@@ -134,14 +135,6 @@ def _named_file(path: str) -> DataFile | None:
         is_prefix = os.path.exists(path + ".idx") and os.path.exists(path + ".bin")
         found = path + ".idx" if is_prefix and not (os.path.isdir(path) and files_below(path)) else None
     return None if found is None else DataFile(found, os.path.basename(found))
-
-
-def _tree(root: str, disk: DiskTree) -> Tree:
-    if not is_remote(root):
-        return disk
-    from seqtool.datasets.folders.bucket_tree import BucketTree
-
-    return BucketTree(root)
 
 
 def _search(path: str, tree_at: Callable[[str], Tree], options: ListingOptions) -> "tuple[Search, list[str]]":

@@ -16,8 +16,8 @@ from seqtool.datasets.pandas_index import IndexColumn, RangeIndex
 from seqtool.datasets.partitions import Partition, partition_of, partition_types
 from seqtool.datasets.source_types import align_documents, keep_source_types
 from seqtool.errors import DataError, UsageError
-from seqtool.formats.detect import Opening, open_reader
-from seqtool.formats.reader import Reader
+from seqtool.formats.detect import open_reader
+from seqtool.formats.reader import Opening, Reader
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import reading
 

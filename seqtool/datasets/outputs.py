@@ -1,7 +1,6 @@
 """Plans a run's output from its path and schema, and writes it."""
 
 import contextlib
-import importlib
 import itertools
 import os
 import re
@@ -13,34 +12,14 @@ from seqtool.data.types import Schema
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
 from seqtool.formats.writer import SinkCapabilities, Target, Writer
-from seqtool.options.run import FORMAT_NAMES, RunOptions
+from seqtool.options.formats import EXTENSIONS, FORMAT_NAMES, FORMATS, load
+from seqtool.options.run import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.storage.addresses import resolved
 from seqtool.storage.commit import Commit, is_written_through
 
 COLUMN = "{col}"
 FIELD = re.compile(r"\{\s*\w*\s*(:[^{}/]*)?\}")
-WRITERS = {
-    "parquet": "parquet.writer.ParquetWriter",
-    "arrow": "ipc.writer.FileWriter",
-    "stream": "ipc.writer.StreamWriter",
-    "npy": "arrays.writers.NpyWriter",
-    "npz": "arrays.npz_writer.NpzWriter",
-    "jsonl": "jsonl.writer.JsonLinesWriter",
-    "bin": "arrays.writers.BinWriter",
-    "megatron": "arrays.megatron.MegatronWriter",
-    "llmc": "arrays.llmc.LlmcWriter",
-    "hf": "ipc.dataset_writer.DatasetWriter",
-}
-EXTENSIONS = {
-    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
-    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "arrow"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".jsonl.gz", ".jsonl.zst"], "jsonl"),
-    ".npy": "npy",
-    ".npz": "npz",
-    ".bin": "bin",
-    ".idx": "megatron",
-}
 
 
 class OutputOptions(NamedTuple):
@@ -121,12 +100,11 @@ def plan_output(path: str, options: OutputOptions, schema: Schema, commit: Commi
     name = options.format or _format_of(path)
     if name not in FORMAT_NAMES:
         raise UsageError(f"there is no format {name!r}", hint=f"The formats are: {', '.join(FORMAT_NAMES)}.")
-    if name == "arrow" and (is_written_through(path) or path.lower().endswith(".arrows")):
-        name = "stream"
     if name != "hf" and (not path or path.endswith(os.sep)):
         raise UsageError(f"the output {path!r} names no file")
-    module, _, member = WRITERS[name].rpartition(".")
-    writer: type[Writer[Any]] = getattr(importlib.import_module(f"seqtool.formats.{module}"), member)
+    entry = FORMATS[name]
+    is_stream = entry.stream_writer and (is_written_through(path) or path.lower().endswith(".arrows"))
+    writer: type[Writer[Any]] = load(entry.stream_writer if is_stream else entry.writer)
     _check_options(writer, options)
     is_format_stated = options.format is not None
     whole = Target(path, schema, options.compression, options.row_group_size, options.lengths_out, is_format_stated)

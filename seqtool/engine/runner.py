@@ -11,8 +11,9 @@ from typing import Protocol
 from seqtool.data.chunk import Chunk
 from seqtool.data.from_arrow import as_column
 from seqtool.data.types import Schema
-from seqtool.datasets.inputs import Input, InputOptions, open_input
+from seqtool.datasets.inputs import Input, InputOptions
 from seqtool.datasets.listing import ListingOptions
+from seqtool.datasets.open_input import open_input
 from seqtool.datasets.outputs import OutputOptions, plan_output
 from seqtool.devices import choose, offload
 from seqtool.devices.base import Device

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -11,8 +11,29 @@ from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
 from seqtool.runtime.resources import Resources
+from seqtool.storage.source import Source
+
+if TYPE_CHECKING:
+    from seqtool.formats.arrays.row_cuts import RowCuts
 
 LEAVE_OUT = "Leave the column out with --drop or --keep"
+
+
+class Opening(NamedTuple):
+    """How a run opens each of its files."""
+
+    cuts: "RowCuts | None"
+    rereadable: bool
+    resources: Resources | None
+    dtypes: tuple[str, ...] = ()  # TYPE or COL=TYPE
+
+
+class Sniffed(NamedTuple):
+    """A file whose first bytes have been read."""
+
+    source: Source
+    head: bytes  # decompressed
+    codec: str | None = None  # only text is given to its reader compressed
 
 
 class PassThroughChunk(ABC):
@@ -79,6 +100,7 @@ class Reader(ABC):
     faults: Mapping[str, DataError] = {}
     # Whether the types were inferred from text: then a missing column is null, and numbers may widen across files.
     is_inferred = False
+    takes_cuts = False  # whether --lengths-from and --offsets-from apply
 
     def __init__(self, name: str, size: int | None) -> None:
         self.name = name

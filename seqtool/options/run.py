@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from seqtool.errors import UsageError
+from seqtool.options.formats import FORMAT_NAMES
 from seqtool.options.kinds import (
     COLUMNS,
     FLAG,
@@ -25,7 +26,6 @@ from seqtool.options.kinds import (
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Item = TypeVar("Item")
-FORMAT_NAMES: tuple[str, ...] = ("parquet", "arrow", "npy", "npz", "jsonl", "bin", "megatron", "llmc", "hf")
 COMPRESSIONS: tuple[str, ...] = ("snappy", "zstd", "lz4", "gzip", "none")
 FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "max_file_size", "shard", "workers", "scheduler")
 SPLIT = "split"  # the column

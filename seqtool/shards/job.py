@@ -13,11 +13,12 @@ from seqtool.engine.report import Report
 from seqtool.engine.runner import Runner
 from seqtool.errors import RunError, SeqtoolError
 from seqtool.formats.writer import NothingToWrite, SinkCapabilities
+from seqtool.options.formats import format_of_kind
 from seqtool.options.run import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.shards import claim, in_place, records
 from seqtool.shards.fingerprint import Fingerprint
-from seqtool.shards.layout import FORMAT_OF_KIND, Folder, Shard, unnumbered
+from seqtool.shards.layout import Folder, Shard, unnumbered
 from seqtool.shards.pace import Pace
 from seqtool.shards.parts import PartTooLarge, fill_parts
 from seqtool.shards.records import OutputRecord, Record, has_content
@@ -119,7 +120,7 @@ def _write(
 
 def shard_output(job: FolderJob, shard: Shard, kind: str, schema: Schema, part: int | None) -> Output:
     it, folder = job.options, job.folder
-    name = it.format or FORMAT_OF_KIND[kind]
+    name = it.format or format_of_kind(kind)
     lengths_out = folder.lengths_out(shard, it.lengths_out, name, part)
     try:
         options = OutputOptions(name, it.compression, it.row_group_size, lengths_out)

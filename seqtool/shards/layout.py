@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from seqtool.datasets.listing import DataFile, ListingOptions, data_files
-from seqtool.datasets.outputs import COLUMN, EXTENSIONS, file_name
+from seqtool.datasets.outputs import COLUMN, file_name
 from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.errors import UsageError
+from seqtool.options.formats import EXTENSIONS, FORMATS
 from seqtool.options.run import RunOptions
 from seqtool.shards.fingerprint import Fingerprint
 from seqtool.storage.addresses import is_remote, resolved
@@ -17,18 +18,6 @@ from seqtool.storage.commit import is_written_through
 SUCCESS = "_SUCCESS"
 MANIFEST = "_manifest.json"
 RECORDS = "_shards"
-# The output format for each `Reader.kind`.
-FORMAT_OF_KIND = {
-    "Parquet": "parquet",
-    "Arrow IPC": "arrow",
-    "Arrow stream": "arrow",
-    ".npy": "npy",
-    ".npz": "npz",
-    "JSON Lines": "jsonl",
-    "Megatron": "megatron",
-    "llm.c": "llmc",
-}
-USUAL_EXTENSION = {"megatron": ".idx", "llmc": ".bin"}
 JSONL_SUFFIX = {"gzip": ".gz", "zstd": ".zst"}
 _KNOWN = "|".join(re.escape(extension) for extension in [*EXTENSIONS, ".json"])
 NAME = re.compile(rf"(.+?)({_KNOWN})?(\.gz|\.zst|\.bz2|\.lz4)?", re.IGNORECASE | re.DOTALL)
@@ -126,7 +115,7 @@ def _output_name(relative: str, options: RunOptions) -> tuple[str, str]:
     stem, extension, packing = match.groups("")
     is_text = EXTENSIONS.get(extension.lower()) == "jsonl" or extension.lower() == ".json"
     if options.format is not None and EXTENSIONS.get(extension.lower()) != options.format:
-        extension, packing = USUAL_EXTENSION.get(options.format, "." + options.format), ""
+        extension, packing = FORMATS[options.format].extensions[0], ""
         is_text = options.format == "jsonl"
     # Only JSON Lines is written compressed as a whole.
     if is_text and options.compression is not None:

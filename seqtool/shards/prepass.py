@@ -23,12 +23,12 @@ from seqtool.data.types import Schema
 from seqtool.datasets import merging, pandas_index
 from seqtool.datasets.inputs import Input
 from seqtool.datasets.listing import DataFile, check_order
-from seqtool.datasets.outputs import EXTENSIONS
 from seqtool.engine.context import ShardContext
 from seqtool.engine.flow import numbered_levels, up_to_level
 from seqtool.engine.runner import Runner
 from seqtool.errors import DataError, SeqtoolError, UsageError
 from seqtool.formats.arrays.npy import npy_at
+from seqtool.options.formats import EXTENSIONS
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, known_error, shard_output
 from seqtool.shards.layout import Shard

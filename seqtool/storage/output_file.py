@@ -10,7 +10,7 @@ from typing import Any
 
 from seqtool.errors import RunError
 from seqtool.runtime.descriptors import COPY_BYTES, allocate
-from seqtool.storage import direct_io, filesystem
+from seqtool.storage import direct_io, local
 from seqtool.storage.write_back import WriteBack
 
 WRITE_BACK_BYTES = 4 << 20
@@ -127,7 +127,7 @@ class OutputFile(io.RawIOBase):
     def stamp(self) -> tuple[int, str]:
         """What `storage.stamp` will give for the published file."""
         self.finish_writes()
-        return filesystem.stamp_of_open(self._descriptor)
+        return local.stamp_of_open(self._descriptor)
 
     def writable(self) -> bool:
         return True

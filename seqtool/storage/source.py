@@ -1,19 +1,17 @@
-"""The one place where an input path is opened."""
+"""An opened input, as a file that can be read anywhere or as a pipe, and the errors of reading one."""
 
 import contextlib
 import operator
 import os
 import select
-import stat
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, Protocol
 
 import pyarrow as pa
 
 from seqtool.data.column import HostArray
-from seqtool.errors import DataError, RunError, SeqtoolError, UsageError
+from seqtool.errors import DataError, RunError, SeqtoolError
 from seqtool.runtime.descriptors import COPY_BYTES, scratch_file, widen_pipe
-from seqtool.storage.addresses import is_remote
 
 STANDARD_INPUT = "standard input"
 HEAD_BYTES = 1024
@@ -146,31 +144,6 @@ class Pipe:
 
     def read(self, size: int) -> bytes:
         return bytes(self.read_buffer(size))
-
-
-def open_source(path: str) -> Source | Pipe:
-    if path == "-":
-        return _standard_input()
-    if is_remote(path):
-        from seqtool.storage.s3.download import ObjectSource
-
-        return ObjectSource(path)
-    try:
-        status = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        raise UsageError("this file does not exist", path=path) from None
-    if stat.S_ISREG(status.st_mode):
-        return Source(path, path)
-    return Pipe(path, open(path, "rb", buffering=0))
-
-
-def _standard_input() -> Source | Pipe:
-    if os.isatty(0):
-        raise UsageError("there is no input", hint="Name a file, or pipe data in.")
-    status = os.fstat(0)
-    if stat.S_ISREG(status.st_mode) and os.lseek(0, 0, os.SEEK_CUR) == 0 and os.access("/dev/fd/0", os.R_OK):
-        return Source(STANDARD_INPUT, "/dev/fd/0")
-    return Pipe(STANDARD_INPUT, open(os.dup(0), "rb", buffering=0))
 
 
 class _TemporaryCopy(Source):

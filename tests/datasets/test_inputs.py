@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seqtool.datasets.inputs import InputOptions, open_input
+from seqtool.datasets.inputs import InputOptions
+from seqtool.datasets.open_input import open_input
 from seqtool.errors import DataError, UsageError
 from seqtool.runtime.resources import Resources
 from tests.formats.tables import piped, read, read_chunks, rows, write

@@ -11,7 +11,8 @@ from seqtool.data.chunk import Chunk, Origin
 from seqtool.data.from_arrow import arrow_column, as_column, column_type
 from seqtool.data.to_arrow import arrow_schema, record_batch
 from seqtool.data.types import Schema
-from seqtool.datasets.inputs import InputOptions, open_input
+from seqtool.datasets.inputs import InputOptions
+from seqtool.datasets.open_input import open_input
 from seqtool.datasets.outputs import OutputOptions, plan_output
 from seqtool.runtime.resources import Resources
 

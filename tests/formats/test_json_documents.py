@@ -5,8 +5,9 @@ import pyarrow as pa
 import pytest
 
 from seqtool.errors import DataError
-from seqtool.formats.detect import Opening, open_reader
+from seqtool.formats.detect import open_reader
 from seqtool.formats.jsonl import reader
+from seqtool.formats.reader import Opening
 from tests.formats.tables import read, read_chunks, rows
 
 EMPTY = {"b.jsonl": b"", "b.json": b" \r\n", "b.ndjson": b"\n" * 5000, "b.jsonl.gz": gzip.compress(b"")}

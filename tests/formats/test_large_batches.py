@@ -11,7 +11,8 @@ import pyarrow as pa
 import pytest
 
 from seqtool.data import limits
-from seqtool.datasets.inputs import InputOptions, open_input
+from seqtool.datasets.inputs import InputOptions
+from seqtool.datasets.open_input import open_input
 from seqtool.errors import DataError, RunError, SeqtoolError
 from seqtool.formats.ipc import plain, spill
 from seqtool.runtime.resources import Resources

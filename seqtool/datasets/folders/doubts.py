@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from seqtool.datasets.folders.exclusions import exclude_option
 from seqtool.datasets.folders.names import COMPRESSION, DATA_EXTENSION
-from seqtool.datasets.folders.tree import Tree
+from seqtool.datasets.folders.tree import head
 from seqtool.errors import UsageError
+from seqtool.storage.protocol import Tree
 
 SNIFFED_BYTES = 1 << 20
 _DESCRIBING = (
@@ -27,7 +28,7 @@ def without_descriptions(tree: Tree, paths: Sequence[str]) -> list[str]:
 
     def describes(path: str) -> bool:
         if path.endswith(".log"):
-            return not tree.head(path, SNIFFED_BYTES).lstrip().startswith(b"{")
+            return not head(tree, path, SNIFFED_BYTES).lstrip().startswith(b"{")
         named = DESCRIPTION.fullmatch(os.path.basename(path)) if path.endswith(".json") else None
         return named is not None and (has_other_formats or not named[1]) and _is_one_object(tree, path)
 
@@ -62,7 +63,7 @@ def _suspicion(path: str) -> str | None:
 def _is_one_object(tree: Tree, path: str) -> bool:
     import json
 
-    text = tree.head(path, SNIFFED_BYTES).decode("utf-8-sig", errors="replace").strip()
+    text = head(tree, path, SNIFFED_BYTES).decode("utf-8-sig", errors="replace").strip()
     if not text.startswith("{"):
         return False
     try:

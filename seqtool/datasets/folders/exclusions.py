@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from seqtool.storage.addresses import is_remote
+from seqtool.storage import filesystem
 
 GLOB = re.compile(r"[*?[]")
 
@@ -22,7 +22,8 @@ def _matches(pattern: str, path: str, relative: str) -> bool:
         pairs.append((relative, pattern.removeprefix("**/")))
     # A leading wildcard would also match the folders above the input.
     if "/" in pattern and not GLOB.match(pattern):
-        pairs.append((path, pattern) if is_remote(path) else (os.path.abspath(path), os.path.abspath(pattern)))
+        absolute = filesystem.of(path).absolute
+        pairs.append((absolute(path), absolute(pattern)))
     return any(text == wanted or fnmatch.fnmatchcase(text, wanted) for text, wanted in pairs)
 
 

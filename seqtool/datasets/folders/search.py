@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from seqtool.datasets.folders.exclusions import GLOB, is_excluded
 from seqtool.datasets.folders.names import is_hidden, is_passed_over, natural_key
-from seqtool.datasets.folders.tree import Tree
 from seqtool.formats import huggingface
+from seqtool.storage.protocol import Tree
 
 MEGATRON_CACHES = ("cache", "index-cache")
 

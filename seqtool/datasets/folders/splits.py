@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from seqtool.datasets.folders.hints import glob_of_all, selecting
 from seqtool.datasets.folders.search import Search
+from seqtool.datasets.folders.tree import head
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
 
@@ -67,7 +68,7 @@ def _declared_in_card(search: Search, folder: str) -> Iterator[tuple[str, str]]:
     """Yield CONFIG/SPLIT and a glob for each entry under `configs:` in the YAML header of a dataset card."""
     if search.tree.entries(folder).get(CARD, True):
         return
-    card = search.tree.head(os.path.join(folder, CARD), CARD_BYTES).decode(errors="replace").replace("\r", "")
+    card = head(search.tree, os.path.join(folder, CARD), CARD_BYTES).decode(errors="replace").replace("\r", "")
     header = re.match(r"---\n(.*?\n)---", card, re.DOTALL)
     section = re.search(r"^configs: *\n((?:[- ].*\n|\n)*)", header[1], re.MULTILINE) if header else None
     config = split = ""

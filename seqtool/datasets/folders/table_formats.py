@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from seqtool.datasets.folders.search import Search
-from seqtool.datasets.folders.tree import Tree
 from seqtool.errors import DataError, RunError
+from seqtool.storage.protocol import Tree
 
 # The folders between a table and its files: partitions, buckets, and the prefixes that spread files over a store.
 INNER_FOLDER = re.compile(r".+=.*|data|bucket-\d+|_change_data|[0-9A-Za-z]{2}|[01]{4,8}")

@@ -1,21 +1,20 @@
 """A file of nothing but little-endian values, as NumPy's `tofile` and `--format bin` write it."""
 
 import numpy as np
-import pyarrow as pa
 
 from seqtool.data.types import DTYPES, MAX_ROW_CELLS
 from seqtool.errors import DataError
 from seqtool.formats.arrays.npy import lengths_in_file
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
-from seqtool.formats.arrays.row_cuts import RowCuts
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.dtypes import BARE
-from seqtool.storage.source import Source
+from seqtool.formats.dtypes import BARE, parse_dtypes
+from seqtool.formats.reader import Opening, Sniffed
 
 
-def open_bare(source: Source, element: pa.DataType, cuts: RowCuts | None) -> ArrayReader:
+def open_bare(file: Sniffed, opening: Opening) -> ArrayReader:
     """Read the values as one row, unless lengths cut them. An empty file has no row."""
-    dtype = np.dtype(DTYPES[element]).newbyteorder("<")
+    source, cuts = file.source, opening.cuts
+    dtype = np.dtype(DTYPES[parse_dtypes(opening.dtypes).bare]).newbyteorder("<")
     count, left_over = divmod(source.size, dtype.itemsize)
     if left_over:
         cause = f"it has {source.size:,} bytes, which is no whole number of {dtype.name} values"

@@ -8,14 +8,14 @@ from seqtool.data.chunk import Chunk
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.arrays.npy import lengths_in_file
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
-from seqtool.formats.arrays.row_cuts import RowCuts
 from seqtool.formats.arrays.sink import ValueSink, WriteJob
 from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.arrays.token_files import LLMC_SIGNATURES, is_llmc
 from seqtool.formats.arrays.writers import ColumnWriter, only_column, only_stored
+from seqtool.formats.reader import Opening, Sniffed
 from seqtool.formats.writer import Target
 from seqtool.storage.commit import Commit
-from seqtool.storage.source import Source, cut_short
+from seqtool.storage.source import cut_short
 
 HEADER_BYTES = 1024
 MAX_TOKENS = 2**31 - 1
@@ -23,8 +23,9 @@ MAX_TOKENS = 2**31 - 1
 __all__ = ["LlmcWriter", "is_llmc", "open_llmc"]
 
 
-def open_llmc(source: Source, cuts: RowCuts | None) -> ArrayReader:
+def open_llmc(file: Sniffed, opening: Opening) -> ArrayReader:
     """The file knows no rows, so it is one row unless lengths cut it."""
+    source, cuts = file.source, opening.cuts
     if len(header := source.read_at(0, HEADER_BYTES)) < HEADER_BYTES:
         raise cut_short("it ends inside the header")
     dtype = np.dtype(next(name for name, signature in LLMC_SIGNATURES.items() if header.startswith(signature)))

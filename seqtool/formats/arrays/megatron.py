@@ -21,17 +21,18 @@ from seqtool.errors import DataError, UsageError
 from seqtool.formats import marks
 from seqtool.formats.arrays.documents import DocumentIndex, DocumentStarts
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
-from seqtool.formats.arrays.row_cuts import BLOCK_ROWS, Lengths, RowCuts
+from seqtool.formats.arrays.row_cuts import BLOCK_ROWS, Lengths
 from seqtool.formats.arrays.sink import ValueSink, row_lengths
 from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.arrays.token_files import MEGATRON_MAGIC, head_of, is_llmc
 from seqtool.formats.arrays.writers import only_column, only_stored
-from seqtool.formats.reader import Batch, Piece, Reader, Request
+from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.formats.writer import NothingToWrite, Target, Writer
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit, is_written_through
-from seqtool.storage.source import Source, cut_short, open_source, reading
+from seqtool.storage.filesystem import open_source
+from seqtool.storage.source import Source, cut_short, reading
 
 DOCUMENT, MODE = "document", "mode"
 HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, documents + 1
@@ -99,8 +100,9 @@ def align(readers: Sequence[Reader]) -> None:
         documents += file.index.documents.count
 
 
-def open_megatron(path: str, cuts: RowCuts | None) -> Reader:
-    """`path` is either file of the pair."""
+def open_megatron(file: Sniffed, opening: Opening) -> Reader:
+    """Open the pair from either of its files."""
+    path, cuts = file.source.name, opening.cuts
     if cuts is not None:
         raise UsageError(f"{cuts.option} is for flat arrays, and a Megatron index has its own lengths")
     index, tokens = (_part(path, extension) for extension in (".idx", ".bin"))

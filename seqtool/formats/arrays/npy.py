@@ -12,9 +12,11 @@ from seqtool.errors import DataError, UsageError, did_you_mean
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
 from seqtool.formats.arrays.stored import StoredArray
+from seqtool.formats.reader import Opening, Sniffed
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import resolved
-from seqtool.storage.source import Pipe, Readable, Source, cut_short, open_source, reading, spool
+from seqtool.storage.filesystem import open_source
+from seqtool.storage.source import Pipe, Readable, Source, cut_short, reading, spool
 
 MAGIC = b"\x93NUMPY"
 MAX_HEADER_BYTES = 1 << 16
@@ -28,7 +30,8 @@ class Header(NamedTuple):
     fortran: bool
 
 
-def open_npy(source: Source, cuts: RowCuts | None) -> ArrayReader:
+def open_npy(file: Sniffed, opening: Opening) -> ArrayReader:
+    source, cuts = file.source, opening.cuts
     return ArrayReader(".npy", source, {ONLY_COLUMN: stored_npy(source)}, cuts and lengths_in_file(cuts, {}))
 
 

@@ -15,9 +15,10 @@ from seqtool.data.column import HostArray
 from seqtool.errors import DataError
 from seqtool.formats.arrays.npy import lengths_in_file, read_header, stored_npy
 from seqtool.formats.arrays.reader import ArrayReader
-from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
+from seqtool.formats.arrays.row_cuts import Lengths
 from seqtool.formats.arrays.sparse import with_matrix_rows
 from seqtool.formats.arrays.stored import StoredArray
+from seqtool.formats.reader import Opening, Sniffed
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.descriptors import COPY_BYTES
 from seqtool.storage.source import Source, cut_short, joined, spool
@@ -26,7 +27,8 @@ from seqtool.storage.source import Source, cut_short, joined, spool
 END_BYTES, END_SIGNATURE = 22, b"PK\x05\x06"
 
 
-def open_npz(source: Source, cuts: RowCuts | None) -> ArrayReader:
+def open_npz(sniffed: Sniffed, opening: Opening) -> ArrayReader:
+    source, cuts = sniffed.source, opening.cuts
     arrays: dict[str, StoredArray | DataError] = {}
     with _unzipping(), source.open() as file:
         try:

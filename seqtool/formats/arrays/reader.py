@@ -19,6 +19,7 @@ ONLY_COLUMN = "values"
 
 class ArrayReader(Reader):
     rows: int
+    takes_cuts = True
 
     def __init__(
         self, kind: str, source: Source, arrays: Mapping[str, StoredArray | DataError], lengths: Lengths | None

@@ -4,7 +4,8 @@ import os
 import struct
 
 from seqtool.storage import filesystem
-from seqtool.storage.source import Source, open_source, reading
+from seqtool.storage.filesystem import open_source
+from seqtool.storage.source import Source, reading
 
 MEGATRON_MAGIC = b"MMIDIDX\0\0"
 LLMC_SIGNATURES = {"uint16": struct.pack("<ii", 20240520, 1), "uint32": struct.pack("<ii", 20240801, 7)}

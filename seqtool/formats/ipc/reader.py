@@ -11,19 +11,27 @@ import pyarrow as pa
 
 from seqtool.data.limits import check_held_whole
 from seqtool.errors import SeqtoolError
-from seqtool.formats.ipc import MAGIC
+from seqtool.formats.ipc import CONTINUATION, MAGIC
 from seqtool.formats.ipc.file import END_BYTES, START, IpcFile
 from seqtool.formats.ipc.marker import without_promise
 from seqtool.formats.ipc.plain import PlainRows
 from seqtool.formats.ipc.slices import BatchSlice, dictionary_bytes, slices
 from seqtool.formats.ipc.spill import Mappings, Spill
 from seqtool.formats.ipc.stream import Stream
-from seqtool.formats.reader import Batch, Piece, Reader, Request
+from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import Pipe, Source, cut_short, reading
 
 # About what a batch, and each of its arrays, takes beside its data.
 OBJECT_BYTES = 2048
+
+
+def open_ipc(file: Sniffed, opening: Opening) -> Reader | None:
+    """Open a file or a stream. A stream from before Arrow 0.15 has no marker, and must begin with a likely size."""
+    size = int.from_bytes(file.head[:4], "little")
+    if file.head.startswith((MAGIC, CONTINUATION)) or (size % 8 == 4 and size >= 40):
+        return IpcReader(file.source, has_footer=file.head.startswith(MAGIC))
+    return None
 
 
 class IpcReader(Reader):

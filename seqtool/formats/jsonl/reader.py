@@ -1,5 +1,6 @@
 """Reads JSON in two passes, since a key or a float may first show in the last row."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from seqtool.errors import DataError
+from seqtool.formats.dtypes import parse_dtypes
 from seqtool.formats.jsonl.inference import (
     FREE_FORM,
     NULL,
@@ -21,13 +23,33 @@ from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Text, line_blocks
 from seqtool.formats.jsonl.objects import object_blocks
 from seqtool.formats.jsonl.parsing import Columns, parse
 from seqtool.formats.jsonl.survey import FEW_KEYS, InferredTypes, infer_block
-from seqtool.formats.reader import Batch, Piece, Reader, Request
+from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.runtime.resources import Resources
 
 BLOCK_BYTES = 2 << 20
 # The parser's memory for a byte of text, at worst: "1," becomes an offset, an index and an int64.
 BYTES_PER_CHARACTER = 8
 PRETTY_OBJECT = re.compile(rb"\{[ \t]*[\r\n]")
+# Blank lines may fill all the first bytes, even at four for a character.
+JSON_START = re.compile(r"\s*(\{|\[\s*(\{|\]|\Z))|\s{255,}\Z", re.ASCII)
+# Tokens can spell a bracket, but hardly a key's start too.
+CERTAINLY_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+# An empty file has no bytes to tell its format by. JSON has no header, so under these names it is whole.
+JSON_NAME = re.compile(r"(?i)\.(jsonl?|ndjson)(?P<codec>\.(gz|zstd?|lz4|bz2))?\Z")
+
+
+def open_json(file: Sniffed, opening: Opening) -> Reader | None:
+    """Open the file if it begins as JSON objects do, or is empty and named as JSON."""
+    dtypes = parse_dtypes(opening.dtypes)
+    encoding = json.detect_encoding(file.head)
+    start = file.head.decode(encoding, "replace")
+    name = JSON_NAME.search(file.source.name)
+    # Even nothing has a header once it is compressed.
+    may_be_empty = name is not None and (file.source.size > 0 or not name["codec"])
+    is_json = bool(JSON_START.match(start)) or (may_be_empty and not start.strip())
+    if is_json and (name or dtypes.bare is None or CERTAINLY_JSON.match(file.head)):
+        return JsonReader(Text(file.source, file.codec, encoding), opening.resources, dtypes.columns, may_be_empty)
+    return None
 
 
 class JsonReader(Reader):

@@ -14,7 +14,7 @@ from seqtool.formats.parquet.joined import check_single
 from seqtool.formats.parquet.routing import route
 from seqtool.formats.parquet.stored import StoredColumn, StoredField, StoredGroup
 from seqtool.formats.parquet.with_pyarrow import ArrowReader, schema_of
-from seqtool.formats.reader import Batch, PassThroughChunk, Piece, Reader, Request, Together
+from seqtool.formats.reader import Batch, Opening, PassThroughChunk, Piece, Reader, Request, Sniffed, Together
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import Source, reading
 
@@ -22,6 +22,10 @@ from seqtool.storage.source import Source, reading
 MAX_WHOLE_GROUP_BYTES = 512 << 20
 # Pages that are read directly are decoded side by side, so such a group is streamed from this many chunks' bytes.
 MAX_WHOLE_DIRECT_CHUNKS = 4
+
+
+def open_parquet(file: Sniffed, opening: Opening) -> Reader:
+    return ParquetReader(file.source)
 
 
 class ParquetReader(Reader):
