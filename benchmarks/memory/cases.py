@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 ROW_CELLS = 1000
 PAD = ("pad", "--bos", "1", "--eos", "2")
+FILTER = "filter --where len(x)>0"
 
 
 class Case(NamedTuple):
@@ -100,6 +101,33 @@ def best_fit(folder, scale):
     return Case(words, pairs, len(values), int(values.sum(dtype=np.int64)))
 
 
+def chain_into_stalled_pipe(folder, steps, rows):
+    """Return the case of steps that keep every cell, in rows of the same length, for a reader that dawdles."""
+    values = np.random.default_rng(0).integers(0, 50_000, rows * ROW_CELLS, np.int32)
+    if not (path := folder / f"rows-{rows}.parquet").exists():
+        pq.write_table(pa.table({"x": lists(values, ROW_CELLS)}), path, row_group_size=2000)
+    words = (*" then ".join(steps).split(), path)
+    return Case(words, rows, len(values), int(values.sum(dtype=np.int64)), "out.arrows", is_read_slowly=True)
+
+
+def long_chain(folder, scale):
+    """64 steps, of which every other ends a parallel map, on 200 M cells."""
+    return chain_into_stalled_pipe(folder, [FILTER, "reverse"] * 32, int(200_000 * scale))
+
+
+def mixed_chain(folder, scale):
+    """64 steps, among them those that make new rows or carry state from chunk to chunk."""
+    rows = int(200_000 * scale)
+    halve, join = f"window --size {ROW_CELLS // 2}", f"pack --to {ROW_CELLS}"
+    steps = [halve, "reverse", join, f"head -n {rows}", FILTER, halve, f"{join} --strategy best-fit", "reverse"]
+    return chain_into_stalled_pipe(folder, steps * 8, rows)
+
+
+def longest_chain(folder, scale):
+    """The limit of 1,000 steps, on 100 M cells."""
+    return chain_into_stalled_pipe(folder, [FILTER, "reverse"] * 500, int(100_000 * scale))
+
+
 CASES = {
     "one-row-group": one_row_group,
     "one-batch": one_batch,
@@ -110,4 +138,7 @@ CASES = {
     "many-files": many_files,
     "many-shards": many_shards,
     "best-fit": best_fit,
+    "long-chain": long_chain,
+    "mixed-chain": mixed_chain,
+    "longest-chain": longest_chain,
 }
