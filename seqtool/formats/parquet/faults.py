@@ -39,9 +39,17 @@ class LeftToPyarrow(Exception):
 
 
 def damaged(detail: str) -> DataError:
+    """Return the error for damaged data."""
     return DataError(f"the data is damaged: {detail}")
 
 
 def check(verdict: int) -> None:
+    """Raise the error for a kernel's verdict, unless that is SOUND."""
     if verdict:
         raise damaged(DETAILS[Verdict(verdict)])
+
+
+def require(condition: object, otherwise: Verdict) -> None:
+    """Raise the error for a verdict unless the condition holds."""
+    if not condition:
+        check(otherwise)

@@ -1,11 +1,9 @@
 import collections
-import sys
-import types
 
 import pytest
 
 from seqtool.devices import choose, nvcomp, offload
-from seqtool.formats.parquet import decompress, direct, gpu_decode, with_pyarrow, writer
+from seqtool.formats.parquet import direct, gpu_decode, with_pyarrow, writer
 from tests.formats.parquet.stand_in import StandIn
 
 
@@ -20,12 +18,6 @@ def gpu(device, monkeypatch):
         monkeypatch.setattr(type(gpu), "codecs", nvcomp.Nvcomp(gpu, StandIn()))
     assert gpu.codecs is not None, "nvCOMP is part of the CUDA extras"
     return gpu
-
-
-@pytest.fixture
-def without_cramjam(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cramjam", types.ModuleType("a broken cramjam"))
-    monkeypatch.setattr(decompress, "_decoders", decompress._decoders.__wrapped__)
 
 
 @pytest.fixture

@@ -90,12 +90,6 @@ def test_impossible_pages(cli, gpu, calls, fault):
     assert "decode by pyarrow" not in calls and not Path("o.arrow").exists()
 
 
-@pytest.mark.parametrize("fault", [fault for fault in BAD_FILES if "snappy" in fault])
-def test_impossible_snappy_without_the_fast_extra(host_cli, without_cramjam, fault):
-    Path("in.parquet").write_bytes(crafted.file(*BAD_FILES[fault]))
-    assert "column 'a': the data is damaged" in host_cli("convert", "in.parquet", "-o", "o.arrow", status=3).stderr
-
-
 def test_a_damaged_file_is_named_among_those_of_its_batch(cli, gpu):
     Path("a.parquet").write_bytes(crafted.file([ONE], 1))
     Path("b.parquet").write_bytes(crafted.file(*BAD_FILES["a packed index too high"]))

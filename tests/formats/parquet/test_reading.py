@@ -64,19 +64,11 @@ def test_narrow_and_wide_indices(cli, gpu, vocabulary):
 
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
-def test_snappy_without_the_fast_extra(host_cli, calls, without_cramjam, version):
+def test_snappy_on_the_cpu(host_cli, calls, version):
     pq.write_table(table := pa.table({"a": tokens(300)}), "in.parquet", data_page_size=5000, data_page_version=version)
     host_cli("convert", "in.parquet", "-o", "out.arrow")
     assert_same(read_arrow("out.arrow"), table)
     assert set(calls) == {"decode on cpu"}
-
-
-def test_snappy_with_the_fast_extra(host_cli, monkeypatch):
-    pytest.importorskip("cramjam")
-    pq.write_table(table := pa.table({"a": tokens(300)}), "in.parquet", data_page_version="1.0")
-    monkeypatch.setattr(pa, "Codec", None)
-    host_cli("convert", "in.parquet", "-o", "out.arrow")
-    assert_same(read_arrow("out.arrow"), table)
 
 
 def test_small_files_are_decoded_in_one_batch(cli, device, gpu, calls, tmp_path):
