@@ -9,7 +9,7 @@ from seqtool.stages.base import ChunkStage
 
 def capabilities_of(sink: object) -> SinkCapabilities:
     """A sink that says nothing takes decoded columns on the host."""
-    capabilities: SinkCapabilities = getattr(sink, "intake", SinkCapabilities((), {}, {}))
+    capabilities: SinkCapabilities = getattr(sink, "capabilities", SinkCapabilities((), {}, {}))
     return capabilities
 
 
