@@ -98,6 +98,9 @@ SEQ_FOR_EACH_OPERATION(SEQ_DEFINE)
 #undef SEQ_DEFINE
 }  // namespace operation
 
+// A formula's other instructions, which seqtool/compute/instructions.py describes.
+#define SEQ_FOR_EACH_PRIMITIVE(X) X(Constant) X(Argument) X(Item) X(Row) X(Load) X(Store) X(Check) X(LoadItem) X(Spread)
+
 // A formula reports the lowest item, then its earliest check.
 constexpr int CHECK_BITS = 12;
 

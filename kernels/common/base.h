@@ -1,6 +1,7 @@
 // What every kernel needs, on both devices. No standard header is included, because NVRTC has none.
 //
 // A kernel is a struct whose fields are all 8 bytes wide. Python passes them in order, as one row of words.
+// cpu/fields.h says how they are checked.
 #pragma once
 
 #ifdef __CUDACC__

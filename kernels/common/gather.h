@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/chain.h"
-#include "common/row_finder.h"
+#include "common/row_index.h"
 
 namespace seq {
 
@@ -12,8 +12,8 @@ enum EntryRows { ALL_IN_ROW_0, EQUAL_SHARES, BY_OFFSETS };
 struct GatherArguments {
   i64 entries;
   i64 entry_rows;
-  i64 share;         // for EQUAL_SHARES
-  RowFinder finder;  // for BY_OFFSETS
+  i64 share;           // for EQUAL_SHARES
+  RowIndex row_index;  // for BY_OFFSETS
   const void* indices;
   i64 index_kind;
   i64 is_shared;  // there is one row of indices, for all rows
@@ -29,7 +29,7 @@ struct GatherArguments {
   // The source cell, or -1 for the fill. On the GPU the last three arguments are constants.
   SEQ_FN i64 source_of(i64 entry, RowCursor& cursor, i64 rows_kind, i64 kind, bool shared) const {
     i64 row = 0;
-    if (rows_kind == BY_OFFSETS) row = cursor.seek(finder, entry);
+    if (rows_kind == BY_OFFSETS) row = cursor.seek(row_index, entry);
     if (rows_kind == EQUAL_SHARES) {
       if (entry >= cursor.end) cursor.row = entry / share, cursor.start = cursor.row * share, cursor.end = cursor.start + share;
       row = cursor.row;

@@ -1,7 +1,7 @@
 // Where the pieces lie that `window`, `pack` and `concat` make rows of. The cell pass of a chain then copies them.
 #pragma once
 
-#include "common/row_finder.h"
+#include "common/row_index.h"
 
 namespace seq {
 
@@ -84,7 +84,7 @@ struct FindEdge {
 
 // For each of the first `cells` cells, its position in its piece. Pieces begin with the rows, and every `period` cells.
 struct PiecePositionsArguments {
-  RowFinder finder;  // the CPU needs only its offsets
+  RowIndex row_index;  // the CPU needs only its offsets
   i64 cells;
   i64 period;  // 0 for never
   i32* out;

@@ -1,7 +1,7 @@
 // A selection says which cells are kept, and how many are kept before any cell.
 #pragma once
 
-#include "common/row_finder.h"
+#include "common/row_index.h"
 
 namespace seq {
 
@@ -28,7 +28,7 @@ struct Plane {
 struct PositionsArguments {
   i64 cells;
   Selection selection;
-  RowFinder finder;
+  RowIndex row_index;
   i64* out;
 };
 

@@ -3,18 +3,16 @@
 #include <vector>
 
 #include "common/arithmetic.h"
-#include "common/row_finder.h"
+#include "common/row_index.h"
 #include "cpu/cells.h"
 #include "cpu/registry.h"
 
 namespace seq {
 namespace {
 
-// seqtool/compute/interpreter.py says what the codes and the fields mean.
 enum class Code {
-  Constant, Argument, Item, Row, Load, Store, Check, LoadItem, Spread,
 #define SEQ_CODE(Name, ...) Name,
-  SEQ_FOR_EACH_OPERATION(SEQ_CODE)
+  SEQ_FOR_EACH_PRIMITIVE(SEQ_CODE) SEQ_FOR_EACH_OPERATION(SEQ_CODE)
 };
 
 enum Scope : i64 { ONCE, EACH_ROW, EACH_ITEM };
@@ -50,7 +48,7 @@ struct Formula {
   const Instruction* instructions;
   i64 instruction_count;
   Fault* fault;
-  RowFinder finder;
+  RowIndex row_index;
   const i64* arguments;
 
   SEQ_FN i64* reg(i64 number) const { return registers + number * (block_items + SPARE_WORDS); }
@@ -83,7 +81,7 @@ struct Formula {
     RowCursor cursor = block.cursor;
     i64 rows = 0, *ends = block.row_ends.data();
     for (i64 at = 0; at < items; ends[rows++] = at) {
-      out[rows] = cursor.seek(finder, cells[at]);
+      out[rows] = cursor.seek(row_index, cells[at]);
       // That is the row's end, unless a cell has several items.
       at = lesser(at + cursor.end - cells[at], items);
       if (at < items && cells[at] < cursor.end) at = std::lower_bound(cells + at, cells + items, cursor.end) - cells;
@@ -143,6 +141,7 @@ struct Formula {
 };
 
 SEQ_KERNEL(Formula)
+SEQ_EXPORT(ONCE) SEQ_EXPORT(EACH_ROW) SEQ_EXPORT(EACH_ITEM) SEQ_EXPORT(SPARE_WORDS)
 
 }  // namespace
 }  // namespace seq

@@ -32,6 +32,7 @@ struct Gather : GatherArguments {
 
 SEQ_KERNEL(Gather)
 SEQ_KERNEL(ForEach<FindTileRow>)
+SEQ_EXPORT(ALL_IN_ROW_0) SEQ_EXPORT(EQUAL_SHARES) SEQ_EXPORT(BY_OFFSETS) SEQ_EXPORT(ROW_INDEX_TILE)
 
 }  // namespace
 }  // namespace seq

@@ -52,6 +52,7 @@ struct Measure {
 };
 
 SEQ_KERNEL(Measure)
+SEQ_EXPORT(MAX_STEPS)
 
 }  // namespace
 }  // namespace seq

@@ -1,4 +1,4 @@
-// CPU kernels by name. Each source file registers its own, and module.cpp lets Python call them.
+// CPU kernels and constants by name. Each source file registers its own, and module.cpp hands them to Python.
 //
 // A hot loop works on a copy of its kernel: any store might change `*this`, so its fields would be loaded again.
 #pragma once
@@ -9,6 +9,7 @@
 #include <string>
 
 #include "common/base.h"
+#include "cpu/fields.h"
 
 // Compiles a function twice, and picks the one for this CPU when the module loads.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
@@ -20,7 +21,7 @@
 namespace seq {
 
 struct Entry {
-  std::size_t words;
+  std::string fields;  // the kind of each
   void (*run)(const u64* words);
 };
 
@@ -29,13 +30,20 @@ inline std::map<std::string, Entry>& registry() {
   return entries;
 }
 
+inline std::map<std::string, i64>& constants() {
+  static std::map<std::string, i64> numbers;
+  return numbers;
+}
+
+template <class Kernel> void run_kernel(const u64* words) {
+  Kernel kernel;
+  std::memcpy(static_cast<void*>(&kernel), words, sizeof kernel);
+  kernel.run();
+}
+
 template <class Kernel> bool register_kernel(const char* name) {
-  static_assert(sizeof(Kernel) % sizeof(u64) == 0);
-  registry()[name] = {sizeof(Kernel) / sizeof(u64), [](const u64* words) {
-                        Kernel kernel;
-                        std::memcpy(static_cast<void*>(&kernel), words, sizeof kernel);
-                        kernel.run();
-                      }};
+  Entry& entry = registry()[name] = {std::string(sizeof(Kernel) / sizeof(u64), 0), run_kernel<Kernel>};
+  list_fields<Kernel>(entry.fields.data());
   return true;
 }
 
@@ -54,5 +62,9 @@ template <class Functor> struct ForEach {
 // The name is the type as it is spelled here, which is also how the GPU's source spells it.
 #define SEQ_KERNEL(...) \
   [[maybe_unused]] static const bool SEQ_JOIN(registered_, __COUNTER__) = register_kernel<__VA_ARGS__>(#__VA_ARGS__);
+// Makes a constant an attribute of seqtool._native. That of a struct or an enum is named without its scope.
+#define SEQ_EXPORT(NAME) SEQ_EXPORT_FROM(, NAME)
+#define SEQ_EXPORT_FROM(scope, NAME) \
+  [[maybe_unused]] static const i64 SEQ_JOIN(exported_, __COUNTER__) = constants()[#NAME] = scope NAME;
 
 }  // namespace seq

@@ -12,7 +12,7 @@
 namespace seq {
 namespace {
 
-constexpr int SPAN = 8192;  // as the selection's span_shift must say
+constexpr int CPU_SPAN = 8192;  // as the selection's span_shift must say
 
 // For each byte, the places of its set bits, lowest first.
 constexpr struct SetBits {
@@ -53,19 +53,19 @@ template <class Predicate> struct Select {
   SEQ_WIDE_VECTORS void run() const {
     const Predicate keeps = this->keeps;
     i64 kept = 0;
-    for (i64 first = 0; first <= cells; first += SPAN) {
+    for (i64 first = 0; first <= cells; first += CPU_SPAN) {
       // Bytes first and bits afterwards, so that the predicate's loop can be vectorised.
-      u8 flags[SPAN];
-      int count = int(lesser<i64>(SPAN, cells - first));
+      u8 flags[CPU_SPAN];
+      int count = int(lesser<i64>(CPU_SPAN, cells - first));
       for (int at = 0; at < count; ++at) flags[at] = keeps(first + at);
-      std::memset(flags + count, 0, lesser(32, SPAN - count));
+      std::memset(flags + count, 0, lesser(32, CPU_SPAN - count));
       u64 in_tile = 0;
-      for (int at = 0; at <= count && at < SPAN; at += 32) {
+      for (int at = 0; at <= count && at < CPU_SPAN; at += 32) {
         u32 bits = pack_flags(flags + at);
         selection.words[(first + at) / 32] = in_tile << 32 | bits;
         in_tile += count_bits(bits);
       }
-      selection.span_ranks[first / SPAN] = kept;
+      selection.span_ranks[first / CPU_SPAN] = kept;
       kept += in_tile;
     }
     *total = kept;
@@ -157,7 +157,7 @@ struct Positions : PositionsArguments {
   SEQ_WIDE_VECTORS void run() const {
     const Positions it = *this;
     i64 *next = out, *const out_end = out + selection.rank(cells);
-    for (const i64* offset = finder.offsets; next < out_end; ++offset) {
+    for (const i64* offset = row_index.offsets; next < out_end; ++offset) {
       const i64 start = offset[0], n = offset[1] - start;
       for (i64 position = 0; position < n; position += STRIDE) {
         u32 bits = it.bits_at(start + position, lesser<i64>(STRIDE, n - position));
@@ -186,6 +186,7 @@ struct Positions : PositionsArguments {
   }
 };
 
+SEQ_EXPORT(CPU_SPAN)
 SEQ_KERNEL(Compact)
 SEQ_KERNEL(Positions)
 SEQ_KERNEL(ForEach<SelectedOffsets>)

@@ -3,12 +3,11 @@
 // A GPU kernel is a struct with a run() method, launched with THREADS threads a block on a one-dimensional grid.
 #pragma once
 
+#include "common/launch.h"
 #include "common/numbers.h"
 
 namespace seq {
 
-constexpr int THREADS = 256;
-constexpr int WARPS = THREADS / 32;
 constexpr u32 ALL_LANES = 0xffffffffu;
 
 // A kernel may set MIN_BLOCKS, to cap its registers so that this many blocks fit on a multiprocessor.

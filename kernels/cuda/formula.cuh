@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/arithmetic.h"
-#include "common/row_finder.h"
+#include "common/row_index.h"
 #include "cuda/selection.cuh"
 
 namespace seq {

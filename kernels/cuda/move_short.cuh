@@ -10,8 +10,6 @@
 
 namespace seq {
 
-constexpr int FEW_ROWS = 32;
-
 template <class Source, class Target, class Steps, int UNIT, int TILE_BYTES, int RUNS, int BATCH, int BLOCKS>
 struct MoveShort : Move<Steps, UNIT, 1, false, TILE_BYTES, RUNS, BATCH, BLOCKS> {
   using Base = Move<Steps, UNIT, 1, false, TILE_BYTES, RUNS, BATCH, BLOCKS>;

@@ -1,4 +1,4 @@
-// Cells' positions in their rows. A warp takes FINDER_TILE cells and marks, a bit for each cell, where rows start among
+// Cells' positions in their rows. A warp takes ROW_INDEX_TILE cells and marks, a bit for each cell, where rows start among
 // them. A cell's position is then its distance from the last mark, so no cell searches for its row.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace seq {
 
-static_assert(FINDER_TILE == 32 * 32);
+static_assert(ROW_INDEX_TILE == 32 * 32);
 
 // The marks of 32 cells.
 struct RowStarts {
@@ -21,33 +21,33 @@ struct RowStarts {
   }
 
   // Each lane's share of its warp's tile. The whole warp calls it.
-  SEQ_FN static RowStarts of_tile(const RowFinder& finder, i64 tile) {
+  SEQ_FN static RowStarts of_tile(const RowIndex& row_index, i64 tile) {
     __shared__ u32 all_marks[THREADS];
     int lane = threadIdx.x % 32;
     u32* marks = all_marks + threadIdx.x / 32 * 32;
-    i64 first = tile * FINDER_TILE, first_row = finder.tile_rows[tile], last_row = finder.tile_rows[tile + 1];
+    i64 first = tile * ROW_INDEX_TILE, first_row = row_index.tile_rows[tile], last_row = row_index.tile_rows[tile + 1];
     marks[lane] = 0;
     __syncwarp();
     for (i64 row = first_row + 1 + lane; row <= last_row; row += 32) {
-      i64 cell = finder.offsets[row] - first;
-      if (cell < FINDER_TILE) atomicOr(marks + cell / 32, 1u << cell % 32);
+      i64 cell = row_index.offsets[row] - first;
+      if (cell < ROW_INDEX_TILE) atomicOr(marks + cell / 32, 1u << cell % 32);
     }
     __syncwarp();
     u32 bits = marks[lane], marked = __ballot_sync(ALL_LANES, bits) & ((1u << lane) - 1);
     i64 last = __shfl_sync(ALL_LANES, 32 * lane + 31 - __clz(bits), marked ? 31 - __clz(marked) : 0);
-    return {bits, i32(32 * lane - (marked ? last : finder.offsets[first_row] - first))};
+    return {bits, i32(32 * lane - (marked ? last : row_index.offsets[first_row] - first))};
   }
 };
 
 // Of the selected cells.
 struct Positions : PositionsArguments {
   SEQ_FN void run() const {
-    __shared__ u32 lists[WARPS][FINDER_TILE];
-    i64 word = i64(blockIdx.x) * THREADS + threadIdx.x, tile = word / 32, first = tile * FINDER_TILE;
+    __shared__ u32 lists[WARPS][ROW_INDEX_TILE];
+    i64 word = i64(blockIdx.x) * THREADS + threadIdx.x, tile = word / 32, first = tile * ROW_INDEX_TILE;
     if (first >= cells) return;
     u32 bits = word <= cells / 32 ? u32(selection.words[word]) : 0;
     i64* own_out = out + selection.rank(first);
-    RowStarts starts = RowStarts::of_tile(finder, tile);
+    RowStarts starts = RowStarts::of_tile(row_index, tile);
     u32* list = lists[threadIdx.x / 32];
     int through_own = warp_inclusive_sum(__popc(bits));
     for (int at = through_own - __popc(bits); bits; bits &= bits - 1) list[at++] = starts.position(__ffs(bits) - 1);
@@ -62,12 +62,12 @@ struct PiecePositions : PiecePositionsArguments {
   static constexpr int LANES = 4;
 
   SEQ_FN void run() const {
-    i64 tile = i64(blockIdx.x) * WARPS + threadIdx.x / 32, first = tile * FINDER_TILE;
+    i64 tile = i64(blockIdx.x) * WARPS + threadIdx.x / 32, first = tile * ROW_INDEX_TILE;
     if (first >= cells) return;
-    RowStarts own = RowStarts::of_tile(finder, tile);
+    RowStarts own = RowStarts::of_tile(row_index, tile);
     u32 lane = threadIdx.x % 32, every = period ? u32(period) : ~0u, phase = period ? u32(first % period) : 1u << 31;
 #pragma unroll
-    for (u32 round = 0; round < FINDER_TILE / (32 * LANES); ++round) {
+    for (u32 round = 0; round < ROW_INDEX_TILE / (32 * LANES); ++round) {
       u32 at = (32 * round + lane) * LANES;
       RowStarts starts{__shfl_sync(ALL_LANES, own.bits, at / 32), __shfl_sync(ALL_LANES, own.earlier, at / 32)};
       Pack<i32, LANES> positions;

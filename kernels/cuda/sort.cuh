@@ -17,7 +17,7 @@ struct alignas(16) Boundary {
 
 // EACH is the items of a thread. It is odd, so that neighbouring threads' items lie in different banks.
 template <int EACH> struct Tiling {
-  static constexpr u32 CELLS = EACH * THREADS, SLACK = THREADS, STRIDE = CELLS - SLACK;
+  static constexpr u32 CELLS = EACH * THREADS, SLACK = SORT_SLACK, STRIDE = CELLS - SLACK;
 
   SEQ_FN static bool is_cut(u32 tile, Boundary it) { return tile * STRIDE < it.end && tile * STRIDE > it.start + SLACK; }
   SEQ_FN static u32 first_cell(u32 tile, Boundary it) { return is_cut(tile, it) ? tile * STRIDE : it.start; }

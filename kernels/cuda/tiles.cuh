@@ -7,9 +7,6 @@
 
 namespace seq {
 
-// Tiles start on a multiple of this many bytes, unless they start with a row.
-constexpr int TILE_ALIGNMENT = 128;
-
 struct TileStart {
   i64 row;
   i64 unit;  // counted from the start of the output

@@ -17,7 +17,7 @@ _STRUCT = """#include "cuda/formula.cuh"
 namespace seq {{
 struct Formula {{
   Fault* fault;
-  RowFinder finder;
+  RowIndex row_index;
   i64 arguments[{arguments}];
 
   template <int LANES> SEQ_FN u32 apply(i64 first) const {{
@@ -126,7 +126,7 @@ class Formula:
             )
         else:
             special = {"Constant": f"i64({a % 2**64}ULL)", "Argument": f"arguments[{a}]", "Item": "item"}
-            special["Row"] = f"cursor.seek(finder, r{a})"
+            special["Row"] = f"cursor.seek(row_index, r{a})"
             value = special.get(op, f"operation::{op}(r{a}, r{b}, r{c})")
         return f"i64 r{number} = {value};"
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from seqtool._native import ALL_IN_ROW_0, BY_OFFSETS, EQUAL_SHARES
 from seqtool.compute import tuning
 from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, integer_kind, template, unit_of
 from seqtool.compute.row_index import NO_ROW_INDEX, make_row_index
@@ -9,8 +10,6 @@ from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.devices.gpu import THREADS, Gpu
-
-_ALL_IN_ROW_0, _EQUAL_SHARES, _BY_OFFSETS = range(3)
 
 
 class Entries(NamedTuple):
@@ -30,9 +29,9 @@ def gather(device: Device, entries: Entries, source: Rows, values: Array, fill: 
     if entries.total == 0:
         return out
     row_index: tuple[Array, Array] = NO_ROW_INDEX
-    form = _ALL_IN_ROW_0 if source.rows == 1 and source.offsets is None else _EQUAL_SHARES
+    form = ALL_IN_ROW_0 if source.rows == 1 and source.offsets is None else EQUAL_SHARES
     if entries.rows.offsets is not None:
-        form, row_index = _BY_OFFSETS, make_row_index(device, entries.rows.offsets, entries.total)
+        form, row_index = BY_OFFSETS, make_row_index(device, entries.rows.offsets, entries.total)
     kind, size = integer_kind(entries.indices.dtype), cell_bytes(values)
     indexing = (entries.indices, kind, int(entries.is_shared), entries.nulls, int(entries.wraps))
     cells = (*source.words(device), values, device.constant(fill), size, out)

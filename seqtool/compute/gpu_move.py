@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from seqtool._native import FEW_ROWS, OP_CUTS, TILE_ALIGNMENT
 from seqtool.compute import tuning
 from seqtool.compute.layout import Rows, blocks_for, template, unit_of
-from seqtool.compute.steps import COPY, OP_CUTS, CellMap, Move, chain_type, step_words
+from seqtool.compute.steps import COPY, CellMap, Move, chain_type, step_words
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument
 from seqtool.devices.gpu import THREADS, Gpu
 
-TILE_ALIGNMENT = 128  # bytes, as in kernels/cuda/tiles.cuh
-FEW_ROWS = 32  # as in kernels/cuda/move_short.cuh
 # About how many cuts kernels/cuda/pieces.cuh may spell out. Longer chains would compile slowly, and go by a table.
 MOST_PIECE_STEPS = 100
 

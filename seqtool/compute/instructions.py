@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from seqtool import _native
 
-CHECK_BITS = 12  # as in kernels/common/arithmetic.h
 TYPES = _native.NUMBERS.split()
 OPERATIONS = _native.OPERATIONS.split()
 # Which of a, b and c are registers, where not all are.
@@ -19,6 +18,8 @@ class Instruction(NamedTuple):
     Load      from the array in argument a, at register b, of the type TYPES[c]
     Store     register b to the array in argument a, at the item, as TYPES[c]
     Check     reports the item and the number b if register a is not 0
+
+    The CPU's interpreter adds LoadItem, a Load at the item, and Spread, which gives each item its row's register a.
     """
 
     op: str

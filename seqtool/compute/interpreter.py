@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from seqtool._native import EACH_ITEM, EACH_ROW, ONCE, PRIMITIVES, SPARE_WORDS
 from seqtool.compute.instructions import OPERATIONS, Instruction
 from seqtool.compute.layout import Status
 from seqtool.compute.row_index import NO_ROW_INDEX
@@ -14,12 +15,7 @@ from seqtool.devices.cpu import HOST
 
 # So that a dozen registers stay in the first-level cache.
 BLOCK_ITEMS = 256
-# The rest is as in kernels/cpu/formula.cpp. LoadItem is a Load at the item. Spread gives each item its row's word of
-# register a.
-_NAMES = ["Constant", "Argument", "Item", "Row", "Load", "Store", "Check", "LoadItem", "Spread", *OPERATIONS]
-_CODES = {name: code for code, name in enumerate(_NAMES)}
-_ONCE, _EACH_ROW, _EACH_ITEM = range(3)
-_SPARE_WORDS = 16
+_CODES = {name: code for code, name in enumerate(PRIMITIVES.split() + OPERATIONS)}
 
 
 class Interpreter:
@@ -31,11 +27,11 @@ class Interpreter:
     ) -> HostArray:
         """Returns each register's first word for the last block."""
         block = min(len(items), BLOCK_ITEMS)
-        registers = _aligned_words(len(self._table) * (block + _SPARE_WORDS))
+        registers = _aligned_words(len(self._table) * (block + SPARE_WORDS))
         words = np.array([HOST.address(argument) for argument in arguments], np.uint64)
         code = (self._table, len(self._table))
         HOST.call("Formula", items.start, items.stop, block, registers, *code, status.address(0), *row_index, words)
-        return registers[:: block + _SPARE_WORDS]
+        return registers[:: block + SPARE_WORDS]
 
 
 @functools.lru_cache(1024)
@@ -55,20 +51,20 @@ def _schedule(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
     read = {register for it in instructions if it.op != "Load" for register in it.reads}
 
     def for_each_item(register: int) -> int:
-        if scopes[register] == _EACH_ROW and register not in spread:
+        if scopes[register] == EACH_ROW and register not in spread:
             spread[register] = len(instructions) + len(spread)
-            table.append((_CODES["Spread"], register, 0, 0, spread[register], _EACH_ITEM))
+            table.append((_CODES["Spread"], register, 0, 0, spread[register], EACH_ITEM))
         return spread.get(register, register)
 
     for number, it in enumerate(instructions):
-        scope = max((scopes[register] for register in it.reads), default=_ONCE)
+        scope = max((scopes[register] for register in it.reads), default=ONCE)
         if it.op == "Row":
-            scope = _EACH_ROW
+            scope = EACH_ROW
         elif it.op == "Item" or it.has_effect:
-            scope = _EACH_ITEM
+            scope = EACH_ITEM
         op = "LoadItem" if it.op == "Load" and instructions[it.b].op == "Item" else it.op
-        operands = it.reading([*map(for_each_item, it.reads)]) if scope == _EACH_ITEM else it
-        table.append((_CODES[op], *operands[1:], number, _ONCE if op == "Item" and number not in read else scope))
+        operands = it.reading([*map(for_each_item, it.reads)]) if scope == EACH_ITEM else it
+        table.append((_CODES[op], *operands[1:], number, ONCE if op == "Item" and number not in read else scope))
         scopes.append(scope)
     return table
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtool._native import STEP_WORDS
 from seqtool.compute import tuning
 from seqtool.compute.gpu_move import GpuMove
 from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, template
-from seqtool.compute.steps import COPY, STEP_WORDS, CellMap, Move, chain_type, step_words
+from seqtool.compute.steps import COPY, CellMap, Move, chain_type, step_words
 from seqtool.data.column import Array
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST, Cpu

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtool import _native
 from seqtool.compute.columns import move_buffers
 from seqtool.compute.layout import Rows, blocks_for
 from seqtool.compute.move import measure
-from seqtool.compute.row_index import FINDER_TILE, make_row_index
+from seqtool.compute.row_index import make_row_index
 from seqtool.compute.steps import COPY, Move
 from seqtool.data.column import Array, Column
 from seqtool.devices.base import Device
@@ -17,11 +18,11 @@ from seqtool.devices.gpu import WARPS, Gpu
 
 
 class Rule(IntEnum):
-    """As in kernels/common/pieces.h."""
+    """Where a row is cut."""
 
-    WHOLE_WINDOWS = 0
-    ALL_WINDOWS = 1  # a row's last may be short
-    AT_MULTIPLES = 2  # of the size, counted through all the rows
+    WHOLE_WINDOWS = _native.WHOLE_WINDOWS
+    ALL_WINDOWS = _native.ALL_WINDOWS  # a row's last may be short
+    AT_MULTIPLES = _native.AT_MULTIPLES  # of the size, counted through all the rows
 
 
 class Pieces(NamedTuple):
@@ -91,5 +92,6 @@ def positions_in(device: Device, offsets: Array, cells: int, period: int = 0) ->
         device.call("PiecePositions", offsets, None, cells, period, positions)
     elif isinstance(device, Gpu) and cells:
         row_index = make_row_index(device, offsets, cells)
-        device.launch("PiecePositions", blocks_for(cells, WARPS * FINDER_TILE), *row_index, cells, period, positions)
+        blocks = blocks_for(cells, WARPS * _native.ROW_INDEX_TILE)
+        device.launch("PiecePositions", blocks, *row_index, cells, period, positions)
     return positions

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from seqtool._native import ROW_INDEX_TILE
 from seqtool.data.column import Array
 from seqtool.devices.base import Device
 
-FINDER_TILE = 1024  # as in kernels/common/row_finder.h
 NO_ROW_INDEX = (None, None)
 
 
 def make_row_index(device: Device, offsets: Array, cells: int) -> tuple[Array, Array]:
-    """The fields of a RowFinder. There is at least one row."""
-    tile_rows = device.empty(cells // FINDER_TILE + 2, np.int64)
+    """The fields of a RowIndex. There is at least one row."""
+    tile_rows = device.empty(cells // ROW_INDEX_TILE + 2, np.int64)
     device.for_each("FindTileRow", len(tile_rows), len(offsets) - 1, offsets, tile_rows)
     return offsets, tile_rows

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtool._native import CPU_SPAN
 from seqtool.compute import tuning
 from seqtool.compute.layout import Status, blocks_for, cell_bytes, template, unit_of
 from seqtool.compute.row_index import make_row_index
@@ -13,7 +14,6 @@ from seqtool.devices.base import Argument, Device
 from seqtool.devices.cpu import Cpu
 from seqtool.devices.gpu import OPERATORS, THREADS, WARPS, Gpu
 
-_CPU_SPAN = 8192  # cells, as in kernels/cpu/selection.cpp
 INFINITY_BITS = {2: 0x7C00, 4: 0x7F80_0000, 8: 0x7FF0 << 48}
 _ZERO = Cell(np.zeros((), np.uint8))
 
@@ -71,7 +71,7 @@ class Selection:
             and device.address(likely) % 16 == 0
         ):
             lanes, self._early = 16 // cell_bytes(likely), (likely, device.empty(likely.shape, likely.dtype))
-        span = 32 * lanes * rounds if isinstance(device, Gpu) else _CPU_SPAN
+        span = 32 * lanes * rounds if isinstance(device, Gpu) else CPU_SPAN
         blocks = cells // (span * WARPS) + 1
         self._status = Status(device, 1, scratch=blocks + 1)
         self.words = (

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from seqtool._native import SORT_SLACK
 from seqtool.compute import tuning
 from seqtool.compute.layout import Status, blocks_for, cell_bytes, template, unit_of
 from seqtool.compute.selection import INFINITY_BITS
@@ -73,7 +74,7 @@ def _items(device: Device, count: int, key_bytes: int) -> Array:
 
 def _merge_sort(gpu: Gpu, offsets: Array, sort_keys: tuple[Argument, ...], key_bytes: int, order: Array) -> None:
     item, (each, blocks) = ("WideItem", tuning.SORT_WIDE) if key_bytes == 8 else ("NarrowItem", tuning.SORT_NARROW)
-    tiles, status = blocks_for(len(order), (each - 1) * THREADS), Status(gpu, 1)
+    tiles, status = blocks_for(len(order), each * THREADS - SORT_SLACK), Status(gpu, 1)
     boundaries, lefts = gpu.empty((tiles + 1, 2), np.uint64), gpu.empty(tiles, np.uint32)
     gpu.for_each(f"FindBoundary<{each}>", tiles + 1, len(offsets) - 1, offsets, boundaries, status.address(0))
     (parts,) = status.words

@@ -6,15 +6,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from seqtool import _native
+from seqtool._native import CONSTANT, COUNTING_FROM, COUNTING_MODULO, OP_CUTS, STEP_WORDS
 from seqtool.compute.layout import integer_kind
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Device
 
-# The most runs that each operator adds to a row, in the order of their codes.
-OP_CUTS: dict[str, int] = _native.OP_CUTS
+# OP_CUTS has the most runs that each operator adds to a row, in the order of their codes.
 _OP_CODES = {name: code for code, name in enumerate(OP_CUTS)}
-STEP_WORDS = 6
 
 
 class Counting(NamedTuple):
@@ -67,9 +65,9 @@ def step_words(device: Device, moves: Sequence[Move]) -> list[int]:
 
 def _operand(device: Device, operand: Operand) -> tuple[int, int]:
     if isinstance(operand, int):
-        return 0, operand
+        return CONSTANT, operand
     if isinstance(operand, Counting):
-        return 16 + operand.wraps, operand.number
+        return COUNTING_MODULO if operand.wraps else COUNTING_FROM, operand.number
     return integer_kind(operand.dtype), device.address(operand)
 
 

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool import _native
+
 # Positions inside a row are 32-bit in the kernels. Offsets between rows are 64-bit.
-MAX_ROW_CELLS = 2**31 - 1
+MAX_ROW_CELLS = _native.MAX_ROW_CELLS
 
 DTYPES: dict[pa.DataType, np.dtype[Any]] = {
     pa.from_numpy_dtype(dtype): dtype

@@ -6,12 +6,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from seqtool import _native
 from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import WORD_MASK, Argument, Device
 from seqtool.runtime.buffers import BufferPool
 
-THREADS = 256  # in a block, as in kernels/cuda/block.cuh
-WARPS = THREADS // 32
+THREADS, WARPS = _native.THREADS, _native.WARPS  # in a block
 OPERATORS = '#include "cuda/operators.cuh"\n'
 
 # Takes the number of blocks and the kernel's fields as bytes.

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqtool._native import CHECK_BITS
 from seqtool.compute.formula import Formula
-from seqtool.compute.instructions import CHECK_BITS, OPERATIONS, TYPES, Instruction
+from seqtool.compute.instructions import OPERATIONS, TYPES, Instruction
 from seqtool.compute.interpreter import result_of
 from seqtool.compute.layout import type_name
 from seqtool.errors import UsageError

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool._native import CHECK_BITS
 from seqtool.compute.columns import either_null, with_null_rows
-from seqtool.compute.instructions import CHECK_BITS
 from seqtool.compute.layout import Status
 from seqtool.compute.reduce import reduce_rows
 from seqtool.compute.row_index import NO_ROW_INDEX, make_row_index

@@ -10,13 +10,22 @@ import threading
 
 import numpy as np
 
-from seqtool.devices.gpu import Gpu
-from tests.emulator.compiler import KernelError, compile_kernel
+from seqtool.devices.gpu import OPERATORS, Gpu, entry_source
+from tests.emulator.compiler import KernelError, compile_kernel, field_kinds
 from tests.emulator.memory import Allocation, DeviceArray, repair_guards
 
 __all__ = ["DeviceArray", "EmulatedGpu", "KernelError"]
 
 _launching = threading.Lock()  # the process has one set of fibers
+NUMBER_FIELD, POINTER_FIELD = range(2)
+LOWEST_ADDRESS = 1 << 16
+
+
+def suits(argument, field):
+    """Apply the rule that kernels/cpu/module.cpp has for the CPU's kernels."""
+    if isinstance(argument, int):
+        return field == NUMBER_FIELD or argument == 0 or argument >= LOWEST_ADDRESS
+    return field != NUMBER_FIELD and (argument is None or field in (POINTER_FIELD, argument.dtype.itemsize))
 
 
 class EmulatedGpu(Gpu):
@@ -47,6 +56,18 @@ class EmulatedGpu(Gpu):
         if not isinstance(array, DeviceArray):
             raise TypeError(f"a kernel takes device arrays and Python ints, not {type(array).__name__}")
         return array._address
+
+    def launch(self, kernel, blocks, *arguments, source=OPERATORS, rest=b""):
+        """Check each argument against its field's type first, which a real launch has no time for."""
+        words = len(self.packed(arguments) + rest) // 8
+        fields = field_kinds(entry_source(kernel, words, source), words) if blocks else b""
+        if "Formula" in kernel:
+            # It ends with an array of words, which take numbers and arrays alike.
+            fields = fields.rstrip(bytes([NUMBER_FIELD]))
+        for place, (argument, field) in enumerate(zip(arguments, fields, strict=False)):
+            if not suits(argument, field):
+                raise TypeError(f"argument {place} of {kernel} does not suit its field")
+        super().launch(kernel, blocks, *arguments, source=source, rest=rest)
 
     def load(self, source):
         emulate = compile_kernel(source)

@@ -19,6 +19,9 @@ KERNEL_OPTIONS = (
     *("-include", "shim.h", f"-I{kernel_folder()}", "-nostdlib", "-Wl,-z,defs"),
 )
 EPILOGUE = """
+#include "cpu/fields.h"
+template <class Kernel> void list_fields_of(void (*)(Kernel), char* kinds) { seq::list_fields<Kernel>(kinds); }
+extern "C" __attribute__((visibility("default"))) void list_fields(char* kinds) { list_fields_of(entry, kinds); }
 extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 extern "C" const char* emulator_launch(void (*)(const void*), const void*, unsigned, char*, char*);
 extern "C" __attribute__((visibility("default"))) const char* emulate(const void* fields, unsigned blocks) {
@@ -32,11 +35,22 @@ class KernelError(Exception):
 
 
 def compile_kernel(source):
-    """A function of the fields and the number of blocks, which returns what went wrong or an empty text."""
-    library = _build(source + EPILOGUE, *KERNEL_OPTIONS, _runtime(), "-lm", "-lc", "-lgcc")
-    emulate = ctypes.CDLL(library).emulate
+    """Return a function of the fields and the number of blocks, which returns what went wrong or an empty text."""
+    emulate = _library(source).emulate
     emulate.argtypes, emulate.restype = (ctypes.c_char_p, ctypes.c_uint), ctypes.c_char_p
     return emulate
+
+
+def field_kinds(source, words):
+    """Return the kind of each of a kernel's fields, as kernels/cpu/fields.h numbers them."""
+    kinds = ctypes.create_string_buffer(words)
+    _library(source).list_fields(kinds)
+    return kinds.raw
+
+
+@functools.cache
+def _library(source):
+    return ctypes.CDLL(_build(source + EPILOGUE, *KERNEL_OPTIONS, _runtime(), "-lm", "-lc", "-lgcc"))
 
 
 @functools.cache
@@ -48,6 +62,7 @@ def _runtime():
 def _headers_digest():
     kernels = Path(kernel_folder())
     headers = sorted([*HERE.glob("*.h"), *kernels.glob("common/**/*.h"), *kernels.glob("cuda/**/*.cuh")])
+    headers.append(kernels / "cpu" / "fields.h")
     return hashlib.sha256(repr([(path.name, path.read_bytes()) for path in headers]).encode()).digest()
 
 

@@ -122,6 +122,7 @@ template <class T, class Stored> struct PackValues {
   }
 };
 
+SEQ_EXPORT(PRESENCE_SLOTS)
 SEQ_KERNEL(SurveyValues<u8, UNSIGNED>)
 SEQ_KERNEL(SurveyValues<u16, UNSIGNED>)
 SEQ_KERNEL(SurveyValues<u32, UNSIGNED>)

@@ -1,0 +1,15 @@
+// The GPU kernels' constants that Python needs to size a launch. They are here so that the extension can export them.
+#pragma once
+
+namespace seq {
+
+constexpr int THREADS = 256;  // in a block
+constexpr int WARPS = THREADS / 32;
+// A tile of cuda/tiles.cuh starts on a multiple of this many bytes, unless it starts with a row.
+constexpr int TILE_ALIGNMENT = 128;
+// cuda/move_short.cuh writes a tile with fewer rows by a table of runs.
+constexpr int FEW_ROWS = 32;
+// A tile of cuda/sort.cuh may begin this many cells early, so as to begin with a row.
+constexpr int SORT_SLACK = THREADS;
+
+}  // namespace seq
