@@ -11,11 +11,11 @@ from seqtool.api.workers import worker_turn
 from seqtool.data.chunk import Chunk
 from seqtool.datasets.inputs import Input
 from seqtool.engine.alignment import AlignmentWatch
+from seqtool.engine.context import ShardContext
 from seqtool.engine.runner import Runner
 from seqtool.engine.warning import warn
 from seqtool.options.run import RunOptions
 from seqtool.plan.plan import Plan
-from seqtool.runtime.resources import Resources
 from seqtool.verbs.base import Verb
 
 # Columns with equal lengths in so many rows count as aligned, so the warning need not wait for the epoch's end.
@@ -35,13 +35,14 @@ def _batches(
     verbs: Sequence[Verb], paths: Sequence[str], deal: Deal, options: RunOptions, salt: str, split_workers: bool | None
 ) -> Generator[dict[str, Any], None, None]:
     turn = worker_turn((verbs, paths, deal, options), salt, split_workers)
+    context = ShardContext(salt=salt)
     with Runner(options) as runner, runner.open(verbs, paths) as source:
-        plan = runner.surveyed(verbs, source, salt)
+        plan = runner.final_plan(verbs, source, context)
         warn(plan.warnings)
         if source.rows is not None and not any(stage.changes_rows for stage in plan.stages):
             deal.require_equal_batches(source.rows)
         with (
-            contextlib.closing(_results(runner, plan, source, salt)) as chunks,
+            contextlib.closing(_results(runner, plan, source, context)) as chunks,
             contextlib.closing(Backlog(plan.schema.types, runner.device())) as backlog,
         ):
             for number, size in enumerate(_batch_sizes(chunks, deal, backlog)):
@@ -62,36 +63,16 @@ def _batch_sizes(chunks: Iterator[Chunk], deal: Deal, backlog: Backlog) -> Itera
     yield from deal.last_sizes(total)
 
 
-def _results(runner: Runner, plan: Plan, source: Input, salt: str) -> Generator[Chunk, None, None]:
-    """The result's chunks, left on the device. It warns once of columns that are no longer aligned."""
-    alignment, device = AlignmentWatch(plan, source.schema), runner.device()
-    watched, has_warned = _WatchedInput(source, alignment), False
-    with contextlib.closing(runner.stream(plan, watched, salt, to_host=False)) as chunks:
-        for chunk in chunks:
-            if alignment.names and not has_warned:
-                with device.working():
-                    alignment.see_output(chunk.only(alignment.names).fetched(device.get, resident=alignment.names))
-                if watched.rows_seen >= min(ALIGNED_ROWS, source.rows or ALIGNED_ROWS):
-                    warn(messages := alignment.warnings())
-                    has_warned = bool(messages)
+def _results(runner: Runner, plan: Plan, source: Input, context: ShardContext) -> Generator[Chunk, None, None]:
+    """Yield the result's chunks, with their cells on the device. Warn once of columns that are no longer aligned."""
+    alignment, has_warned = AlignmentWatch(plan, source.schema), False
+    execution, chunks = runner.start(plan.main, source, context, plan.schema.types, alignment)
+    with contextlib.closing(chunks):
+        for chunk in alignment.watch_output(chunks):
+            if not has_warned and execution.rows_in >= min(ALIGNED_ROWS, source.rows or ALIGNED_ROWS):
+                messages = alignment.warnings()
+                warn(messages)
+                has_warned = bool(messages)
             yield chunk
     if not has_warned:
         warn(alignment.warnings())
-
-
-class _WatchedInput(Input):
-    """An input whose chunks an AlignmentWatch sees on their way."""
-
-    def __init__(self, source: Input, alignment: AlignmentWatch) -> None:
-        self.schema, self.rows, self.size = source.schema, source.rows, source.size
-        self.description = source.description
-        self.rows_seen = 0
-        self._source, self._alignment = source, alignment
-
-    def chunks(
-        self, names: Sequence[str], resources: Resources, limit: int | None = None
-    ) -> Generator[Chunk, None, None]:
-        with contextlib.closing(self._source.chunks(names, resources, limit)) as chunks:
-            for chunk in self._alignment.watch_input(chunks):
-                self.rows_seen += chunk.rows
-                yield chunk

@@ -1,6 +1,7 @@
 """A chain called on data in memory."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,20 +19,32 @@ from seqtool.data.types import BFLOAT16, Schema
 from seqtool.devices.base import Device
 from seqtool.devices.gpu import Gpu
 from seqtool.engine.alignment import AlignmentWatch, alignment_warnings
+from seqtool.engine.context import ShardContext
+from seqtool.engine.executor import can_run_inline, final_plan, run_inline
 from seqtool.engine.runner import Runner
 from seqtool.engine.warning import warn
 from seqtool.errors import DataError, UsageError
 from seqtool.options.run import RunOptions
+from seqtool.plan.pipeline import Pipeline
 from seqtool.plan.plan import Plan, make_plan
-from seqtool.stages.base import AtOnceStage, ChunkStage
-from seqtool.stages.chunk_context import ChunkContext
 from seqtool.verbs.base import Verb
 
-MAX_CACHED_PLANS = 256
+MAX_CACHED = 256  # plans of a chain, and batch sizes of a plan
 # Only the engine keeps to these.
 _LIMITS = ("max_dropped", "memory", "device_memory", "chunk_rows")
 _NO_OPTIONS = RunOptions()
 _HOST = Place()
+
+
+class _CachedPlan:
+    """A plan, and what a call would otherwise work out from it each time."""
+
+    def __init__(self, plan: Plan, source: Schema) -> None:
+        self.plan = plan
+        self.runs_inline = all(map(can_run_inline, [*plan.prepasses, plan.main]))
+        # The columns that the chain may take out of alignment.
+        self.watched = AlignmentWatch(plan, source).names
+        self.collate_for = functools.lru_cache(MAX_CACHED)(lambda gpu, rows: Collate.of(gpu, plan, rows))
 
 
 class Caller:
@@ -39,9 +52,7 @@ class Caller:
 
     def __init__(self, verbs: Sequence[Verb]) -> None:
         self._verbs = verbs
-        self._plans: dict[object, Plan] = {}
-        self._collates: dict[object, Collate | None] = {}
-        self._watched: dict[object, list[str]] = {}
+        self._plans: dict[object, _CachedPlan] = {}
 
     def __call__(self, data: Any, options: RunOptions | None, seed: int | None = None) -> Any:
         if options is not None:
@@ -76,77 +87,64 @@ class Caller:
             counts = ", ".join(f"{name!r} has {column.rows}" for name, column in columns.items())
             raise DataError(f"the columns need the same number of rows: {counts or 'there is none'}")
         (count,) = rows
-        results = None
-        if options is _NO_OPTIONS or not options.given(*_LIMITS):
-            if isinstance(device, Gpu):
-                results = self._collated(columns, count, device, options)
-            if results is None:
-                results = self._at_once(Chunk(columns, count), device, options, salt)
+        chunk, cached = Chunk(columns, count), self._cached(columns, options)
+        if not cached.runs_inline or (options is not _NO_OPTIONS and options.given(*_LIMITS)):
+            return self._via_host(chunk, place, options, salt)
+        collate = cached.collate_for(device, count) if isinstance(device, Gpu) else None
+        results = collate(columns) if collate else None
         if results is None:
-            return self._via_host(Chunk(columns, count), place, options, salt)
-        if len(columns) > 1 and (names := self._watched_names(Chunk(columns, count), options)):
-            warn(alignment_warnings(names, columns, results, device))
-        return results
+            try:
+                results = self._inline(chunk, device, options, salt)
+            except DataError:
+                if _has_bfloat16(chunk):
+                    raise
+        if results is None:
+            # A row was refused. As for files, it takes a stream to tell which error comes first.
+            return self._via_host(chunk, place, options, salt)
+        warn(cached.plan.warnings)
+        if cached.watched:
+            warn(alignment_warnings(cached.watched, columns, results, device))
+        return {name: without_nulls(name, column, device) for name, column in results.items()}
+
+    def _inline(self, chunk: Chunk, device: Device, options: RunOptions, salt: str) -> dict[str, Column]:
+        def state_of(prepass: Pipeline) -> Any:
+            assert prepass.aggregate is not None
+            result = run_inline(prepass, chunk, device, salt).finish(prepass.aggregate.columns)
+            return prepass.aggregate.partial(result.fetched(device.get))
+
+        plan = final_plan(lambda facts: self._cached(chunk.columns, options, facts).plan, state_of)
+        context = run_inline(plan.main, chunk, device, salt)
+        return {name: context[name] for name in plan.schema.types}
 
     def _via_host(self, chunk: Chunk, place: Place, options: RunOptions, salt: str) -> dict[str, Column]:
-        if any(column.type.element is BFLOAT16 for column in chunk.columns.values()):
+        if _has_bfloat16(chunk):
             cause = "bfloat16 cannot go through a step or option that works on the whole input"
             raise UsageError(cause, hint="View it as int16, or convert it to float32.")
         device = place.device
-        source = MemoryInput(_schema(chunk), [chunk.fetched(device.get)])
+        source = MemoryInput(_schema(chunk.columns), [chunk.fetched(device.get)])
         output = self._through_engine(source, dataclasses.replace(options, device=str(place)), salt)
         results = {
             name: as_column(arrow_column(output.table[name], kind)) for name, kind in output.schema.types.items()
         }
         return {name: without_nulls(name, column.map_buffers(device.put), device) for name, column in results.items()}
 
-    def _watched_names(self, chunk: Chunk, options: RunOptions) -> list[str]:
-        """The columns that the chain may take out of alignment."""
-        key = _plan_key(chunk.columns, options)
-        if (names := self._watched.get(key)) is None:
-            if len(self._watched) >= MAX_CACHED_PLANS:
-                self._watched.clear()
-            schema = _schema(chunk)
-            names = self._watched[key] = AlignmentWatch(make_plan(self._verbs, schema, options), schema).names
-        return names
-
-    def _collated(
-        self, columns: dict[str, Column], rows: int, gpu: Gpu, options: RunOptions
-    ) -> dict[str, Column] | None:
-        key = gpu, rows, _plan_key(columns, options)
-        if (collate := self._collates.get(key, False)) is False:
-            if len(self._collates) >= MAX_CACHED_PLANS:
-                self._collates.clear()
-            plan = self._plan(Chunk(columns, rows), options, {})
-            collate = self._collates[key] = None if plan.warnings else Collate.of(gpu, plan, rows)
-        return collate(columns) if isinstance(collate, Collate) else None
-
-    def _at_once(self, chunk: Chunk, device: Device, options: RunOptions, salt: str) -> dict[str, Column] | None:
-        """On this thread and in one piece, or None if that cannot be."""
-        surveyed: dict[str, int] = {}
-        while True:
-            plan = self._plan(chunk, options, surveyed)
-            stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage | AtOnceStage)]
-            if len(stages) < len(plan.stages) or (context := _worked(stages, chunk, device, salt)) is None:
-                return None
-            results = {name: context[name] for name in plan.schema.types}
-            if not plan.is_prepass:
-                warn(plan.warnings)
-                return {name: without_nulls(name, column, device) for name, column in results.items()}
-            surveyed |= {name: int(device.get(column.values).max(initial=0)) for name, column in results.items()}
-
-    def _plan(self, chunk: Chunk, options: RunOptions, surveyed: dict[str, int]) -> Plan:
-        key = _plan_key(chunk.columns, options), *surveyed.items()
-        if (plan := self._plans.get(key)) is None:
-            if len(self._plans) >= MAX_CACHED_PLANS:
+    def _cached(
+        self, columns: Mapping[str, AnyColumn], options: RunOptions, facts: Mapping[str, Any] = {}
+    ) -> _CachedPlan:
+        types = [(name, column.type) for name, column in columns.items()]
+        key = (*types, options is _NO_OPTIONS or str(options), *facts.items())
+        cached = self._plans.get(key)
+        if cached is None:
+            if len(self._plans) >= MAX_CACHED:
                 self._plans.clear()
-            plan = self._plans[key] = make_plan(self._verbs, _schema(chunk), options, surveyed)
-        return plan
+            schema = _schema(columns)
+            cached = self._plans[key] = _CachedPlan(make_plan(self._verbs, schema, options, facts), schema)
+        return cached
 
     def _through_engine(self, source: MemoryInput, options: RunOptions, salt: str) -> TableOutput:
         output = TableOutput()
         with Runner(options) as runner:
-            report = runner.run(self._verbs, source, output.for_schema, salt)
+            report = runner.run(self._verbs, source, output.for_schema, ShardContext(salt=salt))
         warn(report.warnings)
         return output
 
@@ -155,32 +153,12 @@ def _rank(place: Place) -> tuple[bool, bool]:
     return place.gpu is not None, place.is_torch
 
 
-def _plan_key(columns: Mapping[str, AnyColumn], options: RunOptions) -> object:
-    return *[(name, it.type) for name, it in columns.items()], options is _NO_OPTIONS or str(options)
+def _schema(columns: Mapping[str, AnyColumn]) -> Schema:
+    return Schema({name: column.type for name, column in columns.items()}, {}, {})
 
 
-def _schema(chunk: Chunk) -> Schema:
-    return Schema({name: column.type for name, column in chunk.columns.items()}, {}, {})
-
-
-def _worked(stages: Sequence[ChunkStage | AtOnceStage], chunk: Chunk, device: Device, salt: str) -> ChunkContext | None:
-    """None if a row is refused and rows are regrouped: it takes the engine to tell which error comes first."""
-    context = ChunkContext(chunk, device, salt)
-    try:
-        for stage in stages:
-            if isinstance(stage, AtOnceStage):
-                context = ChunkContext(stage.at_once(context), device, salt)
-            else:
-                stage.run(context)
-    except DataError as error:
-        if any(isinstance(stage, AtOnceStage) for stage in stages):
-            return None
-        # As in a run on files, it is the lowest bad row that is reported.
-        if error.row:
-            on_host = {name: as_column(column).map_buffers(device.get) for name, column in chunk.columns.items()}
-            _worked(stages, chunk._replace(columns=on_host).slice(0, error.row), device, salt)
-        raise
-    return context
+def _has_bfloat16(chunk: Chunk) -> bool:
+    return any(column.type.element is BFLOAT16 for column in chunk.columns.values())
 
 
 def without_nulls(name: str, column: Column, device: Device, first_row: int = 0) -> Column:

@@ -45,7 +45,7 @@ class Collate:
 
     @classmethod
     def of(cls, gpu: Gpu, plan: Plan, rows: int) -> "Collate | None":
-        if len(plan.stages) != 1 or not isinstance(stage := plan.stages[0], Fused) or plan.is_prepass:
+        if len(plan.stages) != 1 or not isinstance(stage := plan.stages[0], Fused) or plan.prepasses:
             return None
         if not 0 < rows <= MOST_ROWS:
             return None

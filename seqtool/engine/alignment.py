@@ -29,9 +29,6 @@ class AlignmentWatch:
     def watch_output(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         return _refining(self._after, chunks) if self._after else chunks
 
-    def see_output(self, chunk: Chunk) -> None:
-        _refine(self._after, chunk)
-
     def warnings(self) -> list[str]:
         parted = [group for group in self._before if not any(set(group) <= set(after) for after in self._after)]
         return _warnings(parted)
@@ -68,12 +65,8 @@ def _warnings(parted: list[list[str]]) -> list[str]:
 
 def _refining(groups: list[list[str]], chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     for chunk in chunks:
-        _refine(groups, chunk)
+        groups[:] = [part for group in groups for part in aligned_groups(group, chunk) if len(part) > 1]
         yield chunk
-
-
-def _refine(groups: list[list[str]], chunk: Chunk) -> None:
-    groups[:] = [part for group in groups for part in aligned_groups(group, chunk) if len(part) > 1]
 
 
 def aligned_groups(group: list[str], chunk: Chunk) -> list[list[str]]:

@@ -19,8 +19,6 @@ DECODE_SECONDS = 0.9
 # By the output's compression. With any other the CPU still does most of the work.
 ENCODE_SECONDS = {None: 2.1, "snappy": 2.1, "zstd": 3.0}
 OTHER_ENCODE_SECONDS = 0.7
-STEP_SECONDS = {"sort": 4.0, "set": 1.5, "filter": 1.5, "sparsify": 1.5}
-OTHER_STEP_SECONDS = 0.3
 # What either device leaves to the CPU, for a GB that is read from a file or written to one.
 FILE_SECONDS = 0.45
 # What the CPU spends on a GB that crosses to the GPU decoded, or back.
@@ -46,8 +44,7 @@ def gpu_repays(plan: Plan, load: Workload, cores: int) -> bool:
     stored, integers = load.stored / GB, load.integers / GB
     decoded = max(stored, integers)
     written = stored if load.writes_parquet else decoded
-    stages = [stage for stage in plan.stages if isinstance(stage, ChunkStage)]
-    steps = sum(STEP_SECONDS.get(stage.step.verb, OTHER_STEP_SECONDS) for stage in stages)
+    steps = sum(stage.cpu_seconds for stage in plan.stages if isinstance(stage, ChunkStage))
     encode = ENCODE_SECONDS.get(load.compression, OTHER_ENCODE_SECONDS) * load.writes_parquet
     levels = load.rows * ROW_SECONDS / 2 * bool(integers)
     taken_over = integers * (DECODE_SECONDS + encode) + decoded * steps + levels

@@ -1,7 +1,7 @@
 """What a run on one file must know of the larger input that the file belongs to."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,8 +15,10 @@ class ShardContext(NamedTuple):
     rows_before: Mapping[int, int] = {}
     # The rows of all the files, which --with must match.
     total_rows: int | None = None
-    # The planner's `surveyed`: the longest rows of all the files.
-    longest: Mapping[str, int] = {}
+    # What the pre-passes over all the files have found.
+    facts: Mapping[str, Any] = {}
+    # Salts the random numbers, such as with the path of a file that is a whole input by itself.
+    salt: str = ""
 
 
 WHOLE_INPUT = ShardContext()

@@ -4,12 +4,12 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.from_arrow import as_column
 from seqtool.data.types import Schema
 from seqtool.datasets.inputs import Input, InputOptions
 from seqtool.datasets.listing import ListingOptions
@@ -21,13 +21,14 @@ from seqtool.devices.cpu import Cpu
 from seqtool.engine import auto
 from seqtool.engine.alignment import AlignmentWatch
 from seqtool.engine.context import WHOLE_INPUT, ShardContext
-from seqtool.engine.flow import Flow
+from seqtool.engine.executor import Execution, final_plan
 from seqtool.engine.handover import capabilities_of, copied_columns
 from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.errors import DataError
 from seqtool.formats.writer import SinkCapabilities
 from seqtool.options.run import RunOptions
-from seqtool.plan.plan import Plan, make_plan
+from seqtool.plan.pipeline import Pipeline
+from seqtool.plan.plan import Plan
 from seqtool.plan.reuse import LatestPlan
 from seqtool.runtime.resources import Resources
 from seqtool.stages.base import Run
@@ -65,7 +66,7 @@ class Runner:
         self.options = options
         self.resources = Resources(options.threads, options.memory, options.chunk_rows)
         self._observer = observer or Observer()
-        self._plan = LatestPlan(options)
+        self.plans = LatestPlan(options)
         self._cpu = Cpu(self.resources.buffers)
         self._gpu: Future[Device] | None = None
         self._starting = threading.Lock()
@@ -93,7 +94,7 @@ class Runner:
         reading = self._input_options(context)._replace(
             extra_columns=tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in self.options.with_),
             extra_rows=None if context.total_rows is None else (context.rows_before[0], context.total_rows),
-            may_stop_early=any(verb.name == "head" for verb in verbs),
+            may_stop_early=any(verb.stops_early for verb in verbs),
         )
         return open_input(paths, reading, any(verb.reads_twice for verb in verbs), self.resources)
 
@@ -114,81 +115,75 @@ class Runner:
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:
         from seqtool.plan.explain import explain
 
-        plan = make_plan(verbs, source.schema, self.options)
-        capabilities = capabilities_of(sink := self._sink(output, plan))
+        plan = self.plans.of(verbs, source.schema, {})
+        sink = self._sink(output, plan)
+        capabilities = capabilities_of(sink)
         self._start_gpu_if_it_repays(plan, source, capabilities)
         device = self.device()
         copied = copied_columns(plan, capabilities, AlignmentWatch(plan, source.schema).names)
-        read = source.copying(copied).ways(plan.reads, self.resources, plan.row_limit)
+        read = source.copying(copied).ways(plan.reads, self.resources, plan.main.row_limit)
         written = {**capabilities.ways, **{name: read[name] for name in copied if "copied" in read.get(name, "")}}
         return explain(plan, source.schema, source.description, sink.description, device.description, (read, written))
 
     def run(
-        self,
-        verbs: Sequence[Verb],
-        source: Input,
-        output: Destination,
-        shard: str = "",
-        context: ShardContext = WHOLE_INPUT,
+        self, verbs: Sequence[Verb], source: Input, output: Destination, context: ShardContext = WHOLE_INPUT
     ) -> Report:
+        """Run the chain on the input, pre-passes first, and write the result."""
         began = time.perf_counter()
-        plan = self._plan.of(verbs, source.schema)
+        plan = self.plans.of(verbs, source.schema, context.facts)
         sink = self._sink(output, plan)
-        self._start_gpu_if_it_repays(plan, source, capabilities := capabilities_of(sink))
-        if plan.needs_prepass:
-            plan = self.surveyed(verbs, source, shard, context)
-            capabilities = capabilities_of(sink := self._sink(output, plan))
-        run = Run(self.device, self._job_resources(), {}, shard, rows=source.rows, spill_dir=self.options.spill_dir)
-        flow, alignment = Flow(plan, run, context.rows_before), AlignmentWatch(plan, source.schema)
+        self._start_gpu_if_it_repays(plan, source, capabilities_of(sink))
+        if plan.prepasses:
+            plan = self.final_plan(verbs, source, context)
+            sink = self._sink(output, plan)
+        capabilities, alignment = capabilities_of(sink), AlignmentWatch(plan, source.schema)
         source = source.copying(copied_columns(plan, capabilities, alignment.names))
+        execution, chunks = self.start(plan.main, source, context, capabilities.on_device, alignment, is_written=True)
+        counters = execution.run.counters
 
         def results() -> Generator[Chunk, None, None]:
-            chunks = alignment.watch_input(self._read(source, plan, run.resources))
-            yield from alignment.watch_output(flow.stream(chunks, resident=capabilities.on_device))
+            yield from alignment.watch_output(chunks)
             # Here an error still keeps the output from appearing.
             self.device()
-            self._check_dropped(dropped_shares(plan, run.counters))
+            self._check_dropped(dropped_shares(plan, counters))
 
         with self._turn_on_gpu(source):
-            size = sink.write(results(), run.resources)
-        device, steps = self.device(), step_reports(plan, run.counters, flow.rows_after)
-        counts = (flow.rows_in, flow.rows_out, size, steps, dropped_shares(plan, run.counters))
+            size = sink.write(results(), execution.run.resources)
+        device, steps = self.device(), step_reports(plan, counters, execution.rows_after)
+        counts = (execution.rows_in, execution.rows_out, size, steps, dropped_shares(plan, counters))
         warnings = plan.warnings + alignment.warnings()
         return Report(device.name, device.description, time.perf_counter() - began, *counts, warnings)
 
-    def surveyed(
-        self, verbs: Sequence[Verb], source: Input, shard: str = "", context: ShardContext = WHOLE_INPUT
-    ) -> Plan:
-        """Return the final plan, after a pass over the input for each step that needs one."""
-        largest = dict(context.longest)
-        while (plan := make_plan(verbs, source.schema, self.options, largest)).is_prepass:
-            largest |= self.largest(plan, source, shard, context)
-        return plan
+    def final_plan(self, verbs: Sequence[Verb], source: Input, context: ShardContext) -> Plan:
+        """Return the plan, after the pre-passes whose facts the context lacks."""
+        plan_with = partial(self.plans.of, verbs, source.schema)
+        return final_plan(plan_with, lambda prepass: self.aggregate(prepass, source, context), context.facts)
 
-    def largest(self, survey: Plan, source: Input, shard: str, context: ShardContext) -> dict[str, int]:
-        """Run a survey, and return the largest value of each of its columns."""
-        largest = dict.fromkeys(survey.schema.types, 0)
-        with self._turn_on_gpu(source):
-            for chunk in self.stream(survey, source, shard, context=context):
-                for name in survey.schema.types:
-                    largest[name] = max(largest[name], int(as_column(chunk.columns[name]).values.max()))
-        return largest
+    def aggregate(self, prepass: Pipeline, source: Input, context: ShardContext) -> Any:
+        """Run a pre-pass, and return its aggregate's state for this input."""
+        aggregate = prepass.aggregate
+        assert aggregate is not None
+        execution, chunks = self.start(prepass, source, context)
+        states = execution.run.resources.map(aggregate.partial, chunks, lambda chunk: chunk.nbytes)
+        with self._turn_on_gpu(source), contextlib.closing(states):
+            return aggregate.merge(states)
 
-    def count_rows(self, plan: Plan, source: Input, context: ShardContext) -> int:
-        with self._turn_on_gpu(source):
-            return sum(chunk.rows for chunk in self.stream(plan, source, context=context))
-
-    def stream(
-        self, plan: Plan, source: Input, shard: str = "", to_host: bool = True, context: ShardContext = WHOLE_INPUT
-    ) -> Generator[Chunk, None, None]:
-        # With nothing to do there, a trip to the GPU and back would only cost time.
-        resources = self._job_resources() if plan.stages else self.resources
-        flow = Flow(
-            plan,
-            Run(self.device, resources, {}, shard, rows=source.rows, spill_dir=self.options.spill_dir),
-            context.rows_before,
-        )
-        return flow.stream(self._read(source, plan, resources), to_host)
+    def start(
+        self,
+        pipeline: Pipeline,
+        source: Input,
+        context: ShardContext = WHOLE_INPUT,
+        resident: Collection[str] = (),
+        alignment: AlignmentWatch | None = None,
+        is_written: bool = False,
+    ) -> tuple[Execution, Generator[Chunk, None, None]]:
+        """Return an execution of the pipeline, and its chunks. Nothing is read until the first is asked for."""
+        # With nothing to compute or to encode there, a trip to the GPU and back would only cost time.
+        resources = self._job_resources() if pipeline.stages or is_written else self.resources
+        run = Run(self.device, resources, {}, context.salt, rows=source.rows, spill_dir=self.options.spill_dir)
+        execution = Execution(pipeline, run, resident, context.rows_before)
+        chunks = self._read(source, pipeline, execution.run.resources)
+        return execution, execution.stream(chunks if alignment is None else alignment.watch_input(chunks))
 
     def _turn_on_gpu(self, source: Input) -> contextlib.AbstractContextManager[object]:
         """Batches are sized for so many jobs at once. A job that has its turn must not wait for another job."""
@@ -198,15 +193,14 @@ class Runner:
     def _job_resources(self) -> Resources:
         if self._gpu is None:
             return self.resources
-        resources, it = self.resources, self.options
-        return resources.beside_gpu(
-            offload.Offload.among(resources.jobs, self._gpu, resources.share, it.device_memory, it.trust_input)
-        )
+        resources, options = self.resources, self.options
+        limits = (resources.window_bytes, options.device_memory, options.trust_input)
+        return resources.beside_gpu(offload.Offload.among(resources.jobs, self._gpu, *limits))
 
-    def _read(self, source: Input, plan: Plan, resources: Resources) -> Iterator[Chunk]:
-        known = [rows for rows in (source.rows, plan.row_limit) if rows is not None]
-        self._observer.begin_pass(min(known, default=None), plan.is_prepass)
-        with contextlib.closing(source.chunks(plan.reads, resources, plan.row_limit)) as chunks:
+    def _read(self, source: Input, pipeline: Pipeline, resources: Resources) -> Iterator[Chunk]:
+        known = [rows for rows in (source.rows, pipeline.row_limit) if rows is not None]
+        self._observer.begin_pass(min(known, default=None), pipeline.aggregate is not None)
+        with contextlib.closing(source.chunks(pipeline.reads, resources, pipeline.row_limit)) as chunks:
             for chunk in chunks:
                 self._observer.advance(chunk.rows, chunk.nbytes)
                 yield chunk
@@ -228,7 +222,7 @@ class Runner:
         names = [name for name in plan.reads if name not in copied]
         integers = source.integer_bytes(names, self.resources) * size // (source.size or size)
         # A chain that stops early reads only a part.
-        share = 1.0 if plan.row_limit is None else min(1.0, plan.row_limit / (source.rows or math.inf))
+        share = 1.0 if plan.main.row_limit is None else min(1.0, plan.main.row_limit / (source.rows or math.inf))
         rows = int((source.rows or 0) * share * size / (source.size or size))
         output = (bool(capabilities.on_device), self.options.compression)
         load = auto.Workload(int(size * share), int(integers * share), *output, rows)

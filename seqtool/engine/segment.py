@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, Column
+from seqtool.data.splitting import split
 from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError, RunError
 from seqtool.stages.base import ChunkStage, Run
 from seqtool.stages.chunk_context import ChunkContext
@@ -23,20 +25,20 @@ class ChunkOutcome(NamedTuple):
 
 
 class Segment:
-    """Only its last stage may change the rows, so a row has one number throughout."""
+    """Runs chunk stages of which only the last may change the rows, so that a row has one number throughout."""
 
-    def __init__(
-        self, stages: Sequence[ChunkStage], run: Run, to_host: bool = True, resident: Collection[str] = ()
-    ) -> None:
-        """The values of the `resident` columns are left where they are. Without stages it only fetches the others."""
+    def __init__(self, stages: Sequence[ChunkStage], run: Run, resident: Collection[str]) -> None:
+        """The cells of the `resident` columns are left where they are. Without stages it only fetches the others."""
         self._wanted_on_device = resident
         self._retry = MemoryRetry()
         self._stages = stages
         self._run = run
-        self._to_host = to_host
         self._reads = {name for stage in stages for name in stage.reads}
 
     def stream(self, chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
+        wanted_sizes = [stage.chunk_bytes for stage in self._stages if stage.chunk_bytes]
+        if wanted_sizes:
+            chunks = (part for chunk in chunks for part in split(chunk, min(wanted_sizes)))
         pieces = (piece for chunk in chunks for piece in self._cut(chunk))
         outcomes = self._run.resources.map(lambda piece: self._process(piece[0]), pieces, lambda piece: piece[1])
         del chunks, pieces
@@ -65,20 +67,20 @@ class Segment:
         return [(chunk, made + chunk.nbytes)]
 
     def _process(self, chunk: Chunk) -> ChunkOutcome:
-        device = self._run.get_device()
-        try:
-            outcome = self._retry.attempt(device, lambda: self._worked(chunk, device), can_shrink=chunk.rows > 1)
-        except MemoryError as error:
-            cause = f"even one row does not fit in the memory of {device.description}"
+        def make(start: int, stop: int) -> ChunkOutcome:
+            return self._worked(chunk.slice(start, stop), device)
+
+        def refusal(cause: str, row: int) -> RunError:
             hint = "Raise --memory or --device-memory, or use --device cpu."
-            raise RunError(cause, hint=hint, **chunk.origin.place(0)) from error
-        if outcome is not None:
-            return outcome
-        first = self._process(chunk.slice(0, chunk.rows // 2))
-        second = (
-            ChunkOutcome([], first.error) if first.error else self._process(chunk.slice(chunk.rows // 2, chunk.rows))
-        )
-        return ChunkOutcome(first.results + second.results, second.error)
+            return RunError(cause, hint=hint, **chunk.origin.place(row))
+
+        device = self._run.get_device() if all(stage.works_on_device for stage in self._stages) else HOST
+        results = []
+        for outcome in self._retry.in_parts(device, make, 0, chunk.rows, refusal):
+            results += outcome.results
+            if outcome.error is not None:
+                return ChunkOutcome(results, outcome.error)
+        return ChunkOutcome(results)
 
     def _worked(self, chunk: Chunk, device: Device) -> ChunkOutcome:
         context = ChunkContext(chunk, device, self._run.shard)
@@ -95,7 +97,7 @@ class Segment:
             )
             return ChunkOutcome(earlier.results, earlier.error or error)
         done = context.finish(self._stages[-1].needed_after if self._stages else list(context.columns))
-        return ChunkOutcome([(done.fetched(device.get, self._resident) if self._to_host else done, context.counters)])
+        return ChunkOutcome([(done.fetched(device.get, self._resident), context.counters)])
 
     @property
     def _resident(self) -> Collection[str]:

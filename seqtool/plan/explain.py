@@ -1,10 +1,11 @@
 """A plan in words, for --explain."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 
 from seqtool.data.types import Schema
 from seqtool.plan.plan import Plan
-from seqtool.stages.base import StreamStage
+from seqtool.stages.base import BlockingStage, Stage, StreamStage
 
 
 def explain(
@@ -17,16 +18,29 @@ def explain(
 ) -> str:
     """`ways` says how columns are read, and how they are written."""
     lines = [f"read {reading}", *(_column(name, source, ways[0]) for name in plan.reads)]
-    if plan.needs_prepass:
-        lines.append("read it once more beforehand, to find the longest row")
-    lines.append(f"device {device}")
-    for number, stage in enumerate(plan.stages, 1):
-        title, *details = stage.describe().split("\n")
-        order = ", in order" if isinstance(stage, StreamStage) else ""
-        lines.append(f"stage {number} ({' + '.join(step.verb for step in stage.steps)}{order}): {title}")
-        lines += [f"  {line}" for line in details]
+    lines += [f"device {device}", *_pipelines(plan)]
     lines += [f"write {writing}", *(_column(name, plan.schema, ways[1]) for name in plan.schema.types)]
     return "\n".join(lines)
+
+
+def _pipelines(plan: Plan) -> Iterator[str]:
+    """Yield the stages, under a heading for each pipeline if there are several."""
+    pipelines, numbers = itertools.count(1), itertools.count(1)
+    for reads, stages, aggregate in (*plan.prepasses, plan.main):
+        if aggregate is not None:
+            yield f"pipeline {next(pipelines)}, a pre-pass over {', '.join(map(repr, reads)) or 'the rows'}"
+        elif plan.prepasses or any(isinstance(stage, BlockingStage) for stage in stages):
+            yield f"pipeline {next(pipelines)}, from the input"
+        for stage in stages if aggregate is None else [*stages, aggregate]:
+            yield _stage(next(numbers), stage)
+            if isinstance(stage, BlockingStage):
+                yield f"pipeline {next(pipelines)}, from the rows that {stage.step.verb} has collected"
+
+
+def _stage(number: int, stage: Stage) -> str:
+    verbs = " + ".join(step.verb for step in stage.steps)
+    order = ", in order" if isinstance(stage, StreamStage) else ""
+    return f"stage {number} ({verbs}{order}): " + stage.describe().replace("\n", "\n  ")
 
 
 def _column(name: str, schema: Schema, ways: Mapping[str, str]) -> str:

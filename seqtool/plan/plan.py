@@ -1,16 +1,16 @@
-"""A checked chain: its stages, the columns that it reads, and the schema that it writes."""
+"""A checked chain: its passes over the input, and the schema that it writes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from seqtool.data.limits import type_excess
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
 from seqtool.options.run import RunOptions
-from seqtool.plan.planner import Planner, PrepassNeeded, split_names
-from seqtool.stages.base import ChunkStage, Stage
+from seqtool.plan.pipeline import Pipeline, prepass, project
+from seqtool.plan.planner import Planner, split_names
+from seqtool.stages.base import Aggregate, Stage, StreamStage
 from seqtool.stages.counters import Step
-from seqtool.stages.head import HeadStage
 
 MAX_STEPS = 1000
 # Each of these pulls its rows through the one before, on one stack.
@@ -25,35 +25,30 @@ class Plannable(Protocol):
 
 
 class Plan(NamedTuple):
+    """While it has `prepasses` it is provisional: the first is run, and the plan is made again with its facts."""
+
     steps: list[Step]
-    stages: list[Stage]
-    reads: list[str]
+    prepasses: list[Pipeline]
+    main: Pipeline
     schema: Schema
     lineage: Mapping[int, Mapping[str, list[str]]]
     warnings: list[str]
-    # It must be made again, once its surveys have been run.
-    needs_prepass: bool = False
-    # It is itself a survey: the caller finds the largest value of each of its columns.
-    is_prepass: bool = False
 
     @property
-    def row_limit(self) -> int | None:
-        """How many of the input's rows can matter."""
-        for stage in self.stages:
-            if isinstance(stage, HeadStage):
-                return stage.rows
-            if stage.changes_rows or not isinstance(stage, ChunkStage):
-                break
-        return None
+    def stages(self) -> list[Stage]:
+        return self.main.stages
+
+    @property
+    def reads(self) -> list[str]:
+        return self.main.reads
 
 
-def make_plan(
-    verbs: Sequence[Plannable], schema: Schema, options: RunOptions, surveyed: Mapping[str, int] | None = None
-) -> Plan:
-    """With `surveyed`, the result is the next survey, for as long as one is missing."""
+def make_plan(verbs: Sequence[Plannable], schema: Schema, options: RunOptions, facts: Mapping[str, Any] = {}) -> Plan:
+    """Check the chain against the schema, and plan it with the `facts` that pre-passes have found so far."""
     if len(verbs) > MAX_STEPS:
         raise UsageError(f"a chain may have at most {MAX_STEPS} steps, and this has {len(verbs)}")
-    planner = Planner(schema, surveyed)
+    planner = Planner(schema, facts)
+    planner.writes_splits = options.writes_splits
     _check_types(planner, schema.types)
     steps = [Step(number, verb.name) for number, verb in enumerate(verbs, 1)]
     if options.null_rows != "keep" or options.null_fill is not None:
@@ -66,18 +61,17 @@ def make_plan(
             verb.plan(planner)
             planner.end()
             _check_types(planner, planner.lineage.get(step.number, {}))
-        except PrepassNeeded as survey:
-            return _finished(planner, schema, steps, survey.names, [])._replace(is_prepass=True)
         except SeqtoolError as error:
             error.step = str(step)
             raise
-    if (count := sum(not isinstance(stage, ChunkStage) for stage in planner.stages)) > MAX_STREAM_STAGES:
+    count = sum(isinstance(stage, StreamStage) for stage in planner.stages)
+    if count > MAX_STREAM_STAGES:
         kinds = "steps that span rows, such as head and pack"
         raise UsageError(f"a chain may have at most {MAX_STREAM_STAGES} {kinds}, and this has {count}")
     planner.begin(Step(0, "writing"))
     written = _written(planner, options)
     _refuse_unasked_losses(planner, options)
-    return _finished(planner, schema, steps, written, planner.warnings)
+    return _finished(planner, schema, steps, written)
 
 
 def _check_types(planner: Planner, names: Iterable[str]) -> None:
@@ -119,14 +113,11 @@ def _still_there(planner: Planner, words: Sequence[str]) -> list[str]:
     return [name for name in split_names(words, {*gone, *planner.visible}) if name not in gone]
 
 
-def _finished(planner: Planner, source: Schema, steps: list[Step], written: list[str], warnings: list[str]) -> Plan:
-    needed, stages = written, []
-    for stage in reversed(planner.stages):
-        if (before := stage.push_projection(needed)) is not None:
-            needed = before
-            stages.append(stage)
+def _finished(planner: Planner, source: Schema, steps: list[Step], written: list[str]) -> Plan:
+    reads, stages, _ = project(list(source.types), planner.stages, written)
+    prepasses = [prepass(reads, stages[:at], stage) for at, stage in enumerate(stages) if isinstance(stage, Aggregate)]
+    main = Pipeline(reads, [stage for stage in stages if not isinstance(stage, Aggregate)])
     untouched = {name: field for name, field in planner.untouched.items() if name in written}
     metadata = planner.annotations.of_columns(written).written_into(source.metadata)
     schema = Schema({name: planner.types[name] for name in written}, metadata, untouched)
-    reads = [name for name in source.types if name in needed]
-    return Plan(steps, stages[::-1], reads, schema, planner.lineage, warnings, planner.needs_prepass)
+    return Plan(steps, prepasses, main, schema, planner.lineage, planner.warnings)

@@ -1,12 +1,13 @@
 """What a verb plans with: the table's columns as they stand before its step, and the stages so far."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from seqtool.data.annotations import Annotations, is_recast_by_parquet
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
+from seqtool.stages.aggregates import Longest
 from seqtool.stages.base import Stage
 from seqtool.stages.counters import Step
 from seqtool.stages.fused import Fused
@@ -14,13 +15,6 @@ from seqtool.stages.program import Number, Op, Program, fixed_length_after
 
 # No step adds more operators than this to a column.
 OPS_IN_A_STEP = 7
-
-
-class PrepassNeeded(Exception):
-    """A step needs the largest value of these hidden columns, over the whole input."""
-
-    def __init__(self, names: list[str]) -> None:
-        self.names = names
 
 
 class LeftOut(NamedTuple):
@@ -37,8 +31,7 @@ def split_names(words: Iterable[str], known: Collection[str]) -> list[str]:
 
 
 class Planner:
-    def __init__(self, schema: Schema, surveyed: Mapping[str, int] | None) -> None:
-        """`surveyed` has the answers to SurveyNeeded so far. With None, nothing is asked."""
+    def __init__(self, schema: Schema, facts: Mapping[str, Any]) -> None:
         self.types = dict(schema.types)  # hidden columns too
         self.visible = list(schema.types)
         self.untouched = dict(schema.untouched)
@@ -49,8 +42,9 @@ class Planner:
         self.left_out: dict[str, LeftOut] = {}
         self.annotations = Annotations.read(schema.metadata)
         self.warnings: list[str] = []
-        self.surveyed = surveyed
-        self.needs_prepass = False
+        # What pre-passes have found so far. A step that lacks a fact adds the aggregate which finds it.
+        self.facts = facts
+        self.writes_splits = False  # whether rows go to an output for each value of the column `split`
         # Told of each struct field that the chain uses.
         self.on_field: Callable[[str], None] = lambda _: None
         self._fields: dict[str, tuple[str, list[str]]] = {}
@@ -189,17 +183,13 @@ class Planner:
             self.assign(target, self.moved(source, target, *ops[source]), [source])
 
     def longest(self, programs: Mapping[str, Program]) -> dict[str, int | None]:
-        """Each program's longest row over the whole input, or None while the plan is only being checked."""
-        names = {key: self.hidden(f"lengths of {key}") for key, it in programs.items() if it.type.length is None}
-        self.needs_prepass |= bool(names)
-        if self.surveyed is not None and set(names.values()) - self.surveyed.keys():
-            for key, name in names.items():
-                self.assign(name, programs[key].lengths(), hidden=True)
-            raise PrepassNeeded(list(names.values()))
-        return {
-            key: (self.surveyed or {}).get(names[key]) if key in names else it.type.length
-            for key, it in programs.items()
-        }
+        """Return each program's longest row over the whole input, or None until a pre-pass has found it."""
+        lengths = {key: program.type.length for key, program in programs.items()}
+        names = {key: self.hidden(f"lengths of {key}") for key, length in lengths.items() if length is None}
+        if any(name not in self.facts for name in names.values()):
+            # The programs start from the input of the fused stage, which is the last.
+            self.stages.insert(-1, Longest(self.step, {name: programs[key] for key, name in names.items()}))
+        return lengths | {key: self.facts.get(name) for key, name in names.items()}
 
     @property
     def _fused(self) -> Fused:

@@ -1,7 +1,8 @@
 """Lets one runner's jobs share a plan, and with it the arrays that its steps have loaded and sent to the GPU."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from seqtool.data.types import Schema
 from seqtool.options.run import RunOptions
@@ -11,14 +12,18 @@ from seqtool.plan.plan import Plan, Plannable, make_plan
 class LatestPlan:
     def __init__(self, options: RunOptions) -> None:
         self._options = options
-        self._latest: tuple[Sequence[Plannable], Schema, Plan] | None = None
+        self._latest: tuple[Sequence[Plannable], Schema, Mapping[str, Any], Plan] | None = None
         self._planning = threading.Lock()
 
-    def of(self, verbs: Sequence[Plannable], schema: Schema) -> Plan:
+    def of(self, verbs: Sequence[Plannable], schema: Schema, facts: Mapping[str, Any]) -> Plan:
         with self._planning:
-            if self._latest is None or self._latest[0] is not verbs or not _are_same(self._latest[1], schema):
-                self._latest = verbs, schema, make_plan(verbs, schema, self._options)
-            return self._latest[2]
+            if self._latest is not None:
+                old_verbs, old_schema, old_facts, plan = self._latest
+                if old_verbs is verbs and old_facts == facts and _are_same(old_schema, schema):
+                    return plan
+            plan = make_plan(verbs, schema, self._options, facts)
+            self._latest = verbs, schema, facts, plan
+            return plan
 
 
 def _are_same(one: Schema, other: Schema) -> bool:

@@ -187,10 +187,10 @@ class _Attempt:
 
 def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) -> ShardOutcome:
     job, shard, root = attempt.job, attempt.shard, attempt.job.folder.root
-    salt = shard.relative if job.options.per_file else ""
+    context = shard.context._replace(salt=shard.relative if job.options.per_file else "")
     with attempt.commit as commit:
         with attempt.pace.computing(runner.resources), runner.open(job.verbs, [shard.path], shard.context) as source:
-            report = runner.run(job.verbs, source, partial(attempt.planned, source.kind), salt, shard.context)
+            report = runner.run(job.verbs, source, partial(attempt.planned, source.kind), context)
         if is_trial:
             commit.cancel()
             return ShardOutcome(record, report)

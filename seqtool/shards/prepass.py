@@ -21,21 +21,21 @@ import pyarrow as pa
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import Schema
 from seqtool.datasets import merging, pandas_index
-from seqtool.datasets.inputs import Input
 from seqtool.datasets.listing import DataFile, check_order
 from seqtool.engine.context import ShardContext
-from seqtool.engine.flow import numbered_levels, up_to_level
 from seqtool.engine.runner import Runner
 from seqtool.errors import DataError, SeqtoolError, UsageError
 from seqtool.formats.arrays.npy import npy_at
 from seqtool.options.formats import EXTENSIONS
+from seqtool.plan.pipeline import Pipeline
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, known_error, shard_output
 from seqtool.shards.layout import Shard
 from seqtool.shards.records import Record
+from seqtool.stages.aggregates import RowCount
+from seqtool.stages.base import Aggregate
 
 TYPES = "types"
-PER_FILE = "Add --per-file to treat each file as a whole input, or write one file."
 
 
 class Prepared(NamedTuple):
@@ -116,7 +116,7 @@ def context_digest(shard: Shard) -> str:
     context = shard.context
     fields = context.schema if context.schema is not None and shard.is_retyped else []
     types = [[field.name, str(field.type)] for field in fields]
-    facts = [types, sorted(context.rows_before.items()), sorted(context.longest.items())]
+    facts = [types, sorted(context.rows_before.items()), sorted(context.facts.items())]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32] if any(facts) else ""
 
 
@@ -149,8 +149,8 @@ class _Passes:
             return Prepared(self._shards, self._failures, list(plan.schema.types))
         self._refuse_other_meanings(described, plan.reads)
         self._refuse_spanning_steps(plan)
-        self._survey(source)
-        spans_files = plan.needs_prepass or any(stage.scope in ("numbered", "dataset") for stage in plan.stages)
+        self._run_prepasses(source)
+        spans_files = bool(plan.prepasses) or any(stage.scope in ("numbered", "dataset") for stage in plan.stages)
         return Prepared(self._shards, self._failures, list(plan.schema.types), spans_files)
 
     def _merge_types(self) -> dict[str, _Description]:
@@ -198,7 +198,8 @@ class _Passes:
         for stage in plan.stages:
             if stage.scope == "dataset" and len(self._all) > 1:
                 cause = "it needs the rows of all files at once, and -o DIR/ writes each file's rows apart"
-                raise UsageError(cause, hint=PER_FILE, step=str(stage.step))
+                hint = "Write numbered parts with {n} in the name, or add --per-file to take each file by itself."
+                raise UsageError(cause, hint=hint, step=str(stage.step))
             if stage.scope == "numbered":
                 self._refuse_under_shard(" + ".join(map(str, stage.steps)))
 
@@ -209,29 +210,24 @@ class _Passes:
             )
             raise UsageError(f"{what} depends on the files that --shard leaves to other jobs", hint=hint)
 
-    def _survey(self, source: Schema) -> None:
+    def _run_prepasses(self, source: Schema) -> None:
         """Run the passes that the steps need, in the order of the steps."""
         while True:
             context = self._shards[0].context
-            plan = make_plan(self._job.verbs, source, self._job.options, context.longest)
-            if missing := [level for level in numbered_levels(plan) if level not in context.rows_before]:
+            plan = make_plan(self._job.verbs, source, self._job.options, context.facts)
+            # A lone file runs its own pre-passes.
+            pipeline = plan.prepasses[0] if plan.prepasses and len(self._all) > 1 else plan.main
+            missing = [level for level in pipeline.numbered_levels() if level not in context.rows_before]
+            if missing:
                 self._count_rows(missing[0])
-            elif plan.is_prepass and len(self._all) > 1:
-                self._refuse_under_shard("--to longest")
-                self._find_longest(list(plan.schema.types))
-            elif plan.is_prepass:
-                # A lone file finds its own longest rows, and has none before it.
-                levels = numbered_levels(make_plan(self._job.verbs, source, self._job.options))
-                self._shards[0] = self._shards[0]._replace(
-                    context=context._replace(rows_before=dict.fromkeys(levels, 0))
-                )
-                return
+            elif pipeline.aggregate is not None:
+                self._find_facts(pipeline.aggregate)
             else:
                 return
 
     def _count_rows(self, level: int, needs_total: bool = False) -> None:
         is_needless = len(self._all) == 1 and not needs_total
-        counts = self._ask(f"rows {level}", partial(_rows_of, level), [] if is_needless else self._shards)
+        counts = self._ask(RowCount(level).name, partial(_rows_of, level), [] if is_needless else self._shards)
         ends = list(itertools.accumulate((counts.get(shard.relative, 0) for shard in self._shards), initial=0))
         starts = {shard.relative: start for shard, start in zip(self._shards, ends, strict=False)}
         self._update(
@@ -241,10 +237,11 @@ class _Passes:
             )
         )
 
-    def _find_longest(self, names: list[str]) -> None:
-        answers = self._ask(f"longest {names}", _longest_of, self._shards).values()
-        longest = {name: max((answer.get(name, 0) for answer in answers), default=0) for name in names}
-        self._update(lambda shard: shard.context._replace(longest={**shard.context.longest, **longest}))
+    def _find_facts(self, aggregate: Aggregate[Any]) -> None:
+        self._refuse_under_shard(f"the pre-pass of {aggregate.step} to {aggregate.describe()}")
+        states = self._ask(aggregate.name, _state_of, self._shards).values()
+        facts = aggregate.finish(aggregate.merge(state for state in states if state is not None))
+        self._update(lambda shard: shard.context._replace(facts={**shard.context.facts, **facts}))
 
     def _update(self, context_of: Callable[[Shard], ShardContext]) -> None:
         self._shards = [shard._replace(context=context_of(shard)) for shard in self._shards]
@@ -314,23 +311,21 @@ def _has_unnamed_index(file: _Description) -> bool:
     return pandas_index.UNNAMED in file.schema.names
 
 
-def _rows_of(level: int, job: FolderJob, shard: Shard, runner: Runner) -> int:
+def _rows_of(level: int, job: FolderJob, shard: Shard, runner: Runner) -> Any:
     if level == 0:
         with runner.open_bare([shard.path], shard.context) as source:
-            return _rows_read(source, runner)
+            counting = Pipeline([], [], RowCount(level))
+            return runner.aggregate(counting, source, shard.context) if source.rows is None else source.rows
     with runner.open((), [shard.path], shard.context) as source:
-        plan = make_plan(job.verbs, source.schema, job.options, shard.context.longest)
-        return runner.count_rows(up_to_level(plan, level), source, shard.context)
+        plan = runner.plans.of(job.verbs, source.schema, shard.context.facts)
+        return runner.aggregate(plan.main.counting_rows(level), source, shard.context)
 
 
-def _rows_read(source: Input, runner: Runner) -> int:
-    return sum(chunk.rows for chunk in source.chunks([], runner.resources)) if source.rows is None else source.rows
-
-
-def _longest_of(job: FolderJob, shard: Shard, runner: Runner) -> dict[str, int]:
+def _state_of(job: FolderJob, shard: Shard, runner: Runner) -> Any:
+    """Return the file's state for the next pre-pass, or None if its types make that needless."""
     with runner.open((), [shard.path], shard.context) as source:
-        plan = make_plan(job.verbs, source.schema, job.options, shard.context.longest)
-        return runner.largest(plan, source, "", shard.context) if plan.is_prepass else {}
+        plan = runner.plans.of(job.verbs, source.schema, shard.context.facts)
+        return runner.aggregate(plan.prepasses[0], source, shard.context) if plan.prepasses else None
 
 
 def may_be_text(shard: Shard) -> bool:

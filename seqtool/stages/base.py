@@ -1,9 +1,9 @@
 """The kinds of stage, and what a plan asks of each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType
@@ -18,6 +18,7 @@ from seqtool.stages.counters import Counters, Step
 #   file      its neighbours, which the stage joins it with. It may work on each input file by itself.
 #   dataset   any other rows
 Scope: TypeAlias = Literal["row", "numbered", "file", "dataset"]
+State = TypeVar("State")
 
 
 class Run(NamedTuple):
@@ -49,18 +50,22 @@ class Stage(ABC):
         self.reads = list(dict.fromkeys(reads))
         self.writes = dict(writes or {})
         self.needed_after: list[str] = []
+        self.is_open = False
 
     @property
     def scope(self) -> Scope:
         return "row"
 
     def push_projection(self, needed: list[str]) -> list[str] | None:
-        """Learns which columns are needed after it, and returns those that it needs before. None drops the stage."""
+        """Learn which columns are needed after it, and return those that it needs before. None drops the stage.
+
+        A pre-pass calls it again on a shallow copy, with fewer columns. So replace attributes; change none in place.
+        """
         self.needed_after = needed
         return list(dict.fromkeys([*(name for name in needed if name not in self.writes), *self.reads]))
 
     def open(self) -> None:  # noqa: B027
-        """Load what the work needs. It is called once, before the first chunk, and not for --explain."""
+        """Load what the work needs. It is called once for each plan that runs, before the first chunk."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -127,3 +132,31 @@ class AtOnceStage(StreamStage):
     @abstractmethod
     def at_once(self, context: ChunkContext) -> Chunk:
         """The result for an input that is all in one chunk. What is on the device stays there, offsets included."""
+
+
+class Aggregate(Stage, Generic[State]):
+    """The sink of a pre-pass: it finds facts about all rows, which the final plan is made with.
+
+    A state is plain JSON, since it comes back from workers and is kept in a shard's record. It must not depend on the
+    rows' order.
+    """
+
+    def __init__(self, step: Step, name: str, columns: Iterable[str] = (), stages: Sequence[ChunkStage] = ()) -> None:
+        """`name` is its key in stored records. It looks at `columns`, after `stages` that only its pre-pass runs."""
+        self.name, self.columns, self.stages = name, list(columns), stages
+        needed = self.columns
+        for stage in reversed(stages):
+            needed = stage.push_projection(needed) or needed
+        super().__init__(step, needed)
+
+    @abstractmethod
+    def partial(self, chunk: Chunk) -> State:
+        """Return the state of one chunk, which is on the host."""
+
+    @abstractmethod
+    def merge(self, states: Iterable[State]) -> State:
+        """Return the state of several chunks or files together, or of none."""
+
+    def finish(self, state: State) -> Mapping[str, Any]:
+        """Return the facts by name, as they go into `Planner.facts`."""
+        return {self.name: state}

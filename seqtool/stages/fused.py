@@ -34,8 +34,8 @@ class Fused(ChunkStage):
             self._steps.append(step)
 
     def push_projection(self, needed: list[str]) -> list[str] | None:
-        self.unused += [program for name, program in self.programs.items() if name not in needed]
-        self.unused = [program for program in self.unused if program.can_fail]
+        unneeded = [program for name, program in self.programs.items() if name not in needed]
+        self.unused = [program for program in (*self.unused, *unneeded) if program.can_fail]
         self.programs = {name: program for name, program in self.programs.items() if name in needed}
         compared = [program for _, programs in self.alignments for program in programs.values()]
         everything = [*self.programs.values(), *self.unused, *compared]

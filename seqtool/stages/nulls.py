@@ -28,7 +28,10 @@ class SettleNulls(ChunkStage):
         self.changes_rows = rule == "drop"
 
     def push_projection(self, needed: list[str]) -> list[str] | None:
-        self.types = {name: kind for name, kind in self.types.items() if name in needed}
+        self.types = {name: kind for name, kind in self.types.items() if name in needed or name in self.reads}
+        if self.rule == "drop":
+            # A pre-pass needs fewer columns, and must still drop the same rows.
+            self.reads = [name for name, kind in self.types.items() if kind.is_sequence]
         return super().push_projection(needed)
 
     def describe(self) -> str:
@@ -48,7 +51,7 @@ class SettleNulls(ChunkStage):
                     context[name] = context.on_host(name)._replace(type=self.types[name], null_rows=None)
         if self.rule == "drop" and (dropped := either_null(*masks.values())) is not None:
             context.take_rows(np.flatnonzero(~dropped), self.needed_after)
-        for name in self.types.keys() & self.fills.keys():
+        for name in self.types.keys() & self.fills.keys() & set(self.needed_after):
             if (filled := _filled(as_column(context.columns[name]), self.fills[name], context)) is not None:
                 context[name] = filled
 

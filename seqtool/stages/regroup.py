@@ -98,18 +98,11 @@ class Regroup(AtOnceStage):
         yield chunk
 
     def _made(self, task: RegroupTask, retry: MemoryRetry, device: Device) -> list[Chunk]:
-        def make() -> Chunk:
-            chunk = task.make(device, task.start, task.stop)
-            return chunk.fetched(device.get, () if retry.is_short else self.needed_after)
+        def make(start: int, stop: int) -> Chunk:
+            return task.make(device, start, stop).fetched(device.get, () if retry.is_short else self.needed_after)
 
-        try:
-            chunk = retry.attempt(device, make, can_shrink=task.stop - task.start > 1)
-        except MemoryError as error:
-            cause = f"even one row does not fit in the memory of {device.description}"
+        def refusal(cause: str, row: int) -> RunError:
             hint = f"Lower {self.size_flag}, raise --memory or --device-memory, or use --device cpu."
-            raise RunError(cause, hint=hint, step=str(self.step)) from error
-        if chunk is not None:
-            return [chunk]
-        middle = (task.start + task.stop) // 2
-        halves = task._replace(stop=middle), task._replace(start=middle)
-        return [chunk for half in halves for chunk in self._made(half, retry, device)]
+            return RunError(cause, hint=hint, step=str(self.step))
+
+        return list(retry.in_parts(device, make, task.start, task.stop, refusal))

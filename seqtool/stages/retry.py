@@ -1,10 +1,11 @@
 """What a step does when its work does not fit in the device's memory."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from seqtool.devices.base import Device
+from seqtool.errors import RunError
 from seqtool.runtime.read_write_lock import ReadWriteLock
 
 Result = TypeVar("Result")
@@ -16,23 +17,43 @@ _lock = ReadWriteLock()
 
 
 class MemoryRetry:
-    """Once it `is_short`, results should leave the GPU: waiting there, they take the room of the rows before them."""
+    """Tries work again, in halves and at last alone, when memory runs out.
+
+    Once it `is_short`, results should leave the GPU: waiting there, they take the memory of the rows before them.
+    """
 
     def __init__(self) -> None:
         self.is_short = False
 
-    def attempt(self, device: Device, context: Callable[[], Result], can_shrink: bool) -> Result | None:
-        """None asks for the work in halves. What cannot shrink raises MemoryError, after more tries."""
+    def in_parts(
+        self,
+        device: Device,
+        make: Callable[[int, int], Result],
+        start: int,
+        stop: int,
+        refusal: Callable[[str, int], RunError],
+    ) -> Iterator[Result]:
+        """Yield `make(start, stop)`, or the results for halves of that range, in order, where memory is short.
+
+        `refusal` gives the error for a single row that does not fit, from the cause and the row.
+        """
         pauses, turn = iter(RETRY_PAUSES), _lock.shared
         while True:
             try:
                 with turn(), device.working():
-                    return context()
-            except MemoryError:
+                    result = make(start, stop)
+            except MemoryError as error:
                 self.is_short = True
-                if can_shrink:
-                    return None
-                if (pause := next(pauses, None)) is None:
-                    raise
+                if stop - start > 1:
+                    break
+                pause = next(pauses, None)
+                if pause is None:
+                    raise refusal(f"even one row does not fit in the memory of {device.description}", start) from error
+            else:
+                yield result
+                return
             time.sleep(pause)
             turn = _lock.exclusive
+        middle = (start + stop) // 2
+        yield from self.in_parts(device, make, start, middle, refusal)
+        yield from self.in_parts(device, make, middle, stop, refusal)

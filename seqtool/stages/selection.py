@@ -20,6 +20,8 @@ from seqtool.stages.counters import Step
 class KeepCells(ChunkStage):
     """Compacts aligned columns by one predicate, on the cells of the column `guide`."""
 
+    cpu_seconds = 1.5
+
     drops = False
 
     def __init__(

@@ -24,6 +24,8 @@ class Verb(Options):
 
     name: ClassVar[str]
     examples: ClassVar[tuple[Example, ...]] = ()
+    # Whether it may end the reading early. Like `reads_twice`, it is asked before the input is opened.
+    stops_early: ClassVar[bool] = False
 
     def plan(self, planner: Planner) -> None:
         """Checks the step against the columns, and adds its stages."""
@@ -31,7 +33,7 @@ class Verb(Options):
 
     @property
     def reads_twice(self) -> bool:
-        """Whether it may ask for a survey of the input."""
+        """Whether it may need a pre-pass, for which a pipe is copied to disk."""
         return False
 
     @property

@@ -56,6 +56,8 @@ class Sort(ResultVerb):
 
 
 class SortStage(ChunkStage):
+    cpu_seconds = 4.0
+
     def __init__(
         self,
         step: Step,

@@ -24,7 +24,8 @@ def describe(
         types, rows = plan.schema.types, 0
         totals = {name: Counts(Counter()) for name in types}
         groups = [[name for name, kind in types.items() if kind.is_sequence]]
-        for chunk, counts in runner.resources.map(_counted, runner.stream(plan, source), lambda chunk: chunk.nbytes):
+        _, chunks = runner.start(plan.main, source)
+        for chunk, counts in runner.resources.map(_counted, chunks, lambda chunk: chunk.nbytes):
             rows += chunk.rows
             totals = {name: total.plus(counts[name]) for name, total in totals.items()}
             groups = [part for group in groups if len(group) > 1 for part in aligned_groups(group, chunk)]

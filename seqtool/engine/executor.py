@@ -1,0 +1,117 @@
+"""Executes a pipeline: as a stream of chunks on the run's threads, or inline on one chunk in memory."""
+
+import itertools
+import threading
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from typing import Any
+
+from seqtool.data.chunk import Chunk
+from seqtool.devices.base import Device
+from seqtool.engine.segment import Segment
+from seqtool.plan.pipeline import Pipeline, place_transfers
+from seqtool.plan.plan import Plan
+from seqtool.stages.base import AtOnceStage, ChunkStage, Run, Stage, StreamStage
+from seqtool.stages.chunk_context import ChunkContext
+
+_opening = threading.RLock()
+
+
+def final_plan(
+    plan_with: Callable[[Mapping[str, Any]], Plan], state_of: Callable[[Pipeline], Any], facts: Mapping[str, Any] = {}
+) -> Plan:
+    """Run the chain's pre-passes in order with `state_of`, and return the plan that is made with all their facts."""
+    plan = plan_with(facts)
+    while plan.prepasses:
+        prepass = plan.prepasses[0]
+        assert prepass.aggregate is not None
+        facts = {**facts, **prepass.aggregate.finish(state_of(prepass))}
+        plan = plan_with(facts)
+    return plan
+
+
+class Execution:
+    """One run of a pipeline as a stream. It counts the rows between the groups of stages."""
+
+    def __init__(self, pipeline: Pipeline, run: Run, resident: Collection[str], rows_before: Mapping[int, int]) -> None:
+        """The sink takes the `resident` columns' cells on a GPU. `rows_before` has earlier files' rows, by level."""
+        self._pipeline = pipeline
+        self._groups = place_transfers(pipeline.stages, resident, run.resources.offload is not None)
+        # The reader and the sink hold chunks too.
+        self.run = run._replace(
+            resources=run.resources.for_depth(sum(bool(group.stages) for group in self._groups) + 2)
+        )
+        self._rows = [0] * (len(self._groups) + 1)  # into each group, and out of the last
+        levels = itertools.accumulate((group.changes_rows for group in self._groups), initial=0)
+        self._starts = [rows_before.get(level, 0) for level in levels]
+
+    def stream(self, chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
+        """Return the pipeline's result for the input's chunks."""
+        _open(self._pipeline.stages)
+        run = self.run
+        for index, (stages, resident) in enumerate(self._groups):
+            chunks = self._numbered(chunks, index)
+            if stages and isinstance(stages[0], StreamStage):
+                chunks = stages[0].stream(chunks, run._replace(start=self._starts[index]))
+            else:
+                chunk_stages = [stage for stage in stages if isinstance(stage, ChunkStage)]
+                chunks = Segment(chunk_stages, run, resident).stream(chunks)
+            if any(stage.changes_rows and not stage.only_reorders for stage in stages):
+                run = run._replace(rows=None)
+        return self._numbered(chunks, len(self._groups))
+
+    @property
+    def rows_in(self) -> int:
+        return self._rows[0]
+
+    @property
+    def rows_out(self) -> int:
+        return self._rows[-1]
+
+    def rows_after(self, step: int) -> int:
+        """Return how many rows have left this step. Step 0 is the reading."""
+        groups = enumerate(self._groups, 1)
+        done = [index for index, group in groups if group.changes_rows and group.stages[-1].step.number <= step]
+        return self._rows[max(done, default=0)]
+
+    def _numbered(self, chunks: Iterator[Chunk], index: int) -> Generator[Chunk, None, None]:
+        try:
+            for chunk in chunks:
+                if chunk.rows:
+                    start = self._starts[index] + self._rows[index]
+                    self._rows[index] += chunk.rows
+                    yield chunk._replace(start=start)
+        finally:
+            if isinstance(chunks, Generator):
+                chunks.close()
+
+
+def can_run_inline(pipeline: Pipeline) -> bool:
+    return all(
+        isinstance(stage, AtOnceStage) or (isinstance(stage, ChunkStage) and stage.works_on_device)
+        for stage in pipeline.stages
+    )
+
+
+def run_inline(pipeline: Pipeline, chunk: Chunk, device: Device, salt: str) -> ChunkContext:
+    """Run the stages on a whole input, on this thread. The result stays on the device, offsets included.
+
+    An error names a bad row, but only a stream is sure to name the lowest.
+    """
+    _open(pipeline.stages)
+    context = ChunkContext(chunk, device, salt)
+    for stage in pipeline.stages:
+        if isinstance(stage, AtOnceStage):
+            context = ChunkContext(stage.at_once(context), device, salt)
+        else:
+            assert isinstance(stage, ChunkStage)
+            stage.run(context)
+    return context
+
+
+def _open(stages: Sequence[Stage]) -> None:
+    for stage in stages:
+        if not stage.is_open:
+            with _opening:
+                if not stage.is_open:
+                    stage.open()
+                    stage.is_open = True
