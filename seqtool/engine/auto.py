@@ -1,9 +1,9 @@
 """Whether a GPU repays its start, for --device auto. docs/parquet.md says how the rates were measured."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from seqtool.plan.plan import Plan
-from seqtool.stages.base import ChunkStage
+from seqtool.stages.base import ChunkStage, Stage
 
 GB = 1e9
 # No job on less input repays it, so none is looked at more closely.
@@ -40,11 +40,11 @@ class Workload(NamedTuple):
     rows: int = 0
 
 
-def gpu_repays(plan: Plan, load: Workload, cores: int) -> bool:
+def gpu_repays(stages: Sequence[Stage], load: Workload, cores: int) -> bool:
     stored, integers = load.stored / GB, load.integers / GB
     decoded = max(stored, integers)
     written = stored if load.writes_parquet else decoded
-    steps = sum(stage.cpu_seconds for stage in plan.stages if isinstance(stage, ChunkStage))
+    steps = sum(stage.cpu_seconds for stage in stages if isinstance(stage, ChunkStage))
     encode = ENCODE_SECONDS.get(load.compression, OTHER_ENCODE_SECONDS) * load.writes_parquet
     levels = load.rows * ROW_SECONDS / 2 * bool(integers)
     taken_over = integers * (DECODE_SECONDS + encode) + decoded * steps + levels

@@ -10,6 +10,7 @@ from seqtool.devices.base import Device
 from seqtool.engine.segment import Segment
 from seqtool.plan.pipeline import Pipeline, place_transfers
 from seqtool.plan.plan import Plan
+from seqtool.stages.accounting import stream_counted
 from seqtool.stages.base import AtOnceStage, ChunkStage, Run, Stage, StreamStage
 from seqtool.stages.chunk_context import ChunkContext
 
@@ -51,7 +52,7 @@ class Execution:
         for index, (stages, resident) in enumerate(self._groups):
             chunks = self._numbered(chunks, index)
             if stages and isinstance(stages[0], StreamStage):
-                chunks = stages[0].stream(chunks, run._replace(start=self._starts[index]))
+                chunks = stream_counted(stages[0], chunks, run._replace(start=self._starts[index]))
             else:
                 chunk_stages = [stage for stage in stages if isinstance(stage, ChunkStage)]
                 chunks = Segment(chunk_stages, run, resident).stream(chunks)

@@ -227,7 +227,7 @@ class Runner:
         output = (bool(capabilities.on_device), self.options.compression)
         load = auto.Workload(int(size * share), int(integers * share), *output, rows)
         with self._starting:
-            if self._gpu is None and auto.gpu_repays(plan, load, self.resources.threads):
+            if self._gpu is None and auto.gpu_repays(plan.stages, load, self.resources.threads):
                 self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)
 
     def _check_dropped(self, shares: dict[str, float]) -> None:

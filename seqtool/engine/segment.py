@@ -11,6 +11,7 @@ from seqtool.data.splitting import split
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError, RunError
+from seqtool.stages.accounting import run_counted
 from seqtool.stages.base import ChunkStage, Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Counters, add_counters, cells_of
@@ -87,7 +88,7 @@ class Segment:
         try:
             for stage in self._stages:
                 context.origin = context.origin.for_stage(stage.reads, stage.writes)
-                stage.run(context)
+                run_counted(stage, context)
         except DataError as error:
             if context.failed_row is None:
                 raise

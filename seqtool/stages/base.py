@@ -10,7 +10,7 @@ from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.runtime.resources import Resources
 from seqtool.stages.chunk_context import ChunkContext
-from seqtool.stages.counters import Counters, Step
+from seqtool.stages.counters import Counters, Ledger, Step
 
 # What a stage's result for a row depends on:
 #   row       that row alone
@@ -44,6 +44,8 @@ class Stage(ABC):
     works_on_device = True
     # It asks for no more than so many rows of its input.
     row_limit: int | None = None
+    # By which its lost cells are counted for it. The planner sets it.
+    ledger: Ledger | None = None
 
     def __init__(self, step: Step, reads: Iterable[str] = (), writes: Mapping[str, ColumnType] | None = None) -> None:
         self.step = step

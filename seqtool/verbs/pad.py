@@ -103,7 +103,7 @@ class Pad(ResultVerb):
     def _framing(self, fill: Cell | None, after_fill: Cell | None, bos: Cell | None, eos: Cell | None) -> list[Op]:
         ops = []
         if isinstance(self.to, int) and self.overflow == "truncate":
-            ops.append(Op("First" if self.truncate_side == "right" else "Last", self.to - self._ends, drops=True))
+            ops.append(Op("First" if self.truncate_side == "right" else "Last", self.to - self._ends))
         elif isinstance(self.to, int) and self.overflow == "error":
             ops.append(Op("Require", 0, self.to - self._ends, refusal=self._too_long))
         ends = [("Prepend", int(bool(bos)), bos), ("Append", int(bool(eos)), eos)]

@@ -3,7 +3,6 @@
 import pytest
 
 from seqtool.engine import auto
-from seqtool.plan.plan import Plan
 
 
 @pytest.mark.parametrize(
@@ -18,9 +17,9 @@ from seqtool.plan.plan import Plan
 )
 def test_auto_judges_by_the_job_and_the_cores(millions, cores, writes_parquet, repays):
     load = auto.Workload(millions * 10**6, 4 * millions * 10**6, writes_parquet)
-    assert auto.gpu_repays(Plan([], [], [], None, {}, []), load, cores) == repays
+    assert auto.gpu_repays([], load, cores) == repays
 
 
 def test_short_rows_repay_a_gpu_sooner():
-    plan, load = Plan([], [], [], None, {}, []), auto.Workload(10**8, 4 * 10**8, True)
-    assert [auto.gpu_repays(plan, load._replace(rows=rows), 2) for rows in (10**5, 10**8 // 8)] == [False, True]
+    load = auto.Workload(10**8, 4 * 10**8, True)
+    assert [auto.gpu_repays([], load._replace(rows=rows), 2) for rows in (10**5, 10**8 // 8)] == [False, True]
