@@ -23,13 +23,13 @@ class Numbers:
     """`refuse` takes a register that says when to refuse, and the check."""
 
     def __init__(self, code: Code, refuse: Callable[[int, Check], None]) -> None:
-        self._code = code
-        self._refuse = refuse
+        self.code = code
+        self.refuse = refuse
 
     def arithmetic(self, op: str, left: Number, right: Number) -> int:
-        code, a, b, dtype = self._code, left.register, right.register, left.dtype
+        code, a, b, dtype = self.code, left.register, right.register, left.dtype
         if op == "ratio":
-            self._refuse(code("EqualF", b, code.constant(0.0)), Check("{:g} / 0 divides by zero", _ZERO, (left,)))
+            self.refuse(code("EqualF", b, code.constant(0.0)), Check("{:g} / 0 divides by zero", _ZERO, (left,)))
             return code("DivideF", a, b)
         if dtype.kind == "f":
             # float64 has over twice the digits, so its rounded result is what the narrow type's operation gives.
@@ -37,29 +37,29 @@ class Numbers:
         is_division = op in ("//", "%")
         result = code(_NAMES[op] + "U" * (is_division and dtype == UINT64), a, b)
         if is_division:
-            self._refuse(code("Equal", b, code.false), Check(f"{{}} {op} 0 divides by zero", _ZERO, (left,)))
+            self.refuse(code("Equal", b, code.false), Check(f"{{}} {op} 0 divides by zero", _ZERO, (left,)))
         if op != "%":
             wrong = (
                 self._outside(Number(result, INT64), dtype)
                 if dtype.itemsize < 8
                 else self._wrapped(op, a, b, result, dtype)
             )
-            self._refuse(wrong, Check(f"{{}} {op} {{}} does not fit {dtype}", _WIDER, (left, right)))
+            self.refuse(wrong, Check(f"{{}} {op} {{}} does not fit {dtype}", _WIDER, (left, right)))
         return result
 
     def sign_operation(self, op: str, number: Number) -> int:
-        code, (a, dtype) = self._code, number
+        code, (a, dtype) = self.code, number
         if dtype.kind == "f":
             return code("NegateF" if op == "negate" else "AbsoluteF", a)
         if dtype.kind == "u" and op == "abs":
             return a
         wrong = a if dtype.kind == "u" else code("Equal", a, code.constant(limits(dtype)[0]))
-        self._refuse(wrong, Check(f"{'-' if op == 'negate' else op}({{}}) does not fit {dtype}", _WIDER, (number,)))
+        self.refuse(wrong, Check(f"{'-' if op == 'negate' else op}({{}}) does not fit {dtype}", _WIDER, (number,)))
         negated = code("Subtract", code.false, a)
         return negated if op == "negate" else code("Choose", code("Sign", a), negated, a)
 
     def comparison(self, op: str, left: Number, right: Number) -> int:
-        code = self._code
+        code = self.code
         less, equal, greater = self._order(left, right)
         if op in ("<=", ">=") and "f" not in (left.dtype.kind, right.dtype.kind):
             return code("Not", greater if op == "<=" else less)
@@ -68,7 +68,7 @@ class Numbers:
         return code("Not", equal) if op == "!=" else {"<": less, "==": equal, ">": greater}[op]
 
     def cast(self, number: Number, dtype: np.dtype[Any]) -> int:
-        code, (a, source) = self._code, number
+        code, (a, source) = self.code, number
         if source == dtype or (source.kind == dtype.kind == "f" and source.itemsize < dtype.itemsize):
             return a
         if dtype.kind == "f":
@@ -83,16 +83,16 @@ class Numbers:
         else:
             result, wrong = a, self._outside(number, dtype)
         hint = "To round down, write x // 1 first." if source.kind == "f" != dtype.kind else "Choose a wider type."
-        self._refuse(
+        self.refuse(
             wrong, Check(f"{{}} does not fit {dtype}", "Write x != 0." if dtype.kind == "b" else hint, (number,))
         )
         return result
 
     def rounded(self, register: int, dtype: np.dtype[Any]) -> int:
-        return register if dtype == FLOAT64 else self._code(f"ToFloat{8 * dtype.itemsize}F", register)
+        return register if dtype == FLOAT64 else self.code(f"ToFloat{8 * dtype.itemsize}F", register)
 
     def _to_float(self, number: Number, dtype: np.dtype[Any]) -> tuple[int, int]:
-        code, (a, source) = self._code, number
+        code, (a, source) = self.code, number
         infinity = code.constant(math.inf)
         if source.kind == "f":
             result, was_finite = self.rounded(a, dtype), code("LessF", code("AbsoluteF", a), infinity)
@@ -106,7 +106,7 @@ class Numbers:
         return result, code("And", was_finite, code("EqualF", code("AbsoluteF", result), infinity))
 
     def _outside(self, number: Number, dtype: np.dtype[Any]) -> int:
-        code, (a, source), (low, high) = self._code, number, limits(dtype)
+        code, (a, source), (low, high) = self.code, number, limits(dtype)
         if low <= limits(source)[0] and limits(source)[1] <= high:
             return code.false
         if source == UINT64 or low == 0:
@@ -115,7 +115,7 @@ class Numbers:
 
     def _wrapped(self, op: str, a: int, b: int, result: int, dtype: np.dtype[Any]) -> int:
         """Whether a 64-bit result has wrapped round."""
-        code = self._code
+        code = self.code
         if dtype == UINT64:
             return {"+": code("LessU", result, a), "-": code("LessU", a, b), "*": code("HighProductU", a, b)}.get(
                 op, code.false
@@ -129,7 +129,7 @@ class Numbers:
 
     def _order(self, left: Number, right: Number) -> tuple[int, int, int]:
         """Whether left is less than, equal to and greater than right. With NaN, none holds."""
-        code, a, b = self._code, left.register, right.register
+        code, a, b = self.code, left.register, right.register
         kinds = ["F" if it.dtype.kind == "f" else "U" if it.dtype == UINT64 else "" for it in (left, right)]
         if kinds[0] == kinds[1]:
             return (

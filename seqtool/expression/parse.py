@@ -7,25 +7,22 @@ import re
 import warnings
 from collections.abc import Callable
 
-import numpy as np
 import pyarrow as pa
 
 from seqtool.data.annotations import Annotations
-from seqtool.data.types import DTYPES, ColumnType
+from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError, did_you_mean
 from seqtool.expression import times
 from seqtool.expression import typing as rules
+from seqtool.expression.functions import CELLS, DRAWS, FUNCTIONS, SEQUENCE, Parameter
 from seqtool.expression.row_tensors import as_sequences
-from seqtool.expression.tree import BOOL, DRAWS, FLOAT64, INT64, Extent, Node, column_node, extent_of, row_tensor_node
+from seqtool.expression.tree import BOOL, Node, column_node, extent_of, position, row_tensor_node
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100
 
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
-_CASTS = {dtype.name: dtype for dtype in DTYPES.values()} | {"int": INT64, "float": FLOAT64}
-_ARGUMENTS = {"col": 1, "pos": 1, "len": 1, "row": 0, "abs": 1, "where": 3, "random": 0, "randint": 2}
-_ARGUMENTS |= dict.fromkeys([*rules.REDUCTIONS, *_CASTS], 1)
 _LISTS = (ast.Tuple, ast.List, ast.Set)
 _WORDS = {"true": True, "false": False, "null": None, "nan": math.nan, "inf": math.inf}
 
@@ -59,17 +56,25 @@ def _too_deep() -> UsageError:
     return UsageError(f"an expression may be nested at most {MAX_DEPTH} deep")
 
 
-def _wrong_arguments(function: str, given: int) -> UsageError:
-    if function == "col":
-        return UsageError("col() takes a name in quotes")
-    if function in DRAWS:
-        return UsageError(
-            f"{function}() takes {_ARGUMENTS[function]} arguments, and one more for each cell, not {given}"
+def _parameters(name: str, given: int) -> tuple[Parameter, ...]:
+    """Return the parameters of a call with so many arguments, or raise a UsageError."""
+    if name == "col":
+        raise UsageError("col() takes a name in quotes")
+    if name not in FUNCTIONS:
+        names = ["col", *FUNCTIONS]
+        raise UsageError(
+            f"there is no function {name!r}", hint=f"{did_you_mean(name, names)}There are: {', '.join(names)}."
         )
-    wanted, hint = _ARGUMENTS[function], None
-    if function in ("min", "max") and given == 2:
-        hint = f"It runs along a row. For two values, write where(a {'<' if function == 'min' else '>'} b, a, b)."
-    return UsageError(f"{function}() takes {wanted} argument{'s' * (wanted != 1)}, not {given}", hint=hint)
+    function = FUNCTIONS[name]
+    wanted = len(function.parameters)
+    if given == wanted:
+        return function.parameters
+    if function.draws and given == wanted + 1:
+        return (*function.parameters, SEQUENCE)
+    takes = "1 argument" if wanted == 1 else f"{wanted} arguments"
+    if function.draws:
+        takes += ", and one more for each cell"
+    raise UsageError(f"{name}() takes {takes}, not {given}", hint=function.hint if given > wanted else None)
 
 
 class _Reader:
@@ -180,47 +185,24 @@ class _Reader:
             raise UsageError(f"only text can be compared with text, and this is {kind}", column=name)
         return Node("matches", BOOL, value=(name, texts), extent=extent_of(name, kind))
 
-    def _call(self, function: str, args: list[ast.expr]) -> Node:
-        if function not in _ARGUMENTS:
-            hint = f"{did_you_mean(function, _ARGUMENTS)}There are: {', '.join(_ARGUMENTS)}."
-            raise UsageError(f"there is no function {function!r}", hint=hint)
-        is_draw_for_cells = function in DRAWS and len(args) == _ARGUMENTS[function] + 1
-        if (len(args) != _ARGUMENTS[function] and not is_draw_for_cells) or function == "col":
-            raise _wrong_arguments(function, len(args))
-        if function in DRAWS:
-            return self._draw(function, args)
-        if function in ("len", "pos"):
-            guide = self._guide(function, args[0])
-            return position(guide) if function == "pos" else Node("len", INT64, value=guide)
-        if function in rules.REDUCTIONS:
-            return times.reduction(function, self.whole(args[0], needs_cells=True))
-        nodes = [self.read(arg) for arg in args]
-        if function in _CASTS:
-            return Node("cast", np.dtype(_CASTS[function]), *nodes)
-        if function == "abs":
-            return times.sign_operation("abs", *nodes)
-        return times.where(*nodes) if function == "where" else Node("row", INT64)
+    def _call(self, name: str, args: list[ast.expr]) -> Node:
+        parameters = _parameters(name, len(args))
+        rule = FUNCTIONS[name].rule
+        if FUNCTIONS[name].draws:
+            # The stream leaves out the arguments and all that is around the call, so that they change no number.
+            rule = functools.partial(rule, self._annotations.next_draw(f"{name}/{len(args)}:{self._target}"))
+        return rule(*(self._argument(name, parameter, arg) for parameter, arg in zip(parameters, args, strict=True)))
 
-    def _draw(self, function: str, args: list[ast.expr]) -> Node:
-        """The stream leaves out the arguments and all that is around the call, so that they change no number."""
-        draw = self._annotations.next_draw(f"{function}/{len(args)}:{self._target}")
-        bounds = [self.read(arg) for arg in args[: _ARGUMENTS[function]]]
-        positions = [position(self._guide(function, arg)) for arg in args[len(bounds) :]]
-        if function == "random":
-            return Node("random", FLOAT64, *positions, value=draw)
-        return times.random_integer(draw, *bounds, *positions)
-
-    def _guide(self, function: str, arg: ast.expr) -> str:
-        """Return the column whose cells the argument has a value for."""
+    def _argument(self, function: str, parameter: Parameter, arg: ast.expr) -> Node:
+        if parameter is CELLS:
+            return self.whole(arg, needs_cells=True)
+        if parameter is not SEQUENCE:
+            return self.read(arg)
         name = _column_name(arg)
         extent = extent_of(name, self._find(name)) if name else self.whole(arg, needs_cells=True).extent
         if not extent.guides:
             raise UsageError(f"{function}() needs a sequence, and {ast.unparse(arg)} has one value a row")
-        return extent.guides[0]
-
-
-def position(name: str) -> Node:
-    return Node("pos", INT64, extent=Extent((name,)))
+        return position(extent.guides[0])
 
 
 def _joined(op: str, nodes: list[Node]) -> Node:

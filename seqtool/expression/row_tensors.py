@@ -25,10 +25,10 @@ def as_sequences(tree: Node) -> Node:
         if node.op == "row tensor":
             extent = Extent((node.value,), node.extent.shape[1:])
             return Node("column", node.dtype, value=node.value, extent=extent, time=node.time)
-        if node.op == "reduce" and node.extent.shape:
-            cause = f"{node.value}() gives a tensor for each row, which has no cells to pair with a column's"
-            raise UsageError(cause, hint=f"Name it first, as in: set 'm={node.value}(x)' then ...")
-        if node.op == "reduce" or not node.args:
+        if node.is_reduction and node.extent.shape:
+            cause = f"{node.op}() gives a tensor for each row, which has no cells to pair with a column's"
+            raise UsageError(cause, hint=f"Name it first, as in: set 'm={node.op}(x)' then ...")
+        if node.is_reduction or not node.args:
             return node
         return Node(node.op, node.dtype, *map(rebuild, node.args), value=node.value, time=node.time)
 

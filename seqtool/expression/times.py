@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
 from seqtool.expression import typing as rules
-from seqtool.expression.tree import INT64, Node
+from seqtool.expression.tree import FLOAT64, INT64, Node
 
 _DAY = 86_400 * 10**9
 _NANOSECONDS = {"D": _DAY, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -51,19 +51,26 @@ def random_integer(draw: str, low: Node, high: Node, *position: Node) -> Node:
     return _as_time(rules.random_integer(draw, low, high, *position), kind)
 
 
-def reduction(name: str, node: Node) -> Node:
-    result = rules.reduction(name, node)
-    if node.time is None or (name == "sum" and not _is_duration(node.time)):
+def total(node: Node) -> Node:
+    result = rules.reduction("sum", node, INT64)
+    return _as_time(result, node.time) if node.time is not None and _is_duration(node.time) else result
+
+
+def extreme(name: str, node: Node) -> Node:
+    return _as_time(rules.reduction(name, node), node.time)
+
+
+def mean(node: Node) -> Node:
+    result = rules.reduction("mean", node, FLOAT64)
+    if node.time is None:
         return result
-    if name == "mean":
-        # Counted from the earliest, since float64 cannot hold a date in nanoseconds.
-        counts = rules.cast(node, INT64)
-        earliest = rules.reduction("min", counts)
-        offset = rules.reduction("mean", rules.arithmetic("-", counts, earliest))
-        step = rules.literal(_DAY // 10**6 if node.time == pa.date64() else 1)
-        steps = rules.cast(rules.arithmetic("//", offset, step), INT64)
-        result = rules.arithmetic("+", earliest, rules.arithmetic("*", steps, step))
-    return _as_time(result, node.time)
+    # Counted from the earliest, since float64 cannot hold a date in nanoseconds.
+    counts = rules.cast(node, INT64)
+    earliest = rules.reduction("min", counts)
+    offset = mean(rules.arithmetic("-", counts, earliest))
+    step = rules.literal(_DAY // 10**6 if node.time == pa.date64() else 1)
+    steps = rules.cast(rules.arithmetic("//", offset, step), INT64)
+    return _as_time(rules.arithmetic("+", earliest, rules.arithmetic("*", steps, step)), node.time)
 
 
 def as_before_parquet(node: Node) -> Node:

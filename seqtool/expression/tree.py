@@ -10,8 +10,6 @@ from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
 
 BOOL, INT64, UINT64, FLOAT64 = (np.dtype(name) for name in ("bool", "int64", "uint64", "float64"))
-# The operations that draw random numbers.
-DRAWS = ("random", "randint")
 
 
 class Extent(NamedTuple):
@@ -29,7 +27,10 @@ class Extent(NamedTuple):
 
 
 class Node:
-    """`value` is what `op` needs beside its arguments: a literal's number, a column's name...
+    """An operation or a function, with its arguments and its type.
+
+    `value` is what `op` needs beside its arguments: a literal's number, a column's name... `reads` names the columns
+    whose offsets it loads. The argument of a node that `is_reduction` is evaluated first, by a formula of its own.
 
     With `time`, the values are counts of that Arrow type's unit. With `number`, it is that bare number, written out or
     named, and takes the type of what it meets.
@@ -44,6 +45,8 @@ class Node:
         extent: Extent | None = None,
         time: pa.DataType | None = None,
         number: int | float | None = None,
+        reads: tuple[str, ...] = (),
+        is_reduction: bool = False,
     ) -> None:
         self.op = op
         self.dtype = dtype
@@ -51,6 +54,8 @@ class Node:
         self.value = value
         self.time = time
         self.number = number
+        self.reads = reads
+        self.is_reduction = is_reduction
         if extent is None:
             extent = Extent()
             for arg in args:
@@ -62,14 +67,15 @@ class Node:
         seen, waiting = {self}, [self]
         while waiting:
             yield (node := waiting.pop())
-            if into_reductions or node.op != "reduce":
+            if into_reductions or not node.is_reduction:
                 waiting += [arg for arg in dict.fromkeys(node.args) if arg not in seen]
                 seen.update(node.args)
 
     @property
     def columns(self) -> list[str]:
         names = [name for node in self.walk() for name in node.extent.guides]
-        names += [node.value for node in self.walk() if node.op in ("column", "row tensor", "len")]
+        names += [node.value for node in self.walk() if node.op in ("column", "row tensor")]
+        names += [name for node in self.walk() for name in node.reads]
         names += [node.value[0] for node in self.walk() if node.op == "matches"]
         return list(dict.fromkeys(names))
 
@@ -86,6 +92,11 @@ def extent_of(name: str, kind: ColumnType) -> Extent:
 
 def column_node(name: str, kind: ColumnType) -> Node:
     return Node("column", kind.dtype, value=name, extent=extent_of(name, kind), time=_time_of(kind))
+
+
+def position(name: str) -> Node:
+    """Return the node of a cell's position in its row."""
+    return Node("pos", INT64, extent=Extent((name,)), reads=(name,))
 
 
 def row_tensor_node(name: str, kind: ColumnType) -> Node:

@@ -18,7 +18,6 @@ _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "//": operator.floordiv,
     "%": operator.mod,
 }
-REDUCTIONS = ("sum", "mean", "min", "max", "any", "all")
 
 
 def literal(value: bool | int | float | None) -> Node:
@@ -100,15 +99,17 @@ def where(test: Node, chosen: Node, other: Node) -> Node:
     return Node("where", dtype, condition(test, "where()"), cast(chosen, dtype), cast(other, dtype))
 
 
-def reduction(name: str, node: Node) -> Node:
+def reduction(name: str, node: Node, of_integers: np.dtype[Any] | None = None) -> Node:
+    """Type a reduction along each row. It keeps the argument's type, unless `of_integers` gives integers another."""
     if not node.extent.guides:
         raise UsageError(f"{name}() needs a value for each cell, and this has one for each row")
-    dtype = node.dtype
-    if name in ("any", "all"):
-        condition(node, f"{name}()")
-    elif name in ("sum", "mean") and dtype.kind != "f":
-        dtype = INT64 if name == "sum" else FLOAT64
-    return Node("reduce", dtype, node, value=name, extent=Extent((), node.extent.shape))
+    dtype = node.dtype if of_integers is None or node.dtype.kind == "f" else of_integers
+    return Node(name, dtype, node, extent=Extent((), node.extent.shape), reads=node.extent.guides, is_reduction=True)
+
+
+def quantifier(name: str, node: Node) -> Node:
+    """Type any() or all()."""
+    return condition(reduction(name, node), f"{name}()")
 
 
 def random_integer(draw: str, low: Node, high: Node, *position: Node) -> Node:

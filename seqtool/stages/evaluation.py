@@ -21,13 +21,12 @@ from seqtool.data.types import ColumnType
 from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 from seqtool.expression.code import Compiled
+from seqtool.expression.functions import DRAWS, REDUCERS
 from seqtool.expression.lower import RESULT, RESULT_NULLS, lower
-from seqtool.expression.tree import DRAWS, FLOAT64, Node
+from seqtool.expression.tree import Node
 from seqtool.stages.base import Scope
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
-
-_REDUCERS = {"sum": "Sum", "mean": "Sum", "min": "Min", "all": "Min", "max": "Max", "any": "Max"}
 
 
 class Expression:
@@ -50,7 +49,7 @@ class Expression:
     @property
     def bytes_for_an_item(self) -> int:
         """A bound on the results, and on what is worked out for reductions."""
-        parts = [self.tree, *(node.args[0] for node in self.tree.walk() if node.op == "reduce")]
+        parts = [self.tree, *(node.args[0] for node in self.tree.walk() if node.is_reduction)]
         return sum(math.prod(it.extent.shape) * (it.dtype.itemsize + 1) for it in parts if it.op != "column")
 
 
@@ -122,7 +121,7 @@ class Evaluation:
         if tree.op == "column" and tree.extent.guides and not as_predicate:
             return self._work[tree.value].values, self._work[tree.value].nulls
         arguments = self._arguments(tree)
-        if tree.op == "reduce" and tree.value == "sum" and not any(key[0] == "null rows" for key in arguments):
+        if _is_what_the_reducer_gives(tree) and not any(key[0] == "null rows" for key in arguments):
             return arguments["values", tree], None
         return self._run(tree, self._expression.compiled(tree, arguments, as_predicate), arguments)
 
@@ -145,14 +144,14 @@ class Evaluation:
         return values, nulls
 
     def _arguments(self, tree: Node) -> dict[Any, Any]:
-        """All that the tree's formula may ask for, by the keys of expression/lower.py."""
+        """All that the tree's formula may ask for, by the keys of expression/lowering.py."""
         if len(tree.extent.guides) > 1:
             hint = "An expression pairs cells by position."
             self._work.require_aligned(self._expression.step, tree.extent.guides, hint)
         found: dict[Any, Any] = {("start", None): self._work.start}
         for node in tree.walk(into_reductions=False):
             found |= self._prepared(node)
-            for name in _columns_read_by(node):
+            for name in (node.value,) if node.op in ("column", "bits") else node.reads:
                 column = self._work[name]
                 found["values", name], found["nulls", name] = column.values, column.nulls
                 found["offsets", name] = column.offsets
@@ -163,7 +162,7 @@ class Evaluation:
         """What is worked out for a node before the formula runs."""
         if node.op in DRAWS:
             return {("key", node.value): self._random_key(node.value)}
-        if node.op == "reduce":
+        if node.is_reduction:
             values, nulls = self._reduced(node)
         elif node.op == "matches":
             values, nulls = self._matched(*node.value)
@@ -181,14 +180,15 @@ class Evaluation:
         """The rows' results before any division, and how many values of each are null."""
         device, (values, nulls) = self._device, self._arrays(node.args[0])
         offsets, status = self._work[node.args[0].extent.guides[0]].offsets, Status(device, 1)
-        dtype = FLOAT64 if node.value == "mean" else node.dtype
-        reduced = reduce_rows(device, _REDUCERS[node.value], offsets, values, nulls, dtype, status)
-        if node.value == "sum" and values.dtype.kind != "f" and values.dtype.itemsize == 8:
+        reducer = REDUCERS[node.op]
+        dtype = node.dtype if reducer.dtype is None else reducer.dtype
+        reduced = reduce_rows(device, reducer.kernel, offsets, values, nulls, dtype, status)
+        if reducer.kernel == "Sum" and dtype.kind != "f" and values.dtype.itemsize == 8:
             self.check()
             if (row := status.fault()) is not None:
                 cause, hint = "the row's sum does not fit int64", "Sum floats instead, as in sum(float64(x))."
                 raise self._work.error(self._expression.step, row, self._expression.column, cause, hint)
-        if nulls is None or node.value not in ("mean", "min", "max"):
+        if nulls is None or not reducer.needs_values:
             return reduced, None
         return reduced, reduce_rows(device, "CountSet", offsets, nulls, None, np.int64, status)
 
@@ -243,12 +243,10 @@ class Evaluation:
         return self._work.error(self._expression.step, row, self._expression.column, cause, check.hint)
 
 
-def _columns_read_by(node: Node) -> tuple[str, ...]:
-    if node.op == "reduce":
-        return node.args[0].extent.guides
-    if node.op == "pos":
-        return node.extent.guides[:1]
-    return (node.value,) if node.op in ("column", "bits", "len") else ()
+def _is_what_the_reducer_gives(node: Node) -> bool:
+    """Return whether the node is a reduction that needs no formula, unless a row is null."""
+    reducer = REDUCERS.get(node.op)
+    return reducer is not None and not reducer.needs_values and reducer.finish is None and node.dtype.kind != "b"
 
 
 def _number(word: int, dtype: np.dtype[Any]) -> Any:

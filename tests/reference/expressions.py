@@ -167,8 +167,9 @@ def random_term(random, table, depth, wants_bool=False):
     if form == "arithmetic":
         return arithmetic(random.choice([*ARITHMETIC, "/"]), left, right)
     if form == "cast":
-        element = random.choice([*INTEGERS, *FLOATS, "float64", "int64"])
-        return strict(f"{element}({left.text})", element, lambda value: fitted(value, element), left)
+        name = random.choice([*INTEGERS, *FLOATS, "float", "int", "bool"])
+        element = np.dtype(name).name
+        return strict(f"{name}({left.text})", element, lambda value: fitted(value, element), left)
     if form == "sign":
         element, (text, function) = (
             left.element.replace("bool", "int64"),

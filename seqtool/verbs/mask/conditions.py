@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from seqtool.data.cell import Cell
 from seqtool.errors import UsageError
 from seqtool.expression import typing as rules
-from seqtool.expression.parse import position
-from seqtool.expression.tree import DRAWS, INT64, Node
+from seqtool.expression.functions import DRAWS
+from seqtool.expression.tree import INT64, Node, position
 from seqtool.plan.planner import Planner
 from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Copy
