@@ -1,6 +1,5 @@
 """Which device a run gets, and starting it while the input is being read."""
 
-import contextlib
 import ctypes
 import os
 import threading
@@ -33,12 +32,26 @@ def open_gpu(index: int = 0) -> "Cuda":
     return _gpus[index]
 
 
+def _driver() -> ctypes.CDLL | None:
+    """Load and initialise the CUDA driver. Return None where either fails."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    return driver if driver.cuInit(0) == 0 else None
+
+
+def count_gpus() -> int:
+    """Ask the driver for the number of GPUs, which needs neither CuPy nor a context."""
+    driver, count = _driver() if has_driver() else None, ctypes.c_int()
+    return count.value if driver is not None and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 else 0
+
+
 def _start_driver(index: int) -> None:
-    """Makes the context that CuPy will use, while CuPy is being imported. CuPy reports whatever fails here."""
-    with contextlib.suppress(OSError):
-        driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
-        if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(device), index) == 0:
-            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+    """Make the context that CuPy will use, while CuPy is being imported. CuPy reports whatever fails here."""
+    driver, device, context = _driver(), ctypes.c_int(), ctypes.c_void_p()
+    if driver is not None and driver.cuDeviceGet(ctypes.byref(device), index) == 0:
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
 
 
 def start_gpu(name: str, memory: int | None, fallback: Device | None = None) -> Future[Device]:

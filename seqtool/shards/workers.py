@@ -1,6 +1,5 @@
 """Shares this machine's cores, memory and GPUs out among the workers of a local cluster."""
 
-import ctypes
 import dataclasses
 import os
 
@@ -34,15 +33,6 @@ def worker_options(options: RunOptions, environments: list[dict[str, str]], shar
 
 def visible_gpus() -> list[str]:
     """As CUDA_VISIBLE_DEVICES spells them. The driver counts them without making a context."""
-    count = _count_gpus() if choose.has_driver() else 0
+    count = choose.count_gpus()
     named = os.environ.get(VISIBLE)
     return [name.strip() for name in named.split(",")][:count] if named else [str(gpu) for gpu in range(count)]
-
-
-def _count_gpus() -> int:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return 0
-    count = ctypes.c_int()
-    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value

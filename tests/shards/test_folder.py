@@ -229,8 +229,7 @@ def test_auto_starts_one_gpu_by_the_size_of_all_shards(host_cli, monkeypatch):
 
 
 def test_gpus_and_budgets_are_dealt_among_workers(monkeypatch):
-    monkeypatch.setattr(choose, "has_driver", lambda: True)
-    monkeypatch.setattr(workers, "_count_gpus", lambda: 2)
+    monkeypatch.setattr(choose, "count_gpus", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-ab")
     options = RunOptions(threads=8, memory="4G", device_memory="2G")
     dealt = workers.worker_environments(options, 4)
