@@ -76,6 +76,11 @@ class ColumnType(NamedTuple):
         return np.dtype(f"i{self.element.byte_width}" if self.is_temporal else "i8")
 
     @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of a row of a fixed length, and () for any other column."""
+        return () if self.length is None else (self.length, *self.cell_shape)
+
+    @property
     def cell_elements(self) -> int:
         return math.prod(self.cell_shape)
 

@@ -15,7 +15,7 @@ from seqtool.errors import UsageError, did_you_mean
 from seqtool.expression import times
 from seqtool.expression import typing as rules
 from seqtool.expression.functions import CELLS, DRAWS, FUNCTIONS, SEQUENCE, Parameter
-from seqtool.expression.row_tensors import as_sequences
+from seqtool.expression.row_tensors import as_sequences, require_one_meaning
 from seqtool.expression.tree import BOOL, Node, column_node, extent_of, position, row_tensor_node
 
 MAX_CHARACTERS = 10_000
@@ -24,14 +24,18 @@ MAX_DEPTH = 100
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _LISTS = (ast.Tuple, ast.List, ast.Set)
+# As in NumPy, m[None] spreads over a row's cells, and m[:, None] has an entry for each.
+_IS_ROW_TENSOR = {"None": True, "(:, None)": False}
 _WORDS = {"true": True, "false": False, "null": None, "nan": math.nan, "inf": math.inf}
 
 
-def parse(text: str, find: Callable[[str], ColumnType], annotations: Annotations, target: str) -> Node:
+def parse(
+    text: str, find: Callable[[str], ColumnType], annotations: Annotations, target: str, replaces: bool = False
+) -> Node:
     """Return the typed tree, and count its random calls in `annotations`.
 
     `find` gives a column's type, or raises a UsageError. `target` names what the step sets, and selects its streams of
-    random numbers.
+    random numbers. `replaces` says that the result takes the place of a column of that name.
     """
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"an expression may have at most {MAX_CHARACTERS} characters, and this has {len(text)}")
@@ -44,7 +48,8 @@ def parse(text: str, find: Callable[[str], ColumnType], annotations: Annotations
         raise UsageError(f"cannot read the expression {text!r}: {getattr(error, 'msg', error)}", hint=hint) from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
-    return _Reader(find, annotations, target).whole(body)
+    discards_target = replaces and target not in map(_column_name, ast.walk(body))
+    return _Reader(find, annotations, target, discards_target).whole(body)
 
 
 def draws_numbers(text: str) -> bool:
@@ -78,18 +83,23 @@ def _parameters(name: str, given: int) -> tuple[Parameter, ...]:
 
 
 class _Reader:
-    def __init__(self, find: Callable[[str], ColumnType], annotations: Annotations, target: str) -> None:
+    def __init__(
+        self, find: Callable[[str], ColumnType], annotations: Annotations, target: str, discards_target: bool
+    ) -> None:
         self._find = find
         self._annotations = annotations
         self._target = target
+        self._discards_target = discards_target
+        self._along_cells: set[str] = set()  # the columns that were written as x[:, None]
         self._depth = 0
 
     def whole(self, node: ast.expr, needs_cells: bool = False) -> Node:
         """Read all of an expression, or of a reduction's argument, and settle how its row tensors are seen."""
         tree = self.read(node)
         guides = tree.extent.guides
-        if (needs_cells and not guides) or any(name in self._annotations.row_tensors for name in guides):
+        if (needs_cells and not guides) or self._annotations.row_tensors.intersection(guides) - self._along_cells:
             return as_sequences(tree)
+        require_one_meaning(tree, tree.extent.shape)
         return tree
 
     def read(self, node: ast.expr) -> Node:
@@ -121,12 +131,14 @@ class _Reader:
                 read = functools.cache(self.read)
                 pairs = zip([left, *comparators], ops, comparators, strict=False)
                 return _joined("and", [self._comparison(first, op, second, read) for first, op, second in pairs])
+            case ast.Subscript(column, axes) if (name := _column_name(column)) and ast.unparse(axes) in _IS_ROW_TENSOR:
+                return self._name(name, is_row_tensor=_IS_ROW_TENSOR[ast.unparse(axes)])
             case ast.Call(ast.Name(function), args, []):
                 return self._call(function, args)
         hint = "There are numbers, columns, + - * / // %, comparisons, and, or, not, in, and functions."
         raise UsageError(f"{ast.unparse(node)!r} cannot stand in an expression", hint=hint)
 
-    def _name(self, name: str, may_be_word: bool) -> Node:
+    def _name(self, name: str, may_be_word: bool = False, is_row_tensor: bool | None = None) -> Node:
         try:
             kind = self._find(name)
         except UsageError:
@@ -136,14 +148,25 @@ class _Reader:
         if not kind.is_computable:
             hint = "Text can be compared with == and in, and len() and pos() take any list."
             raise UsageError(f"an expression computes with numbers, and this is {kind}", hint=hint, column=name)
-        if name in self._annotations.row_tensors and kind.length is not None:
-            node = row_tensor_node(name, kind)
-        else:
-            node = column_node(name, kind)
+        node = self._column(name, kind, is_row_tensor)
         number = self._annotations.literals.get(name)
         if number is not None and kind == rules.literal(number).column_type({}):
             node.number = number
         return times.as_before_parquet(node) if name in self._annotations.recast_times else node
+
+    def _column(self, name: str, kind: ColumnType, is_row_tensor: bool | None) -> Node:
+        """Read a column as a row tensor or not: as the expression says, or else as the annotations do."""
+        if is_row_tensor and not kind.row_shape:
+            raise UsageError(f"[None] needs rows of a fixed length, and this is {kind}", column=name)
+        if is_row_tensor is False:
+            self._along_cells.add(name)
+            return column_node(name, kind)
+        if is_row_tensor or (kind.row_shape and name in self._annotations.row_tensors):
+            return row_tensor_node(name, kind)
+        node = column_node(name, kind)
+        if name not in self._annotations.sequences:
+            node.other_shape = kind.row_shape
+        return node
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, read: Callable[[ast.expr], Node]) -> Node:
         is_equality = isinstance(op, ast.Eq | ast.NotEq)
@@ -190,7 +213,8 @@ class _Reader:
         rule = FUNCTIONS[name].rule
         if FUNCTIONS[name].draws:
             # The stream leaves out the arguments and all that is around the call, so that they change no number.
-            rule = functools.partial(rule, self._annotations.next_draw(f"{name}/{len(args)}:{self._target}"))
+            stream = f"{name}/{len(args)}:{self._target}"
+            rule = functools.partial(rule, self._annotations.next_draw(stream, self._discards_target))
         return rule(*(self._argument(name, parameter, arg) for parameter, arg in zip(parameters, args, strict=True)))
 
     def _argument(self, function: str, parameter: Parameter, arg: ast.expr) -> Node:
@@ -221,7 +245,7 @@ def _text(node: ast.expr) -> str | None:
     return node.value
 
 
-def _column_name(node: ast.expr) -> str | None:
+def _column_name(node: ast.AST) -> str | None:
     match node:
         case ast.Name(name) | ast.Call(ast.Name("col"), [ast.Constant(str(name))], []):
             return name

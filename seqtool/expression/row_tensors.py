@@ -4,12 +4,31 @@ Such a column spreads over a row's cells, as the expression that made it would. 
 offer, as in sum(m) or pos(m), do its first axis' entries count as cells.
 """
 
+from seqtool.data.annotations import spreads_over
 from seqtool.errors import UsageError
 from seqtool.expression.tree import Extent, Node
 
 
 def has_row_tensor(tree: Node) -> bool:
     return any(node.op == "row tensor" for node in tree.walk(into_reductions=False))
+
+
+def require_one_meaning(tree: Node, cell_shape: tuple[int, ...]) -> None:
+    """Refuse a column that may be a sequence or a row tensor, if as the latter it would also go with these cells."""
+    nodes = list(tree.walk(into_reductions=False))
+    with_positions = {node.reads[0] for node in nodes if node.op == "pos"}
+    for node in nodes:
+        if spreads_over(node.other_shape, cell_shape) and node.value not in with_positions:
+            name = node.value if all(map(str.isidentifier, node.value.split("."))) else f'col("{node.value}")'
+            cause = (
+                f"its rows of the shape {list(node.other_shape)} meet cells of the shape {list(cell_shape)}, "
+                "and the input does not say which axes go together"
+            )
+            hint = (
+                f"If it is one tensor for each row, such as a mean of frames, write {name}[None]. "
+                f"If it has an entry for each cell, write {name}[:, None]."
+            )
+            raise UsageError(cause, hint=hint, column=node.value)
 
 
 def as_sequences(tree: Node) -> Node:

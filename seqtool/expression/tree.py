@@ -56,6 +56,8 @@ class Node:
         self.number = number
         self.reads = reads
         self.is_reduction = is_reduction
+        # The row shape of a column that is read as a sequence, though nothing says that it is no row tensor.
+        self.other_shape: tuple[int, ...] = ()
         if extent is None:
             extent = Extent()
             for arg in args:
@@ -101,8 +103,7 @@ def position(name: str) -> Node:
 
 def row_tensor_node(name: str, kind: ColumnType) -> Node:
     """A column of a fixed length, as one tensor for each row."""
-    extent = Extent((), (kind.length or 0, *kind.cell_shape))
-    return Node("row tensor", kind.dtype, value=name, extent=extent, time=_time_of(kind))
+    return Node("row tensor", kind.dtype, value=name, extent=Extent((), kind.row_shape), time=_time_of(kind))
 
 
 def _time_of(kind: ColumnType) -> pa.DataType | None:

@@ -118,6 +118,8 @@ def _finished(planner: Planner, source: Schema, steps: list[Step], written: list
     prepasses = [prepass(reads, stages[:at], stage) for at, stage in enumerate(stages) if isinstance(stage, Aggregate)]
     main = Pipeline(reads, [stage for stage in stages if not isinstance(stage, Aggregate)])
     untouched = {name: field for name, field in planner.untouched.items() if name in written}
-    metadata = planner.annotations.of_columns(written).written_into(source.metadata)
+    metadata = planner.annotations.of_columns({name: planner.types[name] for name in written}).written_into(
+        source.metadata
+    )
     schema = Schema({name: planner.types[name] for name in written}, metadata, untouched)
     return Plan(steps, prepasses, main, schema, planner.lineage, planner.warnings)

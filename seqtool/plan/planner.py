@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from seqtool.data.annotations import Annotations, is_recast_by_parquet
+from seqtool.data.annotations import Annotations
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
@@ -116,6 +116,7 @@ class Planner:
 
     def declare(self, name: str, kind: ColumnType, sources: Sequence[str] = (), hidden: bool = False) -> None:
         """Notes that this step writes a column, whose cells come from `sources`."""
+        source_types = {source: self.types.get(source, kind) for source in sources}
         self.types[name] = kind
         if not hidden:
             self.untouched.pop(name, None)
@@ -126,21 +127,7 @@ class Planner:
             if name not in self.visible and name not in self._fields:
                 self.visible.append(name)
             if self.step.number:
-                self._annotate(name, kind, sources)
-
-    def _annotate(self, name: str, kind: ColumnType, sources: Sequence[str]) -> None:
-        """Carry the sources' annotations over to a result, as far as its type lets them hold."""
-        row_tensors = self.annotations.row_tensors
-        self.annotations.literals.pop(name, None)
-        if kind.length is not None and sources and row_tensors.issuperset(sources):
-            row_tensors.add(name)
-        else:
-            row_tensors.discard(name)
-        recast_times = self.annotations.recast_times
-        if is_recast_by_parquet(kind.element) and recast_times.intersection(sources):
-            recast_times.add(name)
-        else:
-            recast_times.discard(name)
+                self.annotations.note_result(name, kind, source_types)
 
     def add(self, stage: Stage, sources: Mapping[str, Sequence[str]] | None = None, hidden: bool = False) -> None:
         """A column that the stage overwrites comes from itself, unless `sources` says otherwise."""

@@ -16,8 +16,8 @@ from seqtool.stages.evaluation import Expression
 from seqtool.stages.formula import Overwrite
 
 
-def expression_of(planner: Planner, text: str, seed: int, target: str) -> Expression:
-    return Expression(parse(text, planner.find, planner.annotations, target), planner.step, target, seed)
+def expression_of(planner: Planner, text: str, seed: int, target: str, replaces: bool = False) -> Expression:
+    return Expression(parse(text, planner.find, planner.annotations, target, replaces), planner.step, target, seed)
 
 
 def condition_of(planner: Planner, text: str, seed: int, targets: Iterable[str]) -> Expression:

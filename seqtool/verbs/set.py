@@ -36,13 +36,13 @@ class Set(Verb):
 
     @property
     def results_version(self) -> int:
-        return int(draws_numbers(self.assignment))
+        return 2 if draws_numbers(self.assignment) else 0
 
     def plan(self, planner: Planner) -> None:
         name, _, source = (part.strip() for part in self.assignment.partition("="))
         if planner.has(source) and not source[:1].isdigit():
             # Any column can be copied, and its values keep their bits.
-            before = planner.annotations.of_columns([source])
+            before = planner.annotations.copy()
             planner.add(Copy(planner.step, source, name, planner.types[source]), {name: [source]})
             planner.annotations.copy_column(source, name, before)
         else:
@@ -51,12 +51,12 @@ class Set(Verb):
             planner.annotations.recast_times.add(name)
 
     def _plan_expression(self, planner: Planner, name: str, source: str) -> None:
-        expression = expression_of(planner, source, self.seed, name)
-        planner.has(name)  # A dotted name that leads to a struct's field replaces that field.
+        # A dotted name that leads to a struct's field replaces that field.
+        expression = expression_of(planner, source, self.seed, name, replaces=planner.has(name))
         tree = expression.tree
         planner.add(Compute(expression, name, tree.column_type(planner.types), source), {name: tree.extent.guides[:1]})
         # The column's type alone would give it another meaning than the expression has.
         if tree.extent.shape and not tree.extent.guides:
-            planner.annotations.row_tensors.add(name)
+            planner.annotations.note_row_tensor(name)
         if tree.number is not None:
             planner.annotations.literals[name] = tree.number

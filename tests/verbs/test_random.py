@@ -108,4 +108,4 @@ def test_a_mask_may_place_a_span_by_a_draw_for_the_row(host_cli):
 
 def test_steps_that_draw_have_a_new_results_version():
     line = "set 'a=randint (0, 2)' then set a=randints then filter --where 'random() < 1' then mask --where 'a > 0'"
-    assert [verb.results_version for verb in Chain.parse(line).verbs] == [1, 0, 1, 0]
+    assert [verb.results_version for verb in Chain.parse(line).verbs] == [2, 0, 1, 0]

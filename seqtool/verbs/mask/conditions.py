@@ -8,6 +8,7 @@ from seqtool.data.cell import Cell
 from seqtool.errors import UsageError
 from seqtool.expression import typing as rules
 from seqtool.expression.functions import DRAWS
+from seqtool.expression.row_tensors import require_one_meaning
 from seqtool.expression.tree import INT64, Node, position
 from seqtool.plan.planner import Planner
 from seqtool.stages.evaluation import Expression
@@ -30,6 +31,8 @@ def plan_overwrites(
     else:
         shared = condition_of(planner, mask.where, mask.seed, targets.values())
         _refuse_row_draw(shared.tree, next(iter(targets)))
+        for name in targets:
+            require_one_meaning(shared.tree, planner.types[name].cell_shape)
         conditions = {name: over_cells(shared) if planner.is_row_tensor(name) else shared for name in targets}
     # Every condition sees the columns as they were before the step.
     kept = {target for target in targets.values() if any(target in it.tree.columns for it in conditions.values())}
