@@ -27,6 +27,10 @@ class Kind(NamedTuple):
     convert: Callable[[Any], Any]
     repeats: bool = False
     words: tuple[str, ...] = ()  # that a shell can offer
+    # Finds the files that a word names, as its one group. They join the resume fingerprint, and reach workers.
+    path_pattern: str | None = None
+    may_be_text: bool = False  # what the pattern finds is surely a path only if it ends in .npy
+    canonical: Callable[[str], str] | None = None  # spells words of one meaning alike
 
 
 class Option(NamedTuple):
@@ -43,7 +47,11 @@ class Option(NamedTuple):
 
 
 def option(kind: Kind, help: str, *, default: Any = None, short: str | None = None, flag: str | None = None) -> Any:
-    return dataclasses.field(default=default, metadata={"option": (flag, short, kind, help, default)})
+    """Declare a field of an `Options` class as an option."""
+    metadata = {"option": (flag, short, kind, help, default)}
+    if isinstance(default, list):
+        return dataclasses.field(default_factory=lambda: default, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -109,10 +117,10 @@ def _spelled(value: Any, kind: Kind) -> list[str]:
         return [f"{name}={text}" for name, entry in value.items() for text in _spelled(entry, kind)]
     if isinstance(value, Repeated):
         return list(value)
-    if isinstance(value, tuple) and kind is not VALUE:
+    if isinstance(value, tuple | list) and kind is not VALUE:
         return [",".join(map(str, value))]
-    if isinstance(value, str):
-        return [value]
+    if isinstance(value, str | os.PathLike):
+        return [os.fspath(value)]
     import json
 
     return [json.dumps(value, default=lambda array: array.tolist())]
@@ -234,7 +242,32 @@ def _percent(value: Any) -> float:
     raise ValueError("a percentage from 0 to 100")
 
 
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise ValueError("a number") from None
+
+
+def _canonical_expression(text: str) -> str:
+    """Return the expression with standard spaces, quotes and brackets."""
+    import ast
+    import warnings
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.unparse(ast.parse(f"({text}\n)", mode="eval"))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return text.strip()
+
+
+def _canonical_assignment(text: str) -> str:
+    name, _, expression = text.partition("=")
+    return f"{name.strip()}={_canonical_expression(expression)}"
+
+
 FLAG = Kind("", _flag)
+NUMBER = Kind("NUMBER", _number)
 COUNT = whole_number(0)
 POSITIVE = whole_number(1)
 INTEGER = whole_number(-INT64_MAX, INT64_MAX - 1)
@@ -243,12 +276,18 @@ PERCENT = Kind("PERCENT", _percent)
 NAME = Kind("NAME", _name)
 COLUMN = text("COL")
 COLUMNS = texts("A,B")
+# A path whose content does not shape the result, such as one that is written.
 PATH = text("PATH")
+# A file, or a folder of files, that is read.
+FILE = PATH._replace(path_pattern="^(.+)")
+NAMED_FILES = texts("NAME=F.npy")._replace(path_pattern="^[^=]*=(.+)")
+FILE_OR_KEY = FILE._replace(metavar="X", may_be_text=True)
 SIDE = choice("right", "left")
 # A cell. Only a column's type can judge it, so it is kept as given: a word, a Python value, or a dict by column.
-VALUE = Kind("V", lambda value: value, repeats=True)
-EXPRESSION = text("EXPR")
+VALUE = Kind("V", lambda value: value, repeats=True, path_pattern="^(?:|.*?=)@(.+)", may_be_text=True)
+EXPRESSION = text("EXPR")._replace(canonical=_canonical_expression)
+ASSIGNMENT = text("NAME=EXPR")._replace(canonical=_canonical_assignment)
 SEED = whole_number(0, INT64_MAX)
 AXIS = whole_number(-64, 64)._replace(metavar="K")
 # A .npy file, or from Python the array itself.
-ARRAY = Kind("F.npy", lambda value: value if hasattr(value, "shape") else PATH.convert(value))
+ARRAY = FILE._replace(metavar="F.npy", convert=lambda value: value if hasattr(value, "shape") else PATH.convert(value))

@@ -9,8 +9,10 @@ from seqtool.errors import UsageError
 from seqtool.options.formats import FORMAT_NAMES
 from seqtool.options.kinds import (
     COLUMNS,
+    FILE_OR_KEY,
     FLAG,
     INT64_MAX,
+    NAMED_FILES,
     PATH,
     PERCENT,
     SIZE,
@@ -65,11 +67,11 @@ class RunOptions(Options):
     dtype: Sequence[str] | Mapping[str, str] = option(
         texts("[COL=]TYPE"), "The type of a bare .bin input, or of a JSON column.", default=()
     )
-    lengths_from: str | None = option(text("X"), "Cut flat values into rows. X is a .npy file, or a key of the .npz.")
-    offsets_from: str | None = option(text("X"), "The same, by offsets.")
+    lengths_from: str | None = option(FILE_OR_KEY, "Cut flat values into rows. X is a .npy file, or a key of the .npz.")
+    offsets_from: str | None = option(FILE_OR_KEY, "The same, by offsets.")
     lengths_out: str | None = option(PATH, "Write a ragged column to .npy as flat values, and its lengths here.")
     with_: Sequence[str] | Mapping[str, PathLike] = option(
-        texts("NAME=F.npy"), "Add a column with as many rows as the input.", default=()
+        NAMED_FILES, "Add a column with as many rows as the input.", default=()
     )
     null_rows: str = option(choice("keep", "empty", "drop", "error"), "What to do with null rows.", default="keep")
     null_fill: Any = option(VALUE, "Replace null cells as they are read.")

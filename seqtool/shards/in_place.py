@@ -78,9 +78,9 @@ def check_histories(
         if has_had(shard, chain) and not resume:
             hint = f"Add --resume to change only the other files. To apply it twice, {afresh}."
             raise UsageError("this chain has already changed the file in place", hint=hint, path=shard.path)
-        if not has_had(shard, chain) and any(earlier.steps == chain.steps for earlier in shard.history):
+        if not has_had(shard, chain) and any(chain.has_same_steps(earlier) for earlier in shard.history):
             hint = f"Repeat that command with --resume. To apply them twice, {afresh}."
-            cause = "these steps have already changed the file in place, with other run options"
+            cause = "these steps have already changed the file in place, with other run options or in other words"
             raise UsageError(cause, hint=hint, path=shard.path)
 
     endings: dict[tuple[str, ...], Shard] = {}

@@ -3,7 +3,7 @@ import re
 from seqtool.data.annotations import is_recast_by_parquet
 from seqtool.errors import UsageError
 from seqtool.expression.parse import draws_numbers
-from seqtool.options.kinds import SEED, option, text
+from seqtool.options.kinds import ASSIGNMENT, SEED, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.formula import Compute, Copy
 from seqtool.verbs.base import Example, Verb
@@ -26,7 +26,7 @@ class Set(Verb):
         Example("set 'x=where(pos(x) < 1, -100, x)'", {"x": [[5, 6, 7], [1]]}, {"x": [[-100, 6, 7], [-100]]}),
     )
 
-    assignment: str = option(text("NAME=EXPR"), "The column, and its expression. Quote it for the shell.", flag="")
+    assignment: str = option(ASSIGNMENT, "The column, and its expression. Quote it for the shell.", flag="")
     seed: int = option(SEED, "For random and randint.", default=0)
 
     def check(self) -> None:
