@@ -9,13 +9,15 @@ from seqtool.data.column import HostArray
 
 # A row id has the row in its low bits, and the number of its source above them.
 ROW_BITS = 41
+# In place of the number of a row that cannot be traced.
+UNKNOWN_ROW = (1 << ROW_BITS) - 1
 
 
 class RowPlace(TypedDict):
     """A source and a row in it, as the keyword arguments of an error."""
 
     path: str | None
-    row: int
+    row: int | None
 
 
 class Origin(NamedTuple):
@@ -33,11 +35,20 @@ class Origin(NamedTuple):
     def place(self, row: int, column: str | None = None) -> RowPlace:
         """Return where a row's value in this column came from."""
         origin = self.of_column(column)
-        number = origin.file_row(row)
-        if origin.sources is None:
-            return {"path": origin.path, "row": number}
-        source, number = divmod(number, 1 << ROW_BITS)
-        return {"path": origin.sources[source], "row": number}
+        source, number = divmod(origin.file_row(row), 1 << ROW_BITS)
+        path = origin.path if origin.sources is None else origin.sources[source]
+        return {"path": path, "row": None if number == UNKNOWN_ROW else number}
+
+    @property
+    def sole_path(self) -> str | None:
+        """The source of all rows, if they surely have the same."""
+        origins = (self, *(self.moved or {}).values())
+        paths = {path for origin in origins for path in origin.sources or [origin.path]}
+        return paths.pop() if len(paths) == 1 else None
+
+    def without_rows(self, rows: int) -> "Origin":
+        """Return the origin of so many rows that were made of these in an unknown way."""
+        return Origin(self.sole_path, picked=np.full(rows, UNKNOWN_ROW, np.int64))
 
     def file_row(self, row: int) -> int:
         """Return a row's number in `path`, for an origin with one source."""

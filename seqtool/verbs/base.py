@@ -37,7 +37,7 @@ class Verb(Options):
         return False
 
     @property
-    def results_version(self) -> int:
+    def results_version(self) -> int | str:
         """Rises when a release changes this step's results, so that --resume does not mix old shards with new."""
         return 0
 
