@@ -35,7 +35,9 @@ class Gather(ResultVerb):
     )
 
     indices: str | None = option(COLUMN, "Each row's indices. On a later axis they begin with the shape before it.")
-    at: Any = option(Kind("N,N..|@FILE.npy", _positions), "The same indices for every row, of any rank.")
+    at: Any = option(
+        Kind("N,N..|@FILE.npy", _positions, path_pattern="^@(.+)"), "The same indices for every row, of any rank."
+    )
     table: Any = option(ARRAY, "Look --indices up in this array's rows, as for an embedding. It needs --as.")
     axis: int = option(AXIS, "The axis to pick along. A negative one counts from the last.", default=1)
     wrap: bool = option(FLAG, "Let a negative index count from the end.", default=False)
