@@ -27,6 +27,11 @@ class _Ready(NamedTuple):
     values: Array
     offsets: HostArray | None = None
 
+    def cells(self, start: int, stop: int) -> Array:
+        if self.offsets is None:
+            return self.values[start:stop]
+        return self.values[int(self.offsets[start]) : int(self.offsets[stop])]
+
 
 class _Part(NamedTuple):
     """Rows [start, stop) of a chunk."""
@@ -37,7 +42,7 @@ class _Part(NamedTuple):
 
 
 class Backlog:
-    """A batch is a copy made on the caller's stream. A chunk is kept until all copies from it are done."""
+    """Keeps chunks until all their rows have been copied into batches, on the caller's stream."""
 
     def __init__(self, types: Mapping[str, ColumnType], device: Device) -> None:
         name, _, index = device.name.partition(":")
@@ -47,21 +52,23 @@ class Backlog:
         self._copied: Any = None  # a CUDA event that follows all copies so far
 
     def add(self, chunk: Chunk, rows: HostArray | None = None) -> None:
-        """Appends these rows of the chunk, or all. A null in any of its rows is an error, so on every rank."""
+        """Append these rows of the chunk, or all. A null in any of its rows is an error, so on every rank."""
         device = self._device
         with device.working():
-            work = ChunkContext(chunk, device)
+            context = ChunkContext(chunk, device)
             for name, column in chunk.columns.items():
                 if column.type.is_numeric:
-                    work[name] = _checked(name, as_column(column), device, chunk.start)
+                    context[name] = _checked(name, as_column(column), device, chunk.start)
             if rows is not None:
                 if not len(rows):
                     return
-                work.take_rows(rows, self._types)
-            self._parts.append(_Part({name: _ready(work.columns[name], device) for name in self._types}, 0, work.rows))
+                context.take_rows(rows, self._types)
+            self._parts.append(
+                _Part({name: _ready(context.columns[name], device) for name in self._types}, 0, context.rows)
+            )
 
     def take(self, rows: int) -> dict[str, Any]:
-        """Removes the first rows, and returns them as a batch."""
+        """Remove the first rows, and return them as a batch."""
         parts, place = self._cut(rows), self._place
         with place.working():
             stream = None if place.gpu is None else cupy_stream(place.gpu)
@@ -96,7 +103,7 @@ class Backlog:
         return parts
 
     def _release(self, parts: list[_Part]) -> None:
-        """Waits before a chunk is freed, since the run's own streams then use its memory again."""
+        """Wait for the copies from a chunk that is about to be freed, since the run's streams reuse its memory."""
         if not self._parts or self._parts[0].columns is not parts[0].columns:
             self._await_copies()
 
@@ -121,17 +128,14 @@ def _ready(column: AnyColumn, device: Device) -> _Ready:
 
 def _joined(parts: list[tuple[_Ready, int, int]], kind: ColumnType, place: Place) -> Any:
     if not kind.is_numeric:
-        return pa.concat_arrays([it.values.slice(start, stop - start) for it, start, stop in parts])
-    pieces = [
-        it.values[a:b] if it.offsets is None else it.values[int(it.offsets[a]) : int(it.offsets[b])]
-        for it, a, b in parts
-    ]
+        return pa.concat_arrays([ready.values.slice(start, stop - start) for ready, start, stop in parts])
+    pieces = [ready.cells(start, stop) for ready, start, stop in parts]
     values = np.concatenate(pieces) if place.gpu is None else _concatenate_on_gpu(pieces, place.device)
     if kind.length is not None:
         return values.reshape(sum(stop - start for _, start, stop in parts), kind.length, *kind.cell_shape)
     if not kind.is_sequence:
         return values
-    lengths = [np.diff(it.offsets[start : stop + 1]) for it, start, stop in parts if it.offsets is not None]
+    lengths = [np.diff(ready.offsets[start : stop + 1]) for ready, start, stop in parts if ready.offsets is not None]
     return ragged_of(Column(kind, values, place.device.put(np.cumsum(np.concatenate([[0], *lengths])))), place)
 
 

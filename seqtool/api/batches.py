@@ -25,7 +25,7 @@ ALIGNED_ROWS = 1000
 def batches(
     verbs: Sequence[Verb], paths: Sequence[str], deal: Deal, options: RunOptions, salt: str, split_workers: bool | None
 ) -> Generator[dict[str, Any], None, None]:
-    """Checks the arguments at once. Nothing is read until the first batch is asked for."""
+    """Check the arguments, and return the batches. Nothing is read until the first is asked for."""
     deal.check()
     check_batch_options(options)
     return _batches(verbs, paths, deal, options, salt, split_workers)
@@ -53,7 +53,7 @@ def _batches(
 
 
 def _batch_sizes(chunks: Iterator[Chunk], deal: Deal, backlog: Backlog) -> Iterator[int]:
-    """Adds the rank's rows to the backlog, and yields each batch's size once its rows are there."""
+    """Add the rank's rows to the backlog, and yield each batch's size once its rows are there."""
     total = 0
     for chunk in chunks:
         backlog.add(chunk, deal.own_rows(total, chunk.rows) if deal.world_size > 1 else None)

@@ -30,7 +30,7 @@ from seqtool.plan.plan import Plan, make_plan
 from seqtool.verbs.base import Verb
 
 MAX_CACHED = 256  # plans of a chain, and batch sizes of a plan
-# Only the engine keeps to these.
+# Options that the inline mode cannot keep to.
 _LIMITS = ("max_dropped", "memory", "device_memory", "chunk_rows")
 _NO_OPTIONS = RunOptions()
 _HOST = Place()
@@ -73,11 +73,9 @@ class Caller:
             if is_named or len(results) != 1:
                 return {name: array_or_ragged(column, place) for name, column in results.items()}
             (column,) = results.values()
-            return (
-                ragged_of(column, place)
-                if isinstance(data, Ragged) and column.type.is_sequence
-                else array_or_ragged(column, place)
-            )
+            if isinstance(data, Ragged) and column.type.is_sequence:
+                return ragged_of(column, place)
+            return array_or_ragged(column, place)
 
     def _on_columns(
         self, columns: dict[str, Column], place: Place, options: RunOptions, salt: str
@@ -162,11 +160,13 @@ def _has_bfloat16(chunk: Chunk) -> bool:
 
 
 def without_nulls(name: str, column: Column, device: Device, first_row: int = 0) -> Column:
+    """Return the column without its null masks, or raise for its first null."""
     row = None
     if column.null_rows is not None and column.null_rows.any():
         row = int(column.null_rows.argmax())
-    elif column.nulls is not None and (at := first_set(device, column.nulls)) is not None:
-        row = row_at(device, column.offsets, at // column.type.cell_elements)
+    elif column.nulls is not None:
+        element = first_set(device, column.nulls)
+        row = None if element is None else row_at(device, column.offsets, element // column.type.cell_elements)
     if row is not None:
         hint = "Settle it with null_rows=, null_fill= or where(x is null, 0, x), or work on Arrow tables."
         raise DataError(

@@ -45,15 +45,15 @@ class Collate:
 
     @classmethod
     def of(cls, gpu: Gpu, plan: Plan, rows: int) -> "Collate | None":
-        if len(plan.stages) != 1 or not isinstance(stage := plan.stages[0], Fused) or plan.prepasses:
-            return None
-        if not 0 < rows <= MOST_ROWS:
+        """Return the launches for that many rows, if the plan is one fused stage that can refuse no row."""
+        stage = plan.stages[0] if len(plan.stages) == 1 else None
+        if not isinstance(stage, Fused) or plan.prepasses or not 0 < rows <= MOST_ROWS:
             return None
         is_certain = not (stage.unused or stage.alignments) and all(map(_is_certain, stage.programs.values()))
         return cls(gpu, plan, stage.programs, rows) if is_certain else None
 
     def __call__(self, columns: Mapping[str, Column]) -> dict[str, Column] | None:
-        """None for columns that need the general way."""
+        """Return the results, or None if these columns need the general way."""
         gpu, results = self._gpu, dict(columns)
         for name, (program, launch, shape, dtype, offsets) in self._columns.items():
             source = columns[program.source]

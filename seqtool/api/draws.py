@@ -28,7 +28,7 @@ fresh_salt = FreshSalts().take
 
 
 def salt_of(seed: object) -> str:
-    """The salt for a caller's seed. Seed 0 has the command's, and so its numbers."""
+    """Return the salt for a caller's seed. Seed 0 has the command's, and so its numbers."""
     try:
         number = SEED.convert(seed)
     except (TypeError, ValueError) as error:

@@ -44,18 +44,19 @@ class Place(NamedTuple):
         return HOST if self.gpu is None else choose.open_gpu(self.gpu)
 
     def working(self, has_cupy_arrays: bool = False) -> contextlib.AbstractContextManager[object]:
-        """Queues work on the caller's current stream, after what the caller has queued there.
+        """Queue work on the caller's current stream, after what the caller has queued there.
 
         CuPy's arrays are often used as tensors too, so work on them keeps its place in both libraries' streams.
         """
-        if (gpu := self.gpu) is None:
+        gpu = self.gpu
+        if gpu is None:
             return contextlib.nullcontext()
         if self.is_torch:
             return working_on(gpu, torch_stream(gpu), cupy_stream(gpu) if has_cupy_arrays else None)
         return working_on(gpu, cupy_stream(gpu), torch_stream(gpu))
 
     def take_in(self, array: Any) -> tuple[Array, pa.DataType]:
-        """A C-contiguous array on this device, and its element type. Call it while `working`."""
+        """Return a C-contiguous array on this device, and its element type. Call it while `working`."""
         is_bfloat16 = False
         if Place.of(array).is_torch:
             torch = sys.modules["torch"]
@@ -65,7 +66,8 @@ class Place(NamedTuple):
             is_bfloat16 = array.dtype == torch.bfloat16
             array = array.detach().contiguous()
             array = array.view(torch.uint16) if is_bfloat16 else array
-        if (own := Place.of(array).gpu) is not None:
+        own = Place.of(array).gpu
+        if own is not None:
             if own != self.gpu:
                 raise UsageError(f"the arrays are on different devices: {self} and cuda:{own}")
             cupy = choose.open_gpu(own).cupy
@@ -73,13 +75,15 @@ class Place(NamedTuple):
             array = array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
         else:
             array = _as_numpy(array)
-        if (element := BFLOAT16 if is_bfloat16 else _ELEMENTS.get(array.dtype)) is None:
+        element = BFLOAT16 if is_bfloat16 else _ELEMENTS.get(array.dtype)
+        if element is None:
             raise UsageError(
                 f"an array needs numbers or bools, and this has {array.dtype}", hint="Pass an Arrow table."
             )
         return self.device.put(array), element
 
     def give_out(self, array: Array, element: pa.DataType | None = None) -> Any:
+        """Return the array as one of the caller's library."""
         if not self.is_torch:
             return array
         torch = sys.modules["torch"]

@@ -31,7 +31,8 @@ class Ragged:
             if flat.ndim == 0 or counts.ndim != 1 or counts.dtype.kind not in "iu":
                 raise UsageError("a Ragged needs values of at least one axis, and a list of integers as lengths")
             measured = measure(place.device, Rows(len(counts), width=MAX_ROW_CELLS), None, [Move("First", counts, 1)])
-            if (refusal := measured.refusal) is not None:
+            refusal = measured.refusal
+            if refusal is not None:
                 length = place.device.get(counts[refusal.row : refusal.row + 1])[0]
                 raise DataError(f"the length {length} is outside [0, {MAX_ROW_CELLS}]", row=refusal.row)
         if measured.cells[-1] != len(flat):
@@ -55,12 +56,14 @@ class Ragged:
             return self._place.give_out(lengths_of(self._place.device, self._column.offsets))
 
     def dense(self) -> Any:
-        """The values in the shape (rows, length, ...), with no copy. All rows must have one length."""
+        """Return the values in the shape (rows, length, ...), with no copy. All rows must have one length."""
         column, device, rows = self._column, self._place.device, len(self)
-        if (width := column.type.length) is None:
+        width = column.type.length
+        if width is None:
             with self._place.working():
                 width = length_at(device, column.offsets, 0) if rows else 0
-                if (row := first_unequal_row(device, column.offsets, even_offsets(device, rows, width))) is not None:
+                row = first_unequal_row(device, column.offsets, even_offsets(device, rows, width))
+                if row is not None:
                     cause = f"the row has {length_at(device, column.offsets, row)} cells, but row 0 has {width}"
                     raise DataError(cause, hint="Bring the rows to one length first, with pad --to.", row=row)
         return self._place.give_out(column.values.reshape(rows, width, *column.type.cell_shape), column.type.element)
@@ -77,7 +80,7 @@ def place_of(data: Any) -> Place:
 
 
 def column_of(data: Any, place: Place) -> Column:
-    """From a Ragged, or from an array whose first axis counts rows. Call it while `working`."""
+    """Return the column of a Ragged, or of an array whose first axis counts rows. Call it while `working`."""
     if isinstance(data, Ragged):
         if data._place.gpu not in (None, place.gpu):
             raise UsageError(f"the arrays are on different devices: {place} and {data._place}")
@@ -99,7 +102,7 @@ def ragged_of(column: Column, place: Place) -> Ragged:
 
 
 def array_or_ragged(column: Column, place: Place) -> Any:
-    """One array where the type fixes the rows' length."""
+    """Return one array if the type fixes the rows' length, and otherwise a Ragged."""
     kind = column.type
     if kind.is_sequence and kind.length is None:
         return ragged_of(column, place)

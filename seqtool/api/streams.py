@@ -14,7 +14,7 @@ def cupy_stream(gpu: int) -> Any:
 
 
 def torch_stream(gpu: int) -> Any:
-    """PyTorch's current stream as a stream of CuPy's, or None if PyTorch has not begun to use CUDA."""
+    """Return PyTorch's current stream as a stream of CuPy's, or None if PyTorch has not begun to use CUDA."""
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
         return None
@@ -24,7 +24,7 @@ def torch_stream(gpu: int) -> Any:
 
 
 def working_on(gpu: int, stream: Any, other: Any = None) -> contextlib.AbstractContextManager[object]:
-    """Queues work on `stream`: after all that `other` has queued, and before all that it queues later."""
+    """Queue work on `stream`: after all that `other` has queued, and before all that it queues later."""
     if other is None or other.ptr == stream.ptr:
         return choose.open_gpu(gpu).working(stream)
     return _working_between(gpu, stream, other)

@@ -25,12 +25,13 @@ class MemoryInput(Input):
 
     @classmethod
     def of_stream(cls, source: Any) -> "MemoryInput":
-        """From anything with `__arrow_c_stream__`. Its buffers are shared."""
+        """Return an input that shares the buffers of anything with `__arrow_c_stream__`."""
         try:
             table = source if isinstance(source, pa.Table) else pa.RecordBatchReader.from_stream(source).read_all()
         except pa.ArrowException as error:
             raise DataError(f"the table cannot be read as Arrow: {error}") from error
-        if repeated := [name for name in table.column_names if table.column_names.count(name) > 1]:
+        repeated = [name for name in table.column_names if table.column_names.count(name) > 1]
+        if repeated:
             raise DataError("several columns have this name", column=repeated[0])
         types = {field.name: column_type(field.type) for field in table.schema}
         fields = {field.name: with_categories(field, table[field.name].chunks) for field in table.schema}

@@ -37,7 +37,7 @@ class AlignmentWatch:
 def alignment_warnings(
     names: list[str], before: Mapping[str, Column], after: Mapping[str, Column], device: Device
 ) -> list[str]:
-    """The warnings of an AlignmentWatch with these `names`, for whole columns on a device."""
+    """Return the warnings of an AlignmentWatch with these `names`, for whole columns on a device."""
 
     def groups(group: list[str], columns: Mapping[str, Column]) -> list[list[str]]:
         return _partition(group, lambda one, other: _have_equal_lengths(columns[one], columns[other], device))
@@ -70,7 +70,7 @@ def _refining(groups: list[list[str]], chunks: Iterator[Chunk]) -> Iterator[Chun
 
 
 def aligned_groups(group: list[str], chunk: Chunk) -> list[list[str]]:
-    """Splits sequence columns by their rows' lengths in a chunk on the host."""
+    """Split sequence columns by their rows' lengths in a chunk on the host."""
     offsets = {name: row_offsets(chunk.columns[name]) for name in group}
     return _partition(group, lambda one, other: np.array_equal(offsets[one], offsets[other]))
 

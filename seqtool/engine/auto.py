@@ -41,16 +41,18 @@ class Workload(NamedTuple):
 
 
 def gpu_repays(stages: Sequence[Stage], load: Workload, cores: int) -> bool:
+    """Return whether the job is estimated to end sooner on a GPU, its start included."""
     stored, integers = load.stored / GB, load.integers / GB
     decoded = max(stored, integers)
     written = stored if load.writes_parquet else decoded
     steps = sum(stage.cpu_seconds for stage in stages if isinstance(stage, ChunkStage))
-    encode = ENCODE_SECONDS.get(load.compression, OTHER_ENCODE_SECONDS) * load.writes_parquet
-    levels = load.rows * ROW_SECONDS / 2 * bool(integers)
+    encode = ENCODE_SECONDS.get(load.compression, OTHER_ENCODE_SECONDS) if load.writes_parquet else 0
+    levels = load.rows * ROW_SECONDS / 2 if integers else 0
     taken_over = integers * (DECODE_SECONDS + encode) + decoded * steps + levels
     shared = (stored + written) * FILE_SECONDS + levels
-    crossing = (decoded - integers + written * (not load.writes_parquet)) * CROSSING_SECONDS
+    crossing = (decoded - integers + (0 if load.writes_parquet else written)) * CROSSING_SECONDS
     speed, disk = cores / (1 + (cores - 1) * SERIAL_SHARE), written * DISK_SECONDS
-    extra_start = ZSTD_START_SECONDS * (load.compression == "zstd") if load.writes_parquet else PINNING_SECONDS
+    codec_start = ZSTD_START_SECONDS if load.compression == "zstd" else 0
+    extra_start = codec_start if load.writes_parquet else PINNING_SECONDS
     on_gpu = START_SECONDS + extra_start + max(disk, (shared + crossing) / min(speed, CORES_BESIDE_GPU))
     return on_gpu < max(disk, (shared + taken_over) / speed)

@@ -8,19 +8,19 @@ from seqtool.stages.base import ChunkStage
 
 
 def capabilities_of(sink: object) -> SinkCapabilities:
-    """A sink that says nothing takes decoded columns on the host."""
+    """Return what the sink takes. One that does not say takes decoded columns on the host."""
     capabilities: SinkCapabilities = getattr(sink, "capabilities", SinkCapabilities((), {}, {}))
     return capabilities
 
 
 def copied_columns(plan: Plan, capabilities: SinkCapabilities, watched: Collection[str]) -> Mapping[str, object]:
-    """Those that no stage looks at, with the form in which the output would take them.
+    """Return the pass-through columns, which no stage looks at, with the form in which the output takes each.
 
     A run that changes nothing is asked to write the data anew, so it copies nothing.
     """
     # Step 0 settles nulls, in every column.
     if not plan.stages or any(
-        it.changes_rows or not isinstance(it, ChunkStage) or not it.step.number for it in plan.stages
+        stage.changes_rows or not isinstance(stage, ChunkStage) or not stage.step.number for stage in plan.stages
     ):
         return {}
     used = {name for stage in plan.stages for name in (*stage.reads, *stage.writes)} | set(watched)

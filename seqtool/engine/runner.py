@@ -55,7 +55,7 @@ class Observer:
         pass
 
     def begin_shards(self, count: int, label: str) -> None:
-        """Takes the place of `begin_pass` in a run that writes a folder."""
+        """Note the start of a pass over the shards, which a run that writes a folder has in place of `begin_pass`."""
 
     def end_shard(self) -> None:
         pass
@@ -84,7 +84,7 @@ class Runner:
             self._gpu.add_done_callback(lambda gpu: None if gpu.exception() else gpu.result().limit_memory(None))
 
     def device(self) -> Device:
-        """Waits for a GPU that is still starting."""
+        """Return the run's device, waiting for a GPU that is still starting."""
         return self._cpu if self._gpu is None else self._gpu.result()
 
     def open(
@@ -142,7 +142,8 @@ class Runner:
         counters = execution.run.counters
 
         def results() -> Generator[Chunk, None, None]:
-            yield from alignment.watch_output(chunks)
+            with contextlib.closing(chunks):
+                yield from alignment.watch_output(chunks)
             # Here an error still keeps the output from appearing.
             self.device()
             self._check_dropped(dropped_shares(plan, counters))
@@ -186,7 +187,7 @@ class Runner:
         return execution, execution.stream(chunks if alignment is None else alignment.watch_input(chunks))
 
     def _turn_on_gpu(self, source: Input) -> contextlib.AbstractContextManager[object]:
-        """Batches are sized for so many jobs at once. A job that has its turn must not wait for another job."""
+        """Return the lock that limits how many jobs use the GPU at once. Its holder must not wait for another job."""
         takes_turns = self._gpu is not None and (source.size or 0) >= offload.SMALLEST_BATCH
         return self._gpu_jobs if takes_turns else contextlib.nullcontext()
 
@@ -211,7 +212,7 @@ class Runner:
         return plan_output(output, OutputOptions.of(self.options), plan.schema)
 
     def choose_device(self, size: int | None) -> None:
-        """Lets `auto` judge by the bytes of all the inputs that are to come, once it has seen one of them."""
+        """Tell --device auto the bytes of all the inputs that are to come, so that it judges by them and not by one."""
         self._bytes_to_come = size or 0
 
     def _start_gpu_if_it_repays(self, plan: Plan, source: Input, capabilities: SinkCapabilities) -> None:

@@ -53,12 +53,13 @@ class Segment:
                     raise error
 
     def _cut(self, chunk: Chunk) -> Iterable[tuple[Chunk, int]]:
-        """Cuts by the bytes that come out, which a step can make a thousand times those that go in."""
+        """Cut a chunk into pieces, each with its bytes. A step's result can be a thousand times its input."""
         resources = self._run.resources
         cells = {name: _cells(column) for name, column in chunk.columns.items() if name in self._reads}
         made = sum(stage.estimate_bytes(chunk.rows, cells) for stage in self._stages)
         enough = resources.offload.batch_bytes if resources.offload and self._resident else resources.chunk_bytes
-        if chunk.rows > 1 and (size := max(made, chunk.nbytes if chunk.is_on_device else 0)) > 2 * enough:
+        size = max(made, chunk.nbytes) if chunk.is_on_device else made
+        if chunk.rows > 1 and size > 2 * enough:
             count = min(chunk.rows, -(-size // enough))
             edges = (chunk.rows * piece // count for piece in range(count + 1))
             return (piece for start, stop in itertools.pairwise(edges) for piece in self._cut(chunk.slice(start, stop)))
@@ -69,7 +70,7 @@ class Segment:
 
     def _process(self, chunk: Chunk) -> ChunkOutcome:
         def make(start: int, stop: int) -> ChunkOutcome:
-            return self._worked(chunk.slice(start, stop), device)
+            return self._run_stages(chunk.slice(start, stop), device)
 
         def refusal(cause: str, row: int) -> RunError:
             hint = "Raise --memory or --device-memory, or use --device cpu."
@@ -83,7 +84,7 @@ class Segment:
                 return ChunkOutcome(results, outcome.error)
         return ChunkOutcome(results)
 
-    def _worked(self, chunk: Chunk, device: Device) -> ChunkOutcome:
+    def _run_stages(self, chunk: Chunk, device: Device) -> ChunkOutcome:
         context = ChunkContext(chunk, device, self._run.shard)
         try:
             for stage in self._stages:
@@ -94,7 +95,7 @@ class Segment:
                 raise
             # A later stage may refuse an earlier row. The lowest is reported, whatever the chunk size.
             earlier = (
-                self._worked(chunk.slice(0, context.failed_row), device) if context.failed_row else ChunkOutcome([])
+                self._run_stages(chunk.slice(0, context.failed_row), device) if context.failed_row else ChunkOutcome([])
             )
             return ChunkOutcome(earlier.results, earlier.error or error)
         done = context.finish(self._stages[-1].needed_after if self._stages else list(context.columns))

@@ -10,7 +10,7 @@ class SeqtoolWarning(UserWarning):
 
 
 def warn(messages: Sequence[str]) -> None:
-    """Raises each message as a warning from the line that called into seqtool."""
+    """Raise each message as a warning from the line that called into seqtool."""
     if not messages:
         return
     frame, level = sys._getframe(), 1

@@ -16,7 +16,7 @@ def explain(
     device: str,
     ways: tuple[Mapping[str, str], Mapping[str, str]],
 ) -> str:
-    """`ways` says how columns are read, and how they are written."""
+    """Return the plan as text. `ways` says how columns are read, and how they are written."""
     lines = [f"read {reading}", *(_column(name, source, ways[0]) for name in plan.reads)]
     lines += [f"device {device}", *_pipelines(plan)]
     lines += [f"write {writing}", *(_column(name, plan.schema, ways[1]) for name in plan.schema.types)]

@@ -76,13 +76,15 @@ def make_plan(verbs: Sequence[Plannable], schema: Schema, options: RunOptions, f
 
 def _check_types(planner: Planner, names: Iterable[str]) -> None:
     for name in names:
-        if cause := type_excess(planner.types[name]):
+        cause = type_excess(planner.types[name])
+        if cause:
             raise UsageError(cause, column=name)
 
 
 def _written(planner: Planner, options: RunOptions) -> list[str]:
     dropped = planner.names(_still_there(planner, options.drop))
-    if inside := [name for name in dropped if name not in planner.visible]:
+    inside = [name for name in dropped if name not in planner.visible]
+    if inside:
         raise UsageError("--drop takes whole columns", hint="Name the fields to write with --keep.", column=inside[0])
     names = [name for name in (planner.names(options.keep) or planner.visible) if name not in dropped]
     if planner.visible and not names:
@@ -100,7 +102,9 @@ def _refuse_unasked_losses(planner: Planner, options: RunOptions) -> None:
     step, cause, _ = planner.left_out[lost[0]]
     # A name that a later step uses again cannot be dropped without losing that result too.
     is_reused = any(name in planner.visible for name in lost)
-    flag, names = ("--keep", [it for it in planner.visible if it not in dropped]) if is_reused else ("--drop", lost)
+    flag, names = (
+        ("--keep", [name for name in planner.visible if name not in dropped]) if is_reused else ("--drop", lost)
+    )
     words = names if any("," in name for name in names) else [",".join(names)]
     way_out = " ".join(f"{flag} {shlex.quote(word)}" for word in words)
     hint = f"To leave {'it' if len(lost) == 1 else 'them'} out, add {way_out}"
@@ -108,7 +112,7 @@ def _refuse_unasked_losses(planner: Planner, options: RunOptions) -> None:
 
 
 def _still_there(planner: Planner, words: Sequence[str]) -> list[str]:
-    """It is no mistake to drop a column that a step has left out."""
+    """Return the names in these words, but for the columns that a step has already left out."""
     gone = planner.left_out.keys() - set(planner.visible)
     return [name for name in split_names(words, {*gone, *planner.visible}) if name not in gone]
 

@@ -26,7 +26,7 @@ class LeftOut(NamedTuple):
 
 
 def split_names(words: Iterable[str], known: Collection[str]) -> list[str]:
-    """A word that is a known name is not split at its commas."""
+    """Split words such as `a,b` at their commas, unless a word is itself a known name."""
     return [name for word in words for name in ([word] if word in known else word.split(","))]
 
 
@@ -53,13 +53,13 @@ class Planner:
         self.step = step
 
     def end(self) -> None:
-        """Puts the struct fields that the step changed back in their structs."""
-        for name in [it for it in self.lineage.get(self.step.number, {}) if it in self._fields]:
+        """Put the struct fields that the step changed back in their structs."""
+        for name in [field for field in self.lineage.get(self.step.number, {}) if field in self._fields]:
             self._store_field(name, *self._fields[name])
         self._fields.clear()
 
     def has(self, name: str) -> bool:
-        """Whether the user's name is a column's: whole, or as a dotted path into a struct."""
+        """Return whether the user's name is a column's: whole, or as a dotted path into a struct."""
         return name in self.visible or name in self._fields or self._extract_field(name)
 
     def find(self, name: str) -> ColumnType:
@@ -73,7 +73,7 @@ class Planner:
         raise unknown_column(name, self.visible)
 
     def names(self, given: Iterable[str]) -> list[str]:
-        """The columns in words such as `a,b`, each once."""
+        """Return the columns in words such as `a,b`, each once."""
         names = split_names(given, self.visible)
         for name in names:
             self.find(name)
@@ -83,11 +83,12 @@ class Planner:
         return [name for name in self.visible if self.types[name].is_sequence]
 
     def is_row_tensor(self, name: str) -> bool:
-        """Whether the column holds one tensor for each row, such as a mean of frames, and not a row's cells."""
+        """Return whether the column holds one tensor for each row, such as a mean of frames, and not a row's cells."""
         return name in self.annotations.row_tensors and self.types[name].length is not None
 
     def sequence(self, name: str, purpose: str = "the step") -> ColumnType:
-        if not (kind := self.find(name)).is_sequence:
+        kind = self.find(name)
+        if not kind.is_sequence:
             hint = f"The sequence columns are: {', '.join(map(repr, self.sequences())) or 'none'}."
             if "string" in str(kind):
                 hint += " If its lists were stored as JSON text, parse them when the file is written."
@@ -95,9 +96,11 @@ class Planner:
         return kind
 
     def row_number(self, number: int | str, flag: str) -> int | str:
-        """Checks the N|COL of an option."""
-        if isinstance(number, str) and ((kind := self.find(number)).is_sequence or not kind.is_integer):
-            raise UsageError(f"{flag} needs one integer a row, and this is {kind}", column=number)
+        """Check the N|COL of an option."""
+        if isinstance(number, str):
+            kind = self.find(number)
+            if kind.is_sequence or not kind.is_integer:
+                raise UsageError(f"{flag} needs one integer a row, and this is {kind}", column=number)
         return number
 
     def new_name(self, name: str, replace: bool) -> str:
@@ -108,14 +111,14 @@ class Planner:
         return name
 
     def hidden(self, purpose: str) -> str:
-        """A name for a column that only stages see."""
+        """Return a name for a column that only stages see."""
         name = f"<{purpose}, step {self.step.number}>"
         while name in self.visible:
             name += "'"
         return name
 
     def declare(self, name: str, kind: ColumnType, sources: Sequence[str] = (), hidden: bool = False) -> None:
-        """Notes that this step writes a column, whose cells come from `sources`."""
+        """Note that this step writes a column, whose cells come from `sources`."""
         source_types = {source: self.types.get(source, kind) for source in sources}
         self.types[name] = kind
         if not hidden:
@@ -123,14 +126,14 @@ class Planner:
             written = self.lineage.setdefault(self.step.number, {})
             # A step of several stages may go on from its own result.
             earlier = written.get(name, [name])
-            written[name] = [it for source in sources for it in (earlier if source == name else [source])]
+            written[name] = [origin for source in sources for origin in (earlier if source == name else [source])]
             if name not in self.visible and name not in self._fields:
                 self.visible.append(name)
             if self.step.number:
                 self.annotations.note_result(name, kind, source_types)
 
     def add(self, stage: Stage, sources: Mapping[str, Sequence[str]] | None = None, hidden: bool = False) -> None:
-        """A column that the stage overwrites comes from itself, unless `sources` says otherwise."""
+        """Add a stage, and declare its results. One that overwrites a column comes from it, unless `sources` says."""
         self.stages.append(stage)
         for name, kind in stage.writes.items():
             self.declare(name, kind, (sources or {}).get(name, [name] if name in self.types else []), hidden)
@@ -144,15 +147,16 @@ class Planner:
         self._fields.clear()
 
     def fuse(self, sources: Iterable[str], operands: Iterable[Number | None] = ()) -> Fused:
-        """Call this before `moved`, once for the step: it joins the step to the last pass if that can take it."""
+        """Return the fused stage for this step: the last one, if it can take the step. Call it once, before `moved`."""
         last = self.stages[-1] if self.stages else None
         columns = [name for name in operands if isinstance(name, str)]
         if not (isinstance(last, Fused) and last.can_extend(sources, columns, OPS_IN_A_STEP)):
-            self.stages.append(last := Fused(self.step))
+            last = Fused(self.step)
+            self.stages.append(last)
         return last
 
     def moved(self, source: str | Program, target: str, *ops: Op) -> Program:
-        """A column, or a program, after some more operators. Nothing is written until it is assigned."""
+        """Return the program of a column, or a program, with more operators. Only `assign` writes it."""
         if isinstance(source, str):
             source = self._fused.programs.get(source) or Program(source, self.types[source])
         stamped = tuple(op._replace(step=self.step, column=target) for op in ops)
@@ -164,7 +168,7 @@ class Planner:
         self.declare(name, program.type, sources, hidden)
 
     def move(self, targets: Mapping[str, str], ops: Mapping[str, Sequence[Op]]) -> None:
-        """Plans a step that only runs operators on each source column."""
+        """Plan a step that only runs operators on each source column."""
         self.fuse(targets, (number for each in ops.values() for op in each for number in (op.a, op.b)))
         for source, target in targets.items():
             self.assign(target, self.moved(source, target, *ops[source]), [source])
@@ -184,11 +188,14 @@ class Planner:
         return self.stages[-1]
 
     def _extract_field(self, name: str) -> bool:
-        for parent in sorted((it for it in self.visible if name.startswith(it + ".")), key=len, reverse=True):
+        for parent in sorted(
+            (column for column in self.visible if name.startswith(column + ".")), key=len, reverse=True
+        ):
             from seqtool.stages.fields import ExtractField, field_type
 
             keys = name[len(parent) + 1 :].split(".")
-            if (found := field_type(self.types[parent].arrow, keys)) is not None:
+            found = field_type(self.types[parent].arrow, keys)
+            if found is not None:
                 self.add(ExtractField(self.step, parent, keys, name, column_type(found)), hidden=True)
                 self._fields[name] = parent, keys
                 self.on_field(name)
@@ -198,7 +205,8 @@ class Planner:
     def _store_field(self, name: str, parent: str, keys: list[str]) -> None:
         from seqtool.stages.fields import StoreField, with_field_type
 
-        if (changed := with_field_type(self.types[parent].arrow, keys, self.types[name].arrow)) is None:
+        changed = with_field_type(self.types[parent].arrow, keys, self.types[name].arrow)
+        if changed is None:
             cause = "it lies in a list of structs, whose other fields would not follow the change"
             raise UsageError(cause, hint=f"Select {parent!r} whole, or write the result with --as.", column=name)
         self.add(StoreField(self.step, parent, keys, name, column_type(changed)), {parent: [parent, name]})

@@ -21,12 +21,12 @@ def plan_nulls(planner: Planner, rule: str, fill: Any) -> None:
                 # An empty row would break the fixed length.
                 planner.declare(name, planner.types[name].with_length(None), [name])
     step, columns = planner.step, {name: planner.types[name] for name in planner.visible}
-    fields = {
-        name: (parent, keys, column_type(arrow))
-        for parent, kind in columns.items()
-        for keys, arrow in struct_fields(kind.arrow)
-        if (name := ".".join([parent, *keys])) not in columns
-    }
+    fields = {}
+    for parent, kind in columns.items():
+        for keys, arrow in struct_fields(kind.arrow):
+            name = ".".join([parent, *keys])
+            if name not in columns:
+                fields[name] = parent, keys, column_type(arrow)
     types = columns | {name: kind for name, (*_, kind) in fields.items()}
     values = values_by_column(fill, "--null-fill", types)
     fills = _fills(values, types)
@@ -37,7 +37,7 @@ def plan_nulls(planner: Planner, rule: str, fill: Any) -> None:
         planner.add(SettleNulls(step, tensors, "keep", fills))
 
     def settle_field(name: str) -> None:
-        """A field is settled before the first step too, but only once the chain turns out to use it."""
+        """Settle a struct field's nulls before the first step, now that the chain turns out to use it."""
         if name not in fields:
             return
         parent, keys, kind = fields.pop(name)
@@ -66,7 +66,9 @@ def _fills(values: Mapping[str | None, Any], types: Mapping[str, ColumnType]) ->
             general |= {name: _cell_or_error(values[None], name, types) for name in names}
     if general and not any(isinstance(fill, Cell) for fill in general.values()):
         raise next(fill for fill in general.values() if isinstance(fill, UsageError))
-    named = {name: cell_for(it, "--null-fill", name, types[name]) for name, it in values.items() if name is not None}
+    named = {
+        name: cell_for(value, "--null-fill", name, types[name]) for name, value in values.items() if name is not None
+    }
     return general | named
 
 

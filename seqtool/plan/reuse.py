@@ -27,7 +27,7 @@ class LatestPlan:
 
 
 def _are_same(one: Schema, other: Schema) -> bool:
-    """Plain equality overlooks the columns' order and the fields' metadata, which both reach the output."""
+    """Compare two schemas, with the columns' order and the fields' metadata, which `==` overlooks."""
     fields = one.untouched.items()
     is_equal = one == other and list(one.types) == list(other.types)
     return is_equal and all(field.equals(other.untouched[name], check_metadata=True) for name, field in fields)

@@ -11,7 +11,7 @@ from seqtool.options.kinds import Repeated
 
 
 def values_by_column(given: Any, flag: str, names: Collection[str]) -> dict[str | None, Any]:
-    """The values by column, with the one for all under None. `COL=V` counts as such only if COL is a column."""
+    """Return the values by column, with the one for all under None. `COL=V` needs COL to be a column."""
     if given is None:
         return {}
     if isinstance(given, Mapping):
@@ -40,9 +40,10 @@ def cell_for(value: Any, flag: str, name: str, kind: ColumnType, names: Collecti
 def cells(
     given: Any, flag: str, selected: Mapping[str, ColumnType], known: Collection[str], for_each: bool = False
 ) -> dict[str, Cell]:
-    """The cell of each selected column that has one. With `for_each`, one value may not serve several columns."""
+    """Return the cell of each selected column that has one. With `for_each`, no value may serve several."""
     values = values_by_column(given, flag, [*known, *selected])
-    if stray := [name for name in values if name is not None and name not in selected]:
+    stray = [name for name in values if name is not None and name not in selected]
+    if stray:
         raise UsageError(f"{flag} names {stray[0]!r}, which the step does not select", hint="Add it to -c.")
     if for_each and values and len(selected) > 1 and (None in values or selected.keys() - values.keys()):
         example = " ".join(f"{flag} {name}=V" for name in selected)
@@ -52,9 +53,10 @@ def cells(
 
 
 def fills(given: Any, flag: str, selected: Mapping[str, ColumnType], known: Collection[str]) -> dict[str, Cell]:
-    """A cell for every selected column. A lone column has a default; several seldom want the same."""
+    """Return a cell for every selected column. A lone column has a default; several seldom want the same."""
     stated = cells(given, flag, selected, known)
-    if (missing := [name for name in selected if name not in stated]) and len(selected) > 1:
+    missing = [name for name in selected if name not in stated]
+    if missing and len(selected) > 1:
         hint = f"Give {flag} V for all, or {flag} {missing[0]}=V for each."
         raise UsageError(f"with several columns, {flag} must be stated", hint=hint, column=missing[0])
     return {name: stated.get(name) or default_fill(kind) for name, kind in selected.items()}

@@ -88,7 +88,8 @@ def _with_types(shards: Sequence[Shard], files: Mapping[str, _Description], per_
     common = {field.name: field for field in merged}
 
     def with_schema(shard: Shard) -> Shard:
-        if (file := files.get(shard.relative)) is None:
+        file = files.get(shard.relative)
+        if file is None:
             return shard
         if file.is_inferred:
             # A file without rows has no types of its own.
@@ -142,7 +143,8 @@ class _Passes:
         elif self._is_one_input and options.shard is None and any(map(_has_unnamed_index, described.values())):
             # A range index that only counts the rows of all files is no column.
             self._count_rows(0, needs_total=True)
-        if (source := self._first_schema()) is None:
+        source = self._first_schema()
+        if source is None:
             return Prepared(self._shards, self._failures, None)
         plan = make_plan(self._job.verbs, source, options)
         if not self._is_one_input:
@@ -247,7 +249,7 @@ class _Passes:
         self._shards = [shard._replace(context=context_of(shard)) for shard in self._shards]
 
     def _is_replaced(self, shard: Shard) -> bool:
-        """Whether the file is this chain's result by now, and no longer its input."""
+        """Return whether the file is this chain's result by now, and no longer its input."""
         return shard.is_in_place and shard.relative in self._finished
 
     def _ask(self, question: str, answer: "_Question", shards: Sequence[Shard]) -> dict[str, Any]:

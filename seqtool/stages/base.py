@@ -44,7 +44,7 @@ class Stage(ABC):
     works_on_device = True
     # It asks for no more than so many rows of its input.
     row_limit: int | None = None
-    # By which its lost cells are counted for it. The planner sets it.
+    # What the executor needs to count the cells that it loses. The planner sets it.
     ledger: Ledger | None = None
 
     def __init__(self, step: Step, reads: Iterable[str] = (), writes: Mapping[str, ColumnType] | None = None) -> None:
@@ -71,7 +71,7 @@ class Stage(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """What it does, for --explain."""
+        """Return what it does, for --explain."""
 
     @property
     def steps(self) -> list[Step]:
@@ -87,17 +87,18 @@ class ChunkStage(Stage):
     cpu_seconds = 0.3
 
     @abstractmethod
-    def run(self, context: ChunkContext) -> None: ...
+    def run(self, context: ChunkContext) -> None:
+        """Put the results for one chunk into its context."""
 
     def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
-        """A bound on a written column's cells, from those of the sequence columns that are read."""
+        """Return a bound on a written column's cells, from those of the sequence columns that are read."""
         kind = self.writes[name]
         if not kind.is_sequence or kind.length is not None:
             return rows * (1 if kind.length is None else kind.length)
         return max((cells.get(read, 0) for read in self.reads), default=0)
 
     def estimate_bytes(self, rows: int, cells: dict[str, int]) -> int:
-        """A bound on the bytes that it makes of a chunk. It brings `cells` up to date."""
+        """Return a bound on the bytes that it makes of a chunk, and bring `cells` up to date."""
         made = {name: self.most_cells(name, rows, cells) for name in self.writes}
         cells.update(made)
         return sum(count * self.writes[name].cell_bytes + 8 * rows for name, count in made.items())
@@ -113,7 +114,8 @@ class StreamStage(Stage):
         return "dataset"
 
     @abstractmethod
-    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]: ...
+    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        """Yield the result's chunks."""
 
 
 class BlockingStage(StreamStage):
@@ -133,7 +135,7 @@ class AtOnceStage(StreamStage):
 
     @abstractmethod
     def at_once(self, context: ChunkContext) -> Chunk:
-        """The result for an input that is all in one chunk. What is on the device stays there, offsets included."""
+        """Return the result for an input that is all in one chunk. It stays on the device, offsets included."""
 
 
 class Aggregate(Stage, Generic[State]):

@@ -20,7 +20,7 @@ ALIGNMENT_HINT = "The step needs its columns to have equal lengths in every row;
 
 
 class ChunkContext:
-    """A column goes to the device when a stage first asks for it, and stays there until the chunk is finished."""
+    """One chunk's columns and counters. A column goes to the device when a stage first asks, and stays there."""
 
     def __init__(self, chunk: Chunk, device: Device, shard: str = "") -> None:
         self.device = device
@@ -34,7 +34,7 @@ class ChunkContext:
         self._on_device: dict[str, Column] = {}
 
     def __getitem__(self, name: str) -> Column:
-        """The column on the device."""
+        """Return the column on the device."""
         if name not in self._on_device:
             self._on_device[name] = as_column(self.columns[name]).map_buffers(self.device.put)
         return self._on_device[name]
@@ -50,27 +50,29 @@ class ChunkContext:
         self.counters[step.number, name] = Cells(cells_in, cells_out, dropped)
 
     def error(self, step: Step, row: int, column: str | None, cause: str, hint: str | None = None) -> DataError:
-        """The error to raise for one of this chunk's rows."""
+        """Return the error to raise for one of this chunk's rows."""
         self.failed_row = row
         return DataError(cause, hint=hint, **self.origin.place(row, column), column=column, step=str(step))
 
     def misalignment(self, offsets: dict[str, Array]) -> tuple[int, str, str] | None:
-        """The lowest row in which the columns' lengths differ, with the column and the cause."""
+        """Return the lowest row in which the columns' lengths differ, with the column and the cause."""
         first, *others = offsets
         rows = [(first_unequal_row(self.device, offsets[first], offsets[name]), name) for name in others]
-        if not (found := [(row, name) for row, name in rows if row is not None]):
+        found = [(row, name) for row, name in rows if row is not None]
+        if not found:
             return None
         row, name = min(found, key=lambda pair: pair[0])
         mine, theirs = (length_at(self.device, offsets[key], row) for key in (name, first))
         return row, name, f"the row has {mine} cells, but {theirs} in {first!r}"
 
     def require_aligned(self, step: Step, names: Iterable[str], hint: str = ALIGNMENT_HINT) -> None:
-        if found := self.misalignment({name: self[name].offsets for name in names}):
+        found = self.misalignment({name: self[name].offsets for name in names})
+        if found:
             raise self.error(step, *found, hint)
 
     @contextlib.contextmanager
     def aligned(self, step: Step, names: Collection[str]) -> Iterator[None]:
-        """`require_aligned` for kernels that need only equal totals to be safe: a GPU does not wait for the answer."""
+        """Check the alignment after the block, so that a GPU need not wait. The block can count on equal totals."""
         first, *others = (self[name] for name in names)
         if any(len(other.values) != len(first.values) for other in others):
             self.require_aligned(step, names)
@@ -82,7 +84,7 @@ class ChunkContext:
                 self.require_aligned(step, names)
 
     def take_rows(self, rows: HostArray, names: Iterable[str]) -> None:
-        """Keeps only these columns, with the rows at these int64 positions. Each stays on the side where it is."""
+        """Keep only these columns, with the rows at these int64 positions. Each stays on the side where it is."""
         taken: dict[str, AnyColumn] = {}
         for name in names:
             column = self.columns[name]
@@ -96,5 +98,5 @@ class ChunkContext:
         self.rows, self.origin = len(rows), self.origin.take(rows)
 
     def finish(self, names: Iterable[str]) -> Chunk:
-        """These columns, each on the side where it is."""
+        """Return these columns, each on the side where it is."""
         return Chunk({name: self.columns[name] for name in names}, self.rows, self.origin, self.start)

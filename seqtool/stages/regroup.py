@@ -27,7 +27,7 @@ class RegroupTask(NamedTuple):
 
 
 class Regroup(AtOnceStage):
-    """It cuts its work by the bytes that come out, which only the rows' lengths can tell."""
+    """Makes new rows in tasks, which it sizes by the bytes that come out, as the rows' lengths tell them."""
 
     changes_rows = True
     works_on_device = True
@@ -50,7 +50,7 @@ class Regroup(AtOnceStage):
 
     @abstractmethod
     def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[RegroupTask | Counters]:
-        """The tasks in order, and among them the counts of their cells."""
+        """Yield the tasks in order, and among them the counts of their cells."""
 
     @abstractmethod
     def whole(self, context: ChunkContext) -> Chunk: ...
@@ -62,7 +62,8 @@ class Regroup(AtOnceStage):
         return self.whole(context)
 
     def check(self, context: ChunkContext) -> None:
-        if found := context.misalignment({name: row_offsets(context.columns[name]) for name in self.reads}):
+        found = context.misalignment({name: row_offsets(context.columns[name]) for name in self.reads})
+        if found:
             raise context.error(self.step, *found, ALIGNMENT_HINT)
 
     def require_room(self, size: int, what: str, run: Run, flag: str | None = None) -> int:
@@ -87,11 +88,12 @@ class Regroup(AtOnceStage):
                     add_counters(run.counters, result)
 
     def _checked(self, chunk: Chunk) -> Iterator[Chunk]:
-        """The rows before a bad one come first, since they may satisfy a `head`."""
+        """Yield the chunk if its columns are aligned. Else yield the rows before the bad one, and raise."""
         context = ChunkContext(chunk, HOST)
         try:
             self.check(context)
         except DataError:
+            # They may be all that a later stage asks for.
             if context.failed_row:
                 yield from self._checked(chunk.slice(0, context.failed_row))
             raise

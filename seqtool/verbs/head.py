@@ -38,6 +38,9 @@ class HeadStage(StreamStage):
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         wanted = max(0, self.rows - run.start)
         # The next chunk is never asked for without need: it may hold a bad row, or never come.
-        while wanted and (chunk := next(chunks, None)) is not None:
+        while wanted:
+            chunk = next(chunks, None)
+            if chunk is None:
+                return
             yield chunk.slice(0, min(wanted, chunk.rows))
             wanted -= min(wanted, chunk.rows)

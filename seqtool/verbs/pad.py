@@ -64,7 +64,8 @@ class Pad(ResultVerb):
         return self.before + self.after + (self.bos is not None) + (self.eos is not None)
 
     def plan(self, planner: Planner) -> None:
-        targets = self.targets(planner, names := self.select(planner))
+        names = self.select(planner)
+        targets = self.targets(planner, names)
         self.warn_if_idle(planner, self._fills_up, "--to or --multiple-of", "side")
         after_fills = self.cells(planner, names, "after_fill")
         uses_fill = self.before or self._fills_up or (self.after and after_fills.keys() != set(names))
@@ -94,7 +95,7 @@ class Pad(ResultVerb):
             planner.assign(planner.new_name(self.lengths_as, self.replace), framed[names[0]].lengths())
 
     def _add_mask(self, planner: Planner, name: str, framed: Program, length: Any) -> None:
-        """The mask is a row of the framed row's length that is overwritten with 1, and then filled up with 0."""
+        """Add the mask: the framed row, overwritten with 1 and then filled up with 0."""
         sized = framed._replace(type=MASK.with_length(framed.type.length), ops=framed.measured)
         ones = planner.moved(sized, name, Op("KeepBefore", 0, fill=Cell.full(MASK, 1)))
         mask = self._filled(planner, ones, name, length, Cell.full(MASK, 0))

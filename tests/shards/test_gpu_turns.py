@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from seqtool.datasets.file_input import FileInput
 from seqtool.devices import offload
-from seqtool.engine.runner import Runner
 from seqtool.shards import pace
 from tests.conftest import on_gpus
 from tests.shards.folders import counts, make, write
@@ -25,7 +25,7 @@ def small_shards_take_turns(monkeypatch):
 
 def test_no_more_shards_read_at_once_than_batches_are_sized_for(cli, monkeypatch):
     monkeypatch.setattr(pace, "TINY_BYTES", 0)
-    read, reading, seen, met = Runner._read, [], [], threading.Event()
+    read, reading, seen, met = FileInput.chunks, [], [], threading.Event()
 
     def watched(*arguments):
         reading.append(None)
@@ -38,7 +38,7 @@ def test_no_more_shards_read_at_once_than_batches_are_sized_for(cli, monkeypatch
         reading.pop()
         yield from read(*arguments)
 
-    monkeypatch.setattr(Runner, "_read", watched)
+    monkeypatch.setattr(FileInput, "chunks", watched)
     make("in", 8)
     cli(*PAD, "in", "-o", "out/", *OPTIONS)
     assert (len(seen), max(seen)) == (16, 2)

@@ -39,6 +39,8 @@ def count(given: AnyColumn) -> Counts:
 def _with_numbers(counts: Counts, column: Column) -> Counts:
     nulls = column.nulls if column.type.is_sequence else column.null_rows
     numbers = column.values if nulls is None else column.values[nulls == 0]
-    if numbers.dtype.kind == "f" and (is_nan := np.isnan(numbers)).any():
-        numbers, counts = numbers[~is_nan], counts._replace(nans=int(is_nan.sum()))
+    if numbers.dtype.kind == "f":
+        is_nan = np.isnan(numbers)
+        if is_nan.any():
+            numbers, counts = numbers[~is_nan], counts._replace(nans=int(is_nan.sum()))
     return counts._replace(extremes=(numbers.min().item(), numbers.max().item())) if numbers.size else counts

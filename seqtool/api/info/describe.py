@@ -18,7 +18,7 @@ from seqtool.plan.plan import make_plan
 def describe(
     paths: Sequence[str], options: RunOptions, pad_to: Sequence[int] = (), observer: Observer | None = None
 ) -> dict[str, Any]:
-    """What `seqtool info --json` prints. `options.keep` chooses the columns."""
+    """Return what `seqtool info --json` prints. `options.keep` chooses the columns."""
     with Runner(options, observer) as runner, runner.open((), paths) as source:
         plan = make_plan((), source.schema, options)
         types, rows = plan.schema.types, 0
@@ -46,7 +46,7 @@ def _facts(kind: ColumnType, counts: Counts, pad_to: Sequence[int]) -> dict[str,
     facts: dict[str, Any] = {"type": str(kind), "is_sequence": kind.is_sequence, "null_rows": counts.null_rows}
     if kind.is_numeric:
         # JSON has no infinity.
-        least, greatest = [it if math.isfinite(it) else str(it) for it in counts.extremes] or (None, None)
+        least, greatest = [end if math.isfinite(end) else str(end) for end in counts.extremes] or (None, None)
         facts |= {"min": least, "max": greatest, "nans": counts.nans}
     if kind.is_sequence:
         lengths = LengthStatistics(counts.lengths) if counts.lengths else None

@@ -14,9 +14,10 @@ PADDING_LENGTHS = 9
 
 
 def count_lengths(lengths: HostArray) -> Counter[int]:
-    """The counts are exact, and still small: n cells make fewer than sqrt(2n) + 1 different lengths."""
+    """Count the rows of each length. n cells make fewer than sqrt(2n) + 1 different lengths."""
     if lengths.max(initial=0) < 1 << 16:
-        distinct = np.flatnonzero(rows := np.bincount(lengths))
+        rows = np.bincount(lengths)
+        distinct = np.flatnonzero(rows)
         rows = rows[distinct]
     else:
         distinct, rows = np.unique(lengths, return_counts=True)
@@ -24,7 +25,7 @@ def count_lengths(lengths: HostArray) -> Counter[int]:
 
 
 class LengthStatistics:
-    """Of at least one row."""
+    """Statistics of the lengths of at least one row."""
 
     def __init__(self, counts: Counter[int]) -> None:
         self._lengths, self._rows = np.array(sorted(counts.items()), np.int64).T
@@ -32,7 +33,7 @@ class LengthStatistics:
         self.shortest, self.longest = int(self._lengths[0]), int(self._lengths[-1])
 
     def percentile(self, percent: int) -> int:
-        """The least length that this share of the rows fits in."""
+        """Return the least length that this share of the rows fits in."""
         return int(self._lengths[np.searchsorted(np.cumsum(self._rows), -(-self.rows * percent // 100))])
 
     def summary(self) -> dict[str, Any]:
@@ -40,7 +41,7 @@ class LengthStatistics:
         return {"min": self.shortest, **percentiles, "max": self.longest, "mean": self.cells / self.rows}
 
     def histogram(self) -> list[dict[str, int]]:
-        """Both ends of a bin are in it. Bins double where equal ones would put most rows in the first few."""
+        """Return bins that include both their ends. They double where equal ones would put most rows in a few."""
         width = -(-(self.longest - self.shortest + 1) // MOST_BINS)
         if width > 2 and self.percentile(75) < self.shortest + 3 * width:
             powers = [1 << power for power in range(self.longest.bit_length())]
@@ -53,7 +54,7 @@ class LengthStatistics:
         return [{"min": a, "max": b, "rows": n} for a, b, n in zip(lows, highs, np.diff(before).tolist(), strict=True)]
 
     def padding(self, wanted: Iterable[int]) -> list[dict[str, int]]:
-        """What `pad --to N --overflow truncate` would do, by default for powers of two and the longest row."""
+        """Return what `pad --to N --overflow truncate` would do, by default for powers of two and the longest row."""
         powers = [1 << power for power in range(max(self.percentile(50), 1).bit_length() - 1, 31)]
         below = min(self.longest, 2 * self.percentile(99))
         usual = [*[length for length in powers if length < below][: PADDING_LENGTHS - 1], self.longest]
@@ -71,5 +72,6 @@ class LengthStatistics:
 
 
 def _round_up(number: int) -> int:
-    """To 1, 2 or 5 times a power of ten."""
-    return next(it for power in range(12) for digit in (1, 2, 5) if (it := digit * int(10**power)) >= number)
+    """Round up to 1, 2 or 5 times a power of ten."""
+    round_numbers = (digit * int(10**power) for power in range(12) for digit in (1, 2, 5))
+    return next(candidate for candidate in round_numbers if candidate >= number)

@@ -35,7 +35,7 @@ class SumEnds(ChunkStage):
         self, step: Step, summed: Sequence[Summed], before: int, after: int, refusal: Callable[[int], tuple[str, str]]
     ) -> None:
         """`refusal` gives the cause and the way out, from the length of a row that is too short."""
-        super().__init__(step, [it.name for it in summed], {it.sums: _WORDS for it in summed})
+        super().__init__(step, [column.name for column in summed], {column.sums: _WORDS for column in summed})
         self.summed, self.before, self.after, self._refusal = summed, before, after, refusal
 
     @property
@@ -46,14 +46,16 @@ class SumEnds(ChunkStage):
         return f"sum the first {self.before} and the last {self.after} cells of {', '.join(map(repr, self.reads))}"
 
     def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
-        return next(4 * it.type.cell_elements for it in self.summed if it.sums == name)
+        return next(4 * column.type.cell_elements for column in self.summed if column.sums == name)
 
     def run(self, context: ChunkContext) -> None:
         device, sums, statuses = context.device, {}, {}
         for name, _, target in self.summed:
             sums[target], statuses[name] = sum_ends(device, context[name], self.before, self.after)
             context.count(self.step, name, len(context[name].values), 0)
-        if faults := [(row, name) for name, status in statuses.items() if (row := status.fault()) is not None]:
+        bad_rows = {name: status.fault() for name, status in statuses.items()}
+        faults = [(row, name) for name, row in bad_rows.items() if row is not None]
+        if faults:
             row, name = min(faults, key=lambda fault: fault[0])
             raise context.error(self.step, row, name, *self._refusal(length_at(device, context[name].offsets, row)))
         context.take_rows(np.arange(min(context.rows, 1)), [])
@@ -68,9 +70,9 @@ class Total(AtOnceStage):
 
     def __init__(self, step: Step, summed: Sequence[Summed], combines: bool) -> None:
         self.summed, self._suffixes = summed, [""] if combines else ["_before", "_after"]
-        cells = {it.name: ColumnType.of_rows(it.type.element, it.type.cell_shape) for it in summed}
+        cells = {column.name: ColumnType.of_rows(column.type.element, column.type.cell_shape) for column in summed}
         writes = {name + suffix: kind for name, kind in cells.items() for suffix in self._suffixes}
-        super().__init__(step, [it.sums for it in summed], writes)
+        super().__init__(step, [column.sums for column in summed], writes)
 
     def describe(self) -> str:
         return f"{', '.join(map(repr, self.writes))} = sums over all rows"
@@ -80,23 +82,27 @@ class Total(AtOnceStage):
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         total = self._total(ChunkContext(chunk, HOST) for chunk in chunks)
-        for it in self.summed:
-            read = run.counters.get((self.step.number, it.name), Cells()).cells_in
-            run.counters[self.step.number, it.name] = Cells(read, len(self._suffixes))
+        for column in self.summed:
+            read = run.counters.get((self.step.number, column.name), Cells()).cells_in
+            run.counters[self.step.number, column.name] = Cells(read, len(self._suffixes))
         yield total
 
-    def _total(self, works: Iterable[ChunkContext]) -> Chunk:
-        totals = [np.zeros((2, it.type.cell_elements), float if _is_float(it) else object) for it in self.summed]
-        for context in works:
-            for it, total in zip(self.summed, totals, strict=True):
+    def _total(self, contexts: Iterable[ChunkContext]) -> Chunk:
+        totals = [
+            np.zeros((2, column.type.cell_elements), float if _is_float(column) else object) for column in self.summed
+        ]
+        for context in contexts:
+            for column, total in zip(self.summed, totals, strict=True):
                 with np.errstate(invalid="ignore", over="ignore"):
-                    total += numbers_of(context.on_host(it.sums).values, _is_float(it))
+                    total += numbers_of(context.on_host(column.sums).values, _is_float(column))
         columns = {}
-        for it, total in zip(self.summed, totals, strict=True):
+        for column, total in zip(self.summed, totals, strict=True):
             with np.errstate(invalid="ignore", over="ignore"):
                 results = total if len(self._suffixes) == 2 else [total[0] + total[1]]
             for suffix, numbers in zip(self._suffixes, results, strict=True):
-                columns[it.name + suffix] = self._column(it.name + suffix, numbers.reshape(1, *it.type.cell_shape))
+                columns[column.name + suffix] = self._column(
+                    column.name + suffix, numbers.reshape(1, *column.type.cell_shape)
+                )
         return Chunk(columns, 1)
 
     def _column(self, name: str, total: HostArray) -> Column:

@@ -28,7 +28,8 @@ class GatherPad(ColumnVerb):
     def plan(self, planner: Planner) -> None:
         names = self.select(planner)
         for name in names:
-            if not (kind := planner.types[name]).is_numeric or kind.dtype.kind == "b":
+            kind = planner.types[name]
+            if not kind.is_numeric or kind.dtype.kind == "b":
                 raise UsageError(f"only numbers can be summed, and this is {kind}", hint="cast can help.", column=name)
         summed = [Summed(name, planner.types[name], planner.hidden(f"sums of {name}")) for name in names]
         refusal = functools.partial(too_short, before=self.before, after=self.after)
