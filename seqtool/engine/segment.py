@@ -99,7 +99,8 @@ class Segment:
             )
             return ChunkOutcome(earlier.results, earlier.error or error)
         done = context.finish(self._stages[-1].needed_after if self._stages else list(context.columns))
-        return ChunkOutcome([(done.fetched(device.get, self._resident), context.counters)])
+        resident = self._resident if self._run.resources.may_wait_on_device(done.nbytes) else ()
+        return ChunkOutcome([(done.fetched(device.get, resident), context.counters)])
 
     @property
     def _resident(self) -> Collection[str]:

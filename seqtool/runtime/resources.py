@@ -87,6 +87,10 @@ class Resources:
         gpu = self.offload.gpu() if self.offload is not None and self.offload.started.done() else None
         return self.buffers if gpu is None else gpu.pinned
 
+    def may_wait_on_device(self, nbytes: int) -> bool:
+        """Return whether results of this size may stay on a GPU. Larger ones would leave no room for the next rows."""
+        return self.offload is None or nbytes <= self.offload.window_bytes
+
     def divide(self, jobs: int) -> None:
         """Size chunks and row groups for that many jobs at once."""
         self.jobs = jobs
@@ -109,7 +113,7 @@ class Resources:
         max_items, max_bytes = self._max_in_flight, self.memory
         if self.offload is not None:
             max_items = max(max_items, self.offload.batches)
-            max_bytes = max(self.offload.window_bytes, self.chunk_bytes)
+            max_bytes = self.offload.window_bytes
         return ordered_map(work, items, self._executor, weigh, self.budget, max_items, max_bytes)
 
     def __enter__(self) -> "Resources":

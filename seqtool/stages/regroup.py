@@ -75,7 +75,7 @@ class Regroup(AtOnceStage):
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         retry = MemoryRetry()
         results = run.resources.map(
-            lambda task: self._made(task, retry, run.get_device()) if isinstance(task, RegroupTask) else task,
+            lambda task: self._made(task, retry, run) if isinstance(task, RegroupTask) else task,
             self.tasks((part for chunk in chunks for part in self._checked(chunk)), run),
             lambda task: task.size if isinstance(task, RegroupTask) else 0,
         )
@@ -99,9 +99,13 @@ class Regroup(AtOnceStage):
             raise
         yield chunk
 
-    def _made(self, task: RegroupTask, retry: MemoryRetry, device: Device) -> list[Chunk]:
+    def _made(self, task: RegroupTask, retry: MemoryRetry, run: Run) -> list[Chunk]:
+        device = run.get_device()
+
         def make(start: int, stop: int) -> Chunk:
-            return task.make(device, start, stop).fetched(device.get, () if retry.is_short else self.needed_after)
+            chunk = task.make(device, start, stop)
+            may_wait = not retry.is_short and run.resources.may_wait_on_device(chunk.nbytes)
+            return chunk.fetched(device.get, self.needed_after if may_wait else ())
 
         def refusal(cause: str, row: int) -> RunError:
             hint = f"Lower {self.size_flag}, raise --memory or --device-memory, or use --device cpu."

@@ -88,6 +88,22 @@ def test_rows_that_fit_only_one_at_a_time(cli, short_of_memory):
     assert np.load("out.npy").sum(axis=1).tolist() == list(range(16))
 
 
+@on_gpus
+def test_rows_that_wait_for_their_row_group_leave_room_for_a_long_one(cli, short_of_memory):
+    rows = [list(range(1000))] * 200 + [list(range(100_000))]
+    pq.write_table(pa.table({"x": pa.array(rows, pa.list_(pa.int32()))}), "in.parquet")
+    cli("reverse", "in.parquet", "-o", "out.parquet", "--device-memory", "1M", "--threads", 4, "--chunk-rows", 10)
+    assert read("out.parquet")["x"].to_pylist() == [row[::-1] for row in rows]
+
+
+@on_gpus
+@pytest.mark.parametrize("steps", ["pad --to 150000", "pad --to 80000 then window --size 80000"])
+def test_a_long_result_leaves_room_for_the_next(cli, short_of_memory, steps):
+    np.save("in.npy", np.arange(8, dtype=np.int32)[:, None])
+    cli(*steps.split(), "in.npy", "-o", "out.parquet", "--device-memory", "1M", "--threads", 4, "--chunk-rows", 1)
+    assert [sum(row) for row in read("out.parquet").column(0).to_pylist()] == list(range(8))
+
+
 @pytest.mark.gpu
 def test_a_run_s_limit_leaves_the_caller_s_arrays_alone():
     import cupy

@@ -93,6 +93,7 @@ class ParquetWriter(Writer[Encoded]):
         affordable = max(1, resources.max_item_bytes // (1 + CPU_COPIES))
         group_bytes = target.row_group_size or min(max(ROW_GROUP_BYTES, on_gpu), affordable)
         self._grouper = Grouper(group_bytes, resources.max_item_bytes, is_exact=target.row_group_size is not None)
+        self._gathers_on_device = resources.may_wait_on_device(group_bytes)
         self._batch: list[RowGroup] = []
         self._described: list[bytes] = []
         self._rows = 0
@@ -100,6 +101,8 @@ class ParquetWriter(Writer[Encoded]):
         self._position = 0
 
     def jobs(self, chunk: Chunk | None) -> Iterator[EncodeJob[Encoded]]:
+        if chunk is not None and not self._gathers_on_device:
+            chunk = self._on_host(chunk)
         for group in self._grouper.close() if chunk is None else self._grouper.add(chunk):
             self._batch.append(group)
             if self._is_batch_full():
@@ -125,6 +128,13 @@ class ParquetWriter(Writer[Encoded]):
         if not self._position:
             self._position = self._file.write(MAGIC)
         self._position += self._file.write(data)
+
+    def _on_host(self, chunk: Chunk) -> Chunk:
+        if self._offload is None or not chunk.is_on_device:
+            return chunk
+        device = self._offload.started.result()
+        with device.working():
+            return chunk.fetched(device.get)
 
     def _is_batch_full(self) -> bool:
         """A GPU takes many row groups at once."""
