@@ -43,7 +43,7 @@ class Resources:
         self.budget = Budget(int(self.memory * RESERVABLE))
         self.jobs = 1  # that run at once
         self._max_in_flight = self.threads + 2
-        self._depth = 0
+        self._depth = 1
         self.buffers = BufferPool(min(self.window_bytes, 4 * self._max_in_flight * CHUNK_BYTES))
         self._executor = ThreadPoolExecutor(self.threads, "seqtool")
         self._thread = threading.local()
@@ -67,7 +67,10 @@ class Resources:
     @property
     def chunk_bytes(self) -> int:
         """A chunk's size: small enough that every thread, and every map of a long chain, can have one."""
-        return max(1, min(CHUNK_BYTES, self.window_bytes // max(self._max_in_flight, self._depth)))
+        for_threads = self.window_bytes // self._max_in_flight
+        # A map always admits one item, which weighs about two chunks: its input and its result.
+        for_maps = self.budget.capacity // self.jobs // (2 * self._depth)
+        return max(1, min(CHUNK_BYTES, for_threads, for_maps))
 
     def for_depth(self, depth: int) -> "Resources":
         """Return the same threads and budget, for a job whose chunks pass through that many maps and stream stages."""
