@@ -18,7 +18,7 @@ struct Selection {
 };
 
 // Cells to copy where they are selected.
-struct Plane {
+struct Compaction {
   const u8* source;
   u8* out;
   i64 cell_bytes;

@@ -99,18 +99,18 @@ template <i64 SIZE> SEQ_AVX2 SEQ_FN void shuffle_kept(u8* out, const u8* source,
 struct Compact {
   i64 cells;
   Selection selection;
-  Plane plane;
+  Compaction compaction;
 
 #ifdef __x86_64__
   // Takes 32 cells at a time, without a branch on which are kept, while `out` has room for all. Returns how many it took.
   template <i64 SIZE> SEQ_AVX2 i64 copy_by_shuffles(Fixed<SIZE>) const {
     constexpr int LANES = SIZE == 8 ? 4 : 8;
     const Compact it = *this;
-    u8* out = plane.out;
+    u8* out = compaction.out;
     const u8* const out_end = out + selection.rank(cells) * SIZE;
     i64 first = 0;
     for (; out_end - out >= 32 * SIZE; first += 32) {
-      const u8* source = it.plane.source + first * SIZE;
+      const u8* source = it.compaction.source + first * SIZE;
       const u32 bits = u32(it.selection.words[first / 32]);
       prefetch(source + 2 * AHEAD_BYTES, 32 * SIZE), prefetch(out + AHEAD_BYTES, 32 * SIZE);
       for (int at = 0; at < 32; at += LANES) {
@@ -128,8 +128,8 @@ struct Compact {
 #ifdef __x86_64__
     if constexpr (IS_FIXED<Size>) first = __builtin_cpu_supports("avx2") ? copy_by_shuffles(size) : 0;
 #endif
-    for (u8* out = plane.out + selection.rank(first) * size; first < cells; first += 32) {
-      const u8* source = plane.source + first * size;
+    for (u8* out = compaction.out + selection.rank(first) * size; first < cells; first += 32) {
+      const u8* source = compaction.source + first * size;
       u32 bits = u32(selection.words[first / 32]);
       if (bits == ~0u) {
         std::memcpy(out, source, 32 * size);
@@ -141,7 +141,7 @@ struct Compact {
   }
 
   void run() const {
-    with_size(plane.cell_bytes, [&](auto size) { copy(size); });
+    with_size(compaction.cell_bytes, [&](auto size) { copy(size); });
   }
 };
 

@@ -15,7 +15,7 @@ template <int UNIT, int CELL_UNITS, int WORDS, int PARTS> struct Compact {
 
   i64 cells;
   Selection selection;
-  Plane plane;
+  Compaction compaction;
 
   SEQ_FN void run() const {
     __shared__ u16 lists[WARPS][32 * WORDS];
@@ -24,13 +24,13 @@ template <int UNIT, int CELL_UNITS, int WORDS, int PARTS> struct Compact {
     i64 warp = i64(blockIdx.x) * WARPS + threadIdx.x / 32, first = warp / PARTS * (32 * WORDS);
     if (first >= cells) return;
     u32 bits = lane < WORDS && first + 32 * lane < cells ? u32(selection.words[first / 32 + lane]) : 0;
-    Unit* out = reinterpret_cast<Unit*>(plane.out) + selection.rank(first) * CELL_UNITS;
+    Unit* out = reinterpret_cast<Unit*>(compaction.out) + selection.rank(first) * CELL_UNITS;
     int through_own = warp_inclusive_sum(__popc(bits));
     for (int at = through_own - __popc(bits); bits; bits &= bits - 1) list[at++] = u16(32 * lane + __ffs(bits) - 1);
     u64 units = u64(__shfl_sync(ALL_LANES, through_own, 31)) * CELL_UNITS;
     __syncwarp();
 
-    const Unit* source = reinterpret_cast<const Unit*>(plane.source) + first * CELL_UNITS;
+    const Unit* source = reinterpret_cast<const Unit*>(compaction.source) + first * CELL_UNITS;
     for (u64 base = warp % PARTS * (32 * BATCH) + lane; base < units; base += 32 * BATCH * PARTS) {
       Unit loaded[BATCH];
 #pragma unroll

@@ -1,4 +1,4 @@
-// Makes a selection in one pass, and with it compacts one plane of scalar cells.
+// Makes a selection in one pass, and with it compacts one buffer of scalar cells.
 //
 // A predicate's `apply<LANES>(first)` gives the bits of so many neighbouring cells. A warp takes one span, in ROUNDS rounds.
 // It packs its kept cells together in shared memory while the earlier blocks' counts arrive, and then writes them out.
@@ -49,7 +49,7 @@ template <class Bits, int LANES, int CELL_ELEMENTS> struct FlagDiffering {
   }
 };
 
-// With COMPACTS, LANES cells of the plane have 16 bytes, to which it is aligned.
+// With COMPACTS, LANES cells of the buffer have 16 bytes, to which it is aligned.
 template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS> struct Select {
   using Unit = typename UnitOf<16 / LANES>::Type;
   static constexpr int MIN_BLOCKS = BLOCKS, SPAN = 32 * LANES * ROUNDS, WORDS = SPAN / 32, LANES_IN_WORD = 32 / LANES;
@@ -58,7 +58,7 @@ template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS> str
   Selection selection;
   i64* total;
   GridSum grid_sum;
-  Plane plane;
+  Compaction compaction;
   Predicate keeps;
 
   struct Span {
@@ -70,7 +70,7 @@ template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS> str
   SEQ_FN void decide(Span& span, i64 first) const {
     constexpr int BATCH = 4;
     int lane = threadIdx.x % 32;
-    const Unit* source = reinterpret_cast<const Unit*>(plane.source) + first;
+    const Unit* source = reinterpret_cast<const Unit*>(compaction.source) + first;
     if (first + SPAN > cells) {
 #pragma unroll 1
       for (int at = lane; at < SPAN; at += 32) {
@@ -147,7 +147,7 @@ template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS> str
     __shared__ Span spans[WARPS];
     Span& span = spans[threadIdx.x / 32];
     i64 likely = i64(blockIdx.x) * WARPS * SPAN;  // tiles are dealt out in nearly this order
-    if (COMPACTS && threadIdx.x == 32) prefetch(reinterpret_cast<const Unit*>(plane.source) + likely, lesser<i64>(cells - likely, WARPS * SPAN));
+    if (COMPACTS && threadIdx.x == 32) prefetch(reinterpret_cast<const Unit*>(compaction.source) + likely, lesser<i64>(cells - likely, WARPS * SPAN));
     i64 tile = grid_sum.take_tile(), number = tile * WARPS + threadIdx.x / 32;
     decide(span, number * SPAN);
     __syncwarp();
@@ -157,7 +157,7 @@ template <class Predicate, int LANES, int ROUNDS, bool COMPACTS, int BLOCKS> str
     i64 rank = grid_sum.look_back(tile, in_tile) + before;
     if (threadIdx.x % 32 == 0) selection.span_ranks[number] = rank;
     if (threadIdx.x == 0 && tile == gridDim.x - 1) *total = rank + in_tile;
-    if constexpr (COMPACTS) write(span, plane.out + rank * sizeof(Unit), kept * sizeof(Unit));
+    if constexpr (COMPACTS) write(span, compaction.out + rank * sizeof(Unit), kept * sizeof(Unit));
   }
 };
 

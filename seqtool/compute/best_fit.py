@@ -7,7 +7,7 @@ from seqtool.devices.cpu import HOST
 
 
 def best_fit(lengths: HostArray, groups: HostArray, capacity: int) -> tuple[HostArray, HostArray]:
-    """The items bin after bin, and the offsets of the bins among them.
+    """Return the items bin after bin, and the offsets of the bins among them.
 
     Every length is from 1 to `capacity`. `groups` are the offsets of the items that are packed together. All are int64.
     """

@@ -1,5 +1,6 @@
-"""Whole columns through the primitives: values, null cells and pool together."""
+"""Whole columns through the primitives: values, null cells and dictionary together."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from seqtool.compute.layout import Rows
 from seqtool.compute.move import measure, move
 from seqtool.compute.steps import COPY, CellMap, Move
 from seqtool.data.cell import Cell
-from seqtool.data.column import Column, HostArray, offsets_of
+from seqtool.data.column import Array, Column, HostArray, offsets_of
 from seqtool.devices.base import Device
 
 # A move, and the cell that it fills with.
@@ -24,7 +25,7 @@ def move_buffers(
     cells: int,
     inner: tuple[HostArray, Cell | None] | None = None,
 ) -> Column:
-    """Moves a column's values and nulls alike, and leaves its offsets alone. `inner` is a CellMap's parts and fill."""
+    """Move a column's values and nulls alike, and leave its offsets alone. `inner` is a CellMap's parts and fill."""
     dictionary, fills = column.dictionary, []
     for fill in [*(fill for _, fill in moves), inner[1] if inner else None]:
         if fill is not None:
@@ -37,8 +38,8 @@ def move_buffers(
         return move(device, source, target, buffer, filled, cells, inner and CellMap(inner[0], patterns[-1]))
 
     nulls = column.nulls
-    if nulls is None and any(fill is not None and fill.nulls is not None for fill in fills):
-        nulls = device.zeros(column.values.shape, np.uint8)
+    if any(fill is not None and fill.nulls is not None for fill in fills):
+        nulls = nulls_or_zeros(device, column)
     values = moved(column.values, "pattern")
     result = column._replace(
         values=values, nulls=None if nulls is None else moved(nulls, "null_pattern"), dictionary=dictionary
@@ -50,7 +51,7 @@ def move_buffers(
 
 
 def with_null_rows(device: Device, column: Column, null_rows: HostArray | None) -> Column:
-    """The sequence column with these rows null, and so without their cells."""
+    """Return the sequence column with these rows null, and so without their cells."""
     if null_rows is None or not null_rows.any():
         return column._replace(null_rows=None)
     source = Rows.between(column.offsets)
@@ -61,7 +62,7 @@ def with_null_rows(device: Device, column: Column, null_rows: HostArray | None) 
 
 
 def take_rows(device: Device, column: Column, rows: HostArray) -> Column:
-    """The rows at these int64 positions, which may repeat."""
+    """Return the rows at these int64 positions, which may repeat."""
     null_rows = None if column.null_rows is None else column.null_rows[rows]
     if column.offsets is None:
         source = Rows(len(rows), starts=device.put(rows), ends=device.put(rows + 1))
@@ -76,8 +77,12 @@ def take_rows(device: Device, column: Column, rows: HostArray) -> Column:
     return taken._replace(offsets=offsets, null_rows=null_rows)
 
 
+def nulls_or_zeros(device: Device, column: Column) -> Array:
+    return device.zeros(column.values.shape, np.uint8) if column.nulls is None else column.nulls
+
+
 def first_cells(column: Column, cells: int) -> Column:
-    """Cuts off the room that the column's buffers have beyond its cells."""
+    """Cut the column's buffers to so many cells."""
     if len(column.values) == cells:
         return column
     return column._replace(values=column.values[:cells], nulls=None if column.nulls is None else column.nulls[:cells])
@@ -85,4 +90,4 @@ def first_cells(column: Column, cells: int) -> Column:
 
 def either_null(*masks: HostArray | None) -> HostArray | None:
     given = [mask for mask in masks if mask is not None]
-    return None if not given else given[0] if len(given) == 1 else np.logical_or.reduce(given)
+    return functools.reduce(np.logical_or, given) if given else None

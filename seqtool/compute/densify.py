@@ -29,7 +29,7 @@ def densify(
     one_value: bool = False,
     find_duplicates: bool = False,
 ) -> Array:
-    """`width` cells for each row, where the last entry for an index wins. With `one_value`, all entries share it."""
+    """Return `width` cells for each row. The last entry for an index wins. With `one_value`, all share one."""
     rows, size = len(offsets) - 1, cell_bytes(values)
     out = device.empty((rows * width, *values.shape[1:]), values.dtype)
     cells = (None, values) if one_value else (values, None)
@@ -53,7 +53,7 @@ def densify(
 
 
 def sum_duplicates(device: Device, offsets: Array, indices: Array, values: Array, width: int, status: Status) -> Array:
-    """The values, where the last entry for each index holds the total. All indices must be in range."""
+    """Return the values, where the last entry for each index holds the total. All indices must be in range."""
     entry_numbers = even_offsets(device, len(indices), 1)
     last_entry = densify(device, offsets, indices, entry_numbers, _NO_ENTRY, width, status)
     elements = math.prod(values.shape[1:])

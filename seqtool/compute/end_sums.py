@@ -14,7 +14,7 @@ MOST_MISSING = 8
 
 
 def sum_ends(device: Device, column: Column, before: int, after: int) -> tuple[Array, Status]:
-    """The sums as flat words, for `numbers_of`. The status gets the lowest row that is too short and not null."""
+    """Sum the rows' ends, as words for `numbers_of`. The status gets the lowest row that is too short."""
     if column.rows * (before + after - MOST_MISSING) > len(column.values):
         device, column = HOST, column.map_buffers(device.get)
     status = Status(device, 1)
@@ -40,7 +40,7 @@ def sum_ends(device: Device, column: Column, before: int, after: int) -> tuple[A
 
 
 def numbers_of(words: HostArray, is_float: bool) -> HostArray:
-    """The starts' sums above the ends': float64, or Python's integers, which never overflow."""
+    """Return the starts' sums above the ends': float64, or Python's integers, which never overflow."""
     if is_float:
         return words.view(np.float64).reshape(2, -1)
     numbers: HostArray = words[1::2].view(np.int64).astype(object) * 2**64 + words[::2].astype(object)

@@ -24,7 +24,10 @@ class Entries(NamedTuple):
 
 
 def gather(device: Device, entries: Entries, source: Rows, values: Array, fill: HostArray, status: Status) -> Array:
-    """A cell for each entry, and `fill` for a null one. The status gets the lowest entry that is out of range."""
+    """Return a cell for each entry, and `fill` for a null one.
+
+    The status gets the lowest entry that is out of range.
+    """
     out = device.empty((entries.total, *values.shape[1:]), values.dtype)
     if entries.total == 0:
         return out

@@ -29,13 +29,13 @@ class GpuMove:
         cell_map: CellMap | None = None,
         address: int = 0,
     ) -> None:
-        """A cell has `size` bytes. `address` is that of the values, where they may be less aligned than their cells."""
+        """Plan the pass for cells of `size` bytes. Give the values' `address` if it may be less aligned than they."""
         self._gpu = gpu
         moves = moves or [COPY]
         self._steps = step_words(gpu, moves)
         self.unit = unit_of(size if cell_map is None else size // len(cell_map.parts), address)
-        runs_in_row = 1 + sum(OP_CUTS[it.op] for it in moves)
-        piece_steps = len(moves) * runs_in_row * 2 ** sum(it.op == "Rotate" for it in moves)
+        runs_in_row = 1 + sum(OP_CUTS[move.op] for move in moves)
+        piece_steps = len(moves) * runs_in_row * 2 ** sum(move.op == "Rotate" for move in moves)
         by_pieces = size == self.unit and cell_map is None and piece_steps <= MOST_PIECE_STEPS
         row_bytes = target.width * size
         if by_pieces and 0 < row_bytes <= tuning.EVEN_ROW_BYTES and row_bytes % 16 == 0:
@@ -81,7 +81,7 @@ class GpuMove:
 
 
 def _on_gpu(gpu: Gpu, cell_map: CellMap | None, cell_units: int) -> tuple[Array | None, Array | None]:
-    """With an entry for each unit."""
+    """Put a cell map's parts and fill on the GPU, with an entry for each unit."""
     if cell_map is None:
         return None, None
     parts, units_in_part = cell_map.parts, cell_units // len(cell_map.parts)

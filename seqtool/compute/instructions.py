@@ -11,7 +11,7 @@ _REGISTERS = {"Constant": "", "Argument": "", "Item": "", "Row": "a", "Load": "b
 
 
 class Instruction(NamedTuple):
-    """Its result is the register of its own number. An operation of arithmetic.h reads the registers a, b and c.
+    """One step of a formula, which writes the register of its own number. An operation reads the registers a, b and c.
 
     Constant  the word a               Argument  the number in argument a
     Item      the item's number        Row       the row of the cell in register a; a formula has at most one
@@ -36,6 +36,6 @@ class Instruction(NamedTuple):
         return self.op in ("Store", "Check")
 
     def reading(self, registers: list[int]) -> "Instruction":
-        """The same, with these in place of `reads`."""
+        """Return the instruction with these registers in place of `reads`."""
         fields = dict(zip(_REGISTERS.get(self.op, "abc"), registers, strict=True))
         return Instruction(self.op, fields.get("a", self.a), fields.get("b", self.b), fields.get("c", self.c))

@@ -25,7 +25,7 @@ class Interpreter:
     def run(
         self, items: range, arguments: Sequence[Argument], row_index: tuple[Array, Array], status: Status
     ) -> HostArray:
-        """Returns each register's first word for the last block."""
+        """Run the items, and return each register's first word for the last block."""
         block = min(len(items), BLOCK_ITEMS)
         registers = _aligned_words(len(self._table) * (block + SPARE_WORDS))
         words = np.array([HOST.address(argument) for argument in arguments], np.uint64)
@@ -36,19 +36,19 @@ class Interpreter:
 
 @functools.lru_cache(1024)
 def result_of(op: str, words: tuple[int, int, int]) -> int:
-    """What an operation makes of three words."""
+    """Return what an operation makes of three words."""
     instructions = [*(Instruction("Constant", word) for word in words), Instruction(op, 0, 1, 2)]
     return int(Interpreter(instructions).run(range(1), [], NO_ROW_INDEX, Status(HOST, 1))[3])
 
 
 def _schedule(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
-    """The Instruction structs. A register keeps its number, and those of Spread come after all others."""
+    """Return the Instruction structs. A register keeps its number, and those of Spread come after all others."""
     table: list[tuple[int, ...]] = []
     scopes: list[int] = []
     spread: dict[int, int] = {}
 
     # LoadItem does not read its register.
-    read = {register for it in instructions if it.op != "Load" for register in it.reads}
+    read = {register for instruction in instructions if instruction.op != "Load" for register in instruction.reads}
 
     def for_each_item(register: int) -> int:
         if scopes[register] == EACH_ROW and register not in spread:
@@ -56,21 +56,21 @@ def _schedule(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
             table.append((_CODES["Spread"], register, 0, 0, spread[register], EACH_ITEM))
         return spread.get(register, register)
 
-    for number, it in enumerate(instructions):
-        scope = max((scopes[register] for register in it.reads), default=ONCE)
-        if it.op == "Row":
+    for number, instruction in enumerate(instructions):
+        scope = max((scopes[register] for register in instruction.reads), default=ONCE)
+        if instruction.op == "Row":
             scope = EACH_ROW
-        elif it.op == "Item" or it.has_effect:
+        elif instruction.op == "Item" or instruction.has_effect:
             scope = EACH_ITEM
-        op = "LoadItem" if it.op == "Load" and instructions[it.b].op == "Item" else it.op
-        operands = it.reading([*map(for_each_item, it.reads)]) if scope == EACH_ITEM else it
+        op = "LoadItem" if instruction.op == "Load" and instructions[instruction.b].op == "Item" else instruction.op
+        operands = instruction.reading([*map(for_each_item, instruction.reads)]) if scope == EACH_ITEM else instruction
         table.append((_CODES[op], *operands[1:], number, ONCE if op == "Item" and number not in read else scope))
         scopes.append(scope)
     return table
 
 
 def _aligned_words(count: int) -> HostArray:
-    """A vector that lies across two cache lines takes twice as long to load."""
-    room = np.empty(count + 8, np.int64)
-    first = -HOST.address(room) % 64 // 8
-    return room[first : first + count]
+    """Allocate words on a cache line's edge: a vector that lies across two takes twice as long to load."""
+    words = np.empty(count + 8, np.int64)
+    first = -HOST.address(words) % 64 // 8
+    return words[first : first + count]

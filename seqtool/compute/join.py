@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool.compute.columns import nulls_or_zeros
 from seqtool.compute.layout import Rows, cell_bytes
 from seqtool.compute.move import move
 from seqtool.data.column import Array, Column, HostArray, offsets_of
@@ -21,7 +22,7 @@ ALLOCATION_ALIGNMENT = 512
 
 
 def join_rows(device: Device, columns: Sequence[Column]) -> Column:
-    """Each row has that row's cells of every column in turn. Nothing waits for the device."""
+    """Join the columns' cells within each row. Nothing waits for the device."""
     rows, cells = columns[0].rows, sum(len(column.values) for column in columns)
     offsets, count = device.empty(rows + 1, np.int64), rows * len(columns)
 
@@ -37,7 +38,7 @@ def join_rows(device: Device, columns: Sequence[Column]) -> Column:
 
 
 def join_pieces(device: Device, columns: Sequence[Column], starts: HostArray, ends: HostArray) -> Column:
-    """Stretches of cells, with no offsets. They count through the columns, and none lies in more than one."""
+    """Join stretches of cells, with no offsets. They count through the columns, and each lies in only one."""
     before, edges = offsets_of(np.array([len(column.values) for column in columns])), offsets_of(ends - starts)
     owners = np.searchsorted(before[:-1], starts, "right") - 1
 
@@ -51,7 +52,7 @@ def join_pieces(device: Device, columns: Sequence[Column], starts: HostArray, en
 
 
 def stack_cells(device: Device, columns: Sequence[Column]) -> Column:
-    """The cells of one column after those of another, with no offsets."""
+    """Return the cells of one column after those of another, with no offsets."""
     return _join_buffers(device, columns, lambda buffers: _stack(device, buffers))
 
 
@@ -72,7 +73,8 @@ class _Span(NamedTuple):
 
     @classmethod
     def of(cls, device: Device, buffers: Sequence[Array]) -> "_Span":
-        if not (filled := [buffer for buffer in buffers if buffer.size]):
+        filled = [buffer for buffer in buffers if buffer.size]
+        if not filled:
             return cls(buffers, buffers[0], 1, [0] * len(buffers))
         lowest = min(filled, key=device.address)
         distances = [device.address(buffer) - device.address(lowest) if buffer.size else 0 for buffer in buffers]
@@ -94,7 +96,7 @@ class _Span(NamedTuple):
 
 
 def _join_buffers(device: Device, columns: Sequence[Column], join: Callable[[Sequence[Array]], Array]) -> Column:
-    """Joins the columns' values and their nulls alike, and gives their pooled elements one pool."""
+    """Join the columns' values and their nulls alike, and give their elements one dictionary."""
     kind, dictionary, buffers = columns[0].type, columns[0].dictionary, [column.values for column in columns]
     if any(column.dictionary is not dictionary for column in columns):
         dictionary = pa.concat_arrays([_elements(column, device) for column in columns])
@@ -102,7 +104,7 @@ def _join_buffers(device: Device, columns: Sequence[Column], join: Callable[[Seq
         buffers = [device.put(part) for part in np.split(indices, list(itertools.accumulate(map(len, buffers[:-1]))))]
     nulls = None
     if any(column.nulls is not None for column in columns):
-        nulls = join([device.zeros(it.values.shape, np.uint8) if it.nulls is None else it.nulls for it in columns])
+        nulls = join([nulls_or_zeros(device, column) for column in columns])
     return Column(kind, join(buffers), nulls=nulls, dictionary=dictionary)
 
 

@@ -24,8 +24,10 @@ class Rows(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """As in kernels/cuda/known_rows.cuh."""
-        return "OffsetRows" if self.offsets is not None else "EvenRows" if self.starts is None else "ScatteredRows"
+        """The struct of kernels/cuda/known_rows.cuh that describes these rows."""
+        if self.offsets is not None:
+            return "OffsetRows"
+        return "EvenRows" if self.starts is None else "ScatteredRows"
 
     def words(self, device: Device) -> tuple[int, int, int]:
         if self.offsets is not None:
@@ -41,13 +43,14 @@ def integer_kind(dtype: np.dtype[Any]) -> int:
 
 
 def type_name(dtype: np.dtype[Any]) -> str:
-    """As kernels/common spells it. A bool is a byte."""
+    """Return a type's name as kernels/common spells it. A bool is a byte."""
     return f"{dtype.kind.replace('b', 'u')}{8 * dtype.itemsize}"
 
 
 def template(name: str, *parameters: object) -> str:
-    """A template's instance, as C++ spells it."""
-    return f"{name}<{', '.join(str(it).lower() if isinstance(it, bool) else str(it) for it in parameters)}>"
+    """Return a template's instance, as C++ spells it."""
+    words = [str(word).lower() if isinstance(word, bool) else str(word) for word in parameters]
+    return f"{name}<{', '.join(words)}>"
 
 
 def cell_bytes(values: Array) -> int:
@@ -56,7 +59,7 @@ def cell_bytes(values: Array) -> int:
 
 
 def unit_of(*sizes_and_addresses: int) -> int:
-    """The widest access, up to 16 bytes, that is aligned for them all."""
+    """Return the widest access, up to 16 bytes, that is aligned for them all."""
     return math.gcd(16, *sizes_and_addresses)
 
 
@@ -65,7 +68,7 @@ def blocks_for(count: int, each: int) -> int:
 
 
 def fault_of(word: int) -> int | None:
-    """The lowest code that a kernel reported to a Fault, which began as a zero."""
+    """Return the lowest code that a kernel reported to a Fault, which began as a zero."""
     return ~word & WORD_MASK if word else None
 
 
@@ -80,12 +83,12 @@ class Status:
         self._words: list[int] | None = None
 
     def address(self, word: int) -> int:
-        """The scratch words follow the others."""
+        """Return the address of a word. The scratch words follow the others."""
         return self._address + 8 * word
 
     @property
     def words(self) -> list[int]:
-        """Waits for the kernels."""
+        """The reported words. The first use waits for the kernels."""
         if self._words is None:
             self._words = self._device.get(self._buffer[: self._count]).tolist()
         return self._words

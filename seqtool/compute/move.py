@@ -23,7 +23,7 @@ class Refusal(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    """The output's offsets, at once. Asking for anything else waits for the device."""
+    """The result of a length pass. Asking for anything but the offsets waits for the device."""
 
     offsets: Array
     status: Status
@@ -48,7 +48,10 @@ class Measurement(NamedTuple):
 def measure(
     device: Device, source: Rows, null_rows: Array | None, moves: Sequence[Move], width: int | None = None
 ) -> Measurement:
-    """Null and refused rows get no cells. A `width` that all others will have saves a GPU the running sum."""
+    """Work out the offsets of the rows that the moves make.
+
+    Null and refused rows get no cells. A `width` that all others will have saves a GPU the running sum.
+    """
     reported = len(moves) + 2
     if source.rows == 0:
         return Measurement(device.zeros(1, np.int64), Status(device, reported))
@@ -69,7 +72,7 @@ def measure(
 
 
 def length_after(length: int, moves: Sequence[Move]) -> int | None:
-    """What moves with constant operands make of one row's length, or None if they refuse it."""
+    """Return what moves with constant operands make of one row's length, or None if they refuse it."""
     measured = measure(HOST, Rows(1, width=length), None, moves)
     return None if measured.refusal else measured.cells[-1]
 
@@ -83,7 +86,7 @@ def move(
     cells: int,
     cell_map: CellMap | None = None,
 ) -> Array:
-    """Writes the rows that `target` lays out. `cells` is at least their total, and the length of the result.
+    """Write the rows that `target` lays out. `cells` is at least their total, and the length of the result.
 
     A source with `starts` may reach past `values` into other arrays, as in join.py, so nothing there is read ahead.
     """

@@ -39,13 +39,13 @@ class Cutting(NamedTuple):
     stride: int
 
     def counts(self, device: Device, offsets: Array, null_rows: Array | None = None) -> Array:
-        """How many pieces each row has. A null row has one, which is empty."""
+        """Return how many pieces each row has. A null row has one, which is empty."""
         counts = device.empty(len(offsets) - 1, np.int64)
         device.for_each("CountPieces", len(counts), *map(int, self), offsets, null_rows, counts)
         return counts
 
     def cut(self, device: Device, offsets: Array, counts: Array) -> Pieces:
-        """The first `counts` pieces of each row. It waits for their number."""
+        """Return the first `counts` pieces of each row. It waits for their number."""
         before = measure(device, Rows(len(counts)), None, [Move("Append", counts)])
         total = before.cells[-1]
         pieces = Pieces(*(device.empty(total, np.int64) for _ in Pieces._fields))
@@ -65,28 +65,28 @@ class Lineup:
         self.offsets = self._measured.offsets
 
     def of(self, column: Column) -> Column:
-        """A row for each piece of the column's cells."""
+        """Return a row for each piece of the column's cells."""
         cells = self._measured.cells[-1]
         moved = move_buffers(self._device, column, self._source, Rows.between(self.offsets), [], cells)
         return moved._replace(offsets=self.offsets, null_rows=None)
 
 
 def offsets_every(device: Device, size: int, cells: int) -> Array:
-    """Of rows with `size` cells, and a last one with the rest."""
+    """Return the offsets of rows with `size` cells, and of a last one with the rest."""
     offsets = device.empty(blocks_for(cells, size) + 1, np.int64)
     device.for_each("CountUpTo", len(offsets), size, cells, offsets)
     return offsets
 
 
 def places_among(device: Device, edges: Array, wanted: Array) -> Array:
-    """The edges rise, and include all that are wanted."""
+    """Return where each wanted number lies among the edges, which rise and include them all."""
     places = device.empty(len(wanted), np.int64)
     device.for_each("FindEdge", len(places), len(edges), edges, wanted, places)
     return places
 
 
 def positions_in(device: Device, offsets: Array, cells: int, period: int = 0) -> Array:
-    """For the first `cells` cells, the int32 distance from the row's start or from a multiple of `period`, if less."""
+    """Return each cell's int32 distance from its row's start, or from a multiple of `period` if that is less."""
     positions = device.empty(cells, np.int32)
     if isinstance(device, Cpu):
         device.call("PiecePositions", offsets, None, cells, period, positions)

@@ -16,7 +16,7 @@ from seqtool.devices.gpu import THREADS, Gpu
 def reduce_rows(
     device: Device, how: str, offsets: Array, values: Array, nulls: Array | None, dtype: DTypeLike, status: Status
 ) -> Array:
-    """One cell for each row. `how` is Sum, Min, Max or CountSet; the last two of an empty row mean nothing.
+    """Reduce each row to one cell. `how` is Sum, CountSet, Min or Max; the last two mean nothing for an empty row.
 
     Values under `nulls` are skipped. The status gets the lowest row whose sum does not fit int64.
     """

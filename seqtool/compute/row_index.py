@@ -10,7 +10,7 @@ NO_ROW_INDEX = (None, None)
 
 
 def make_row_index(device: Device, offsets: Array, cells: int) -> tuple[Array, Array]:
-    """The fields of a RowIndex. There is at least one row."""
+    """Return the fields of a RowIndex. There is at least one row."""
     tile_rows = device.empty(cells // ROW_INDEX_TILE + 2, np.int64)
     device.for_each("FindTileRow", len(tile_rows), len(offsets) - 1, offsets, tile_rows)
     return offsets, tile_rows

@@ -19,12 +19,12 @@ def length_at(device: Device, offsets: Array, row: int) -> int:
 
 
 def row_at(device: Device, offsets: Array, cell: int) -> int:
-    """The row that a cell lies in. It copies the offsets, so it is for errors."""
+    """Return the row that a cell lies in. It copies the offsets, so it is for errors."""
     return int(np.searchsorted(device.get(offsets), cell, side="right")) - 1
 
 
 def compare_lengths(device: Device, first: Array, second: Array) -> Status:
-    """Its fault is the lowest row to which two columns' offsets give different lengths."""
+    """Compare two columns' lengths. The status gets the lowest row in which they differ."""
     status = Status(device, 1)
     device.for_each("CompareLengths", 0 if first is second else len(first) - 1, first, second, status.address(0))
     return status
@@ -35,7 +35,7 @@ def first_unequal_row(device: Device, first: Array, second: Array) -> int | None
 
 
 def first_set(device: Device, flags: Array) -> int | None:
-    """The flat position of the first byte that is not 0."""
+    """Return the flat position of the first byte that is not 0."""
     status = Status(device, 1)
     device.for_each("FindSet", flags.size, flags, status.address(0))
     return status.fault()
@@ -48,7 +48,7 @@ def even_offsets(device: Device, rows: int, width: int) -> Array:
 
 
 def scaled_offsets(device: Device, offsets: Array, factor: int) -> Array:
-    """The offsets in elements, where a cell has `factor` of them."""
+    """Return the offsets in elements, where a cell has `factor` of them."""
     if factor == 1:
         return offsets
     scaled = device.empty(len(offsets), np.int64)

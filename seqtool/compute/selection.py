@@ -31,7 +31,7 @@ class Predicate(NamedTuple):
 
 
 def differs(device: Device, values: Array, nulls: Array | None, value: Cell) -> Predicate:
-    """Keeps the cells that differ from `value`, where NaN equals NaN and a null equals only a null."""
+    """Keep the cells that differ from `value`, where NaN equals NaN and a null equals only a null."""
     size, elements = values.dtype.itemsize, value.values.size
     has_nulls = nulls is not None or value.nulls is not None
     wanted = (device.constant(value.pattern), None if value.nulls is None else device.constant(value.null_pattern))
@@ -50,8 +50,12 @@ def is_set(device: Device, flags: Array) -> Predicate:
     return differs(device, flags, None, _ZERO)
 
 
+def _fits_vectors(device: Device, buffer: Array) -> bool:
+    return cell_bytes(buffer) in (1, 2, 4, 8) and device.address(buffer) % 16 == 0
+
+
 class Selection:
-    """Which cells a predicate keeps. `likely` is a plane that will be compacted, which a GPU may do in the same pass.
+    """Which cells a predicate keeps. `likely` is a buffer to be compacted, which a GPU may do in the same pass.
 
     A GPU would have to wait for the number of kept cells, so its results have room for all. Cut them to `kept`.
     """
@@ -63,13 +67,7 @@ class Selection:
         self._predicate = predicate
         self._early: tuple[Array, Array] | None = None
         lanes, rounds = predicate.lanes, tuning.SELECT_ROUNDS
-        can_compact = isinstance(device, Gpu) and lanes > 1
-        if (
-            can_compact
-            and likely is not None
-            and cell_bytes(likely) in (1, 2, 4, 8)
-            and device.address(likely) % 16 == 0
-        ):
+        if isinstance(device, Gpu) and lanes > 1 and likely is not None and _fits_vectors(device, likely):
             lanes, self._early = 16 // cell_bytes(likely), (likely, device.empty(likely.shape, likely.dtype))
         span = 32 * lanes * rounds if isinstance(device, Gpu) else CPU_SPAN
         blocks = cells // (span * WARPS) + 1
@@ -84,27 +82,22 @@ class Selection:
             device.call(f"Select<{predicate.name}>", *shared, *predicate.arguments)
         elif isinstance(device, Gpu):
             kernel = template("Select", predicate.name, lanes, rounds, bool(self._early), tuning.SELECT_BLOCKS)
-            arguments = (
-                *shared,
-                self._status.address(1),
-                *(self._early or (None, None)),
-                16 // lanes,
-                *predicate.arguments,
-            )
+            compacted = self._early or (None, None)
+            arguments = (*shared, self._status.address(1), *compacted, 16 // lanes, *predicate.arguments)
             device.launch(kernel, blocks, *arguments, source=predicate.source)
-        self._room = self.kept if isinstance(device, Cpu) else cells
+        self._capacity = self.kept if isinstance(device, Cpu) else cells
 
     @property
     def kept(self) -> int:
-        """Waits for the device."""
+        """The number of kept cells. The first use waits for the device."""
         return self._status.words[0]
 
     def compact(self, buffer: Array) -> Array:
-        """The kept cells of an array that has one for each."""
+        """Return the kept cells of an array that has one for each."""
         if self._early is not None and buffer is self._early[0]:
             return self._early[1]
         device, size = self._device, cell_bytes(buffer)
-        out = device.empty((self._room, *buffer.shape[1:]), buffer.dtype)
+        out = device.empty((self._capacity, *buffer.shape[1:]), buffer.dtype)
         arguments = (self._cells, *self.words, buffer, out, size)
         if isinstance(device, Cpu):
             device.call("Compact", *arguments)
@@ -117,14 +110,14 @@ class Selection:
         return out
 
     def offsets(self, offsets: Array) -> Array:
-        """The offsets of the rows once they hold only their kept cells."""
+        """Return the offsets of the rows once they hold only their kept cells."""
         out = self._device.empty(len(offsets), np.int64)
         self._device.for_each("SelectedOffsets", len(offsets), *self.words, offsets, out)
         return out
 
     def positions(self, offsets: Array) -> Array:
-        """Each kept cell's position in its row, as int64."""
-        device, out = self._device, self._device.empty(self._room, np.int64)
+        """Return each kept cell's position in its row, as int64."""
+        device, out = self._device, self._device.empty(self._capacity, np.int64)
         if out.size:
             arguments = (self._cells, *self.words, *make_row_index(device, offsets, self._cells), out)
             if isinstance(device, Cpu):
@@ -134,7 +127,7 @@ class Selection:
         return out
 
     def stripped_lengths(self, offsets: Array, from_left: bool) -> Array:
-        """Each row's length without the run of unkept cells at one end."""
+        """Return each row's length without the run of unkept cells at one end."""
         out = self._device.empty(len(offsets) - 1, np.int64)
         self._device.for_each("StrippedLengths", len(out), *self.words, offsets, int(from_left), out)
         return out

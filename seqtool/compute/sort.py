@@ -23,7 +23,7 @@ MOST_CELLS = MAX_ROW_CELLS
 def sorted_buffers(
     device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool, buffers: Sequence[Array]
 ) -> list[Array]:
-    """Each plane has an entry for each key, and moves as the keys would."""
+    """Sort the buffers within each row by the keys. Each buffer has an entry for each key."""
     results = [device.empty(buffer.shape, buffer.dtype) for buffer in buffers]
     for own_offsets, cells in _stretches(device, offsets, len(keys)):
         order = _order(device, own_offsets, keys[cells], None if nulls is None else nulls[cells], descending)
@@ -33,19 +33,20 @@ def sorted_buffers(
 
 
 def _stretches(device: Device, offsets: Array, cells: int) -> Iterator[tuple[Array, slice]]:
-    """Whole rows with at most MOST_CELLS together, and at least one cell."""
+    """Yield stretches of whole rows, each with from 1 to MOST_CELLS cells."""
     if 0 < cells <= MOST_CELLS:
         yield offsets, slice(None)
     elif cells:
         offsets, row = device.get(offsets), 0
-        while (first := int(offsets[row])) < cells:
+        while offsets[row] < cells:
+            first = int(offsets[row])
             stop = int(np.searchsorted(offsets, first + MOST_CELLS, "right")) - 1
             yield device.put(offsets[row : stop + 1] - first), slice(first, int(offsets[stop]))
             row = stop
 
 
 def _order(device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool) -> Array:
-    """For each place in the sorted rows, the cell that belongs there."""
+    """Return, for each place in the sorted rows, the cell that belongs there."""
     order, size, kind = device.empty(len(keys), np.uint32), keys.dtype.itemsize, keys.dtype.kind
     sign = 1 << (8 * size - 1) if kind in "if" else 0
     sort_keys = (keys, nulls, sign, INFINITY_BITS[size] if kind == "f" else 0, -int(descending))
@@ -78,7 +79,7 @@ def _merge_sort(gpu: Gpu, offsets: Array, sort_keys: tuple[Argument, ...], key_b
     boundaries, lefts = gpu.empty((tiles + 1, 2), np.uint64), gpu.empty(tiles, np.uint32)
     gpu.for_each(f"FindBoundary<{each}>", tiles + 1, len(offsets) - 1, offsets, boundaries, status.address(0))
     (parts,) = status.words
-    items, spare = (_items(gpu, len(order) * (parts > least), key_bytes) for least in (1, 2))
+    items, spare = (_items(gpu, len(order) if parts > least else 0, key_bytes) for least in (1, 2))
     gpu.launch(
         template("SortTiles", f"u{8 * key_bytes}", each, blocks), tiles, offsets, boundaries, *sort_keys, items, order
     )

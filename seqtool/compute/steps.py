@@ -46,7 +46,7 @@ class CellMap(NamedTuple):
 
 
 def largest_parts(sources: HostArray) -> HostArray:
-    """A CellMap's parts, as large as can be, for a cell whose elements come from `sources`, or -1 for the fill."""
+    """Return a CellMap's largest parts for a cell whose elements come from `sources`, or -1 for the fill."""
     flat = sources.reshape(-1)
     follows = np.where(flat[1:] < 0, flat[:-1] < 0, (flat[1:] == flat[:-1] + 1) & (flat[:-1] >= 0))
     run_starts = np.append(0, np.flatnonzero(~follows) + 1)
@@ -55,7 +55,7 @@ def largest_parts(sources: HostArray) -> HostArray:
 
 
 def step_words(device: Device, moves: Sequence[Move]) -> list[int]:
-    """The Step structs of kernels/common/chain.h."""
+    """Return the Step structs of kernels/common/chain.h."""
     words: list[int] = []
     for op, a, b, fill in moves:
         words += _OP_CODES[op], *_operand(device, a), *_operand(device, b)
@@ -72,7 +72,7 @@ def _operand(device: Device, operand: Operand) -> tuple[int, int]:
 
 
 def chain_type(words: list[int]) -> str:
-    """The Chain of kernels/cuda/chain.cuh that takes these words."""
+    """Return the Chain of kernels/cuda/chain.cuh that takes these words."""
     names = list(OP_CUTS)
     bound = (f"Bound<{names[words[at]]}, {words[at + 1]}, {words[at + 3]}>" for at in range(0, len(words), STEP_WORDS))
     return f"Chain<{', '.join(bound)}>"

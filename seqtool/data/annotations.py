@@ -136,7 +136,7 @@ def spreads_over(row_shape: tuple[int, ...], cell_shape: tuple[int, ...]) -> boo
 
 
 def is_recast_by_parquet(element: pa.DataType) -> bool:
-    """Parquet stores seconds as milliseconds, and date64 as date32."""
+    """Return whether Parquet changes the type: it stores seconds as milliseconds, and date64 as date32."""
     has_unit = pa.types.is_timestamp(element) or pa.types.is_time(element)
     return bool(element.unit == "s" if has_unit else element == pa.date64())
 

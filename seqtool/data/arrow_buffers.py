@@ -27,7 +27,7 @@ def is_fixed_list(kind: pa.DataType) -> bool:
 
 
 def is_any_list(kind: pa.DataType) -> bool:
-    """Whether the type is a list in any layout. A map is not: it passes through whole."""
+    """Return whether the type is a list in any layout. A map is not: it passes through whole."""
     return isinstance(kind, pa.ListType) or is_large_list(kind) or is_list_view(kind) or is_fixed_list(kind)
 
 
@@ -36,7 +36,7 @@ def item_type(list_type: pa.DataType) -> pa.DataType:
 
 
 def null_mask(array: pa.Array) -> HostArray | None:
-    """True at each null, or None where there is none."""
+    """Return a mask that is true at each null, or None where there is none."""
     if array.null_count == 0:
         return None
     if array.null_count == len(array):
@@ -45,14 +45,14 @@ def null_mask(array: pa.Array) -> HostArray | None:
 
 
 def flat_values(array: pa.Array, dtype: DTypeLike) -> HostArray:
-    """The values of an array of fixed width, with anything under its nulls. Only bools are copied."""
+    """Return the values of an array of fixed width, with anything under its nulls. Only bools are copied."""
     if np.dtype(dtype) == np.bool_:
         return _bits(array.buffers()[1], array.offset, len(array))
     return _numbers(array.buffers()[1], dtype, array.offset, len(array))
 
 
 def stored_offsets(array: pa.Array) -> HostArray:
-    """Where in `array.values` the rows of a list that is no view begin and end, null rows included."""
+    """Return where in `array.values` the rows of a list that is no view begin and end, null rows included."""
     if is_fixed_list(array.type):
         return np.arange(array.offset, array.offset + len(array) + 1, dtype=np.int64) * int(array.type.list_size)
     if len(array) == 0:
@@ -61,7 +61,7 @@ def stored_offsets(array: pa.Array) -> HostArray:
 
 
 def list_ranges(array: pa.Array) -> tuple[HostArray, HostArray]:
-    """Each row's start in `array.values`, and its length, which is 0 for a null row."""
+    """Return each row's start in `array.values`, and its length, which is 0 for a null row."""
     if is_list_view(array.type):
         dtype = _offset_dtype(array.type)
         starts, lengths = (_numbers(buffer, dtype, array.offset, len(array)) for buffer in array.buffers()[1:3])
@@ -73,7 +73,7 @@ def list_ranges(array: pa.Array) -> tuple[HostArray, HostArray]:
 
 
 def list_offsets(array: pa.Array) -> HostArray:
-    """A list's int64 offsets from 0, in which a null row has no items."""
+    """Return a list's int64 offsets from 0, in which a null row has no items."""
     if array.null_count or is_list_view(array.type):
         return offsets_of(list_ranges(array)[1])
     stored = stored_offsets(array)
@@ -82,7 +82,7 @@ def list_offsets(array: pa.Array) -> HostArray:
 
 
 def spanned_items(array: pa.Array) -> pa.Array:
-    """The items from the first row to the last of a list that is no view, with any that null rows own."""
+    """Return the items from the first row to the last of a list that is no view, with any that null rows own."""
     if is_fixed_list(array.type):
         size = array.type.list_size
         return array.values.slice(array.offset * size, len(array) * size)
@@ -91,7 +91,7 @@ def spanned_items(array: pa.Array) -> pa.Array:
 
 
 def flat_array(kind: pa.DataType, values: HostArray, nulls: HostArray | None = None) -> pa.Array:
-    """An array of fixed width that shares the memory of `values`, unless they are bools."""
+    """Return an array of fixed width that shares the memory of `values`, unless they are bools."""
     flat = np.ascontiguousarray(values).reshape(-1)
     data = np.packbits(flat, bitorder="little") if flat.dtype == np.bool_ else flat
     return pa.Array.from_buffers(kind, len(flat), [validity(nulls), pa.py_buffer(data)])
@@ -116,20 +116,20 @@ def struct_array(kind: pa.DataType, rows: int, fields: list[pa.Array], nulls: Ho
 
 
 def take(array: pa.Array, indices: HostArray, nulls: HostArray | None = None) -> pa.Array:
-    """The items at `indices`, and a null, whatever the index, wherever `nulls` is set."""
+    """Return the items at `indices`, and a null, whatever the index, wherever `nulls` is set."""
     if indices.size == 0 or (nulls is not None and nulls.all()):
         return pa.nulls(indices.size, array.type)
     return safe_to_take(array).take(flat_array(pa.int64(), indices.astype(np.int64, copy=False), nulls))
 
 
 def safe_to_take(array: pa.Array) -> pa.Array:
-    """pyarrow's `take` reads the wrong memory from a slice of nested fixed-size lists, so such an array is copied."""
+    """Copy an array of nested fixed-size lists, since pyarrow's `take` reads the wrong memory from a slice of one."""
     return pa.concat_arrays([array, array.slice(0, 0)]) if _nests_fixed_lists(array.type) else array
 
 
 def _nests_fixed_lists(kind: pa.DataType) -> bool:
     inner = [kind.field(index).type for index in range(kind.num_fields)]
-    return any((is_fixed_list(kind) and is_fixed_list(it)) or _nests_fixed_lists(it) for it in inner)
+    return any((is_fixed_list(kind) and is_fixed_list(child)) or _nests_fixed_lists(child) for child in inner)
 
 
 def _offset_dtype(list_type: pa.DataType) -> type[np.integer]:

@@ -16,7 +16,7 @@ _SMALL_AND_LARGE = ((pa.string(), pa.large_string()), (pa.binary(), pa.large_bin
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type of the same values with no dictionary, run, view or extension, and with every inner field nullable."""
+    """Return the type with no dictionary, run, view or extension, and with every inner field nullable."""
     if isinstance(kind, pa.FixedShapeTensorType) and kind.shape:
         plain = plain_type(kind.value_type)
         for size in reversed(_logical_shape(kind)):
@@ -41,7 +41,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
-    """The type that holds two plain types which differ only in spelling, or None if they differ in more."""
+    """Return the type that holds two plain types which differ only in spelling, or None if they differ in more."""
     if first == second or pa.types.is_null(second):
         return first
     if pa.types.is_null(first):
@@ -77,7 +77,10 @@ def _common_list(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
 
 
 def conform(array: pa.Array, target: pa.DataType) -> pa.Array:
-    """The same values in `target`: their `plain_type`, or a `common_type` of it. No null list owns items after."""
+    """Return the same values in `target`: their `plain_type`, or a `common_type` of it.
+
+    No null list owns items after.
+    """
     kind = array.type
     if kind == target and not _hides_items(array):
         return array
@@ -103,10 +106,12 @@ def conform(array: pa.Array, target: pa.DataType) -> pa.Array:
 
 
 def split_list(array: pa.Array, item: pa.DataType) -> tuple[HostArray, pa.Array]:
-    """A list's int64 offsets from 0, and the items of its rows that are not null, in order, in the type `item`."""
+    """Return a list's int64 offsets from 0, and the items of its rows that are not null, in the type `item`."""
     offsets = buffers.list_offsets(array)
-    if not is_list_view(array.type) and len(items := buffers.spanned_items(array)) == offsets[-1]:
-        return offsets, conform(items, item)
+    if not is_list_view(array.type):
+        items = buffers.spanned_items(array)
+        if len(items) == offsets[-1]:
+            return offsets, conform(items, item)
     starts, lengths = buffers.list_ranges(array)
     positions = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
     return offsets, buffers.take(conform(array.values, item), positions)
@@ -121,7 +126,8 @@ def _conform_list(array: pa.Array, target: pa.DataType) -> pa.Array:
     if not is_fixed_list(target):
         return buffers.list_array(target, offsets, items, nulls)
     size, lengths = target.list_size, np.diff(offsets)
-    if (wrong := lengths[(lengths != size) & (True if nulls is None else ~nulls)]).size:
+    wrong = lengths[(lengths != size) & (True if nulls is None else ~nulls)]
+    if wrong.size:
         raise DataError(f"a list has {wrong[0]} items, where its type says {size}")
     if nulls is not None:
         items = buffers.take(items, offsets[:-1, None] + np.arange(size), np.repeat(nulls, size))
@@ -129,7 +135,7 @@ def _conform_list(array: pa.Array, target: pa.DataType) -> pa.Array:
 
 
 def _hides_items(array: pa.Array) -> bool:
-    """Whether a null list, at any depth, owns items. Arrow allows that, but its Parquet writer does not."""
+    """Return whether a null list, at any depth, owns items. Arrow allows that, but its Parquet writer does not."""
     if isinstance(array.type, pa.StructType):
         return any(_hides_items(array.field(index)) for index in range(len(array.type)))
     if not is_any_list(array.type):
@@ -147,7 +153,7 @@ def _logical_shape(tensor: pa.DataType) -> list[int]:
 
 
 def _nested_tensors(array: pa.Array) -> pa.Array:
-    """Tensors as nested fixed-size lists. Their logical axis i is the stored axis `permutation[i]`."""
+    """Return tensors as nested fixed-size lists. Their logical axis i is the stored axis `permutation[i]`."""
     kind, rows = array.type, len(array)
     items = conform(buffers.spanned_items(array.storage), plain_type(kind.value_type))
     if kind.permutation and kind.permutation != sorted(kind.permutation):

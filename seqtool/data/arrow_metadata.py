@@ -10,7 +10,7 @@ from seqtool.data.types import Schema
 
 
 def field_metadata(source: pa.Field, written_as: pa.DataType) -> dict[bytes, bytes]:
-    """An extension that pyarrow does not know stays in the metadata, and holds only for the type it came with."""
+    """Return a field's metadata, without any extension that was noted there for another type."""
     metadata: dict[bytes, bytes] = source.metadata or {}
     if source.type == written_as:
         return metadata
@@ -42,7 +42,7 @@ def _untouched(schema: Schema) -> list[str]:
 
 
 def _huggingface(entry: Any, schema: Schema) -> Any:
-    """`datasets` infers the features that are left out, and a kept fingerprint would bring back cached results."""
+    """Drop the changed features, which `datasets` infers, and the fingerprint, which would revive cached results."""
     entry.pop("fingerprint", None)
     features = entry["info"]["features"]
     entry["info"]["features"] = {name: features[name] for name in _untouched(schema) if name in features}
@@ -72,7 +72,7 @@ def _geo(entry: Any, schema: Schema) -> Any:
 
 
 def _whole_schema(entry: Any, schema: Schema) -> Any:
-    """Avro readers take this for the file's schema, so it is true as a whole or goes."""
+    """Keep an Avro schema only if all of it is still true, since readers take it for the file's."""
     return entry if [field["name"] for field in entry["fields"]] == _untouched(schema) == list(schema.types) else None
 
 

@@ -8,7 +8,7 @@ from seqtool.data import arrow_buffers as buffers
 
 
 def inner_fields(kind: pa.DataType) -> list[pa.Field]:
-    """A struct's fields, a list's item, or a map's key and item."""
+    """Return a struct's fields, a list's item, or a map's key and item."""
     if isinstance(kind, pa.MapType):
         return [kind.key_field, kind.item_field]
     if isinstance(kind, pa.StructType) or buffers.is_any_list(kind):
@@ -17,7 +17,7 @@ def inner_fields(kind: pa.DataType) -> list[pa.Field]:
 
 
 def with_inner_fields(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
-    """The inverse of `inner_fields`, for a nested type that is no view."""
+    """Return a nested type that is no view with these in place of its `inner_fields`."""
     if isinstance(kind, pa.MapType):
         return pa.map_(*fields, keys_sorted=kind.keys_sorted)
     if isinstance(kind, pa.StructType):
@@ -28,14 +28,14 @@ def with_inner_fields(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataT
 
 
 def inner_paths(kind: pa.DataType, path: str) -> list[str]:
-    """A name for each inner field that is the same in every file: writers name a list's item as they like."""
+    """Return a name for each inner field that is the same in every file: writers name a list's item as they like."""
     if isinstance(kind, pa.StructType):
         return [f"{path}.{name!r}" for name in kind.names]
     return [f"{path}[{index}]" for index in range(len(inner_fields(kind)))]
 
 
 def leaf_types(kind: pa.DataType, path: str = "") -> Iterator[tuple[str, pa.DataType]]:
-    """The types that have no inner fields, with their paths."""
+    """Yield the types that have no inner fields, with their paths."""
     fields = inner_fields(kind)
     if not fields:
         yield path, kind
@@ -44,7 +44,7 @@ def leaf_types(kind: pa.DataType, path: str = "") -> Iterator[tuple[str, pa.Data
 
 
 def leaf_arrays(array: pa.Array) -> Iterator[pa.Array]:
-    """The arrays of `leaf_types`. Those inside a list are not cut to its rows."""
+    """Yield the arrays of `leaf_types`. Those inside a list are not cut to its rows."""
     if isinstance(array.type, pa.MapType):
         yield from leaf_arrays(array.values)
     elif not inner_fields(array.type):

@@ -29,7 +29,7 @@ class Categories(NamedTuple):
         return cls(pa.nulls(0, plain_type(kind.value_type)), kind.index_type, kind.ordered)
 
     def joined(self, array: pa.DictionaryArray) -> "Categories":
-        """With those of another part of the column. Raises DataError if the two orders contradict each other."""
+        """Add the categories of another part of the column. Raise DataError if the two orders contradict each other."""
         array.dictionary.validate(full=True)
         others = conform(array.dictionary, self.values.type)
         if others.equals(self.values):
@@ -44,7 +44,10 @@ class Categories(NamedTuple):
         return self._replace(values=values)
 
     def encode(self, array: pa.Array) -> tuple[pa.Array, pa.Array]:
-        """The dictionary and the indices of plain values. Values that are no category yet are added at the end."""
+        """Return the dictionary and the indices of plain values.
+
+        Values that are no category yet are added at the end.
+        """
         values, indices = _extended(self.values, array)
         if len(values) > len(self.values) and self.is_ordered and not self.is_complete:
             cause = f"{values[len(self.values)].as_py()!r} has no place in the order of the categories"
@@ -55,7 +58,7 @@ class Categories(NamedTuple):
         return values, indices.cast(self.index_type)
 
     def with_room(self) -> "Categories":
-        """With indices that can count the categories, and any that may still come."""
+        """Widen the indices so that they can count the categories, and any that may still come."""
         may_grow = not (self.is_complete or self.is_ordered)
         needed = _capacity(pa.int32()) if may_grow else len(self.values)
         kinds = (self.index_type, pa.int16(), pa.int32(), pa.int64())
@@ -63,7 +66,7 @@ class Categories(NamedTuple):
 
 
 def dictionary_types(kind: pa.DataType) -> dict[str, pa.DictionaryType]:
-    """The dictionaries in a type whose categories can be kept, by path."""
+    """Return the dictionaries in a type whose categories can be kept, by path."""
     found = {path: leaf for path, leaf in leaf_types(kind) if isinstance(leaf, pa.DictionaryType)}
     return {path: leaf for path, leaf in found.items() if _is_hashable(plain_type(leaf.value_type))}
 
@@ -75,7 +78,7 @@ def dictionary_arrays(array: pa.Array) -> dict[str, pa.DictionaryArray]:
 
 
 def with_categories(field: pa.Field, arrays: Iterable[pa.Array]) -> pa.Field:
-    """The field, noting the categories of the arrays that make up its column."""
+    """Return the field, noting the categories of the arrays that make up its column."""
     found = {path: Categories.none(kind) for path, kind in dictionary_types(field.type).items()}
     for array in arrays if found else ():
         for path, leaf in dictionary_arrays(array).items():
@@ -85,7 +88,7 @@ def with_categories(field: pa.Field, arrays: Iterable[pa.Array]) -> pa.Field:
 
 
 def noting(field: pa.Field, found: Mapping[str, Categories]) -> pa.Field:
-    """The field with these categories in its metadata, as an Arrow stream of no rows."""
+    """Return the field with these categories in its metadata, as an Arrow stream of no rows."""
     if not found:
         return field
     fields, arrays = [], []
@@ -100,7 +103,7 @@ def noting(field: pa.Field, found: Mapping[str, Categories]) -> pa.Field:
 
 
 def noted_in(field: pa.Field) -> dict[str, Categories]:
-    """The inverse of `noting`."""
+    """Read the categories that `noting` has put in a field's metadata."""
     if KEY not in (field.metadata or {}):
         return {}
     batch = pa.ipc.open_stream(field.metadata[KEY]).read_next_batch()
@@ -111,13 +114,13 @@ def noted_in(field: pa.Field) -> dict[str, Categories]:
 
 
 def _extended(known: pa.Array, array: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The known values followed by the array's new ones, and where among them each item of the array is."""
+    """Return the known values followed by the array's new ones, and where among them each item of the array is."""
     encoded = pa.concat_arrays([known, array]).dictionary_encode()
     return encoded.dictionary, encoded.indices[len(known) :]
 
 
 def _in_both_orders(values: pa.Array, known: int, indices: pa.Array) -> pa.Array:
-    """Moves each value after the first `known` in front of the known one that follows it in `indices`."""
+    """Move each value after the first `known` in front of the known one that follows it in `indices`."""
     order = buffers.flat_values(indices.drop_null().unique(), np.int32)
     is_new = order >= known
     if (np.diff(order[~is_new]) < 0).any():

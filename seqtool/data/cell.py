@@ -10,7 +10,7 @@ from seqtool.data.types import ColumnType
 
 
 class Cell:
-    """`values`, `nulls` and `dictionary` are as in a Column of one cell."""
+    """One cell, whose `values`, `nulls` and `dictionary` are as in a Column."""
 
     def __init__(self, values: HostArray, nulls: HostArray | None = None, dictionary: pa.Array | None = None) -> None:
         self.values = values
@@ -35,15 +35,11 @@ class Cell:
         return _repeated(np.zeros(self.values.shape, np.uint8) if self.nulls is None else self.nulls)
 
     def added_to(self, dictionary: pa.Array | None) -> "tuple[Cell, pa.Array | None]":
-        """A column's pool with this cell's elements at its end, and the cell as indices into that."""
+        """Append the cell's elements to a column's dictionary. Return the cell as indices, and the new dictionary."""
         if self.dictionary is None or dictionary is None:
             return self, dictionary if self.dictionary is None else self.dictionary
-        joined = pa.concat_arrays(
-            [
-                dictionary,
-                self.dictionary if self.dictionary.type == dictionary.type else self.dictionary.cast(dictionary.type),
-            ]
-        )
+        own = self.dictionary if self.dictionary.type == dictionary.type else self.dictionary.cast(dictionary.type)
+        joined = pa.concat_arrays([dictionary, own])
         return Cell(np.asarray(self.values + len(dictionary)), self.nulls), joined
 
 

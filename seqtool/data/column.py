@@ -24,7 +24,7 @@ class Column(NamedTuple):
     nulls      uint8 in the shape of `values`, for sequences only: 0 where the element is there, else the depth of
                the null that hides it. 1 is the cell itself, 2 an entry along the cell's first axis, and so on.
                A cell or an entry is null only if all its elements say so.
-    pool       what `values` index where `type.is_dictionary`. The index under a null means nothing.
+    dictionary what `values` index where `type.is_dictionary`. The index under a null means nothing.
     """
 
     type: ColumnType
@@ -36,7 +36,7 @@ class Column(NamedTuple):
 
     @classmethod
     def of_array(cls, array: HostArray) -> "Column":
-        """The column whose rows lie along the first axis of a C-contiguous array in native byte order."""
+        """Return the column whose rows lie along the first axis of a C-contiguous array in native byte order."""
         kind = ColumnType.of_array(array.dtype, array.shape[1:])
         if kind.length is None:
             return cls(kind, array)
@@ -57,12 +57,12 @@ class Column(NamedTuple):
         return not all(isinstance(part, np.ndarray | None) for part in (self.values, self.offsets, self.nulls))
 
     def map_buffers(self, convert: Callable[[Array], Array]) -> "Column":
-        """Applies `convert` to each buffer that may live on a device."""
+        """Apply `convert` to each buffer that may live on a device."""
         offsets, nulls = (None if part is None else convert(part) for part in (self.offsets, self.nulls))
         return self._replace(values=convert(self.values), offsets=offsets, nulls=nulls)
 
     def slice(self, start: int, stop: int) -> "Column":
-        """Rows [start, stop) of a column whose offsets are on the host, sharing its values."""
+        """Return rows [start, stop) of a column whose offsets are on the host, sharing its values."""
         null_rows = None if self.null_rows is None else self.null_rows[start:stop]
         if self.offsets is None:
             return self._replace(values=self.values[start:stop], null_rows=null_rows)
@@ -75,7 +75,7 @@ class Column(NamedTuple):
         )
 
     def cells_between(self, start: int, stop: int) -> "Column":
-        """Cells [start, stop) of a sequence column, sharing its values, with no offsets."""
+        """Return cells [start, stop) of a sequence column, sharing its values, with no offsets."""
         nulls = None if self.nulls is None else self.nulls[start:stop]
         return Column(self.type, self.values[start:stop], nulls=nulls, dictionary=self.dictionary)
 

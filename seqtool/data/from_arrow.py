@@ -22,7 +22,7 @@ def column_type(arrow_type: pa.DataType) -> ColumnType:
 
 
 def arrow_column(array: pa.Array | pa.ChunkedArray, kind: ColumnType | None = None) -> ArrowColumn:
-    """Brings an array to `kind.arrow`, which may differ from its type only in spelling."""
+    """Bring an array to `kind.arrow`, which may differ from its type only in spelling."""
     kind = kind or column_type(array.type)
     target = kind.arrow
     parts = [conform(part, target) for part in (array.chunks if isinstance(array, pa.ChunkedArray) else [array])]
@@ -32,7 +32,7 @@ def arrow_column(array: pa.Array | pa.ChunkedArray, kind: ColumnType | None = No
 
 
 def as_column(column: AnyColumn) -> Column:
-    """The column as buffers on the host, which share the array's values where they can."""
+    """Return the column as buffers on the host, which share the array's values where they can."""
     if isinstance(column, Column):
         return column
     kind, array = column
@@ -51,7 +51,7 @@ def as_column(column: AnyColumn) -> Column:
 
 
 def row_offsets(column: AnyColumn) -> HostArray:
-    """A sequence column's int64 offsets from 0, in which a null row has no cells."""
+    """Return a sequence column's int64 offsets from 0, in which a null row has no cells."""
     if isinstance(column, ArrowColumn):
         return buffers.list_offsets(column.array)
     assert column.offsets is not None, "only a sequence column has offsets"
@@ -64,7 +64,7 @@ def _values(kind: ColumnType, elements: pa.Array) -> HostArray:
 
 
 def _null_depths(masks: list[HostArray | None], shape: tuple[int, ...]) -> HostArray | None:
-    """`Column.nulls`, from the null masks of the cells and of each level inside them."""
+    """Build `Column.nulls` from the null masks of the cells and of each level inside them."""
     if all(mask is None for mask in masks):
         return None
     depths = np.zeros(shape, np.uint8)

@@ -18,7 +18,7 @@ def mean_cell_bytes(column: Column) -> int:
 
 
 def row_bytes(column: AnyColumn) -> HostArray:
-    """For each row of a column on the host."""
+    """Estimate the bytes of each row of a column on the host."""
     kind = column.type
     if kind.is_dictionary:
         return np.diff(_bytes_before(as_arrow(column)))
@@ -28,7 +28,7 @@ def row_bytes(column: AnyColumn) -> HostArray:
 
 
 def _bytes_before(array: pa.Array) -> HostArray:
-    """Before each item, and after the last, counted from anywhere."""
+    """Return a running sum of bytes, from any start: before each item, and after the last."""
     kind, items = array.type, np.arange(len(array) + 1)
     if len(array) == 0:
         return items

@@ -49,14 +49,17 @@ class SourceTypes:
         return self.restored(record_batch(chunk, self.plain))
 
     def restored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """From a batch in the `plain` schema."""
+        """Convert a batch from the `plain` schema to the written one."""
         if not batch.num_columns:
             return batch
         arrays = [self.arrays(name, [array])[0] for name, array in zip(self.plain.names, batch.columns, strict=True)]
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def arrays(self, name: str, parts: list[pa.Array]) -> list[pa.Array]:
-        """From consecutive parts of a column in its plain type. They are joined if they are to share a dictionary."""
+        """Restore consecutive parts of a column from its plain type.
+
+        Those that are to share a dictionary are joined.
+        """
         if name not in self._changed:
             return parts
         known = self._categories.get(name, {})
@@ -129,7 +132,7 @@ class SourceTypes:
 
 
 def _filled(array: pa.Array, field: pa.Field) -> pa.Array:
-    """Under a null parent a field that is not nullable may have become null, which writers refuse."""
+    """Fill the nulls of a field that is not nullable. A null parent leaves them, and writers refuse them."""
     if field.nullable or not array.null_count:
         return array
     nulls = buffers.null_mask(array)
@@ -146,7 +149,7 @@ def _filled(array: pa.Array, field: pa.Field) -> pa.Array:
 
 
 def _flat_tensors(array: pa.Array, kind: pa.FixedShapeTensorType) -> pa.Array:
-    """Nested fixed-size lists as one list a row, in the order in which the tensor type stores its axes."""
+    """Return nested fixed-size lists as one list a row, in the order in which the tensor type stores its axes."""
     items, shape = array, [len(array)]
     for _ in kind.shape:
         shape.append(items.type.list_size)

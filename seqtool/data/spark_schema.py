@@ -28,7 +28,7 @@ class _NoSparkType(Exception):
 
 
 def corrected(entry: Any, schema: Schema) -> Any:
-    """Describes changed and new columns anew. None if one has no Spark type, as the schema must list every column."""
+    """Describe changed and new columns anew. None if one has no Spark type, as the schema must list every column."""
     known = {field["name"]: field for field in entry["fields"] if field["name"] in schema.untouched}
     try:
         fields = [known.get(name) or _field(name, kind.arrow) for name, kind in schema.types.items()]

@@ -15,7 +15,7 @@ from seqtool.data.types import Schema
 
 
 def as_arrow(column: AnyColumn) -> pa.Array:
-    """A column on the host as an array of `column.type.arrow`, which shares its values where it can."""
+    """Return a column on the host as an array of `column.type.arrow`, which shares its values where it can."""
     kind = column.type
     if isinstance(column, ArrowColumn):
         return conform(column.array, kind.arrow)
@@ -28,10 +28,11 @@ def as_arrow(column: AnyColumn) -> pa.Array:
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:
-    """The schema in plain types. `SourceTypes` has the one that is written."""
+    """Return the schema in plain types. `SourceTypes` has the one that is written."""
     fields = []
     for name, kind in schema.types.items():
-        if (source := schema.untouched.get(name)) is None:
+        source = schema.untouched.get(name)
+        if source is None:
             fields.append(pa.field(name, kind.arrow))
         else:
             nullable = source.nullable or pa.types.is_null(kind.arrow)
@@ -70,7 +71,7 @@ def _cells(column: Column) -> pa.Array:
 
 
 def _with_cells_in_null_rows(column: Column, length: int) -> Column:
-    """In Arrow a null row of a fixed-size list takes as much room as any other."""
+    """Give each null row `length` cells, as an Arrow fixed-size list stores them."""
     if column.null_rows is None or not column.null_rows.any():
         return column
     is_real = np.repeat(~column.null_rows, length)

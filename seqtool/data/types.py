@@ -20,8 +20,13 @@ DTYPES: dict[pa.DataType, np.dtype[Any]] = {
 BFLOAT16 = pa.opaque(pa.uint16(), "bfloat16", "seqtool")
 
 
+def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """Return the lowest and the highest value of an integer type, or of bool."""
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
 class ColumnType(NamedTuple):
-    """A sequence column has a list of cells in each row; any other column has one element a row.
+    """A column's type. A sequence column has a list of cells in each row, and any other has one element a row.
 
     A cell is an array of elements, of shape `cell_shape`. A tensor in each row counts as a sequence of fixed
     length, so a column that is no sequence never has a `cell_shape`.
@@ -35,7 +40,7 @@ class ColumnType(NamedTuple):
 
     @classmethod
     def of_array(cls, dtype: np.dtype[Any], row_shape: tuple[int, ...] = ()) -> "ColumnType":
-        """The type of an array of shape (rows, *row_shape)."""
+        """Return the type of an array of shape (rows, *row_shape)."""
         return cls.of_rows(pa.from_numpy_dtype(dtype), row_shape)
 
     @classmethod
@@ -68,7 +73,7 @@ class ColumnType(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The dtype of a column's `values`: a time is a count of its unit, and a pooled element is an index."""
+        """The dtype of a column's `values`: a time is a count of its unit, and a dictionary's element is an index."""
         if self.is_numeric:
             return DTYPES[self.element]
         if self.element is BFLOAT16:
@@ -109,7 +114,9 @@ class ColumnType(NamedTuple):
         return self._replace(length=length)
 
     def __str__(self) -> str:
-        element = self.dtype.name if self.is_numeric else "bfloat16" if self.element is BFLOAT16 else str(self.element)
+        element = self.dtype.name if self.is_numeric else str(self.element)
+        if self.element is BFLOAT16:
+            element = "bfloat16"
         if not self.is_sequence:
             return element
         sizes = ["*" if self.length is None else self.length, *self.cell_shape]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqtool.data.arrow_buffers import is_any_list, item_type
 from seqtool.data.cell import Cell
 from seqtool.data.column import HostArray
-from seqtool.data.types import BFLOAT16, ColumnType
+from seqtool.data.types import BFLOAT16, ColumnType, limits
 from seqtool.errors import RunError, UsageError
 
 _WORDS = {"null": None, "true": True, "false": False}
@@ -24,7 +24,7 @@ def default_fill(kind: ColumnType) -> Cell:
 
 
 def cell_of(value: Any, kind: ColumnType) -> Cell:
-    """`value` is text from the command line, a Python value, or an array. One element fills a whole cell."""
+    """Make a cell of text from the command line, a Python value, or an array. One element fills a whole cell."""
     if isinstance(value, str) and value.startswith("@") and (value.endswith(".npy") or not kind.is_dictionary):
         value = load_array(value[1:])
     if isinstance(value, np.ndarray | np.generic):
@@ -40,13 +40,13 @@ def cell_of(value: Any, kind: ColumnType) -> Cell:
     nulls = np.array(depths, np.uint8).reshape(kind.cell_shape)
     if kind.is_dictionary:
         indices = np.arange(len(elements), dtype=np.int64).reshape(kind.cell_shape)
-        return Cell(indices, nulls, None if all(depths) else _pool(elements, kind.element))
+        return Cell(indices, nulls, None if all(depths) else _dictionary(elements, kind.element))
     numbers = [0 if element is None else _number(element, kind) for element in elements]
     return Cell(np.array(numbers, kind.dtype).reshape(kind.cell_shape), nulls)
 
 
 def load_array(given: str | HostArray) -> HostArray:
-    """The array, or the .npy file, that an option gives: C-contiguous and in native byte order."""
+    """Return the array, or the .npy file, that an option gives: C-contiguous and in native byte order."""
     path = given if isinstance(given, str) else None
     try:
         array = np.asarray(given) if path is None else _one_version(path)
@@ -127,7 +127,7 @@ def _number(value: Any, kind: ColumnType) -> int | float:
             if exact.is_finite() and np.isinf(dtype.type(rounded)):
                 raise UsageError(f"{value} does not fit {dtype}, whose largest value is {np.finfo(dtype).max}")
         return rounded
-    low, high = (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    low, high = limits(dtype)
     if not exact.is_finite() or not low <= exact <= high or exact != int(exact):
         raise UsageError(f"{value} does not fit {dtype}, which holds whole numbers from {low} to {high}")
     return int(exact)
@@ -137,12 +137,13 @@ def _bfloat16_bits(number: float, given: Any) -> int:
     if math.isfinite(number):
         # Eight significant bits, and the exponents of float32.
         step = 2.0 ** (max(math.frexp(number)[1], -125) - 8)
-        if abs(number := math.copysign(round(number / step) * step, number)) >= 2.0**128:
+        number = math.copysign(round(number / step) * step, number)
+        if abs(number) >= 2.0**128:
             raise UsageError(f"{given} does not fit bfloat16")
     return int(np.float32(number).view(np.uint32)) >> 16
 
 
-def _pool(elements: list[Any], element: pa.DataType) -> pa.Array:
+def _dictionary(elements: list[Any], element: pa.DataType) -> pa.Array:
     for entry in elements:
         _check_nested(entry, element)
     try:
@@ -154,14 +155,15 @@ def _pool(elements: list[Any], element: pa.DataType) -> pa.Array:
 
 
 def _check_nested(value: Any, kind: pa.DataType) -> None:
-    """Refuses what pyarrow would bend: it cuts off fractions, ignores unknown fields, and takes text for a list."""
+    """Refuse what pyarrow would bend: it cuts off fractions, ignores unknown fields, and takes text for a list."""
     inner: list[tuple[Any, pa.DataType]] = []
     if isinstance(value, int | float | np.number) and ColumnType(kind).is_computable:
         _number(value, ColumnType(kind))
     elif isinstance(value, str | bytes) and pa.types.is_nested(kind):
         raise UsageError(f"the value does not fit {kind}: {value!r} is text")
     elif isinstance(value, dict) and pa.types.is_struct(kind):
-        if extra := value.keys() - set(kind.names):
+        extra = value.keys() - set(kind.names)
+        if extra:
             raise UsageError(f"{kind} has no field {min(extra)!r}")
         inner = [(value.get(field.name), field.type) for field in kind]
     elif isinstance(value, tuple) and pa.types.is_struct(kind):

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from seqtool.data.column import Array, HostArray
 
-Shape: TypeAlias = int | tuple[int, ...]
+ArrayShape: TypeAlias = int | tuple[int, ...]
 # One 8-byte field of a kernel: None is a null pointer, an int stands for itself, and an array for its address.
 Argument: TypeAlias = Array | int | None
 WORD_MASK = 2**64 - 1
@@ -23,39 +23,43 @@ class Device(ABC):
         self._constants: dict[int, Array] = {}
 
     @abstractmethod
-    def empty(self, shape: Shape, dtype: DTypeLike) -> Array: ...
+    def empty(self, shape: ArrayShape, dtype: DTypeLike) -> Array: ...
 
     @abstractmethod
-    def zeros(self, shape: Shape, dtype: DTypeLike) -> Array: ...
+    def zeros(self, shape: ArrayShape, dtype: DTypeLike) -> Array: ...
 
     @abstractmethod
     def put(self, array: Array) -> Array:
-        """The array on this device. One that is there already is not copied."""
+        """Return the array on this device. One that is there already is not copied."""
 
     @abstractmethod
     def get(self, array: Array) -> HostArray:
-        """The array on the host, once the work that this thread began is done."""
+        """Return the array on the host, once the work that this thread began is done."""
 
     @abstractmethod
     def address(self, array: Array) -> int: ...
 
     @abstractmethod
     def for_each(self, functor: str, count: int, *arguments: Argument) -> None:
-        """Calls a functor of kernels/common for each of `count` items, in any order."""
+        """Call a functor of kernels/common for each of `count` items, in any order."""
 
     def wait(self) -> None:  # noqa: B027
-        """Returns when the work that this thread began is done."""
+        """Wait until the work that this thread began is done."""
 
     def limit_memory(self, size: int | None) -> None:  # noqa: B027
-        """Allows a GPU that many bytes beyond those in use, which may be a caller's earlier results."""
+        """Allow a GPU that many bytes beyond those in use, which may be a caller's earlier results."""
 
     def working(self) -> contextlib.AbstractContextManager[object]:
-        """Surrounds one thread's use of the device. All that it began is done when this ends."""
+        """Surround one thread's use of the device. All that it began is done when this ends."""
         return contextlib.nullcontext()
 
     def constant(self, array: HostArray) -> Array:
-        """A copy on the device, for all threads, that lasts as long as the array does. The array must not change."""
-        if (copy := self._constants.get(id(array))) is None:
+        """Return a copy on the device, for all threads, that lasts as long as the array does.
+
+        The array must not change.
+        """
+        copy = self._constants.get(id(array))
+        if copy is None:
             copy = self._put_constant(array)
             self.wait()
             copy = self._constants.setdefault(id(array), copy)

@@ -12,7 +12,7 @@ DIGEST_BYTES = 32
 
 @functools.cache
 def cache_folder() -> str | None:
-    """The first usable place. Under cron HOME may be unset or read-only."""
+    """Return the first usable place. Under cron HOME may be unset or read-only."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.join(os.path.expanduser("~"), ".cache")
     for folder in (os.environ.get("SEQTOOL_CACHE_DIR"), os.path.join(home, "seqtool")):
         if folder and os.path.isabs(folder) and _make(folder):
@@ -27,8 +27,9 @@ def cache_folder() -> str | None:
 
 
 def load(key: str) -> bytes | None:
+    folder = cache_folder()
     with contextlib.suppress(OSError):
-        if folder := cache_folder():
+        if folder:
             with open(os.path.join(folder, key), "rb") as file:
                 digest, binary = file.read(DIGEST_BYTES), file.read()
             if hashlib.sha256(binary).digest() == digest:
@@ -37,8 +38,9 @@ def load(key: str) -> bytes | None:
 
 
 def store(key: str, binary: bytes) -> None:
-    """An entry appears by rename, so runs that share the folder never see half of one."""
-    if not (folder := cache_folder()):
+    """Save an entry. It appears by rename, so runs that share the folder never see half of one."""
+    folder = cache_folder()
+    if not folder:
         return
     partial = os.path.join(folder, f".{key}.{os.getpid()}.{threading.get_ident()}")
     try:

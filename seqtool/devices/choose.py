@@ -17,12 +17,12 @@ _opening = threading.Lock()
 
 
 def has_driver() -> bool:
-    """A look that costs nothing, where importing CuPy costs most of a second. /dev/dxg is the driver under WSL."""
+    """Look for the driver's device, since importing CuPy costs most of a second. /dev/dxg is that of WSL."""
     return any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))
 
 
 def open_gpu(index: int = 0) -> "Cuda":
-    """A process has one object for each GPU, so that kernels and pinned buffers serve all its runs."""
+    """Return the process's one object for a GPU, so that kernels and pinned buffers serve all its runs."""
     if index not in _gpus:
         from seqtool.devices.cuda import Cuda
 
@@ -55,15 +55,14 @@ def _start_driver(index: int) -> None:
 
 
 def start_gpu(name: str, memory: int | None, fallback: Device | None = None) -> Future[Device]:
-    """Opens `cuda` or `cuda:N` on a thread of its own. With a `fallback`, that is the result unless the GPU works."""
+    """Open `cuda` or `cuda:N` on a thread of its own. With a `fallback`, that is the result unless the GPU works."""
     started: Future[Device] = Future()
     index = int(name.partition(":")[2] or 0)
 
     def start() -> None:
         try:
-            started.set_result(
-                _required_gpu(name, index, memory) if fallback is None else _gpu_or(fallback, index, memory)
-            )
+            device = _required_gpu(name, index, memory) if fallback is None else _gpu_or(fallback, index, memory)
+            started.set_result(device)
         except BaseException as error:
             started.set_exception(error)
 

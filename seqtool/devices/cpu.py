@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from seqtool import _native
 from seqtool.data.column import Array, HostArray
-from seqtool.devices.base import Argument, Device, Shape
+from seqtool.devices.base import Argument, ArrayShape, Device
 from seqtool.runtime.buffers import BufferPool
 
 
@@ -17,10 +17,10 @@ class Cpu(Device):
         super().__init__()
         self.buffers = buffers
 
-    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+    def empty(self, shape: ArrayShape, dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype) if self.buffers is None else self.buffers.empty(shape, dtype)
 
-    def zeros(self, shape: Shape, dtype: DTypeLike) -> Array:
+    def zeros(self, shape: ArrayShape, dtype: DTypeLike) -> Array:
         return np.zeros(shape, dtype)
 
     def put(self, array: Array) -> Array:
@@ -37,7 +37,7 @@ class Cpu(Device):
         return _native.address(array)
 
     def call(self, kernel: str, *arguments: Argument) -> None:
-        """Runs a kernel of kernels/cpu, named as SEQ_KERNEL spells it."""
+        """Run a kernel of kernels/cpu, named as SEQ_KERNEL spells it."""
         _native.call(kernel, arguments)
 
     def for_each(self, functor: str, count: int, *arguments: Argument) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from seqtool.data.column import Array, HostArray
 from seqtool.devices import nvcomp, nvrtc
-from seqtool.devices.base import Shape
+from seqtool.devices.base import ArrayShape
 from seqtool.devices.gpu import THREADS, Codecs, Gpu, Launcher
 from seqtool.errors import RunError
 from seqtool.runtime.buffers import SMALLEST_POOLED, BufferPool
@@ -46,7 +46,8 @@ class _ThreadState(threading.local):
 class Cuda(Gpu):
     def __init__(self, index: int = 0) -> None:
         super().__init__()
-        if index >= (count := gpu_count()):
+        count = gpu_count()
+        if index >= count:
             raise RunError(f"there is no GPU {index}: CUDA sees {count}")
         self.cupy = cupy = nvrtc.import_cupy()
         self.index = index
@@ -72,7 +73,7 @@ class Cuda(Gpu):
         self.description = f"{properties['name'].decode()} ({self.name})"
 
     def limit_memory(self, size: int | None) -> None:
-        """CuPy's own limit would also count idle bytes that it cannot give back."""
+        """Set a limit of our own, since CuPy's would also count idle bytes that it cannot give back."""
         self._limit = None if size is None else size + self._pool.used_bytes()
 
     def free_memory(self) -> int:
@@ -84,7 +85,7 @@ class Cuda(Gpu):
 
     @contextlib.contextmanager
     def working(self, stream: Any = None) -> Iterator[None]:
-        """With the caller's `stream`, work is queued there, and nothing is waited for without need."""
+        """Select this GPU and a stream. Work on the caller's `stream` is not waited for without need."""
         try:
             with self.cupy.cuda.Device(self.index), self._own_stream() if stream is None else stream:
                 if not self._thread.has_context:
@@ -135,11 +136,11 @@ class Cuda(Gpu):
     @property
     def codecs(self) -> Codecs | None:
         with self._opening_codecs:
-            if self._codecs is None and (library := nvcomp.library()) is not None:
-                self._codecs = nvcomp.Nvcomp(self, library)
+            if self._codecs is None and nvcomp.library() is not None:
+                self._codecs = nvcomp.Nvcomp(self, nvcomp.library())
         return self._codecs
 
-    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+    def empty(self, shape: ArrayShape, dtype: DTypeLike) -> Array:
         size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
         if self._limit is not None and self._pool.used_bytes() + size > self._limit:
             raise MemoryError(f"{size:,} more bytes would exceed --device-memory")
@@ -155,7 +156,7 @@ class Cuda(Gpu):
         self._copy(copy.data.ptr, array.ctypes.data, array.nbytes)
         return copy
 
-    def zeros(self, shape: Shape, dtype: DTypeLike) -> Array:
+    def zeros(self, shape: ArrayShape, dtype: DTypeLike) -> Array:
         array = self.empty(shape, dtype)
         if array.size:
             self._runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self._current_stream().ptr)

@@ -19,7 +19,7 @@ Launcher = Callable[[int, bytes], None]
 
 
 def kernel_folder() -> str:
-    """A wheel has the sources inside the package, and a checkout has them beside it."""
+    """Find the kernels' sources: inside the package in a wheel, and beside it in a checkout."""
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     inside = os.path.join(package, "kernels")
     return inside if os.path.isdir(inside) else os.path.join(os.path.dirname(package), "kernels")
@@ -43,11 +43,11 @@ class Codecs(ABC):
     def decompress(
         self, codec: str, sources: HostArray, sizes: HostArray, targets: HostArray, plain: HostArray
     ) -> bool:
-        """Whether each stream gave its `plain` bytes. Corrupt streams are undefined behaviour."""
+        """Decompress streams, and return whether each gave its `plain` bytes. A corrupt one is undefined behaviour."""
 
     @abstractmethod
     def compress(self, codec: str, sources: HostArray, sizes: HostArray) -> tuple[Array, HostArray, HostArray]:
-        """A buffer that holds the streams, and their addresses and sizes. No input is empty."""
+        """Compress inputs, none of which is empty. Return a buffer with the streams, and their addresses and sizes."""
 
 
 class Gpu(Device):
@@ -61,24 +61,24 @@ class Gpu(Device):
 
     @abstractmethod
     def load(self, source: str) -> Launcher:
-        """Compiles a source whose kernel is named `entry`."""
+        """Compile a source whose kernel is named `entry`."""
 
     @property
     def codecs(self) -> Codecs | None:
         return None
 
     def free_memory(self) -> int | None:
-        """The bytes that could still be allocated, where that is known. Call it while `working`."""
+        """Return the bytes that could still be allocated, where that is known. Call it while `working`."""
         return None
 
     def stream(self) -> int:
-        """The handle of the stream that this thread works on."""
+        """Return the handle of the stream that this thread works on."""
         return 0
 
     def launch(
         self, kernel: str, blocks: int, *arguments: Argument, source: str = OPERATORS, rest: bytes = b""
     ) -> None:
-        """Starts the struct that `kernel` spells and `source` defines. Its fields are `arguments`, and then `rest`."""
+        """Start the struct that `kernel` spells and `source` defines. Its fields are `arguments`, and then `rest`."""
         if blocks == 0:
             return
         key, fields = (kernel, source), self.packed(arguments) + rest

@@ -31,7 +31,7 @@ class _Options(ctypes.Structure):
 
 @functools.cache
 def library() -> ctypes.CDLL | None:
-    """The wheel's, or else the system's."""
+    """Load nvCOMP from its wheel, or else from the system. Return None if there is none."""
     places = [LIBRARY]
     with contextlib.suppress(ImportError):
         spec = importlib.util.find_spec("nvidia.libnvcomp")
@@ -58,9 +58,20 @@ class Nvcomp(Codecs):
         # The engine of newer cards takes only memory that was allocated for it.
         gpu, count, options = self._gpu, len(sizes), _Options(BACKEND_CUDA)
         given, results = gpu.put(np.stack([sources, sizes, plain, targets])), gpu.zeros((2, count), np.int64)
-        inputs, input_sizes, room, outputs, made, statuses = self._rows(given) + self._rows(results)
+        inputs, input_sizes, capacities, outputs, made, statuses = self._rows(given) + self._rows(results)
         with self._scratch(f"{codec.title()}Decompress", plain, options) as scratch:
-            arguments = (inputs, input_sizes, room, made, count, *scratch, outputs, options, statuses, gpu.stream())
+            arguments = (
+                inputs,
+                input_sizes,
+                capacities,
+                made,
+                count,
+                *scratch,
+                outputs,
+                options,
+                statuses,
+                gpu.stream(),
+            )
             self._call(f"{codec.title()}DecompressAsync", *arguments)
             found = gpu.get(results)
         return bool((found[0] == plain).all() and not found[1].any())
@@ -92,7 +103,7 @@ class Nvcomp(Codecs):
 
     @contextlib.contextmanager
     def _scratch(self, action: str, plain: HostArray, options: _Options) -> Iterator[tuple[int, int]]:
-        """Its address and size."""
+        """Borrow the scratch space for a call, and yield its address and size."""
         size = ctypes.c_size_t()
         extent = (len(plain), int(plain.max()), options, ctypes.pointer(size), int(plain.sum()))
         self._call(f"{action}GetTempSize", *extent, self._gpu.stream())
@@ -109,7 +120,8 @@ class Nvcomp(Codecs):
             self._lanes.put(scratch)
 
     def _call(self, name: str, *arguments: Any) -> None:
-        """A pointer and a size are both passed as one word."""
-        words = [ctypes.c_size_t(it) if isinstance(it, int) else it for it in arguments]
-        if status := getattr(self._functions, f"nvcompBatched{name}")(*words):
+        """Call a batched function of nvCOMP. A pointer and a size are both passed as one word."""
+        words = [ctypes.c_size_t(word) if isinstance(word, int) else word for word in arguments]
+        status = getattr(self._functions, f"nvcompBatched{name}")(*words)
+        if status:
             raise RunError(f"nvCOMP's {name} failed with status {status}", hint="--device cpu does without it.")

@@ -20,7 +20,8 @@ def import_cupy() -> ModuleType:
     if importlib.util.find_spec("cupy") is None:
         raise RunError("CuPy is not installed", hint="Install seqtool[cuda13], or seqtool[cuda12] for an older driver.")
     # CuPy makes its cache folder on import, and fails where HOME is read-only. We never use that cache.
-    os.environ.setdefault("CUPY_CACHE_DIR", os.path.join(folder, "cupy") if (folder := cache.cache_folder()) else "/")
+    folder = cache.cache_folder()
+    os.environ.setdefault("CUPY_CACHE_DIR", os.path.join(folder, "cupy") if folder else "/")
     try:
         import cupy
     except (ImportError, OSError, RuntimeError) as error:
@@ -39,10 +40,12 @@ def version() -> tuple[int, int]:
 
 
 def compiled(source: str, capability: int) -> bytes:
-    """The source as a binary for one compute capability, such as 90, from the cache where it can be."""
+    """Compile the source for one compute capability, such as 90, or take the binary from the cache."""
     key = hashlib.sha256(repr((source, capability, version(), OPTIONS, _headers_digest())).encode()).hexdigest()
-    if (binary := cache.load(key)) is None:
-        cache.store(key, binary := compile_source(source, capability))
+    binary = cache.load(key)
+    if binary is None:
+        binary = compile_source(source, capability)
+        cache.store(key, binary)
     return binary
 
 

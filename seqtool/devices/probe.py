@@ -12,7 +12,7 @@ LEAST_FREE_BYTES = 1 << 30
 
 
 def require_usable(gpu: Gpu) -> None:
-    """Raises unless the card is recent, has room, and runs a kernel. Opening it shows none of these."""
+    """Raise unless the card is recent, has free memory, and runs a kernel. Opening it shows none of these."""
     if gpu.capability < OLDEST_CAPABILITY:
         raise RunError(f"some kernels need compute capability {OLDEST_CAPABILITY / 10}")
     with gpu.working():

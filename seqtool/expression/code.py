@@ -20,7 +20,10 @@ _NEUTRAL = {"And": 1, "Multiply": 1, "FloorDivideU": 1, "Or": 0, "OuterNull": 0,
 
 
 class Check(NamedTuple):
-    """`cause` has a {} for each of the `shown` registers, which have these types."""
+    """An error that a formula can report.
+
+    `cause` has a {} for each of the `shown` registers, which have these types.
+    """
 
     cause: str
     hint: str | None
@@ -43,10 +46,11 @@ class Code:
         self.false, self.true = self.constant(0), self.constant(1)
 
     def __call__(self, op: str, a: int = 0, b: int = 0, c: int = 0) -> int:
-        """The register of an instruction's result."""
-        if (simpler := self._simplified(op, a, b, c)) is not None:
+        """Add an instruction, unless it is there or can be folded away, and return the register of its result."""
+        simpler, instruction = self._simplified(op, a, b, c), Instruction(op, a, b, c)
+        if simpler is not None:
             return simpler
-        if (instruction := Instruction(op, a, b, c)) not in self._numbers:
+        if instruction not in self._numbers:
             if len(self._instructions) == MAX_INSTRUCTIONS or len(self._checks) > 2**CHECK_BITS:
                 raise UsageError(
                     "the expression has too many operations", hint="Split it over several steps, with set."
@@ -75,12 +79,15 @@ class Code:
 
     def finish(self) -> Compiled:
         live = {0, *(register for check in self._checks for register, _ in check.shown)}
-        for number, it in reversed(list(enumerate(self._instructions))):
-            if number in live or it.has_effect:
-                live |= {number, *it.reads}
+        for number, instruction in reversed(list(enumerate(self._instructions))):
+            if number in live or instruction.has_effect:
+                live |= {number, *instruction.reads}
         new = {old: number for number, old in enumerate(sorted(live))}
-        kept = [it.reading([new[old] for old in it.reads]) for it in map(self._instructions.__getitem__, new)]
-        checks = [it._replace(shown=tuple((new[old], dtype) for old, dtype in it.shown)) for it in self._checks]
+        kept = [self._instructions[old] for old in new]
+        kept = [instruction.reading([new[old] for old in instruction.reads]) for instruction in kept]
+        checks = [
+            check._replace(shown=tuple((new[old], dtype) for old, dtype in check.shown)) for check in self._checks
+        ]
         return Compiled(Formula(kept, len(self._arguments)), list(self._arguments), checks)
 
     def _slot(self, key: Hashable) -> int:
@@ -90,18 +97,21 @@ class Code:
         return self._instructions[register].a if self._instructions[register].op == "Constant" else None
 
     def _simplified(self, op: str, a: int, b: int, c: int) -> int | None:
-        """Folds constants, and what makes the handling of nulls, and checks, free where there is nothing to handle."""
+        """Fold constants and neutral operands, which makes nulls and checks free where there are none."""
         if op not in OPERATIONS:
             return None
         first, second, third = self._known(a), self._known(b), self._known(c)
         if first is not None and second is not None and third is not None:
             return self.constant(result_of(op, (first, second, third)))
-        if op == "Not" and (inner := self._instructions[a]).op == "Not":
-            return inner.a if self._instructions[inner.a].op in _TRUTHS else None
+        if op == "Not" and self._instructions[a].op == "Not":
+            negated = self._instructions[a].a
+            return negated if self._instructions[negated].op in _TRUTHS else None
         if op == "Choose" and (first is not None or b == c):
             return b if first else c
         if (op == "ModuloU" and second == 1) or (op in ("And", "Multiply") and 0 in (first, second)):
             return self.false
         if op not in _NEUTRAL:
             return None
-        return a if second == _NEUTRAL[op] else b if first == _NEUTRAL[op] and op != "FloorDivideU" else None
+        if second == _NEUTRAL[op]:
+            return a
+        return b if first == _NEUTRAL[op] and op != "FloorDivideU" else None

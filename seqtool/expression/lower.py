@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable
 from seqtool.expression.code import Check, Compiled
 from seqtool.expression.functions import FUNCTIONS, lower_cast, lower_sign
 from seqtool.expression.lowering import BYTE, Lower, Lowering, Value, strict
-from seqtool.expression.numbers import Number, Numbers
+from seqtool.expression.numbers import Numbers, TypedRegister
 from seqtool.expression.tree import Node
 
 RESULT, RESULT_NULLS = ("result", "values"), ("result", "nulls")
@@ -63,7 +63,7 @@ def _and_or(lowering: Lowering, node: Node, matters: int) -> Value:
     return Value(code("Not", decided) if node.op == "and" else decided, null)
 
 
-def _checked(numbers: Numbers, node: Node, number: Number, is_valid: Number) -> int:
+def _checked(numbers: Numbers, node: Node, number: TypedRegister, is_valid: TypedRegister) -> int:
     cause, hint = node.value
     numbers.refuse(numbers.code("Not", is_valid.register), Check(cause, hint, (number,)))
     return number.register

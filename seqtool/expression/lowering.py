@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from seqtool.expression.code import Check, Code
-from seqtool.expression.numbers import Number, Numbers
+from seqtool.expression.numbers import Numbers, TypedRegister
 from seqtool.expression.tree import INT64, Extent, Node
 
 BYTE = np.dtype("u1")
@@ -80,7 +80,7 @@ class Lowering:
         """Load a byte of a buffer of nulls, or false where the chunk has no such buffer."""
         return self.code.load(key, index, BYTE) if key in self.present else self.code.false
 
-    def operands(self, node: Node, matters: int) -> tuple[Numbers, list[Number], int]:
+    def operands(self, node: Node, matters: int) -> tuple[Numbers, list[TypedRegister], int]:
         """Lower a node's arguments. Return a Numbers that checks only where none is null, them, and their null."""
         code, null = self.code, self.code.false
         values = [self.value(arg, matters) for arg in node.args]
@@ -91,7 +91,7 @@ class Lowering:
         def refuse(fails: int, check: Check) -> None:
             code.check(code("And", fails, counts), check)
 
-        operands = [Number(value.register, arg.dtype) for value, arg in zip(values, node.args, strict=True)]
+        operands = [TypedRegister(value.register, arg.dtype) for value, arg in zip(values, node.args, strict=True)]
         return Numbers(code, refuse), operands, null
 
 

@@ -6,27 +6,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqtool.data.types import limits
 from seqtool.expression.code import Check, Code
-from seqtool.expression.tree import FLOAT64, INT64, UINT64, limits
+from seqtool.expression.tree import FLOAT64, INT64, UINT64
 
 _NAMES = {"+": "Add", "-": "Subtract", "*": "Multiply", "/": "Divide", "//": "FloorDivide", "%": "Modulo"}
 _WIDER = "Cast to a wider type first, as in int64(x)."
 _ZERO = "Guard it, as in where(y != 0, x // y, 0)."
 
 
-class Number(NamedTuple):
+class TypedRegister(NamedTuple):
     register: int
     dtype: np.dtype[Any]
 
 
+def _suffix(dtype: np.dtype[Any]) -> str:
+    """Return how the names of the operations on this type end."""
+    if dtype.kind == "f":
+        return "F"
+    return "U" if dtype == UINT64 else ""
+
+
 class Numbers:
-    """`refuse` takes a register that says when to refuse, and the check."""
+    """Emits the instructions for numbers. `refuse` takes a register that says when to refuse, and the check."""
 
     def __init__(self, code: Code, refuse: Callable[[int, Check], None]) -> None:
         self.code = code
         self.refuse = refuse
 
-    def arithmetic(self, op: str, left: Number, right: Number) -> int:
+    def arithmetic(self, op: str, left: TypedRegister, right: TypedRegister) -> int:
         code, a, b, dtype = self.code, left.register, right.register, left.dtype
         if op == "ratio":
             self.refuse(code("EqualF", b, code.constant(0.0)), Check("{:g} / 0 divides by zero", _ZERO, (left,)))
@@ -35,19 +43,19 @@ class Numbers:
             # float64 has over twice the digits, so its rounded result is what the narrow type's operation gives.
             return self.rounded(code(_NAMES[op] + "F", a, b), dtype)
         is_division = op in ("//", "%")
-        result = code(_NAMES[op] + "U" * (is_division and dtype == UINT64), a, b)
+        result = code(_NAMES[op] + (_suffix(dtype) if is_division else ""), a, b)
         if is_division:
             self.refuse(code("Equal", b, code.false), Check(f"{{}} {op} 0 divides by zero", _ZERO, (left,)))
         if op != "%":
             wrong = (
-                self._outside(Number(result, INT64), dtype)
+                self._outside(TypedRegister(result, INT64), dtype)
                 if dtype.itemsize < 8
                 else self._wrapped(op, a, b, result, dtype)
             )
             self.refuse(wrong, Check(f"{{}} {op} {{}} does not fit {dtype}", _WIDER, (left, right)))
         return result
 
-    def sign_operation(self, op: str, number: Number) -> int:
+    def sign_operation(self, op: str, number: TypedRegister) -> int:
         code, (a, dtype) = self.code, number
         if dtype.kind == "f":
             return code("NegateF" if op == "negate" else "AbsoluteF", a)
@@ -58,7 +66,7 @@ class Numbers:
         negated = code("Subtract", code.false, a)
         return negated if op == "negate" else code("Choose", code("Sign", a), negated, a)
 
-    def comparison(self, op: str, left: Number, right: Number) -> int:
+    def comparison(self, op: str, left: TypedRegister, right: TypedRegister) -> int:
         code = self.code
         less, equal, greater = self._order(left, right)
         if op in ("<=", ">=") and "f" not in (left.dtype.kind, right.dtype.kind):
@@ -67,7 +75,7 @@ class Numbers:
             return code("Or", less if op == "<=" else greater, equal)
         return code("Not", equal) if op == "!=" else {"<": less, "==": equal, ">": greater}[op]
 
-    def cast(self, number: Number, dtype: np.dtype[Any]) -> int:
+    def cast(self, number: TypedRegister, dtype: np.dtype[Any]) -> int:
         code, (a, source) = self.code, number
         if source == dtype or (source.kind == dtype.kind == "f" and source.itemsize < dtype.itemsize):
             return a
@@ -76,10 +84,8 @@ class Numbers:
         elif source.kind == "f":
             low, high = (code.constant(float(edge)) for edge in (limits(dtype)[0], limits(dtype)[1] + 1))
             fits = code("And", code("LessF", a, high), code("Not", code("LessF", a, low)))
-            result, wrong = (
-                code("ToIntegerF", a),
-                code("Not", code("And", fits, code("EqualF", code("TruncateF", a), a))),
-            )
+            result = code("ToIntegerF", a)
+            wrong = code("Not", code("And", fits, code("EqualF", code("TruncateF", a), a)))
         else:
             result, wrong = a, self._outside(number, dtype)
         hint = "To round down, write x // 1 first." if source.kind == "f" != dtype.kind else "Choose a wider type."
@@ -91,13 +97,13 @@ class Numbers:
     def rounded(self, register: int, dtype: np.dtype[Any]) -> int:
         return register if dtype == FLOAT64 else self.code(f"ToFloat{8 * dtype.itemsize}F", register)
 
-    def _to_float(self, number: Number, dtype: np.dtype[Any]) -> tuple[int, int]:
+    def _to_float(self, number: TypedRegister, dtype: np.dtype[Any]) -> tuple[int, int]:
         code, (a, source) = self.code, number
         infinity = code.constant(math.inf)
         if source.kind == "f":
             result, was_finite = self.rounded(a, dtype), code("LessF", code("AbsoluteF", a), infinity)
         else:
-            result, was_finite = code(f"ToFloat{max(32, 8 * dtype.itemsize)}{'U' * (source == UINT64)}", a), code.true
+            result, was_finite = code(f"ToFloat{max(32, 8 * dtype.itemsize)}{_suffix(source)}", a), code.true
             if dtype.itemsize > 2:
                 return result, code.false
             result = self.rounded(result, dtype)
@@ -105,7 +111,7 @@ class Numbers:
                 return result, code.false
         return result, code("And", was_finite, code("EqualF", code("AbsoluteF", result), infinity))
 
-    def _outside(self, number: Number, dtype: np.dtype[Any]) -> int:
+    def _outside(self, number: TypedRegister, dtype: np.dtype[Any]) -> int:
         code, (a, source), (low, high) = self.code, number, limits(dtype)
         if low <= limits(source)[0] and limits(source)[1] <= high:
             return code.false
@@ -114,12 +120,11 @@ class Numbers:
         return code("LessU", code.constant(high - low), code("Subtract", a, code.constant(low)))
 
     def _wrapped(self, op: str, a: int, b: int, result: int, dtype: np.dtype[Any]) -> int:
-        """Whether a 64-bit result has wrapped round."""
+        """Return a register that says whether a 64-bit result has wrapped round."""
         code = self.code
         if dtype == UINT64:
-            return {"+": code("LessU", result, a), "-": code("LessU", a, b), "*": code("HighProductU", a, b)}.get(
-                op, code.false
-            )
+            tests = {"+": ("LessU", result, a), "-": ("LessU", a, b), "*": ("HighProductU", a, b)}
+            return code(*tests[op]) if op in tests else code.false
         if op == "*":
             return code("Not", code("Equal", code("HighProduct", a, b), code("Sign", result)))
         if op == "//":
@@ -127,29 +132,26 @@ class Numbers:
         moved_back = code("Less", result, a) if op == "+" else code("Less", a, result)
         return code("Not", code("Equal", moved_back, code("Less", b, code.false)))
 
-    def _order(self, left: Number, right: Number) -> tuple[int, int, int]:
-        """Whether left is less than, equal to and greater than right. With NaN, none holds."""
+    def _order(self, left: TypedRegister, right: TypedRegister) -> tuple[int, int, int]:
+        """Return registers for left being less than, equal to and greater than right. With NaN, none holds."""
         code, a, b = self.code, left.register, right.register
-        kinds = ["F" if it.dtype.kind == "f" else "U" if it.dtype == UINT64 else "" for it in (left, right)]
+        kinds = [_suffix(left.dtype), _suffix(right.dtype)]
         if kinds[0] == kinds[1]:
-            return (
-                code("Less" + kinds[0], a, b),
-                code("Equal" + kinds[0].strip("U"), a, b),
-                code("Less" + kinds[0], b, a),
-            )
+            is_less, is_equal = "Less" + kinds[0], "Equal" + kinds[0].strip("U")
+            return code(is_less, a, b), code(is_equal, a, b), code(is_less, b, a)
         if kinds[0] == "F" or kinds == ["", "U"]:
             return self._order(right, left)[::-1]
         if kinds[1] == "":
             is_negative = code("Less", b, code.false)
-            less, equal, greater = self._order(left, Number(b, UINT64))
+            less, equal, greater = self._order(left, TypedRegister(b, UINT64))
             is_plain = code("Not", is_negative)
             return code("And", is_plain, less), code("And", is_plain, equal), code("Or", is_negative, greater)
-        less, equal, greater = self._order(Number(code("ToFloat64" + kinds[0], a), FLOAT64), right)
+        less, equal, greater = self._order(TypedRegister(code("ToFloat64" + kinds[0], a), FLOAT64), right)
         if left.dtype.itemsize < 8:
             return less, equal, greater
         # The integer was rounded, so a tie is settled among integers. It may have been rounded past its type's end.
         is_within = code("LessF", b, code.constant(float(limits(left.dtype)[1] + 1)))
-        tie_less, tie_equal, tie_greater = self._order(left, Number(code("ToIntegerF", b), left.dtype))
+        tie_less, tie_equal, tie_greater = self._order(left, TypedRegister(code("ToIntegerF", b), left.dtype))
         tie = code("And", equal, is_within)
         less = code("Or", less, code("And", equal, code("Or", code("Not", is_within), tie_less)))
         return less, code("And", tie, tie_equal), code("Or", greater, code("And", tie, tie_greater))

@@ -53,7 +53,7 @@ def parse(
 
 
 def draws_numbers(text: str) -> bool:
-    """Whether an expression calls for random numbers, which is known before its columns are."""
+    """Return whether an expression calls for random numbers, which is known before its columns are."""
     return re.search(rf"\b({'|'.join(DRAWS)})[\s)]*\(", text) is not None
 
 
@@ -111,7 +111,8 @@ class _Reader:
         return result
 
     def _read(self, node: ast.expr) -> Node:
-        if (name := _column_name(node)) is not None:
+        name = _column_name(node)
+        if name is not None:
             return self._name(name, may_be_word=isinstance(node, ast.Name))
         match node:
             case ast.Constant(value=bool() | int() | float() | None as value):
@@ -131,8 +132,10 @@ class _Reader:
                 read = functools.cache(self.read)
                 pairs = zip([left, *comparators], ops, comparators, strict=False)
                 return _joined("and", [self._comparison(first, op, second, read) for first, op, second in pairs])
-            case ast.Subscript(column, axes) if (name := _column_name(column)) and ast.unparse(axes) in _IS_ROW_TENSOR:
-                return self._name(name, is_row_tensor=_IS_ROW_TENSOR[ast.unparse(axes)])
+            case ast.Subscript(column, axes) if ast.unparse(axes) in _IS_ROW_TENSOR:
+                name = _column_name(column)
+                if name is not None:
+                    return self._name(name, is_row_tensor=_IS_ROW_TENSOR[ast.unparse(axes)])
             case ast.Call(ast.Name(function), args, []):
                 return self._call(function, args)
         hint = "There are numbers, columns, + - * / // %, comparisons, and, or, not, in, and functions."
@@ -186,23 +189,23 @@ class _Reader:
         if ast.unparse(right) not in ("null", "None"):
             raise UsageError("`is` goes only with null", hint="Compare values with ==.")
         name = _column_name(left)
-        return (
-            self._matches(name, None) if name and self._find(name).is_dictionary else Node("is null", BOOL, read(left))
-        )
+        if name and self._find(name).is_dictionary:
+            return self._matches(name, None)
+        return Node("is null", BOOL, read(left))
 
     def _is_among(self, left: ast.expr, choices: list[ast.expr], read: Callable[[ast.expr], Node]) -> Node:
-        texts = [text for it in choices if (text := _text(it)) is not None]
+        texts = [text for text in map(_text, choices) if text is not None]
         if texts and len(texts) == len(choices):
             return self._matches(_column_name(left) or ast.unparse(left), tuple(texts))
-        if any(read(it).extent.guides for it in choices):
+        if any(read(choice).extent.guides for choice in choices):
             hint = "To search a row, write any(x == 1)."
             raise UsageError("`in` needs a list of values, such as x in (1, 2)", hint=hint)
-        equal = [times.comparison("==", read(left), read(it)) for it in choices]
+        equal = [times.comparison("==", read(left), read(choice)) for choice in choices]
         # With no choices it is never true, but it still has the extent and the nulls of its left side.
         return _joined("or", equal or [rules.comparison("<", read(left), read(left))])
 
     def _matches(self, name: str, texts: tuple[str, ...] | None) -> Node:
-        """Whether a column's text is among these; with None, whether it is null."""
+        """Test whether a column's text is among these, or with None, whether it is null."""
         kind = self._find(name)
         if texts is not None and not (pa.types.is_string(kind.element) or pa.types.is_large_string(kind.element)):
             raise UsageError(f"only text can be compared with text, and this is {kind}", column=name)
@@ -230,7 +233,7 @@ class _Reader:
 
 
 def _joined(op: str, nodes: list[Node]) -> Node:
-    """A balanced tree, so that a long list is not a deep one."""
+    """Join the nodes by `and` or `or` in a balanced tree, so that a long list is not a deep one."""
     half = len(nodes) // 2
     return rules.logic(op, _joined(op, nodes[:half]), _joined(op, nodes[half:])) if half else nodes[0]
 
@@ -254,5 +257,6 @@ def _column_name(node: ast.AST) -> str | None:
             while isinstance(node, ast.Attribute):
                 path.append(node.attr)
                 node = node.value
-            return None if (root := _column_name(node)) is None else ".".join([root, *reversed(path)])
+            root = _column_name(node)
+            return None if root is None else ".".join([root, *reversed(path)])
     return None

@@ -137,7 +137,7 @@ def _in_unit(node: Node, unit: str) -> Node:
 
 
 def _difference(counts: Node, kind: pa.DataType) -> Node:
-    """Arrow has no duration in days, so two dates differ by a plain number."""
+    """Type a difference of times as a duration, or for dates as a plain number: Arrow has no duration in days."""
     return rules.cast(counts, np.dtype("i4")) if _unit(kind) == "D" else _as_time(counts, pa.duration(_unit(kind)))
 
 
@@ -166,7 +166,7 @@ def _is_duration(kind: pa.DataType) -> bool:
 
 
 def _family(kind: pa.DataType) -> str:
-    """Only times of one family can be compared."""
+    """Name a time's family. Only times of one family can be compared."""
     if _is_duration(kind):
         return "a duration"
     if pa.types.is_time(kind):
@@ -185,7 +185,7 @@ def _finer_unit(first: pa.DataType, second: pa.DataType) -> str:
 
 
 def _with_unit(kind: pa.DataType, unit: str) -> pa.DataType:
-    """A date becomes the timestamp of its midnight."""
+    """Return the type in another unit. A date becomes the timestamp of its midnight."""
     if _is_duration(kind):
         return pa.duration(unit)
     if pa.types.is_time(kind):

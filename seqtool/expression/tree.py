@@ -19,7 +19,7 @@ class Extent(NamedTuple):
     shape: tuple[int, ...] = ()  # of each value
 
     def joined(self, other: "Extent") -> "Extent":
-        """A value spreads over cells, and over the later axes of a cell."""
+        """Return the extent that covers both. A value spreads over cells, and over the later axes of a cell."""
         small, large = sorted((self.shape, other.shape), key=len)
         if large[: len(small)] != small:
             raise UsageError(f"cells of the shapes {list(self.shape)} and {list(other.shape)} do not go together")
@@ -65,10 +65,11 @@ class Node:
         self.extent: Extent = extent
 
     def walk(self, into_reductions: bool = True) -> Iterator["Node"]:
-        """Each node once, though some are shared."""
+        """Yield each node once, though some are shared."""
         seen, waiting = {self}, [self]
         while waiting:
-            yield (node := waiting.pop())
+            node = waiting.pop()
+            yield node
             if into_reductions or not node.is_reduction:
                 waiting += [arg for arg in dict.fromkeys(node.args) if arg not in seen]
                 seen.update(node.args)
@@ -102,14 +103,9 @@ def position(name: str) -> Node:
 
 
 def row_tensor_node(name: str, kind: ColumnType) -> Node:
-    """A column of a fixed length, as one tensor for each row."""
+    """Return the node that reads a column of a fixed length as one tensor for each row."""
     return Node("row tensor", kind.dtype, value=name, extent=Extent((), kind.row_shape), time=_time_of(kind))
 
 
 def _time_of(kind: ColumnType) -> pa.DataType | None:
     return kind.element if kind.is_temporal else None
-
-
-def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
-    """Of an integer type, or bool."""
-    return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))

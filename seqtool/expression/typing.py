@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from seqtool.data.types import limits
 from seqtool.errors import UsageError
-from seqtool.expression.tree import BOOL, FLOAT64, INT64, UINT64, Extent, Node, limits
+from seqtool.expression.tree import BOOL, FLOAT64, INT64, UINT64, Extent, Node
 
 _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -18,6 +19,7 @@ _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "//": operator.floordiv,
     "%": operator.mod,
 }
+_SIGNS: dict[str, Callable[[Any], Any]] = {"negate": operator.neg, "abs": abs}
 
 
 def literal(value: bool | int | float | None) -> Node:
@@ -60,8 +62,8 @@ def arithmetic(op: str, left: Node, right: Node) -> Node:
 
 
 def sign_operation(op: str, node: Node) -> Node:
-    """`op` is "negate" or "abs"."""
-    number = None if node.number is None else -node.number if op == "negate" else abs(node.number)
+    """Type a "negate" or an "abs"."""
+    number = None if node.number is None else _SIGNS[op](node.number)
     if _is_literal(node):
         return literal(number)
     dtype = INT64 if node.dtype == BOOL else node.dtype
@@ -69,7 +71,7 @@ def sign_operation(op: str, node: Node) -> Node:
 
 
 def comparison(op: str, left: Node, right: Node) -> Node:
-    """Exact, whatever the two types. Only a float literal is rounded first, so that x == 0.1 can hold in float32."""
+    """Type an exact comparison. Only a float literal is rounded first, so that x == 0.1 can hold in float32."""
     if any(node.op == "literal" and node.value is None for node in (left, right)):
         raise UsageError("a comparison with null is never true", hint="Write `x is null`, or `x is not null`.")
     for side, other in ((left, right), (right, left)):
@@ -113,7 +115,7 @@ def quantifier(name: str, node: Node) -> Node:
 
 
 def random_integer(draw: str, low: Node, high: Node, *position: Node) -> Node:
-    """With a `position`, it draws for each cell."""
+    """Type a call of randint(). With a `position`, it draws for each cell."""
     for bound in (low, high):
         if bound.dtype.kind not in "iu" or bound.extent.shape:
             raise UsageError("randint() needs two integers as its bounds")
@@ -126,7 +128,7 @@ def random_integer(draw: str, low: Node, high: Node, *position: Node) -> Node:
 
 
 def common_type(left: Node, right: Node) -> np.dtype[Any]:
-    """The smallest type that holds the values of both. Integers never go through a float to meet."""
+    """Return the smallest type that holds the values of both. Integers never go through a float to meet."""
     for bare, typed in ((left, right), (right, left)):
         if bare.number is not None and typed.number is None and typed.dtype != BOOL:
             return _holding(typed.dtype, bare.number)

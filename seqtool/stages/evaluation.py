@@ -50,7 +50,7 @@ class Expression:
     def bytes_for_an_item(self) -> int:
         """A bound on the results, and on what is worked out for reductions."""
         parts = [self.tree, *(node.args[0] for node in self.tree.walk() if node.is_reduction)]
-        return sum(math.prod(it.extent.shape) * (it.dtype.itemsize + 1) for it in parts if it.op != "column")
+        return sum(math.prod(part.extent.shape) * (part.dtype.itemsize + 1) for part in parts if part.op != "column")
 
 
 class _Pending(NamedTuple):
@@ -62,9 +62,9 @@ class _Pending(NamedTuple):
 
 class Evaluation:
     def __init__(self, expression: Expression, context: ChunkContext, fill: Cell | None = None) -> None:
-        """`fill` is the cell of the tree's "fill" node."""
+        """Prepare to evaluate on one chunk. `fill` is the cell of the tree's "fill" node."""
         self._expression = expression
-        self._work = context
+        self._context = context
         self._device = context.device
         self._fill = fill
         self._pending: list[_Pending] = []
@@ -75,8 +75,8 @@ class Evaluation:
         values = values.view(kind.dtype)
         self.check()
         if tree.extent.guides:
-            guides = [self._work[name] for name in tree.extent.guides]
-            return Column(kind, values, guides[0].offsets, either_null(*(it.null_rows for it in guides)), nulls)
+            guides = [self._context[name] for name in tree.extent.guides]
+            return Column(kind, values, guides[0].offsets, either_null(*(guide.null_rows for guide in guides)), nulls)
         depths = None if nulls is None or first_set(device, nulls) is None else device.get(nulls)
         if not kind.is_sequence:
             return Column(kind, values, null_rows=None if depths is None else depths != 0)
@@ -93,13 +93,13 @@ class Evaluation:
         return with_null_rows(device, column._replace(nulls=nulls), null_rows)
 
     def truths(self) -> Array:
-        """Whether a bool tree holds, for each item. It does not where it is null."""
+        """Return whether a bool tree holds, for each item. It does not where it is null."""
         values = self._arrays(self._expression.tree, as_predicate=True)[0]
         self.check()
         return values
 
     def predicate(self) -> Predicate:
-        """The same for a Selection, which on a GPU evaluates it in its own pass. Call `check` after that."""
+        """Return the tree as a predicate, which a GPU evaluates in a Selection's own pass. Call `check` after that."""
         tree = self._expression.tree
         if not isinstance(self._device, Gpu):
             return is_set(self._device, self.truths())
@@ -112,14 +112,15 @@ class Evaluation:
         return compiled.formula.as_predicate(self._device, pending.arguments, pending.status)
 
     def check(self) -> None:
-        """Waits for the formulas that can refuse, and raises the first fault."""
+        """Wait for the formulas that can refuse, and raise the first fault."""
         for pending in self._pending:
-            if pending.compiled.formula.has_checks and (code := pending.status.fault()) is not None:
+            code = pending.status.fault() if pending.compiled.formula.has_checks else None
+            if code is not None:
                 raise self._error(pending, code >> CHECK_BITS, code % 2**CHECK_BITS)
 
     def _arrays(self, tree: Node, as_predicate: bool = False) -> tuple[Array, Array | None]:
         if tree.op == "column" and tree.extent.guides and not as_predicate:
-            return self._work[tree.value].values, self._work[tree.value].nulls
+            return self._context[tree.value].values, self._context[tree.value].nulls
         arguments = self._arguments(tree)
         if _is_what_the_reducer_gives(tree) and not any(key[0] == "null rows" for key in arguments):
             return arguments["values", tree], None
@@ -127,39 +128,37 @@ class Evaluation:
 
     def _run(self, tree: Node, compiled: Compiled, arguments: dict[Any, Any]) -> tuple[Array, Array | None]:
         device, guides = self._device, tree.extent.guides
-        count = len(self._work[guides[0]].values) if guides else self._work.rows
+        count = len(self._context[guides[0]].values) if guides else self._context.rows
         arguments[RESULT] = values = device.empty((count, *tree.extent.shape), tree.dtype)
         arguments[RESULT_NULLS] = nulls = (
             device.empty(values.shape, np.uint8) if RESULT_NULLS in compiled.arguments else None
         )
         pending = _Pending(tree, compiled, [arguments[key] for key in compiled.arguments], Status(device, 1))
         if values.size:
-            row_index = (
-                make_row_index(device, self._work[guides[0]].offsets, count)
-                if compiled.formula.needs_rows
-                else NO_ROW_INDEX
-            )
+            row_index = NO_ROW_INDEX
+            if compiled.formula.needs_rows:
+                row_index = make_row_index(device, self._context[guides[0]].offsets, count)
             compiled.formula.run(device, values.size, pending.arguments, row_index, pending.status)
         self._pending.append(pending)
         return values, nulls
 
     def _arguments(self, tree: Node) -> dict[Any, Any]:
-        """All that the tree's formula may ask for, by the keys of expression/lowering.py."""
+        """Return all that the tree's formula may ask for, by the keys of expression/lowering.py."""
         if len(tree.extent.guides) > 1:
             hint = "An expression pairs cells by position."
-            self._work.require_aligned(self._expression.step, tree.extent.guides, hint)
-        found: dict[Any, Any] = {("start", None): self._work.start}
+            self._context.require_aligned(self._expression.step, tree.extent.guides, hint)
+        found: dict[Any, Any] = {("start", None): self._context.start}
         for node in tree.walk(into_reductions=False):
             found |= self._prepared(node)
             for name in (node.value,) if node.op in ("column", "bits") else node.reads:
-                column = self._work[name]
+                column = self._context[name]
                 found["values", name], found["nulls", name] = column.values, column.nulls
                 found["offsets", name] = column.offsets
                 found["null rows", name] = None if column.null_rows is None else self._device.put(column.null_rows)
         return {key: value for key, value in found.items() if value is not None}
 
     def _prepared(self, node: Node) -> dict[Any, Any]:
-        """What is worked out for a node before the formula runs."""
+        """Return what is worked out for a node before the formula runs."""
         if node.op in DRAWS:
             return {("key", node.value): self._random_key(node.value)}
         if node.is_reduction:
@@ -177,23 +176,24 @@ class Evaluation:
         return {("values", node): values, ("null rows" if is_of_rows else "nulls", node): nulls}
 
     def _reduced(self, node: Node) -> tuple[Array, Array | None]:
-        """The rows' results before any division, and how many values of each are null."""
+        """Return the rows' results before any division, and how many values of each are null."""
         device, (values, nulls) = self._device, self._arrays(node.args[0])
-        offsets, status = self._work[node.args[0].extent.guides[0]].offsets, Status(device, 1)
+        offsets, status = self._context[node.args[0].extent.guides[0]].offsets, Status(device, 1)
         reducer = REDUCERS[node.op]
         dtype = node.dtype if reducer.dtype is None else reducer.dtype
         reduced = reduce_rows(device, reducer.kernel, offsets, values, nulls, dtype, status)
         if reducer.kernel == "Sum" and dtype.kind != "f" and values.dtype.itemsize == 8:
             self.check()
-            if (row := status.fault()) is not None:
+            row = status.fault()
+            if row is not None:
                 cause, hint = "the row's sum does not fit int64", "Sum floats instead, as in sum(float64(x))."
-                raise self._work.error(self._expression.step, row, self._expression.column, cause, hint)
+                raise self._context.error(self._expression.step, row, self._expression.column, cause, hint)
         if nulls is None or not reducer.needs_values:
             return reduced, None
         return reduced, reduce_rows(device, "CountSet", offsets, nulls, None, np.int64, status)
 
     def _matched(self, name: str, texts: tuple[str, ...] | None) -> tuple[Array, Array | None]:
-        column = self._work.on_host(name)
+        column = self._context.on_host(name)
         nulls = column.nulls if column.type.is_sequence else column.null_rows
         if texts is None:
             return self._device.put(np.zeros(column.values.shape, np.bool_) if nulls is None else nulls != 0), None
@@ -208,10 +208,10 @@ class Evaluation:
 
     def _row_tensors(self, node: Node) -> tuple[Array, Array | None]:
         """Undo `column`: return a tensor for every row, null ones too, and the depth of each element's null."""
-        column = self._work[node.value]
+        column = self._context[node.value]
         if column.nulls is None and column.null_rows is None:
             return column.values, None
-        column = self._work.on_host(node.value)
+        column = self._context.on_host(node.value)
         shape = (column.rows, *node.extent.shape)
         values, depths = np.zeros(shape, node.dtype), np.ones(shape, np.uint8)
         present = np.ones(column.rows, np.bool_) if column.null_rows is None else ~column.null_rows
@@ -223,24 +223,23 @@ class Evaluation:
     def _random_key(self, draw: str) -> int:
         import hashlib
 
-        text = f"{self._expression.seed}\0{draw}\0{self._work.shard}"
+        text = f"{self._expression.seed}\0{draw}\0{self._context.shard}"
         return int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()[:8], "little")
 
     def _error(self, pending: _Pending, item: int, number: int) -> Exception:
-        """Runs the failed item again on the host, to show its values."""
+        """Run the failed item again on the host, to show its values."""
         get, extent, check = self._device.get, pending.tree.extent, pending.compiled.checks[number]
         row, row_index = item // math.prod(extent.shape), NO_ROW_INDEX
         if extent.guides:
-            offsets = get(self._work[extent.guides[0]].offsets)
+            offsets = get(self._context[extent.guides[0]].offsets)
             row, row_index = row_at(HOST, offsets, row), make_row_index(HOST, offsets, int(offsets[-1]))
-        arguments = [
-            it if isinstance(it, int) else np.empty(item + 1, np.int64) if it is None else get(it)
-            for it in pending.arguments
-        ]
+        # A predicate has no array for its result.
+        arguments = [np.empty(item + 1, np.int64) if argument is None else argument for argument in pending.arguments]
+        arguments = [argument if isinstance(argument, int) else get(argument) for argument in arguments]
         words = pending.compiled.formula.registers_at(item, arguments, row_index)
         shown = [_number(words[register], dtype) for register, dtype in check.shown]
         cause = check.cause.format(*shown) if shown else check.cause
-        return self._work.error(self._expression.step, row, self._expression.column, cause, check.hint)
+        return self._context.error(self._expression.step, row, self._expression.column, cause, check.hint)
 
 
 def _is_what_the_reducer_gives(node: Node) -> bool:

@@ -38,11 +38,11 @@ class Compute(ChunkStage):
     def run(self, context: ChunkContext) -> None:
         context[self.target] = column = Evaluation(self.expression, context).column(self.writes[self.target])
         guides = self.expression.tree.extent.guides
-        context.count(self.step, self.target, len(column.values) * bool(guides), len(column.values))
+        context.count(self.step, self.target, len(column.values) if guides else 0, len(column.values))
 
 
 class Overwrite(Compute):
-    """Its tree chooses between the stored bits of a column and those of a fill, so it serves every type."""
+    """Replaces some of a column's elements by a fill. It chooses between stored bits, so it serves every type."""
 
     def __init__(
         self, expression: Expression, source: str, target: str, kind: ColumnType, fill: Cell, text: str
@@ -73,7 +73,8 @@ class Copy(ChunkStage):
         context[self.target] = column = context.columns[self.source]
         # A result that the step had set aside is counted under its real name.
         context.counters.pop((self.step.number, self.source), None)
-        context.count(self.step, self.target, cells := cells_of(column), cells)
+        cells = cells_of(column)
+        context.count(self.step, self.target, cells, cells)
 
 
 class FilterCells(KeepCells):
@@ -88,7 +89,7 @@ class FilterCells(KeepCells):
         positions_as: str | None,
         by_default: bool,
     ) -> None:
-        """Columns that were taken `by_default` are left out if nothing needs them."""
+        """Plan the filter. Columns that were taken `by_default` are left out if nothing needs them."""
         super().__init__(expression.step, expression.tree.extent.guides[0], sources, types, positions_as)
         self.expression, self.text, self.by_default = expression, text, by_default
 
@@ -138,6 +139,7 @@ class FilterRows(ChunkStage):
         if len(kept) < context.rows:
             context.take_rows(kept, names)
         for name, cells in before.items():
-            context.count(self.step, name, cells, after := cells_of(context.columns[name]), cells - after)
+            after = cells_of(context.columns[name])
+            context.count(self.step, name, cells, after, cells - after)
         for name, kind in self.writes.items():
             context[name] = Column(kind, kept + context.start)
