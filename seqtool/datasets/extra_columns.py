@@ -2,12 +2,13 @@
 
 import contextlib
 import copy
+import sys
 from collections.abc import Generator, Mapping, Sequence
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
-from seqtool.datasets.inputs import Input
+from seqtool.datasets.inputs import Input, InputSplit
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.arrays.npy import npy_at
 from seqtool.formats.arrays.stored import StoredArray
@@ -20,6 +21,8 @@ class WithColumns(Input):
         """Where `base` is one file of the input, `within` gives its first row and the rows of the whole input."""
         self._base = base
         self._first_row = within[0] if within else 0
+        self._spans = [range(self._first_row, sys.maxsize)]  # the arrays' rows that go with the base's, in turn
+        self._is_whole = within is None
         self._whole_rows = within[1] if within else None
         self._arrays: dict[str, StoredArray] = {}
         types = dict(base.schema.types)
@@ -31,7 +34,9 @@ class WithColumns(Input):
         self.schema = base.schema._replace(types=types)
         self.rows, self.size, self.description = base.rows, base.size, base.description
         self.kind, self.is_inferred, self.stored_schema = base.kind, base.is_inferred, base.stored_schema
-        if (rows := base.rows if self._whole_rows is None else self._whole_rows) is not None:
+        self.scans = base.scans
+        rows = base.rows if self._whole_rows is None else self._whole_rows
+        if rows is not None:
             self._check_rows(rows, is_all=True)
 
     def chunks(
@@ -39,17 +44,40 @@ class WithColumns(Input):
     ) -> Generator[Chunk, None, None]:
         added = [name for name in names if name in self._arrays]
         step = max(1, resources.chunk_bytes // max(1, sum(self._arrays[name].row_bytes for name in added)))
-        done = self._first_row
-        with contextlib.closing(self._base.chunks([n for n in names if n not in added], resources, limit)) as chunks:
+        spans, span = iter(self._spans), range(0)
+        own = [name for name in names if name not in added]
+        with contextlib.closing(self._base.chunks(own, resources, limit)) as chunks:
             for chunk in chunks:
-                self._check_rows(done + chunk.rows, is_all=False)
+                # No chunk has rows of two splits.
+                while not span:
+                    span = next(spans)
+                self._check_rows(span.start + chunk.rows, is_all=False)
                 for start in range(0, chunk.rows, step):
                     part = chunk.slice(start, min(start + step, chunk.rows))
-                    columns = {name: self._read(name, done, done + part.rows, resources) for name in added}
+                    columns = {name: self._read(name, span.start, span.start + part.rows, resources) for name in added}
                     yield part.with_columns(columns).only(list(names))
-                    done += part.rows
-        if self._whole_rows is None and done != limit:
-            self._check_rows(done, is_all=True)
+                    span = span[part.rows :]
+        if self._is_whole and span.start != limit:
+            self._check_rows(span.start, is_all=True)
+
+    def input_splits(self, nbytes: int) -> list[InputSplit]:
+        splits = self._base.input_splits(nbytes)
+        if any(own.stop is None for own in splits):
+            hint = "Convert the input to Parquet first."
+            raise UsageError("--with cannot be matched to parts of a stream, whose rows are not counted yet", hint=hint)
+        if self._whole_rows is None:
+            self._check_rows(sum((own.stop or 0) - own.start for own in splits), is_all=True)
+        return splits
+
+    def only(self, splits: Sequence[InputSplit]) -> Input:
+        twin = copy.copy(self)
+        twin._base, twin._is_whole, twin._spans = self._base.only(splits), False, []
+        twin.rows, twin.size = twin._base.rows, twin._base.size
+        for own in splits:
+            assert own.stop is not None and own.rows_before_file is not None, "`input_splits` refuses streams"
+            first = self._first_row + own.rows_before_file
+            twin._spans.append(range(first + own.start, first + own.stop))
+        return twin
 
     def copying(self, forms: Mapping[str, object]) -> Input:
         twin = copy.copy(self)

@@ -1,7 +1,9 @@
 """Files as an input. The pieces of all of them go through one parallel map, so small files overlap too."""
 
+import bisect
 import contextlib
 import copy
+import itertools
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
@@ -11,7 +13,7 @@ from seqtool.data.from_arrow import arrow_column
 from seqtool.data.limits import check_row_lengths
 from seqtool.data.splitting import split
 from seqtool.data.to_arrow import as_arrow
-from seqtool.datasets.inputs import Input, InputOptions
+from seqtool.datasets.inputs import Input, InputOptions, InputSplit
 from seqtool.datasets.listing import check_order, data_files
 from seqtool.datasets.opening import OpenFile, input_schema, open_files
 from seqtool.datasets.partitions import repeated
@@ -19,13 +21,13 @@ from seqtool.errors import DataError, SeqtoolError, unknown_column
 from seqtool.formats.dtypes import check_dtypes_apply
 from seqtool.formats.reader import LEAVE_OUT, Batch, Opening, PassThroughChunk, Piece, Reader, Request
 from seqtool.runtime.resources import Resources
-from seqtool.storage.source import STANDARD_INPUT, reading
+from seqtool.storage.source import STANDARD_INPUT, changed, reading
 
 
 class _PieceTask(NamedTuple):
     piece: Piece
     origin: Origin
-    wanted: int  # of the piece's rows
+    wanted: range  # of the piece's rows
     file: OpenFile
 
 
@@ -39,7 +41,8 @@ class FileInput(Input):
         if options.extra_columns:
             check_order(files)
         # `_unopened` says why the readers end before the files do.
-        self._files, self._unopened = open_files(files, options, Opening(None, rereadable, resources, options.dtypes))
+        opening = Opening(None, rereadable, resources, options.dtypes, options.scans)
+        self._files, self._unopened = open_files(files, options, opening)
         self._readers = [file.reader for file in self._files]
         if options.inferred_schema is None and self._unopened is None:
             check_dtypes_apply(options.dtypes, self._readers)
@@ -50,6 +53,8 @@ class FileInput(Input):
         self.description = _describe(self._readers)
         self.kind, self.is_inferred = self._readers[0].kind, self._readers[0].is_inferred
         self.stored_schema = self._files[0].schema
+        self.scans = {reader.name: reader.scan for reader in self._readers if reader.scan is not None}
+        self._splits = [InputSplit(number, reader.name) for number, reader in enumerate(self._readers)]
 
     def chunks(
         self, names: Sequence[str], resources: Resources, limit: int | None = None
@@ -89,6 +94,29 @@ class FileInput(Input):
                 if error is not None:
                     raise error
 
+    def input_splits(self, nbytes: int) -> list[InputSplit]:
+        if self._unopened is not None:
+            raise self._unopened
+        splits = []
+        before: int | None = 0
+        for number, reader in enumerate(self._readers):
+            with reading(reader.name):
+                ranges = _row_ranges(reader, nbytes)
+            splits += [InputSplit(number, reader.name, start, stop, before) for start, stop in ranges if start != stop]
+            rows = ranges[-1][1]
+            before = None if before is None or rows is None else before + rows
+        return splits
+
+    def only(self, splits: Sequence[InputSplit]) -> Input:
+        for own in splits:
+            if own.file >= len(self._readers) or self._readers[own.file].name != own.path:
+                raise changed(own.path, "moved among the input's files")
+        twin = copy.copy(self)
+        twin._splits, twin._unopened = list(splits), None
+        twin.rows = _total([None if own.stop is None else own.stop - own.start for own in splits])
+        twin.size = _total([_stored_bytes(self._readers[own.file], own) for own in splits])
+        return twin
+
     def copying(self, forms: Mapping[str, object]) -> Input:
         twin = copy.copy(self)
         twin._copied = forms
@@ -119,24 +147,45 @@ class FileInput(Input):
         )
 
     def _tasks(self, names: Sequence[str], resources: Resources, limit: int | None) -> Iterator[_PieceTask]:
-        for file in self._files:
+        for own in self._splits:
             if limit == 0:
                 return
-            reader, first_row = file.reader, 0
-            with reading(reader.name):
-                for piece in reader.pieces(self._request(reader, names, resources, limit)):
-                    wanted = piece.rows if limit is None else min(piece.rows, limit)
-                    if wanted:
-                        yield _PieceTask(piece, Origin(reader.name, first_row), wanted, file)
-                    first_row += piece.rows
-                    if limit is not None and (limit := limit - wanted) == 0:
-                        return
-                # Only a stream can get here with another length, since its rows were not known beforehand.
-                if (index := file.index_column) and index.name in names and first_row != len(index.source.labels):
-                    cause = f"this pandas index is for {len(index.source.labels)} rows, but there are {first_row}"
-                    raise DataError(cause, hint=f"{LEAVE_OUT}.", column=index.name)
+            with reading(own.path):
+                for task in self._tasks_of(own, names, resources, limit):
+                    yield task
+                    if limit is not None:
+                        limit -= len(task.wanted)
         if self._unopened is not None and limit != 0:
             raise self._unopened
+
+    def _tasks_of(
+        self, own: InputSplit, names: Sequence[str], resources: Resources, limit: int | None
+    ) -> Iterator[_PieceTask]:
+        """Yield the pieces that hold a split's first `limit` rows, from the nearest row where a read can begin."""
+        file, stop = self._files[own.file], own.stop
+        if limit is not None and (stop is None or own.start + limit < stop):
+            stop = own.start + limit
+        if stop == own.start:
+            return
+        boundaries = (file.reader.boundaries() if own.start else None) or [0, 0]
+        row = boundaries[bisect.bisect_right(boundaries, own.start, hi=len(boundaries) - 1) - 1]
+        # The last split reads to the file's end, and so finds what a read of the whole file finds there.
+        if limit is None and stop == file.reader.rows:
+            stop = None
+        for piece in file.reader.pieces(self._request(file.reader, names, resources, stop)._replace(start=row)):
+            wanted = range(max(0, own.start - row), piece.rows if stop is None else min(piece.rows, stop - row))
+            if wanted:
+                yield _PieceTask(piece, Origin(own.path, row), wanted, file)
+            row += piece.rows
+            if stop is not None and row >= stop:
+                return
+        if own.stop not in (None, row):
+            raise DataError(f"it has {row} rows, where {own.stop} were expected")
+        # Only a stream can get here with another length, since its rows were not known beforehand.
+        index = file.index_column
+        if index and index.name in names and row != len(index.source.labels):
+            cause = f"this pandas index is for {len(index.source.labels)} rows, but there are {row}"
+            raise DataError(cause, hint=f"{LEAVE_OUT}.", column=index.name)
 
     def _load_or_take_apart(self, task: _PieceTask, names: Sequence[str]) -> Iterator[Chunk]:
         try:
@@ -149,21 +198,21 @@ class FileInput(Input):
             return
         done = 0
         for piece in task.piece.apart():
-            if (wanted := min(piece.rows, task.wanted - done)) > 0:
-                yield from self._load(
-                    _PieceTask(piece, task.origin.slice(done, done + wanted), wanted, task.file), names
-                )
+            if wanted := _within(task.wanted, done, piece.rows):
+                origin = task.origin.slice(done, done + piece.rows)
+                yield from self._load(_PieceTask(piece, origin, wanted, task.file), names)
             done += piece.rows
 
     def _load(self, task: _PieceTask, names: Sequence[str]) -> Iterator[Chunk]:
         done = 0
         for batch in task.piece.load():
-            if (rows := min(batch.rows, task.wanted - done)) > 0:
+            if wanted := _within(task.wanted, done, batch.rows):
                 columns = {name: self._column(name, batch, task, done) for name in names}
                 check_row_lengths(columns, task.origin.file_row(done) or 0)
-                yield Chunk(columns, batch.rows, task.origin.slice(done, done + batch.rows)).slice(0, rows)
+                chunk = Chunk(columns, batch.rows, task.origin.slice(done, done + batch.rows))
+                yield chunk.slice(wanted.start, wanted.stop)
             done += batch.rows
-        if not task.wanted <= done <= task.piece.rows:
+        if not task.wanted.stop <= done <= task.piece.rows:
             raise DataError(f"the data is damaged: {task.piece.rows} rows are declared here, and {done} stored")
 
     def _column(self, name: str, batch: Batch, task: _PieceTask, start: int) -> AnyColumn:
@@ -184,6 +233,34 @@ class FileInput(Input):
             found = as_arrow(found)
         with reading(str(task.origin.path), name):
             return arrow_column(found, kind)
+
+
+def _within(wanted: range, first: int, rows: int) -> range:
+    """Return the wanted rows among the `rows` that begin at `first`, counted from there."""
+    return range(max(0, wanted.start - first), min(rows, wanted.stop - first))
+
+
+def _row_ranges(reader: Reader, nbytes: int) -> list[tuple[int, int | None]]:
+    """Cut a file at its boundaries into ranges of about `nbytes`, taking its rows to be of one size."""
+    boundaries = reader.boundaries()
+    if boundaries is None:
+        return [(0, reader.rows)]
+    rows = boundaries[-1]
+    if reader.is_copy or not rows:
+        return [(0, rows)]
+    step = max(1, rows * nbytes // (reader.size or 1))
+    cuts = [0]
+    while cuts[-1] < rows:
+        cuts.append(boundaries[bisect.bisect_left(boundaries, min(rows, cuts[-1] + step))])
+    return list(itertools.pairwise(cuts))
+
+
+def _stored_bytes(reader: Reader, own: InputSplit) -> int | None:
+    """Estimate a split's share of its file's size."""
+    boundaries = reader.boundaries()
+    if reader.size is None or own.stop is None or not boundaries:
+        return reader.size
+    return reader.size * (own.stop - own.start) // max(1, boundaries[-1])
 
 
 def _batched(tasks: Iterator[_PieceTask]) -> Iterator[list[_PieceTask]]:

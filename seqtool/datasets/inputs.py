@@ -23,6 +23,20 @@ class InputOptions(NamedTuple):
     extra_rows: tuple[int, int] | None = None
     # For such a run too: the `common_schema` of all the input's files.
     inferred_schema: pa.Schema | None = None
+    scans: Mapping[str, object] = {}  # the `Input.scans` of an earlier opening
+
+
+class InputSplit(NamedTuple):
+    """Consecutive rows of one file, as plain data: any process that opens the same input can read them.
+
+    `input_splits` makes those that are cheap to read, but any `start` and `stop` within the file will do.
+    """
+
+    file: int  # its place among the input's files
+    path: str
+    start: int = 0  # counted in the file
+    stop: int | None = None  # None for a stream, whose rows are not known before its end
+    rows_before_file: int | None = 0  # in the input; None after a stream
 
 
 class Input(ABC):
@@ -33,6 +47,7 @@ class Input(ABC):
     kind = ""  # of the first file, as `Reader.kind`
     is_inferred = False  # of the first file, as `Reader.is_inferred`
     stored_schema: pa.Schema | None = None  # of the first file, before any merging
+    scans: Mapping[str, object] = {}  # by path: what a pass over a text file found, as plain data
 
     @abstractmethod
     def chunks(
@@ -42,6 +57,15 @@ class Input(ABC):
 
         No chunk is empty. Where `resources` has an offload, chunks may be larger, and have values on the GPU.
         """
+
+    def input_splits(self, nbytes: int) -> list[InputSplit]:
+        """Divide the rows, in order, into splits of about `nbytes` as stored. A pipe or a compressed stream is one."""
+        return [InputSplit(0, self.description, 0, self.rows)]
+
+    def only(self, splits: Sequence[InputSplit]) -> "Input":
+        """Return an input of the rows of these splits, in this order. Their origins stay as they were."""
+        assert list(splits) == self.input_splits(1), "an input that is not of files is one split"
+        return self
 
     def copying(self, forms: Mapping[str, object]) -> "Input":
         """The same input, which leaves these columns sealed in files that store them in these forms."""

@@ -41,6 +41,9 @@ def _reader(source: Source | Pipe, opening: Opening, is_typed: bool) -> Reader:
         # A command that failed leaves an empty pipe, whatever its name.
         if not source.size:
             raise unreadable(source.name, b"")
+        reader = _reader(source, opening, is_typed)
+        reader.is_copy = True
+        return reader
     file = Sniffed(source, source.read_at(0, HEAD_BYTES))
     if not source.name.endswith(".bin"):
         return _by_content(file, opening, is_typed)
@@ -69,10 +72,13 @@ def _by_content(file: Sniffed, opening: Opening, is_typed: bool) -> Reader:
         if _matches(entry, file):
             reader: Reader | None = load(entry.reader)(file if entry.is_text else _decompressed(file), opening)
             if reader is not None:
+                reader.is_copy = codec is not None and not entry.is_text
                 return reader
     # A stray file of a folder is not taken for tokens.
     if is_typed and file.head and _may_be_bare(file.source.name):
-        return _open_as("bin", _decompressed(file), opening)
+        reader = _open_as("bin", _decompressed(file), opening)
+        reader.is_copy = codec is not None
+        return reader
     raise unreadable(file.source.name, file.head)
 
 

@@ -26,6 +26,7 @@ class Opening(NamedTuple):
     rereadable: bool
     resources: Resources | None
     dtypes: tuple[str, ...] = ()  # TYPE or COL=TYPE
+    scans: Mapping[str, object] = {}  # by path: the `Reader.scan` of an earlier opening
 
 
 class Sniffed(NamedTuple):
@@ -86,8 +87,9 @@ class Piece(NamedTuple):
 class Request(NamedTuple):
     types: Mapping[str, ColumnType]  # the columns to read, with the types that they have across all files
     resources: Resources
-    limit: int | None  # rows past this many are not wanted
-    copied: Mapping[str, object] = {}  # columns that may be left sealed, with the form that the output needs
+    limit: int | None  # the file's rows from this one on are not wanted
+    copied: Mapping[str, object] = {}  # columns that may pass through undecoded, with the form that the output needs
+    start: int = 0  # the first row to read: 0, or one of the reader's `boundaries`
 
 
 class Reader(ABC):
@@ -100,11 +102,20 @@ class Reader(ABC):
     faults: Mapping[str, DataError] = {}
     # Whether the types were inferred from text: then a missing column is null, and numbers may widen across files.
     is_inferred = False
+    scan: object = None  # what a pass over the whole file found, as plain data that saves the next opening that pass
+    is_copy = False  # it reads a temporary copy of a pipe or a compressed stream, which no other process has
     takes_cuts = False  # whether --lengths-from and --offsets-from apply
 
     def __init__(self, name: str, size: int | None) -> None:
         self.name = name
         self.size = size
+
+    def boundaries(self) -> Sequence[int] | None:
+        """Return the rows at which a read can begin without reading those before, in order, and then the row count.
+
+        Return None for a file that can only be read from its start.
+        """
+        return None
 
     def ways(self, request: Request) -> dict[str, str]:
         """How each column would be read, where a format has several ways."""
@@ -124,4 +135,4 @@ class Reader(ABC):
 
     @abstractmethod
     def pieces(self, request: Request) -> Iterator[Piece]:
-        """The file's rows in order. What must be read in order is read here, and the rest in each piece's `load`."""
+        """Yield the rows from `request.start` on. What must be read in order is read here, the rest in `load`."""

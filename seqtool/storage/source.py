@@ -35,6 +35,7 @@ class Source:
         with open(self._location, "rb", buffering=0) as file:
             self._status = os.fstat(file.fileno())
         self.size = self._status.st_size
+        self.version: object = (self.size, self._status.st_mtime_ns, self._status.st_ctime_ns)
 
     def open(self) -> pa.NativeFile:
         return _ArrowFile(self._checked_file(), "r")

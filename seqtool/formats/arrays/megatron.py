@@ -70,9 +70,12 @@ class MegatronReader(Reader):
             fields.append(pa.field(MODE, pa.int8(), False, {marks.MEGATRON_MODES: b""}))
         self.schema = pa.schema([*self._tokens.schema, *fields])
 
+    def boundaries(self) -> range | None:
+        return self._tokens.boundaries()
+
     def pieces(self, request: Request) -> Iterator[Piece]:
         tokens = {name: kind for name, kind in request.types.items() if name == ONLY_COLUMN}
-        row = 0
+        row = request.start
         for piece in self._tokens.pieces(request._replace(types=tokens)):
             yield piece._replace(load=partial(self._load, piece, row, request))
             row += piece.rows

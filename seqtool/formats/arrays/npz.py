@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -21,10 +22,12 @@ from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.reader import Opening, Sniffed
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.descriptors import COPY_BYTES
-from seqtool.storage.source import Source, cut_short, joined, spool
+from seqtool.storage.source import Source, cut_short, joined, read_into, spool
 
 # A zip archive ends with a record of this size and signature, and then its comment.
 END_BYTES, END_SIGNATURE = 22, b"PK\x05\x06"
+# A member begins with this, which ends in the sizes of the name and the extra field that follow it.
+LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 def open_npz(sniffed: Sniffed, opening: Opening) -> ArrayReader:
@@ -77,7 +80,8 @@ def _stored(source: Source, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -
     with _unzipping(), archive.open(member) as file:
         header = read_header(file)
         array = _Member(source, *header)
-        array.member = member.filename
+        array.member = member
+        array.is_seekable = member.compress_type == zipfile.ZIP_STORED
         array.check_size(member.file_size - header.size)
         if not header.fortran:
             return array
@@ -86,9 +90,9 @@ def _stored(source: Source, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -
 
 
 class _Member(StoredArray):
-    """An array that is read from start to end, since it may be compressed and has a checksum."""
+    """An array in the archive. A read from start to end verifies its checksum."""
 
-    member: str
+    member: zipfile.ZipInfo
     _file: IO[bytes] | None = None
 
     def defer(self, start: int, stop: int, pool: BufferPool) -> Callable[[], HostArray]:
@@ -96,12 +100,17 @@ class _Member(StoredArray):
         return lambda: rows
 
     def _open(self) -> IO[bytes]:
-        return zipfile.ZipFile(self._source.open()).open(self.member)
+        return zipfile.ZipFile(self._source.open()).open(self.member.filename)
 
     def _fill(self, target: HostArray, position: int) -> None:
         with _unzipping():
             # Taken while in use, so that a pass which starts meanwhile opens its own.
-            file = vars(self).pop("_file", None) or self._open()
+            file = vars(self).pop("_file", None)
+            is_in_order = position == 0 or (file is not None and file.tell() == self._offset + position)
+            if self.is_seekable and not is_in_order:
+                self._fill_in_place(target, position)
+                return
+            file = file or self._open()
             if file.tell() > self._offset + position:
                 file.seek(0)
             # Seeking forward would turn the checksum off.
@@ -110,10 +119,17 @@ class _Member(StoredArray):
             for start in range(0, len(target), COPY_BYTES):
                 part = target[start : start + COPY_BYTES]
                 if len(block := file.read(len(part))) < len(part):
-                    raise EOFError(f"{self.member} ends early")
+                    raise EOFError(f"{self.member.filename} ends early")
                 part[:] = np.frombuffer(block, np.uint8)
             if position + len(target) < self.rows * self.row_bytes:
                 self._file = file
+
+    def _fill_in_place(self, target: HostArray, position: int) -> None:
+        """Read from the middle of an uncompressed member, which zipfile would read up to."""
+        start = self.member.header_offset
+        with self._source.open() as file:
+            start += LOCAL_HEADER.size + sum(LOCAL_HEADER.unpack(file.read_at(LOCAL_HEADER.size, start)))
+            read_into(file, start + self._offset + position, target)
 
 
 @contextlib.contextmanager

@@ -46,13 +46,20 @@ class ArrayReader(Reader):
         kind = array.cut_type if name in self._cut else array.column_type
         return pa.field(name, kind.arrow, metadata=array.metadata)
 
+    def boundaries(self) -> range | None:
+        arrays = self._arrays.values()
+        if not all(array.is_seekable for array in arrays) or (self._lengths and not self._lengths.is_seekable):
+            return None
+        return range(self.rows + 1)
+
     def pieces(self, request: Request) -> Iterator[Piece]:
         arrays = {name: self._arrays[name] for name in request.types}
         rows = self._rows_of(arrays)
         cell_bytes = sum(array.row_bytes for name, array in arrays.items() if name in self._cut)
         row_bytes = 8 + sum(array.row_bytes for name, array in arrays.items() if name not in self._cut)
-        wanted = rows if request.limit is None else min(rows, request.limit)
-        row = cell = 0
+        wanted = range(request.start, rows if request.limit is None else min(rows, request.limit))
+        row = request.start
+        cell = self._lengths.cells_before(row) if self._lengths else 0
         for count, offsets in self._runs(wanted, row_bytes, cell_bytes, request.resources.chunk_bytes):
             cells = 0 if offsets is None else int(offsets[-1])
             nbytes, reads = count * row_bytes + cells * cell_bytes, {}
@@ -83,18 +90,18 @@ class ArrayReader(Reader):
                 raise DataError(f"it has {count} rows, but {next(iter(plain))!r} has {rows}", hint=hint, column=name)
         return rows
 
-    def _runs(self, rows: int, row_bytes: int, cell_bytes: int, nbytes: int) -> Iterator[tuple[int, HostArray | None]]:
-        """Runs of about `nbytes`: how many rows each has, and their offsets where values are cut."""
+    def _runs(
+        self, rows: range, row_bytes: int, cell_bytes: int, nbytes: int
+    ) -> Iterator[tuple[int, HostArray | None]]:
+        """Cut the rows into runs of about `nbytes`. Yield each one's row count, and its offsets if it is ragged."""
         if self._lengths is None:
             step = max(1, nbytes // row_bytes)
-            yield from ((min(step, rows - start), None) for start in range(0, rows, step))
+            yield from ((min(step, rows.stop - start), None) for start in rows[::step])
             return
-        for block in self._lengths.blocks():
-            block, start = block[:rows], 0
+        for block in self._lengths.blocks(rows.start, rows.stop):
+            start = 0
             ends = offsets_of(block * cell_bytes + row_bytes)
             while start < len(block):
                 stop = max(start + 1, int(np.searchsorted(ends, ends[start] + nbytes, side="right")) - 1)
                 yield stop - start, offsets_of(block[start:stop])
                 start = stop
-            if (rows := rows - len(block)) == 0:
-                return

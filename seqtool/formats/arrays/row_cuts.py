@@ -1,5 +1,6 @@
 """--lengths-from and --offsets-from: where flat values are cut into rows."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -39,20 +40,39 @@ class Lengths:
             if self.rows < 0 or (are_offsets and array.read(0, 1, BufferPool(0))[0] != 0):
                 hint = "There is one offset more than there are rows. For lengths, use --lengths-from."
                 raise DataError("the offsets do not begin with 0", hint=hint)
-            self.total = sum(int(block.sum()) for block in self.blocks())
+            # The cells before each block, and then all of them.
+            self._cells = list(itertools.accumulate((int(block.sum()) for block in self.blocks()), initial=0))
+        self.total = self._cells[-1]
+        self.is_seekable = array.is_seekable
         self.summary = f"the offsets end at {self.total}" if are_offsets else f"the lengths sum to {self.total}"
 
-    def blocks(self) -> Iterator[HostArray]:
-        pool, previous = BufferPool(0), np.zeros(1, self._array.dtype.newbyteorder("="))
-        for start in range(0, self.rows, BLOCK_ROWS):
-            stop = min(start + BLOCK_ROWS, self.rows)
-            lengths = stored = self._array.read(start + self._are_offsets, stop + self._are_offsets, pool)
-            if self._are_offsets:
-                lengths, previous = np.diff(np.concatenate([previous, stored]).astype(np.int64)), stored[-1:]
-            if (wrong := np.flatnonzero((lengths < 0) | (lengths > MAX_ROW_CELLS))).size:
-                row, length = start + int(wrong[0]), lengths[wrong[0]]
-                cause = f"the length is {length}, outside 0 to {MAX_ROW_CELLS}"
-                if self._are_offsets and length < 0:
-                    cause = f"the offsets fall by {-length}"
-                raise DataError(cause, path=self._array.name, row=row)
+    def cells_before(self, row: int) -> int:
+        """Return the sum of the lengths of the rows before this one."""
+        block, within = divmod(row, BLOCK_ROWS)
+        return self._cells[block] + sum(int(lengths.sum()) for lengths in self.blocks(row - within, row))
+
+    def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[HostArray]:
+        """Yield the lengths of the rows from `first` to `stop`, a block at a time."""
+        stop = self.rows if stop is None else stop
+        pool = BufferPool(0)
+        # Each offset is read once, since a compressed array cannot go back.
+        previous = self._array.read(first, first + 1, pool) if self._are_offsets and first < stop else None
+        for start in range(first, stop, BLOCK_ROWS):
+            end = min(start + BLOCK_ROWS, stop)
+            if previous is None:
+                lengths = self._array.read(start, end, pool)
+            else:
+                offsets = self._array.read(start + 1, end + 1, pool)
+                lengths = np.diff(np.concatenate([previous, offsets]).astype(np.int64))
+                previous = offsets[-1:]
+            self._check(lengths, start)
             yield lengths.astype(np.int64)
+
+    def _check(self, lengths: HostArray, first_row: int) -> None:
+        wrong = np.flatnonzero((lengths < 0) | (lengths > MAX_ROW_CELLS))
+        if wrong.size:
+            length = lengths[wrong[0]]
+            cause = f"the length is {length}, outside 0 to {MAX_ROW_CELLS}"
+            if self._are_offsets and length < 0:
+                cause = f"the offsets fall by {-length}"
+            raise DataError(cause, path=self._array.name, row=first_row + int(wrong[0]))

@@ -21,6 +21,8 @@ BAND_BYTES = 256 << 10
 
 
 class StoredArray:
+    is_seekable = True  # rows can be read without those before them
+
     def __init__(
         self, source: Source, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...], fortran: bool = False
     ) -> None:

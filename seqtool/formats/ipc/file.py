@@ -43,15 +43,19 @@ class IpcFile:
         if is_joined:
             raise joined("Arrow")
 
-    def batches(self, names: list[str], chunk_bytes: int) -> Iterator[pa.RecordBatch | PlainRows]:
-        """Each has at least the named columns."""
+    def boundaries(self) -> list[int]:
+        """Return each batch's first row, and then the row count."""
+        return list(itertools.accumulate((self._message(block)[0].rows for block in self._footer.batches), initial=0))
+
+    def batches(self, names: list[str], chunk_bytes: int, first: int) -> Iterator[pa.RecordBatch | PlainRows]:
+        """Yield the batches from number `first` on, each with at least the named columns."""
         opened, footer, spill = self._opened, self._footer, self._spill
         # Leaving fields out saves reading and decompressing them, but makes pyarrow copy the rest of a batch at once.
         fields = sorted(map(opened.schema.get_field_index, names)) or [0]
         if len(fields) < len(opened.schema) and self._source.size <= len(footer.batches) * chunk_bytes:
             opened = pa.ipc.open_file(self._file, options=pa.ipc.IpcReadOptions(included_fields=fields))
         spill.check_whole("a dictionary", sum(self._cost(*self._message(block)) for block in footer.dictionaries))
-        for index, block in enumerate(footer.batches):
+        for index, block in enumerate(footer.batches[first:], first):
             message, start = self._message(block)
             cost = self._cost(message, start)
             if footer.is_big_endian:

@@ -74,13 +74,14 @@ class Message:
         try:
             self._parse(_pointed_at(memoryview(head), 8 if head.startswith(CONTINUATION) else 4))
         except struct.error:
-            self.body_bytes, self.codec, self.is_big_endian = 0, None, False
+            self.body_bytes, self.rows, self.codec, self.is_big_endian = 0, 0, None, False
 
     def _parse(self, root: _Table) -> None:
         kind, header = root.number(1, "<B"), root.table(2)
         self.body_bytes, self._body_bytes_place = max(0, root.number(3, "<q")), root.place(3)
         self.is_big_endian = kind == SCHEMA and _is_big_endian(header)
         batch = header.table(1) if header and kind == DICTIONARY_BATCH else header if kind == RECORD_BATCH else None
+        self.rows = max(0, batch.number(0, "<q")) if batch else 0
         self.codec = None
         if batch and (compression := batch.table(3)) and (number := compression.number(0, "<B")) < len(CODECS):
             self.codec, self._buffer_places = CODECS[number], batch.structs(2, BUFFER)

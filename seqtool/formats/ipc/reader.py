@@ -3,9 +3,10 @@
 A large batch is read in parts: from its file if it is plain, and otherwise from a mapped temporary copy.
 """
 
+import bisect
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 
 import pyarrow as pa
 
@@ -50,11 +51,20 @@ class IpcReader(Reader):
                 opened.check_is_one()
             self.schema = without_promise(opened.schema)
 
+    def boundaries(self) -> list[int] | None:
+        return self._batch_starts if self._has_footer else None
+
+    @cached_property
+    def _batch_starts(self) -> list[int]:
+        with self._source.open() as file:
+            return IpcFile(self._source, file, Spill(self.name)).boundaries()
+
     def pieces(self, request: Request) -> Iterator[Piece]:
         spill, chunk_bytes = Spill(self.name).fit(request.resources), request.resources.chunk_bytes
         with self._source.open() as file:
             if self._has_footer:
-                batches = IpcFile(self._source, file, spill).batches(list(request.types), chunk_bytes)
+                first = bisect.bisect_left(self._batch_starts, request.start) if request.start else 0
+                batches = IpcFile(self._source, file, spill).batches(list(request.types), chunk_bytes, first)
             else:
                 batches = self._stream(file, spill).batches(list(request.types), self._source)
             parts = _parts(batches, self.schema, request, chunk_bytes)
@@ -108,7 +118,7 @@ def _parts(
 ) -> Iterator[BatchSlice]:
     """The wanted rows and columns, with their sizes. A batch of more than `whole_bytes` is cut."""
     resources, names, encoded = request.resources, list(request.types), _with_dictionaries(schema, request)
-    seen = 0
+    seen = request.start
     for stored in batches:
         rows = len(stored) if request.limit is None else min(len(stored), request.limit - seen)
         if isinstance(stored, PlainRows):

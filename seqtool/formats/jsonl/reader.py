@@ -1,8 +1,9 @@
 """Reads JSON in two passes, since a key or a float may first show in the last row."""
 
+import bisect
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import pyarrow as pa
@@ -19,10 +20,10 @@ from seqtool.formats.jsonl.inference import (
     widened,
     with_items,
 )
-from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Text, line_blocks
+from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Place, Text, line_blocks
 from seqtool.formats.jsonl.objects import object_blocks
 from seqtool.formats.jsonl.parsing import Columns, parse
-from seqtool.formats.jsonl.survey import FEW_KEYS, InferredTypes, infer_block
+from seqtool.formats.jsonl.scan import FEW_KEYS, Scan, infer_block
 from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.runtime.resources import Resources
 
@@ -48,7 +49,7 @@ def open_json(file: Sniffed, opening: Opening) -> Reader | None:
     may_be_empty = name is not None and (file.source.size > 0 or not name["codec"])
     is_json = bool(JSON_START.match(start)) or (may_be_empty and not start.strip())
     if is_json and (name or dtypes.bare is None or CERTAINLY_JSON.match(file.head)):
-        return JsonReader(Text(file.source, file.codec, encoding), opening.resources, dtypes.columns, may_be_empty)
+        return JsonReader(Text(file.source, file.codec, encoding), opening, dtypes.columns, may_be_empty)
     return None
 
 
@@ -56,33 +57,37 @@ class JsonReader(Reader):
     """JSON Lines, an array of objects, or pretty-printed objects one after the other."""
 
     is_inferred = True
+    scan: Scan
 
-    def __init__(
-        self, text: Text, resources: Resources | None, dtypes: Mapping[str, pa.DataType], may_be_empty: bool
-    ) -> None:
+    def __init__(self, text: Text, opening: Opening, dtypes: Mapping[str, pa.DataType], may_be_empty: bool) -> None:
         super().__init__(text.source.name, text.source.size)
         start = text.start()
-        is_array, is_pretty = start.startswith(b"["), bool(PRETTY_OBJECT.match(start))
-        self._blocks: Callable[[int, int], Iterator[Lines]]
-        if is_array or is_pretty:
-            self.kind, self._blocks = "JSON", partial(object_blocks, text, is_array)
-        else:
-            self.kind, self._blocks = "JSON Lines", partial(line_blocks, text)
-        self._survey = survey = self._surveyed(resources)
-        if not (survey.rows or is_array or may_be_empty):
+        is_pretty = bool(PRETTY_OBJECT.match(start))
+        self._text = text
+        self._is_array = start.startswith(b"[")
+        self._has_lines = not (self._is_array or is_pretty)
+        self.kind = "JSON Lines" if self._has_lines else "JSON"
+        self.scan = scan = self._scanned(opening)
+        if not (scan.rows or self._is_array or may_be_empty):
             raise DataError("the input is empty but for white space")
-        if is_pretty and survey.rows == 1:
-            _check_is_one_row(survey.columns)
+        if is_pretty and scan.rows == 1:
+            _check_is_one_row(scan.columns)
         self._declared = set(dtypes)
+        self._shapes = dict(scan.columns)
         faults = {}
-        for name, shape in survey.columns.items():
+        for name, shape in scan.columns.items():
             if name in dtypes:
-                survey.columns[name] = with_items(shape, dtypes[name])
-            elif survey.has_free_form_keys(name):
+                self._shapes[name] = with_items(shape, dtypes[name])
+            elif scan.has_free_form_keys(name):
                 faults[name] = self._free_form(name)
-                survey.columns[name] = NULL
-        self.schema = pa.schema([(name, arrow_type(shape)) for name, shape in survey.columns.items()])
-        self.rows, self.faults = survey.rows, faults
+                self._shapes[name] = NULL
+        self.schema = pa.schema([(name, arrow_type(shape)) for name, shape in self._shapes.items()])
+        self.rows, self.faults = scan.rows, faults
+
+    def boundaries(self) -> list[int] | None:
+        if not (self._has_lines and self._text.is_seekable):
+            return None
+        return [*(place.row for place in self.scan.places), self.scan.rows]
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         self._check_keys(list(request.types))
@@ -96,7 +101,8 @@ class JsonReader(Reader):
         # A key that a row lacks takes about the memory of a character.
         keys = key_count(shape_of_type(pa.struct(types)))
         step = max(1, max(block_bytes, BLOCK_BYTES // 4) // max(1, keys))
-        for lines in self._blocks(block_bytes, memory):
+        place = self.scan.places[bisect.bisect_left(self.scan.places, request.start, key=lambda place: place.row)]
+        for lines in self._blocks(block_bytes, memory, place):
             if request.limit is not None:
                 lines = lines.slice(0, max(0, request.limit - lines.first_row))
             for start in range(0, len(lines.texts), step):
@@ -106,10 +112,20 @@ class JsonReader(Reader):
             if not lines.texts:
                 return
 
-    def _surveyed(self, resources: Resources | None) -> InferredTypes:
+    def _blocks(self, block_bytes: int, memory: int, place: Place) -> Iterator[Lines]:
+        if self._has_lines:
+            return line_blocks(self._text, block_bytes, memory, place)
+        return object_blocks(self._text, self._is_array, block_bytes, memory)
+
+    def _scanned(self, opening: Opening) -> Scan:
+        """Scan the file, unless an earlier opening has scanned this version of it."""
+        version, resources = self._text.source.version, opening.resources
+        earlier = opening.scans.get(self.name)
+        if isinstance(earlier, Scan) and earlier.version == version:
+            return earlier
         if resources is None:
-            return InferredTypes(map(infer_block, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES)))
-        return InferredTypes(resources.map(infer_block, self._blocks(*_sizes(resources)), _weight))
+            return Scan(version, map(infer_block, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES, Place())))
+        return Scan(version, resources.map(infer_block, self._blocks(*_sizes(resources), Place()), _weight))
 
     def _free_form(self, name: str) -> DataError:
         cause = f"its objects have free-form keys, over {FEW_KEYS:,} in all, and each would be a field of every row"
@@ -117,9 +133,8 @@ class JsonReader(Reader):
         return DataError(cause, hint=hint, path=self.name, column=name)
 
     def _check_keys(self, names: list[str]) -> None:
-        survey = self._survey
-        keys = key_count({name: survey.columns[name] for name in names})
-        if survey.are_free_form(keys) or (survey.lacks_columns and len(names) > FEW_KEYS):
+        keys = key_count({name: self._shapes[name] for name in names})
+        if self.scan.are_free_form(keys) or (self.scan.lacks_columns and len(names) > FEW_KEYS):
             cause = f"its rows have free-form keys, over {FEW_KEYS:,} in all, and each would be a column of every row"
             raise DataError(cause, hint="Name the columns that you need with --keep.")
 

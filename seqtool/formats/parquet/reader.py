@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from seqtool.data.column import Column
@@ -38,6 +39,10 @@ class ParquetReader(Reader):
         check_single(source, footer)
         self.schema = schema_of(source, footer)
         self.rows = sum(footer.rows.tolist())
+        self._group_ends = np.cumsum(footer.rows)
+
+    def boundaries(self) -> Sequence[int]:
+        return [0, *self._group_ends.tolist()]
 
     def ways(self, request: Request) -> dict[str, str]:
         routing = route(Footer.read(self._source), self.schema, request)
@@ -56,8 +61,9 @@ class ParquetReader(Reader):
         return (batch.column(0) for batch in ArrowReader(self._source, footer, self.schema, [name]).first_rows(leaves))
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        file, left = _OpenParquet(self._source, self.schema, request), request.limit
-        for groups in _gathered(file, left):
+        file = _OpenParquet(self._source, self.schema, request)
+        left = None if request.limit is None else request.limit - request.start
+        for groups in _gathered(file, request.start, request.limit):
             if left is None or left >= groups.rows:
                 # The longest has at least the mean.
                 check_held_whole("a row", groups.nbytes // groups.rows, request.resources.memory)
@@ -175,13 +181,16 @@ class _GroupedLoad(Together):
                 member._ready[name] = column.slice(start, start := start + member._groups.rows)
 
 
-def _gathered(file: _OpenParquet, limit: int | None) -> Iterator[_Groups]:
-    """The row groups that hold the first `limit` rows, joined while they stay within a piece's bytes."""
+def _gathered(file: _OpenParquet, start: int, limit: int | None) -> Iterator[_Groups]:
+    """Yield the row groups from row `start` to row `limit`, joined while they stay within a piece's bytes."""
     run, seen, routing = _Groups([], 0, 0), 0, file.routing
     facts = (routing.groups.tolist(), file.footer.rows[routing.groups].tolist(), routing.sizes.tolist())
     for number, rows, size in zip(*facts, strict=True):
         if limit is not None and seen >= limit:
             break
+        if seen < start:
+            seen += rows
+            continue
         is_cut = limit is not None and seen + rows > limit
         if run.numbers and (run.nbytes + size > min(file.piece_bytes, file.most_whole_bytes) or is_cut):
             yield run

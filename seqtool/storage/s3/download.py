@@ -24,6 +24,7 @@ class ObjectSource(Source):
         if (version := version_of(address)) is None:
             raise UsageError("this file does not exist", path=address)
         self.name, self.size = address, version.size
+        self.version = tuple(version)
         self._etag = version.etag
 
     def open(self) -> pa.NativeFile:

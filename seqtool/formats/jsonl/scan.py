@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.errors import DataError
 from seqtool.formats.jsonl.inference import NULL, Shape, arrow_type, key_count, merged, shape_of_type, shape_of_value
-from seqtool.formats.jsonl.lines import Lines
+from seqtool.formats.jsonl.lines import Lines, Place
 from seqtool.formats.jsonl.parsing import parse_fast, parse_line
 
 # pyarrow keeps a slot for every key in every object, whether or not the object has it. It may infer this many at once.
@@ -17,6 +17,8 @@ MAX_SLOTS = 1 << 20
 FEW_KEYS = 1024
 # Keys are no longer collected once there are this many more than in any one row.
 MAX_KEYS = 16_384
+# A read can begin about this often, or at each block where those are larger.
+PLACE_BYTES = 64 << 10
 
 
 class Found(NamedTuple):
@@ -26,12 +28,15 @@ class Found(NamedTuple):
     rows: int
     nbytes: int
     most_keys: int  # in one row, at most
+    place: Place | None
 
 
-class InferredTypes:
-    """What all of a file's blocks hold."""
+class Scan:
+    """What all the blocks of one version of a file hold."""
 
-    def __init__(self, blocks: Iterable[Found]) -> None:
+    def __init__(self, version: object, blocks: Iterable[Found]) -> None:
+        self.version = version
+        self.places = [Place()]  # where a read can begin
         self.columns: dict[str, Shape] = {}
         self.rows = 0
         self._nbytes = 0
@@ -42,6 +47,8 @@ class InferredTypes:
             self._add(found)
 
     def _add(self, found: Found) -> None:
+        if found.place and found.place.row and found.place.offset >= self.places[-1].offset + PLACE_BYTES:
+            self.places.append(found.place)
         self.rows += found.rows
         self._nbytes += found.nbytes
         self._most_keys = max(self._most_keys, found.most_keys)
@@ -74,7 +81,7 @@ def infer_block(lines: Lines) -> Found:
         if index == 1 and _holds(shape, lines.slice(part.first_row - lines.first_row, len(keys))):
             break
         merged(shape, _infer(part, fits))
-    return Found(shape, len(keys), sum(map(len, lines.texts)), max(keys))
+    return Found(shape, len(keys), sum(map(len, lines.texts)), max(keys), lines.place)
 
 
 def _parts(lines: Lines, keys: list[int]) -> Iterator[tuple[Lines, bool]]:
