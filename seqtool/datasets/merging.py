@@ -1,6 +1,7 @@
 """One schema for several files, whose writers may have spelled the same types differently."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,10 @@ MEANINGS = (
     (huggingface.class_labels, "ClassLabel names", "`Dataset.align_labels_with_mapping`"),
     (geoparquet.reference_systems, "coordinate system or encoding", "`GeoDataFrame.to_crs`"),
 )
+# JSON files may together have this many keys more than the widest has. The rarest others are left out.
+MAX_ADDED_COLUMNS = 4096
+# The column that stands for those. A run that would write it is refused.
+OTHER_KEYS = "(free-form keys)"
 
 
 class FileSchema(NamedTuple):
@@ -46,9 +51,14 @@ def merged_schema(files: Sequence[FileSchema], shared: pa.Schema | None = None) 
         faults |= {**file.faults, **_repeated_names(file)}
     if shared is not None:
         fields = _with_shared_types(fields, shared, may_gain=all(file.is_inferred for file in files))
+    if OTHER_KEYS in fields:
+        cause = (
+            f"the files have free-form keys, over {MAX_ADDED_COLUMNS:,} in all, and each would be a column of every row"
+        )
+        faults[OTHER_KEYS] = DataError(cause, hint="Name the columns that you need with --keep.")
     schema = Schema({name: column_type(field.type) for name, field in fields.items()}, _metadata(distinct), fields)
     first = distinct[0].schema if distinct else []
-    changed = [field.name for field in first if column_type(field.type) != schema.types[field.name]]
+    changed = [field.name for field in first if column_type(field.type) != schema.types.get(field.name)]
     return undescribed(schema, changed), faults
 
 
@@ -94,8 +104,12 @@ def _merged_fields(files: Sequence[FileSchema]) -> tuple[dict[str, pa.Field], di
     fields: dict[str, pa.Field] = {}
     first_seen: dict[str, FileSchema] = {}
     conflicts: dict[str, DataError] = {}
+    holders = Counter(name for file in files for name in dict.fromkeys(file.schema.names))
+    left_out = _rarest_keys(files, holders)
     for file in files:
         for field in file.schema:
+            if field.name in left_out:
+                continue
             first = first_seen.setdefault(field.name, file)
             known = fields.setdefault(field.name, field)
             if known == field:
@@ -106,10 +120,17 @@ def _merged_fields(files: Sequence[FileSchema]) -> tuple[dict[str, pa.Field], di
                 conflicts.setdefault(field.name, DataError(cause, hint=hint, path=file.name, column=field.name))
             else:
                 fields[field.name] = known.with_type(kind).with_nullable(known.nullable or field.nullable)
-    for file in files:
-        for name in fields.keys() - set(file.schema.names):
-            fields[name] = fields[name].with_nullable(True)
+    fields = {name: field.with_nullable(field.nullable or holders[name] < len(files)) for name, field in fields.items()}
+    if left_out:
+        fields[OTHER_KEYS] = pa.field(OTHER_KEYS, pa.null())
     return fields, conflicts
+
+
+def _rarest_keys(files: Sequence[FileSchema], holders: Counter[str]) -> set[str]:
+    """Return the JSON keys that are too many to be columns. `holders` counts the files that have each."""
+    most = max((len(file.schema) for file in files), default=0) + MAX_ADDED_COLUMNS
+    stored = {name for file in files if not file.is_inferred for name in file.schema.names}
+    return {name for name, _ in holders.most_common()[most:]} - stored
 
 
 def _missing_columns(files: Sequence[FileSchema], fields: Mapping[str, pa.Field]) -> dict[str, DataError]:
@@ -155,6 +176,8 @@ def _check_rows_not_columns(files: Sequence[FileSchema]) -> None:
 
 def _with_shared_types(fields: dict[str, pa.Field], shared: pa.Schema, may_gain: bool) -> dict[str, pa.Field]:
     others = {field.name: field for field in shared}
+    if may_gain and OTHER_KEYS in others:
+        return others
     if may_gain:
         return others | {name: field for name, field in fields.items() if name not in others}
     return {

@@ -19,6 +19,8 @@ class ShardContext(NamedTuple):
     facts: Mapping[str, Any] = {}
     # Salts the random numbers, such as with the path of a file that is a whole input by itself.
     salt: str = ""
+    # What an earlier opening found in a pass over this file's text, as `Input.scans`.
+    scans: Mapping[str, object] = {}
 
 
 WHOLE_INPUT = ShardContext()

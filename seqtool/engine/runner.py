@@ -110,6 +110,7 @@ class Runner:
             dtypes=tuple(options.dtype),
             listing=ListingOptions.of(options),
             inferred_schema=context.schema,
+            scans=context.scans,
         )
 
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:

@@ -30,8 +30,13 @@ LOOKALIKES = (
 )
 
 
+def is_report(head: bytes) -> bool:
+    """Return whether a file that begins with these bytes is one that --report wrote."""
+    return head.startswith(b'{\n  "device": "') and b'\n  "device_description": ' in head
+
+
 def unreadable(name: str, head: bytes) -> DataError:
-    """The error for a file that begins with `head`."""
+    """Return the error for a file that begins with `head`."""
     if not head and name == STANDARD_INPUT:
         return DataError("the input is empty", hint="If it comes from another command, that one has failed.")
     if not head:

@@ -7,14 +7,12 @@ from types import TracebackType
 
 from seqtool.engine.report import Report
 from seqtool.errors import SeqtoolError
+from seqtool.formats.lookalikes import is_report
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.commit import Commit, is_written_through, remove_durably
 from seqtool.storage.output_file import OutputFile
 from seqtool.storage.pipe_sink import PipeSinks
-
-# How every report begins.
-OPENING = b'{\n  "device": "'
 
 
 class ReportFile:
@@ -65,7 +63,7 @@ def discard_report(path: str | None, inputs: Sequence[str]) -> None:
         else:
             with open(place, "rb") as file:
                 start = file.read(1024)
-        if start.startswith(OPENING) and b'\n  "device_description": ' in start:
+        if is_report(start):
             _remove(place)
 
 

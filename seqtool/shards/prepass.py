@@ -255,7 +255,7 @@ class _Passes:
     def _ask(self, question: str, answer: "_Question", shards: Sequence[Shard]) -> dict[str, Any]:
         """Return each shard's answer, from its record or else from the file, and note it for the record to come."""
         keys = {shard.relative: f"{question} {context_digest(shard)}".strip() for shard in shards}
-        answers, asked = {}, []
+        answers, scans, asked = {}, {}, []
         for shard in shards:
             record = self._finished.get(shard.relative)
             if record is not None and keys[shard.relative] in record.answers:
@@ -268,10 +268,13 @@ class _Passes:
         for name, outcome in self._pool(partial(_ask_file, answer), asked, "first pass").items():
             if outcome.error is None:
                 answers[name] = outcome.answer
+                if question == TYPES:
+                    answers[name], scans[name] = outcome.answer
             elif self._job.options.keep_going:
                 self._failures[name] = outcome
             else:
                 raise outcome.error
+        self._update(lambda shard: shard.context._replace(scans=scans.get(shard.relative, shard.context.scans)))
         self._shards = [
             shard._replace(answers={**shard.answers, keys[shard.relative]: answers[shard.relative]})
             if shard.relative in answers
@@ -299,14 +302,14 @@ def _ask_file(
         return ShardOutcome(record, error=known_error(error, shard))
 
 
-def _types_of(job: FolderJob, shard: Shard, runner: Runner) -> tuple[str, bool]:
-    """Return the file's `_Description`, with the schema as text."""
+def _types_of(job: FolderJob, shard: Shard, runner: Runner) -> tuple[tuple[str, bool], Mapping[str, object]]:
+    """Return the file's `_Description`, with the schema as text, and the scan that spares later openings theirs."""
     with runner.open_bare([shard.path], ShardContext(schema=pa.schema([]))) as source:
         schema = pa.schema([]) if source.stored_schema is None else source.stored_schema
         # pandas' entry counts the file's rows, and without it most files have one schema.
         metadata = {key: value for key, value in (schema.metadata or {}).items() if key != pandas_index.KEY}
         packed = zlib.compress(schema.with_metadata(metadata).serialize(), 1)
-        return base64.b64encode(packed).decode(), source.is_inferred
+        return (base64.b64encode(packed).decode(), source.is_inferred), source.scans
 
 
 def _has_unnamed_index(file: _Description) -> bool:

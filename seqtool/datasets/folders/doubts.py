@@ -1,5 +1,6 @@
 """Files that may or may not be data. What is plainly a description is left out, and the rest is refused."""
 
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -8,9 +9,13 @@ from seqtool.datasets.folders.exclusions import exclude_option
 from seqtool.datasets.folders.names import COMPRESSION, DATA_EXTENSION
 from seqtool.datasets.folders.tree import head
 from seqtool.errors import UsageError
+from seqtool.formats.lookalikes import is_report
+from seqtool.options.formats import FORMATS
 from seqtool.storage.protocol import Tree
+from seqtool.storage.source import HEAD_BYTES
 
 SNIFFED_BYTES = 1 << 20
+BINARY_EXTENSIONS = tuple(name for entry in FORMATS.values() if not entry.is_text for name in entry.extensions)
 _DESCRIBING = (
     "meta|metadata|config|info|stats|statistics|summary|manifest|index|schema|params|args|settings|report|vocab|"
     "features|tokenizer|tokenizer_config|generation_config|special_tokens_map|added_tokens"
@@ -23,7 +28,8 @@ SPARE_FOLDER = re.compile(r"(?:[^=]*[-_. ])?(?:bak|backups?|old)|te?mp|trash|cac
 
 
 def without_descriptions(tree: Tree, paths: Sequence[str]) -> list[str]:
-    """Leave out logs of plain text, and files such as `meta.json` that hold one JSON object."""
+    """Leave out seqtool's reports, logs of plain text, and files such as `meta.json` that hold one JSON object."""
+    paths = [path for path in paths if not _is_report(tree, path)]
     has_other_formats = not all(path.endswith(".json") for path in paths)
 
     def describes(path: str) -> bool:
@@ -35,9 +41,46 @@ def without_descriptions(tree: Tree, paths: Sequence[str]) -> list[str]:
     return [path for path in paths if not describes(path)] or list(paths)
 
 
+def _is_report(tree: Tree, path: str) -> bool:
+    # A named pipe would lose what is read here.
+    if path.endswith(BINARY_EXTENSIONS) or (os.path.exists(path) and not os.path.isfile(path)):
+        return False
+    return is_report(head(tree, path, HEAD_BYTES))
+
+
 def check_no_doubt(tree: Tree, paths: Sequence[str]) -> None:
+    """Refuse a file that may describe the others, or repeat one's rows."""
+    _check_links(tree, paths)
     _check_side_files(tree, paths)
     _check_copies(paths)
+
+
+def _check_links(tree: Tree, paths: Sequence[str]) -> None:
+    """Refuse a link to another of the files, or to its folder.
+
+    Links to one file elsewhere are fine: a download cache stores equal shards once.
+    """
+    real_folder = functools.cache(tree.real)
+
+    def place(path: str) -> str:
+        folder, name = os.path.split(path)
+        return os.path.join(real_folder(folder), name)
+
+    def is_behind_link(path: str) -> bool:
+        return place(path) != os.path.abspath(path)
+
+    originals: dict[str, str] = {}
+    for path in sorted(paths, key=is_behind_link):
+        originals.setdefault(place(path), path)
+    for path in paths:
+        targets = [place(path)]
+        if os.path.islink(path):
+            targets += [place(os.path.join(os.path.dirname(path), os.readlink(path))), tree.real(path)]
+        for target in targets:
+            if originals.get(target, path) != path:
+                raise _refusal(
+                    f"a link makes this the same file as {originals[target]}, so it would be read twice", path
+                )
 
 
 def _check_side_files(tree: Tree, paths: Sequence[str]) -> None:

@@ -1,11 +1,10 @@
 """Spells a set of found files as inputs for a command line."""
 
 import fnmatch
+import glob
 import os
 import shlex
 from collections.abc import Sequence
-
-from seqtool.datasets.folders.exclusions import GLOB
 
 SHOWN_FILES = 8
 
@@ -16,7 +15,7 @@ def glob_of_all(folder: str, paths: Sequence[str]) -> str:
     extensions = {os.path.splitext(path)[1] for path in paths}
     extension = extensions.pop() if len(extensions) == 1 else ""
     depth = "**/" if any("/" in path[len(start) :] for path in paths) else ""
-    return shlex.quote(f"{_escaped(start)}{depth}*{extension}")
+    return shlex.quote(f"{glob.escape(start)}{depth}*{extension}")
 
 
 def selecting(wanted: Sequence[str], others: Sequence[str], word: str = "") -> str:
@@ -29,16 +28,12 @@ def selecting(wanted: Sequence[str], others: Sequence[str], word: str = "") -> s
     if len(wanted) > 1:
         stem = start[len(folder) :].rstrip("0123456789")
         depth = "**/" if any("/" in path[len(folder) :] for path in wanted) else ""
-        for name in (f"{_escaped(stem)}*", f"*{_escaped(word)}*"):
+        for name in (f"{glob.escape(stem)}*", f"*{glob.escape(word)}*"):
             if all(_has(path, folder, name) for path in wanted) and not any(_has(p, folder, name) for p in rivals):
-                return shlex.quote(f"{_escaped(folder)}{depth}{name}")
+                return shlex.quote(f"{glob.escape(folder)}{depth}{name}")
     shown = shlex.join(wanted[:SHOWN_FILES])
     return shown if len(wanted) <= SHOWN_FILES else f"{shown} and so on"
 
 
 def _has(path: str, folder: str, pattern: str) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for name in path[len(folder) :].split("/"))
-
-
-def _escaped(text: str) -> str:
-    return GLOB.sub(r"[\g<0>]", text)

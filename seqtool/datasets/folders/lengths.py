@@ -1,5 +1,6 @@
 """Array files that are not more rows: the lengths of flat values, and the columns of one table."""
 
+import glob
 import os
 import re
 import shlex
@@ -40,14 +41,32 @@ def check_no_columns(folder: str, paths: Sequence[str]) -> None:
     by_parent: dict[str, list[str]] = {}
     for path in paths:
         by_parent.setdefault(os.path.dirname(path), []).append(path)
+    shards = shlex.quote(os.path.join(folder, "**/*.npy"))
     for siblings in by_parent.values():
+        if first := _first_sharded_column(siblings):
+            cause = "its .npy files form several numbered sets with equally many rows, so they may be columns"
+            one = shlex.quote(first)
+            raise UsageError(cause, hint=f"For one column give {one}\nFor shards give {shards}", path=folder)
         stems = [os.path.basename(path)[:-4] for path in siblings]
         if len(siblings) > 1 and not _are_counted(stems) and _have_equal_rows(siblings):
             added = (shlex.quote(f"{stem}={path}") for stem, path in zip(stems[1:], siblings[1:], strict=True))
             columns = " --with ".join([shlex.quote(siblings[0]), *added])
-            shards = shlex.quote(os.path.join(folder, "**/*.npy"))
             cause = "its .npy files have equally many rows and no numbers, so they may be columns and not shards"
             raise UsageError(cause, hint=f"For columns give {columns}\nFor shards give {shards}", path=folder)
+
+
+def _first_sharded_column(paths: Sequence[str]) -> str | None:
+    """Return a glob of the `x` files, where files such as `x_0 x_1 y_0 y_1` pair up by number and by rows."""
+    sets: dict[tuple[str, ...], dict[tuple[str, ...], str]] = {}
+    for path in paths:
+        parts = re.split(r"([0-9]+)", os.path.basename(path))
+        sets.setdefault(tuple(parts[::2]), {})[tuple(parts[1::2])] = path
+    (words, first), *others = sets.items()
+    if not others or len(words) == 1 or any(other.keys() != first.keys() for _, other in others):
+        return None
+    if not all(_have_equal_rows([own[number] for own in sets.values()]) for number in first):
+        return None
+    return os.path.join(glob.escape(os.path.dirname(paths[0])), "[0-9]*".join(map(glob.escape, words)))
 
 
 def _are_counted(stems: Sequence[str]) -> bool:
