@@ -1,25 +1,27 @@
 """Plans a run's output from its path and schema, and writes it."""
 
 import contextlib
-import itertools
 import os
-import re
-from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
+from seqtool.datasets.output_names import COLUMN, FIELD, NUMBER, SPLIT_FIELD, NamePattern, filled
+from seqtool.datasets.output_writing import OutputLayout, OutputWriting, PartLimit, Series
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
-from seqtool.formats.writer import SinkCapabilities, Target, Writer
+from seqtool.formats.writer import NothingToWrite, SinkCapabilities, Target, Writer
 from seqtool.options.formats import EXTENSIONS, FORMAT_NAMES, FORMATS, load
-from seqtool.options.run import RunOptions
+from seqtool.options.run import SPLIT, RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.storage.addresses import resolved
 from seqtool.storage.commit import Commit, is_written_through
 
-COLUMN = "{col}"
-FIELD = re.compile(r"\{\s*\w*\s*(:[^{}/]*)?\}")
+TEXT_TYPES = (pa.string(), pa.large_string())
+LARGE_PART = "some parts are larger than --max-file-size, though they hold one row at most"
 
 
 class OutputOptions(NamedTuple):
@@ -27,77 +29,135 @@ class OutputOptions(NamedTuple):
     compression: str | None = None
     row_group_size: int | None = None
     lengths_out: str | None = None
+    limit: PartLimit = PartLimit()
+    is_shard: bool = False  # its name comes from an input's, so {split} in it is no field
 
     @classmethod
     def of(cls, options: RunOptions) -> "OutputOptions":
-        return cls(options.format, options.compression, options.row_group_size, options.lengths_out)
+        limit = PartLimit(options.rows_per_file, options.cells_per_file, options.max_file_size)
+        return cls(options.format, options.compression, options.row_group_size, options.lengths_out, limit)
+
+
+class Guard(Protocol):
+    """Refuses outputs that would harm the run's other files."""
+
+    def check_file(self, outputs: Sequence[str], lengths: Sequence[str]) -> None: ...
+
+    def check_set(self, patterns: Sequence[NamePattern], dataset_dict: str | None) -> None: ...
+
+    def check_removed(self, paths: Iterable[str]) -> None: ...
 
 
 class Output:
     """The files of one result. Given the caller's `commit`, they appear when that ends."""
 
-    def __init__(self, writer: type[Writer[Any]], targets: list[Target], commit: Commit | None) -> None:
-        self._commit = commit
-        self._writer = writer
-        self._targets = targets
-        places = ", ".join("standard output" if target.path == "-" else target.path for target in targets)
-        self.description = f"{writer.kind} to {places}"
-
-    @property
-    def paths(self) -> list[str]:
-        """The files that it writes, but for those of --lengths-out."""
-        suffixes = [""]
-        names = [target.path for target in self._targets]
-        if self._writer.kind == "Megatron":
-            names, suffixes = [re.sub(r"\.(bin|idx)$", "", name) for name in names], [".bin", ".idx"]
-        elif self._writer.kind == "Hugging Face dataset":
-            suffixes = [f"/{name}" for name in (huggingface.STATE, huggingface.INFO, huggingface.SHARD)]
-        return [name + suffix for name in names for suffix in suffixes]
-
-    @property
-    def lengths_paths(self) -> list[str]:
-        """The files of --lengths-out. For .npz it may name a key instead."""
-        names = [target.lengths_out for target in self._targets if target.lengths_out is not None]
-        return [name for name in names if self._writer.kind != ".npz" or name.endswith(".npy")]
+    def __init__(self, path: str, layout: OutputLayout, commit: Commit | None, guard: Guard | None) -> None:
+        self._path, self._layout = path, layout
+        self._commit, self._guard = commit, guard
+        self.warnings: list[str] = []
+        places = [filled(target.path, layout.values(column, None)) for column, target in layout.targets.items()]
+        self.description = (
+            f"{layout.writer.kind} to {', '.join('standard output' if place == '-' else place for place in places)}"
+        )
 
     @property
     def capabilities(self) -> SinkCapabilities:
-        each = [self._writer.capabilities(target) for target in self._targets]
+        layout = self._layout
+        each = [layout.writer.capabilities(target) for target in layout.targets.values()]
+        on_device = [name for capabilities in each for name in capabilities.on_device]
         copied = {name: form for capabilities in each for name, form in capabilities.copied.items()}
         ways = {name: way for capabilities in each for name, way in capabilities.ways.items()}
-        return SinkCapabilities([name for capabilities in each for name in capabilities.on_device], copied, ways)
+        # A part may end inside a row group, so a set copies nothing. Rows are sorted and measured on the host.
+        needs_host = layout.by_split or layout.limit.nbytes is not None
+        return SinkCapabilities([] if needs_host else on_device, {} if layout.is_set else copied, ways)
+
+    def check(self, split: str | None = None) -> None:
+        """Put the files' names to the guard. A split's are checked when its first row comes."""
+        layout, guard = self._layout, self._guard
+        if guard is None:
+            return
+        if not layout.is_set:
+            targets = [layout.target(column, None, 0) for column in layout.targets]
+            guard.check_file(
+                [path for target in targets for path in layout.writer.files(target)],
+                [path for target in targets for path in layout.writer.lengths_files(target)],
+            )
+        elif layout.by_split and split is None:
+            guard.check_file([], [])
+        else:
+            patterns = [pattern for column in layout.targets for pattern in layout.patterns(column, split)]
+            guard.check_set(patterns, self._path if layout.is_dataset_dict else None)
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
-        """Writes and commits, and returns the bytes written. After any exception the old output is as it was."""
+        """Write and commit, and return the bytes written. After any exception the old output is as it was."""
         with Commit() if self._commit is None else contextlib.nullcontext(self._commit) as commit:
-            self.fill(commit, chunks, resources)
+            series = self.fill(commit, chunks, resources)
+            size = commit.size
+            if self._layout.is_set:
+                from seqtool.datasets.output_set import complete_set
+
+                if not series:
+                    hint = "Check the steps that drop rows."
+                    raise NothingToWrite("there are no rows, and so no split to write", hint=hint, path=self._path)
+                removed = complete_set(self._layout, series, commit)
+                if self._guard is not None:
+                    self._guard.check_removed(removed)
             commit.prepare()
-        return commit.size
+        return size
 
-    def fill(self, commit: Commit, chunks: Iterable[Chunk], resources: Resources) -> None:
-        """Writes the files, for the caller to commit."""
-        writers = [self._writer(target, commit, resources) for target in self._targets]
+    def fill(self, commit: Commit, chunks: Iterable[Chunk], resources: Resources) -> list[Series]:
+        """Write the files, for the caller to commit."""
+        if self._layout.is_set:
+            from seqtool.datasets.output_set import staging_name
 
-        def jobs() -> Iterator[tuple[Writer[Any], Callable[[], Any], int]]:
-            try:
-                for chunk in itertools.chain((chunk for chunk in chunks if chunk.rows), [None]):
-                    for writer, target in zip(writers, self._targets, strict=True):
-                        for job in writer.jobs(chunk and chunk.only(list(target.schema.types))):
-                            yield writer, *job
-            finally:
-                if isinstance(chunks, Generator):
-                    chunks.close()
-
-        with contextlib.closing(resources.map(lambda job: (job[0], job[1]()), jobs(), lambda job: job[2])) as done:
-            for writer, encoded in done:
-                writer.append(encoded)
-        for writer in writers:
-            writer.finish()
+            commit.share_staging(staging_name(self._layout.template))
+        writing = OutputWriting(self._layout, commit, resources, self.check)
+        writing.write(chunks)
+        if any(series.has_large_part for series in writing.series):
+            self.warnings.append(LARGE_PART)
+        return writing.series
 
 
-def plan_output(path: str, options: OutputOptions, schema: Schema, commit: Commit | None = None) -> Output:
+def plan_output(
+    path: str, options: OutputOptions, schema: Schema, commit: Commit | None = None, guard: Guard | None = None
+) -> Output:
+    """Return the output for a schema, or raise UsageError if the format or the name cannot take it."""
     path = resolved(path, "written")
-    name = options.format or _format_of(path)
+    writer = _writer_for(path, options.format)
+    _check_options(writer, options)
+    names_splits = SPLIT_FIELD in path and not options.is_shard
+    is_dataset_dict = options.format == "hf" and not names_splits and SPLIT in schema.types
+    is_dataset_dict = is_dataset_dict and schema.types[SPLIT].arrow in TEXT_TYPES
+    template = path
+    if is_dataset_dict:
+        from seqtool.formats.ipc.dataset_writer import check_folder
+
+        check_folder(path)
+        if FIELD.search(path):
+            hint = f"Put {SPLIT_FIELD} in the name too, for a dataset each, or merge the splits with --drop {SPLIT}."
+            raise UsageError("the column split makes one DatasetDict, whose name has no fields", hint=hint, path=path)
+        template = os.path.join(path, SPLIT_FIELD)
+    if names_splits or is_dataset_dict:
+        schema = _without_split(schema)
+    lengths_out = options.lengths_out and resolved(options.lengths_out, "written")
+    whole = Target(template, schema, options.compression, options.row_group_size, lengths_out, bool(options.format))
+    if not options.is_shard:
+        _check_lengths_fields(path, writer.lengths_files(whole))
+    targets = _targets(whole, writer.main_columns(schema))
+    layout = OutputLayout(writer, targets, options.limit, names_splits or is_dataset_dict, is_dataset_dict)
+    for column in targets:
+        target = layout.target(column, None, 0)
+        _refuse_part_of_saved_dataset(target.path)
+        if writer.holds_one_column and len(writer.main_columns(target.schema)) != 1:
+            cause = f"{writer.kind} holds one column, and there are {len(schema.types)}"
+            hint = f"Choose one with --keep, or put {COLUMN} in the name for a file each."
+            raise UsageError(cause, hint=f"{hint} The columns are: {', '.join(map(repr, schema.types))}.", path=path)
+        writer.check(target)
+    return Output(path, layout, commit, guard)
+
+
+def _writer_for(path: str, stated: str | None) -> type[Writer[Any]]:
+    name = stated or _format_of(path)
     if name not in FORMAT_NAMES:
         raise UsageError(f"there is no format {name!r}", hint=f"The formats are: {', '.join(FORMAT_NAMES)}.")
     if name != "hf" and (not path or path.endswith(os.sep)):
@@ -105,26 +165,30 @@ def plan_output(path: str, options: OutputOptions, schema: Schema, commit: Commi
     entry = FORMATS[name]
     is_stream = entry.stream_writer and (is_written_through(path) or path.lower().endswith(".arrows"))
     writer: type[Writer[Any]] = load(entry.stream_writer if is_stream else entry.writer)
-    _check_options(writer, options)
-    is_format_stated = options.format is not None
-    whole = Target(path, schema, options.compression, options.row_group_size, options.lengths_out, is_format_stated)
-    targets = _targets(whole, writer.main_columns(schema))
-    for target in targets:
-        _refuse_part_of_saved_dataset(target.path)
-        if writer.holds_one_column and len(writer.main_columns(target.schema)) != 1:
-            cause = f"{writer.kind} holds one column, and there are {len(schema.types)}"
-            hint = f"Choose one with --keep, or put {COLUMN} in the name for a file each."
-            raise UsageError(cause, hint=f"{hint} The columns are: {', '.join(map(repr, schema.types))}.", path=path)
-        writer.check(target)
-    return Output(writer, targets, commit)
+    return writer
 
 
-def check_fields(path: str) -> None:
-    """Refuse a `{name}` that would end up in a file's name as it stands."""
-    for field in FIELD.finditer(path):
-        if field[0] != COLUMN:
-            hint = f"{COLUMN} stands for a column's name, and -o DIR/ writes a file for each input."
-            raise UsageError(f"there is no field {field[0]} for an output's name", hint=hint, path=path)
+def _without_split(schema: Schema) -> Schema:
+    kind = schema.types.get(SPLIT)
+    if kind is None:
+        hint = "Make one with `set`, or read a Hugging Face folder of splits."
+        raise UsageError(f"{SPLIT_FIELD} needs a column {SPLIT!r}, and there is none", hint=hint)
+    if kind.is_sequence or not (kind.is_integer or kind.arrow in TEXT_TYPES):
+        raise UsageError(f"{SPLIT_FIELD} needs one text or integer a row, and this is {kind}", column=SPLIT)
+    if len(schema.types) == 1:
+        raise UsageError("this column names the outputs, and there is no other to write", column=SPLIT)
+    types = {name: kind for name, kind in schema.types.items() if name != SPLIT}
+    return schema._replace(
+        types=types, untouched={name: schema.untouched[name] for name in types if name in schema.untouched}
+    )
+
+
+def _check_lengths_fields(path: str, lengths_files: list[str]) -> None:
+    for lengths in lengths_files:
+        for field in (SPLIT_FIELD, NUMBER):
+            if (field in path) != (field in lengths):
+                hint = "Each file of values has its own lengths, so put it in both names or in neither."
+                raise UsageError(f"only one of -o and --lengths-out has {field}", hint=hint)
 
 
 def _refuse_part_of_saved_dataset(path: str) -> None:
@@ -157,8 +221,8 @@ def _check_options(writer: type[Writer[Any]], options: OutputOptions) -> None:
         raise UsageError(f"--lengths-out is for .npy, .npz, bin and llmc, and the output is {writer.kind}")
 
 
-def _targets(whole: Target, main: list[str]) -> list[Target]:
-    """Return one target, or one for each of the `main` columns, with any others beside it."""
+def _targets(whole: Target, main: list[str]) -> dict[str | None, Target]:
+    """Return the targets by the column that {col} stands for: one for all `main` columns, or one for each."""
     schema, lengths_out = whole.schema, whole.lengths_out
     sequences = [name for name, kind in schema.types.items() if kind.is_sequence]
     if lengths_out is not None and not sequences:
@@ -167,19 +231,12 @@ def _targets(whole: Target, main: list[str]) -> list[Target]:
         hint = f"Put {COLUMN} in its name too, or write an .npz file, whose columns share their lengths."
         raise UsageError(f"--lengths-out names one file for {len(sequences)} sequence columns", hint=hint)
     if COLUMN not in whole.path:
-        return [whole._replace(lengths_out=lengths_out and lengths_out.replace(COLUMN, file_name(sequences[0])))]
+        return {sequences[0] if lengths_out else None: whole}
     others = {name: kind for name, kind in schema.types.items() if name not in main}
-    return [
-        whole._replace(
-            path=whole.path.replace(COLUMN, file_name(name)),
-            schema=schema._replace(types={name: kind, **others}),
-            lengths_out=lengths_out.replace(COLUMN, file_name(name)) if lengths_out and kind.is_sequence else None,
+    return {
+        name: whole._replace(
+            schema=schema._replace(types={name: kind, **others}), lengths_out=lengths_out if kind.is_sequence else None
         )
         for name, kind in schema.types.items()
         if name in main
-    ]
-
-
-def file_name(column: str) -> str:
-    """The name with %XX for whatever could lead out of its folder, hide the file or mean standard output."""
-    return re.sub(r"^[.-]|[%/\\\x00-\x1f\x7f]", lambda found: f"%{ord(found[0]):02X}", column) or "%"
+    }

@@ -43,9 +43,9 @@ class EncodeJob(NamedTuple, Generic[Encoded]):
 
 
 class Writer(ABC, Generic[Encoded]):
-    """Each chunk goes through `encode` in order, the job from that on any thread, and its result to `append` in order.
+    """Writes one target: `jobs` takes the chunks in order, a job runs on any thread, and `append` takes the results.
 
-    `encode` and `append` run on two threads. A writer that fails, or is dropped, has nothing to clean up.
+    `jobs` and `append` run on two threads. A writer that fails, or is dropped, has nothing to clean up.
     """
 
     kind: ClassVar[str]  # the format's name, for people
@@ -53,15 +53,31 @@ class Writer(ABC, Generic[Encoded]):
     holds_one_column: ClassVar[bool] = False
     has_row_groups: ClassVar[bool] = False
     takes_lengths_out: ClassVar[bool] = False
+    # For a format of bare cells, which can be cut anywhere: the bytes before the first.
+    flat_header: ClassVar[int | None] = None
 
     @classmethod
     @abstractmethod
     def check(cls, target: Target) -> None:
-        """Raises UsageError for what the schema shows to be impossible."""
+        """Raise UsageError for what the schema, or the file that is there, shows to be impossible."""
+
+    @classmethod
+    def files(cls, target: Target) -> list[str]:
+        """Return the paths that it writes, but for those of --lengths-out."""
+        return [target.path]
+
+    @classmethod
+    def lengths_files(cls, target: Target) -> list[str]:
+        return [] if target.lengths_out is None else [target.lengths_out]
+
+    @classmethod
+    def cell_bytes(cls, target: Target) -> int:
+        """Return the size of a cell, in a format that has a `flat_header`."""
+        raise NotImplementedError
 
     @classmethod
     def main_columns(cls, schema: Schema) -> list[str]:
-        """A format of one column does not count the document numbers and modes that came with Megatron's tokens."""
+        """Return the columns that count. In a format of one column, Megatron's documents and modes do not."""
         if not cls.holds_one_column:
             return list(schema.types)
         beside = marks.marked(schema, marks.MEGATRON_DOCUMENTS) | marks.marked(schema, marks.MEGATRON_MODES)
@@ -75,15 +91,16 @@ class Writer(ABC, Generic[Encoded]):
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None: ...
 
     @abstractmethod
-    def encode(self, chunk: Chunk) -> Callable[[], Encoded]: ...
+    def encode(self, chunk: Chunk) -> Callable[[], Encoded]:
+        """Return the job that encodes the chunk as one piece."""
 
     def jobs(self, chunk: Chunk | None) -> Iterator[EncodeJob[Encoded]]:
-        """A writer that gathers or cuts chunks has any number of jobs for each. None follows the last chunk."""
+        """Yield the jobs that are ready with this chunk. With None, yield those for any rows that were held back."""
         if chunk is not None:
             yield EncodeJob(self.encode(chunk), chunk.nbytes)
 
     def append(self, encoded: Encoded) -> None:
-        """Jobs that write at known offsets leave nothing to do here."""
+        """Write a job's result. Jobs that write at known offsets leave nothing to do here."""
 
     def finish(self) -> None:
-        """Writes what follows from all the chunks."""
+        """Write what follows from all the chunks."""

@@ -3,11 +3,14 @@
 import contextlib
 import functools
 import os
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from seqtool.datasets.listing import ListingOptions, data_files, would_be_found
+from seqtool.datasets.output_names import NUMBER, NamePattern, filled, root_of
 from seqtool.errors import UsageError
+from seqtool.formats import huggingface
 from seqtool.options.run import RunOptions
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
@@ -43,8 +46,33 @@ class Overwrites:
                     raise UsageError("--lengths-out would replace one of the run's inputs", hint=RENAME, path=path)
         for path in (*outputs, *lengths):
             _refuse_shard_of_closed_folder(path)
-            self._refuse_among_inputs(path, _places([*outputs, *lengths]))
+            self._refuse_among_inputs(path, _places([*outputs, *lengths]), os.path.basename(path))
         self._check_report(_places([*outputs, *lengths]))
+
+    def check_set(self, patterns: Sequence[NamePattern], dataset_dict: str | None) -> None:
+        """Check a run to numbered parts, or to one split's files. Only a saved dataset may replace its input."""
+        report = self._options.report
+        if report is not None and any(pattern.matches(resolved(report)) for pattern in patterns):
+            raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
+        self._check_report(set())
+        is_saved = dataset_dict is not None and any(
+            filesystem.is_file(os.path.join(dataset_dict, name)) for name in (huggingface.STATE, huggingface.SPLITS)
+        )
+        if is_saved:
+            return
+        for pattern in patterns:
+            existing = pattern.existing(filesystem.of(root_of(pattern.template))).values()
+            self.check_removed(existing)
+            _refuse_shard_of_closed_folder(pattern.path())
+            glob = filled(pattern.template, {**pattern.values, NUMBER: "[0-9]*"})
+            self._refuse_among_inputs(pattern.path(), set(), os.path.basename(glob))
+
+    def check_removed(self, paths: Iterable[str]) -> None:
+        """Check the files that a set of parts or splits would replace or remove."""
+        for path in paths:
+            if any(_places([path]) & needed for needed in (self._data, self._named, self._recipes)):
+                cause = "this is an input of the run, and the output's files would replace or remove it"
+                raise UsageError(cause, hint="Write to another folder, or under another name.", path=path)
 
     def check_folder(self, output: str) -> None:
         """Check a run to a folder of shards, whose own names the shards' layout checks."""
@@ -81,17 +109,18 @@ class Overwrites:
         if is_taken or place & (outputs | self._data | self._named | self._recipes):
             raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
 
-    def _refuse_among_inputs(self, path: str, outputs: set[str]) -> None:
+    def _refuse_among_inputs(self, path: str, outputs: set[str], exclude: str) -> None:
         """Refuse an output that the run's folder or glob finds, unless it replaces all that is found."""
-        if is_written_through(path) or not (
-            found_by := would_be_found(path, self._inputs, ListingOptions.of(self._options))
-        ):
+        if is_written_through(path):
+            return
+        found_by = would_be_found(path, self._inputs, ListingOptions.of(self._options))
+        if not found_by:
             return
         if self._options.format == "hf" and _places([found_by]) == _places([os.path.dirname(path)]):
             return
         if not self._data <= outputs:
             cause = f"the output lies among the files of the input {found_by}, so the next run would read its rows too"
-            hint = f"Write it elsewhere, or keep it out of the input with --exclude {os.path.basename(path)}."
+            hint = f"Write it elsewhere, or keep it out of the input with --exclude {shlex.quote(exclude)}."
             raise UsageError(cause, hint=hint, path=path)
 
     @functools.cached_property

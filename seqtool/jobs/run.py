@@ -1,15 +1,18 @@
 """Runs a chain from files to an output: one file, or a folder of shards."""
 
 import os
+import shlex
 from collections.abc import Sequence
 
 from seqtool.data.types import Schema
-from seqtool.datasets.outputs import OutputOptions, check_fields, plan_output
+from seqtool.datasets.output_names import NUMBER, SPLIT_FIELD, check_fields
+from seqtool.datasets.outputs import Output, OutputOptions, plan_output
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Destination, Observer, Runner, Sink
+from seqtool.errors import UsageError
 from seqtool.jobs.overwrites import Overwrites
 from seqtool.jobs.report_file import ReportFile, discard_report
-from seqtool.options.run import PathLike, RunOptions
+from seqtool.options.run import PART_OPTIONS, PathLike, RunOptions
 from seqtool.storage.commit import Commit
 from seqtool.storage.pipe_sink import PipeSinks
 from seqtool.verbs.base import Verb
@@ -28,6 +31,7 @@ def run_job(
     discard_report(options.report, inputs)
     writes_folder = options.writes_folder(place)
     _check_names(place, options)
+    options = options.for_output(place)
     overwrites = Overwrites(verbs, inputs, options, recipes)
     # A pipe gets its end after the report is saved, so that its reader fails whenever this run does.
     with PipeSinks() as pipes, ReportFile(options.report, pipes) as report_file:
@@ -39,10 +43,8 @@ def run_job(
             report, failure = run_folder(verbs, inputs, place, options, observer)
             report_file.write(report)
         else:
-            report, failure = (
-                _run_to_file(verbs, inputs, place, options, observer, overwrites, pipes, report_file),
-                None,
-            )
+            report = _run_to_file(verbs, inputs, place, options, observer, overwrites, pipes, report_file)
+            failure = None
     if failure is not None:
         raise failure
     return report
@@ -51,6 +53,7 @@ def run_job(
 def explain_job(verbs: Sequence[Verb], inputs: list[str], output: str, options: RunOptions) -> str:
     """Return the checked plan and the output's schema."""
     _check_names(output, options)
+    options = options.for_output(output)
     if options.writes_folder(output):
         from seqtool.shards.folder import explain_folder
 
@@ -60,9 +63,25 @@ def explain_job(verbs: Sequence[Verb], inputs: list[str], output: str, options: 
 
 
 def _check_names(output: Destination, options: RunOptions) -> None:
-    for path in (output, options.lengths_out):
-        if isinstance(path, str):
-            check_fields(path)
+    """Refuse fields that are unknown, or that do not fit the options."""
+    path = output if isinstance(output, str) else ""
+    names = [path, options.lengths_out or ""]
+    for name in names:
+        check_fields(name)
+    limits = options.given(*PART_OPTIONS)
+    if options.writes_folder(output):
+        for field in (NUMBER, SPLIT_FIELD):
+            if any(field in name for name in names):
+                hint = f"Name the files too, as in -o {shlex.quote(f'out/{field}/data.parquet')}."
+                raise UsageError(f"-o DIR/ writes a file for each input, and takes no {field}", hint=hint)
+    elif limits and NUMBER not in path:
+        example = "'out/part-{n}' --format hf" if options.format == "hf" else "'out/part-{n}.parquet', or give -o DIR/"
+        raise UsageError(
+            f"{limits[0]} needs {NUMBER} in the output's name", hint=f"Number the parts, as in -o {example}."
+        )
+    elif NUMBER in path and not limits:
+        hint = "Add --rows-per-file N, --cells-per-file N or --max-file-size SIZE."
+        raise UsageError(f"{NUMBER} numbers parts, and nothing says where they end", hint=hint, path=path)
 
 
 def _run_to_file(
@@ -75,19 +94,23 @@ def _run_to_file(
     pipes: PipeSinks,
     report_file: ReportFile,
 ) -> Report:
+    outputs: list[Output] = []
+
     def sink_for(schema: Schema) -> Sink:
         if callable(place):
             overwrites.check_file([], [])
             report_file.open()
             return place(schema)
-        output = plan_output(place, OutputOptions.of(options), schema, commit)
-        overwrites.check_file(output.paths, output.lengths_paths)
+        output = plan_output(place, OutputOptions.of(options), schema, commit, overwrites)
+        output.check()
+        outputs.append(output)
         report_file.open()
         return output
 
     with Commit(pipes) as commit:
         with Runner(options, observer) as runner, runner.open(verbs, inputs) as source:
             report = runner.run(verbs, source, sink_for)
+        report = report._replace(warnings=[*report.warnings, *(text for output in outputs for text in output.warnings)])
         # Before the output appears, so that a report which cannot be saved leaves the old one.
         report_file.write(report)
     return report

@@ -29,7 +29,8 @@ from seqtool.options.kinds import (
 PathLike: TypeAlias = str | os.PathLike[str]
 Item = TypeVar("Item")
 COMPRESSIONS: tuple[str, ...] = ("snappy", "zstd", "lz4", "gzip", "none")
-FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "max_file_size", "shard", "workers", "scheduler")
+FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "shard", "workers", "scheduler")
+PART_OPTIONS = ("rows_per_file", "cells_per_file", "max_file_size")
 SPLIT = "split"  # the column
 
 
@@ -96,12 +97,22 @@ class RunOptions(Options):
         FLAG, "With -o DIR/: remove the shards that seqtool wrote there and this run does not write.", default=False
     )
     keep_going: bool = option(FLAG, "With -o DIR/: finish the other shards after a bad one.", default=False)
-    max_file_size: Any = option(SIZE, "With -o DIR/: split each output into numbered parts of at most this size.")
+    rows_per_file: int | None = option(
+        whole_number(1, INT64_MAX), "With {n} in -o, or -o DIR/: write numbered parts of this many rows."
+    )
+    cells_per_file: int | None = option(
+        whole_number(1, INT64_MAX), "The same, of at most this many cells. In bin and llmc, of exactly so many."
+    )
+    max_file_size: Any = option(SIZE, "The same, of at most this size.")
     shard: Any = option(Kind("K/N", _shard), "With -o DIR/: take every Nth file, from the Kth; K counts from 0.")
     workers: int | None = option(
         whole_number(1, 1024), "With -o DIR/: start a local Dask cluster, and deal the GPUs among its workers."
     )
     scheduler: str | None = option(text("ADDRESS"), "With -o DIR/: run the shards on this Dask cluster.")
+
+    @property
+    def writes_parts(self) -> bool:
+        return any(getattr(self, field) is not None for field in PART_OPTIONS)
 
     @property
     def writes_splits(self) -> bool:
@@ -119,10 +130,11 @@ class RunOptions(Options):
         return self
 
     def writes_folder(self, output: object) -> bool:
-        """Whether each input file is a job of its own. If not, the options that need that are refused."""
+        """Return whether each input file is a job of its own. If not, refuse the options that need that."""
         if isinstance(output, str) and output.endswith("/") and self.format != "hf":
             return True
-        if flags := self.given(*FOLDER_OPTIONS):
+        flags = self.given(*FOLDER_OPTIONS)
+        if flags:
             hint = "--format hf writes one dataset." if self.format == "hf" else "Give -o DIR/, with the slash."
             raise UsageError(f"{flags[0]} needs a folder of shards as the output", hint=hint)
         return False
@@ -132,6 +144,9 @@ class RunOptions(Options):
         return shards[first::step]
 
     def check(self) -> None:
+        limits = self.given(*PART_OPTIONS)
+        if len(limits) > 1:
+            raise UsageError(f"{limits[0]} and {limits[1]} do not go together", hint="Cut the parts by one of them.")
         if self.workers is not None and self.scheduler is not None:
             raise UsageError("--workers and --scheduler do not go together")
         if self.lengths_from is not None and self.offsets_from is not None:

@@ -80,7 +80,7 @@ def explain_folder(verbs: Sequence[Verb], paths: Sequence[str], output: str, opt
     first = (own or shards)[0]
     with Runner(options) as runner, runner.open((), [first.path], prepass.context_for_explaining(job)) as source:
         runner.choose_device(_size(job, own))
-        plan = runner.explain(verbs, source, lambda it: shard_output(job, first, source.kind, it, job.first_part))
+        plan = runner.explain(verbs, source, lambda it: shard_output(job, first, source.kind, it))
     return f"Shards: {len(own):,} of {len(shards):,}, each a job like this one for {first.path}\n{plan}"
 
 

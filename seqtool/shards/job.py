@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
-from seqtool.datasets.outputs import COLUMN, Output, OutputOptions, plan_output
+from seqtool.datasets.output_names import COLUMN, NUMBER, part_name
+from seqtool.datasets.outputs import Output, OutputOptions, plan_output
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Runner
 from seqtool.errors import RunError, SeqtoolError
@@ -20,7 +21,6 @@ from seqtool.shards import claim, in_place, records
 from seqtool.shards.fingerprint import Fingerprint
 from seqtool.shards.layout import Folder, Shard, unnumbered
 from seqtool.shards.pace import Pace
-from seqtool.shards.parts import PartTooLarge, fill_parts
 from seqtool.shards.records import OutputRecord, Record, has_content
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote
@@ -37,10 +37,6 @@ class FolderJob(NamedTuple):
     chain: Fingerprint
     claim: str  # the file that the run holds
     is_crowded: bool = False  # there are shards enough to keep every core busy
-
-    @property
-    def first_part(self) -> int | None:
-        return None if self.options.max_file_size is None else 0
 
 
 class ShardOutcome(NamedTuple):
@@ -110,21 +106,17 @@ def _write(
     size, stamp = records.measure_input(shard)
     record = Record(shard.relative, stamp, job.chain.chain, [], source=records.source_of(shard))
     record = record._replace(context=shard.context_digest, answers=dict(shard.answers))
-    least_ratio = 0.0
-    while True:
-        try:
-            return _attempt(_Attempt(job, shard, size, least_ratio, is_stopped), runner, record, is_trial)
-        except PartTooLarge as error:
-            least_ratio = error.ratio
+    return _attempt(_Attempt(job, shard, size, is_stopped), runner, record, is_trial)
 
 
-def shard_output(job: FolderJob, shard: Shard, kind: str, schema: Schema, part: int | None) -> Output:
-    it, folder = job.options, job.folder
-    name = it.format or format_of_kind(kind)
-    lengths_out = folder.lengths_out(shard, it.lengths_out, name, part)
+def shard_output(job: FolderJob, shard: Shard, kind: str, schema: Schema) -> Output:
+    options, folder = job.options, job.folder
+    name = options.format or format_of_kind(kind)
+    part = NUMBER if options.writes_parts else None
+    lengths_out = folder.lengths_out(shard, options.lengths_out, name, part)
     try:
-        options = OutputOptions(name, it.compression, it.row_group_size, lengths_out)
-        return plan_output(folder.output(shard, part), options, schema)
+        own = OutputOptions.of(options)._replace(format=name, lengths_out=lengths_out, is_shard=True)
+        return plan_output(folder.output(shard, part), own, schema)
     except SeqtoolError as error:
         error.hint = error.hint and error.hint.replace(f"{COLUMN} in the name", f"{COLUMN}/ after the folder's name")
         raise
@@ -135,36 +127,28 @@ class _Attempt:
 
     description = ""
 
-    def __init__(
-        self, job: FolderJob, shard: Shard, size: int, least_ratio: float, is_stopped: Callable[[], bool]
-    ) -> None:
+    def __init__(self, job: FolderJob, shard: Shard, size: int, is_stopped: Callable[[], bool]) -> None:
         self.job, self.shard = job, shard
         self.commit = Commit()
         self.pace = Pace(size, is_remote(shard.path), job.is_crowded)
         self.parts: int | None = None
         self.is_left_out = False  # it has no rows, and its format has no empty file
         self._has_rows = False
-        self._least_ratio = least_ratio
         self._is_stopped = is_stopped
 
     def planned(self, kind: str, schema: Schema) -> "_Attempt":
-        self._output_of = partial(shard_output, self.job, self.shard, kind, schema)
-        self._first = self._output_of(self.job.first_part)
+        self.output = shard_output(self.job, self.shard, kind, schema)
         return self
 
     @property
     def capabilities(self) -> SinkCapabilities:
-        # A part may end inside a row group, so parts copy nothing.
-        capabilities = self._first.capabilities
-        return capabilities if self.job.options.max_file_size is None else capabilities._replace(copied={})
+        return self.output.capabilities
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
-        wanted = self._while_wanted(chunks)
         try:
-            if (limit := self.job.options.max_file_size) is None:
-                self._first.fill(self.commit, wanted, resources)
-            else:
-                self.parts = fill_parts(self._output_of, self.commit, wanted, resources, limit, self._least_ratio)
+            written = self.output.fill(self.commit, self._while_wanted(chunks), resources)
+            if self.job.options.writes_parts:
+                self.parts = max(series.parts for series in written)
         except NothingToWrite:
             if self._has_rows or self.shard.is_in_place:
                 raise
@@ -196,7 +180,7 @@ def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) 
             return ShardOutcome(record, report)
         if attempt.is_left_out:
             commit.cancel()
-            remove_durably([*(file.path for file in commit.files), *_superseded(attempt)])
+            remove_durably([*commit.paths, *_superseded(attempt)])
             records.save(job.folder, record := record._replace(rows_in=report.rows_in, cells_dropped=_dropped(report)))
             return ShardOutcome(record, report)
         for path in _superseded(attempt):
@@ -209,22 +193,16 @@ def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) 
             record = in_place.record_of_result(job.folder, shard, record, job.chain, commit.files)
             records.save(job.folder, record, durably=True)
     if not shard.is_in_place:
-        files = [
-            OutputRecord(file.path.removeprefix(root), *(filesystem.stamp(file.path) or (0, "")))
-            for file in commit.files
-        ]
+        files = [OutputRecord(path.removeprefix(root), *(filesystem.stamp(path) or (0, ""))) for path in commit.paths]
         records.save(job.folder, record := record._replace(outputs=files))
     claim.check_held(job.folder, job.claim, has_written=True)
-    if (limit := job.options.max_file_size) is not None and any(file.bytes > limit for file in record.outputs):
-        warning = "some parts are larger than --max-file-size, though they hold one row at most"
-        report = report._replace(warnings=[*report.warnings, warning])
-    return ShardOutcome(record, report)
+    return ShardOutcome(record, report._replace(warnings=[*report.warnings, *attempt.output.warnings]))
 
 
 def _superseded(attempt: _Attempt) -> list[str]:
     """Return this shard's files from a run that cut it otherwise. Left there, their rows would be read twice."""
     folder, shard = attempt.job.folder, attempt.shard
-    new = {file.path for file in attempt.commit.files}
+    new = set(attempt.commit.paths)
     families = {unnumbered(shard, path) for path in new}
     earlier = records.load(folder, shard.relative)
     left = {path: file for file in (earlier.outputs if earlier else []) if (path := folder.root + file.path) not in new}
@@ -232,7 +210,7 @@ def _superseded(attempt: _Attempt) -> list[str]:
     if attempt.parts is not None:
         # A run that was killed may have left parts and no record.
         old += itertools.takewhile(
-            filesystem.is_file, (folder.output(shard, n) for n in itertools.count(attempt.parts))
+            filesystem.is_file, (folder.output(shard, part_name(n)) for n in itertools.count(attempt.parts))
         )
     return [path for path in old if path not in shard.inputs]
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from seqtool.datasets.listing import DataFile, ListingOptions, data_files
-from seqtool.datasets.outputs import COLUMN, file_name
+from seqtool.datasets.output_names import COLUMN, NUMBER, file_name, part_name
 from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.errors import UsageError
 from seqtool.options.formats import EXTENSIONS, FORMATS
-from seqtool.options.run import RunOptions
+from seqtool.options.run import PART_OPTIONS, RunOptions
 from seqtool.shards.fingerprint import Fingerprint
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.commit import is_written_through
@@ -57,12 +57,12 @@ class Folder(NamedTuple):
             raise UsageError("this is a file, where a folder is to be written", path=root.rstrip("/"))
         return cls(root, path[cut:])
 
-    def output(self, shard: Shard, part: int | None = None) -> str:
+    def output(self, shard: Shard, part: str | None = None) -> str:
         return self.root + self.columns + _numbered(shard.stem, part) + shard.extension
 
     def outputs(self, shard: Shard, columns: Sequence[str], options: RunOptions) -> list[str]:
         """Return the shard's files for these columns, below the folder. A first part stands for all."""
-        part = None if options.max_file_size is None else 0
+        part = part_name(0) if options.writes_parts else None
         paths = shard._replace(path=self.output(shard, part)).inputs
         if (lengths := self.lengths_out(shard, options.lengths_out, options.format, part)) and "/" in lengths:
             paths.append(lengths)
@@ -70,7 +70,7 @@ class Folder(NamedTuple):
         each = (path.replace(COLUMN, name) for path in paths for name in (names if COLUMN in path else [""]))
         return [path.removeprefix(self.root) for path in each]
 
-    def lengths_out(self, shard: Shard, given: str | None, format_name: str | None, part: int | None) -> str | None:
+    def lengths_out(self, shard: Shard, given: str | None, format_name: str | None, part: str | None) -> str | None:
         """Each shard's lengths lie beside it: `a.npy` has `a.lengths.npy`. A key of an .npz file stays a key."""
         if given is None or (format_name == "npz" and not given.endswith(".npy")):
             return given
@@ -125,17 +125,18 @@ def _output_name(relative: str, options: RunOptions) -> tuple[str, str]:
     return os.path.join(folder, stem), extension + packing
 
 
-def _numbered(stem: str, part: int | None) -> str:
-    return stem if part is None else f"{stem}-{part:05d}"
+def _numbered(stem: str, part: str | None) -> str:
+    return stem if part is None else f"{stem}-{part}"
 
 
 def _check_names(shards: list[Shard], folder: Folder, options: RunOptions, places: "Places") -> None:
-    part = None if options.max_file_size is None else 0
+    part = part_name(0) if options.writes_parts else None
     readers = {places.of(path): shard for shard in shards for path in shard.inputs}
     writers: dict[str, Shard] = {}
     for shard in shards:
         parts = (shard.stem + shard.extension).split("/")
-        if parts[0] in (SUCCESS, MANIFEST, RECORDS) or ".." in parts or COLUMN in shard.relative:
+        has_field = COLUMN in shard.relative or (options.writes_parts and NUMBER in shard.relative)
+        if parts[0] in (SUCCESS, MANIFEST, RECORDS) or ".." in parts or has_field:
             raise UsageError(f"{shard.relative!r} cannot be the name of a file in the output folder", path=shard.path)
         names = [folder.output(shard, part)]
         if (lengths := folder.lengths_out(shard, options.lengths_out, options.format, part)) and "/" in lengths:
@@ -155,7 +156,7 @@ _ELSEWHERE = "Write to another folder."
 
 def _obstacle_to_in_place(shard: Shard, options: RunOptions) -> str | None:
     """Where a second attempt could take the first one's result for its input."""
-    flags = options.given("workers", "scheduler", "max_file_size")
+    flags = options.given("workers", "scheduler", *PART_OPTIONS)
     return "in a bucket" if is_remote(shard.path) else f"with {flags[0]}" if flags else None
 
 

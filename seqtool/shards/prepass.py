@@ -185,7 +185,7 @@ class _Passes:
                 try:
                     with runner.open((), [shard.path], shard.context) as source:
                         plan = make_plan(job.verbs, source.schema, job.options)
-                        shard_output(job, shard, source.kind, plan.schema, job.first_part)
+                        shard_output(job, shard, source.kind, plan.schema)
                         return source.schema
                 except SeqtoolError as error:
                     error.path = error.path or shard.path

@@ -1,26 +1,43 @@
 """The one place where an output path is opened. What is written appears whole, or the old files stay."""
 
 import contextlib
-import fcntl
 import os
 import re
 import stat
-from collections.abc import Iterator
+import threading
+import zlib
+from collections.abc import Iterable, Iterator
 from types import TracebackType
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
-from seqtool.errors import UsageError
-from seqtool.runtime.descriptors import scratch_file, widen_pipe
+from seqtool.errors import RunError, UsageError
+from seqtool.runtime.descriptors import COPY_BYTES, scratch_file, widen_pipe
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.output_file import OutputFile, writing
 from seqtool.storage.pipe_sink import PipeSink, PipeSinks
-from seqtool.storage.staging import StagedFile, backup_path
+from seqtool.storage.staging import StagedFile, sweep
+from seqtool.storage.swap import Markers, swap_files, sync_folders
 from seqtool.storage.write_back import sync
 
+if TYPE_CHECKING:
+    from seqtool.storage.unfinished import FileSet
+
+SIGNED_BYTES = 64 << 10
 STANDARD_OUTPUT = "standard output"
 OWN_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 STANDARD_DESCRIPTORS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+
+
+class _DiskFile(OutputFile):
+    """A file that can give its descriptor back before the last reference to it goes."""
+
+    def close_descriptor(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    __del__ = close_descriptor
 
 
 class Commit:
@@ -33,52 +50,65 @@ class Commit:
     """
 
     def __init__(self, pipes: PipeSinks | None = None) -> None:
+        self.files: list[OutputFile] = []  # those that are open, in the order of their creation
+        self.signatures: dict[str, str] = {}  # of those that were closed, by their paths
         self._own_pipes = PipeSinks()
         self._pipes = pipes or self._own_pipes
-        self._files: list[OutputFile] = []
-        self._staged: list[tuple[OutputFile, StagedFile]] = []
-        self._begun: list[StagedFile] = []  # each from before its file exists
+        self._closed_bytes = 0
+        self._staged: dict[str, StagedFile] = {}  # by real path, each from before its file exists
+        self._unsynced: dict[OutputFile, StagedFile] = {}
+        self._uploads: dict[str, tuple[OutputFile, int, int | None]] = {}  # a file, a start in it and a size
+        self._closed_uploads: OutputFile | None = None  # one after another
         self._spooled: list[tuple[OutputFile, OutputFile]] = []
         self._scratch: list[OutputFile] = []
+        self._collected: list[OutputFile] | None = None
         self._obsolete: list[str] = []
-        self._uploads: dict[str, OutputFile] = {}
-        self._is_prepared = False
-        self._is_cancelled = False
+        self._shared_staging: str | None = None
+        self._set: FileSet | None = None
+        self._is_cancelled = self._has_ended = False
+        # The thread that opens the next part may outlast a failed run.
+        self._lock = threading.RLock()
 
     @property
-    def files(self) -> list[OutputFile]:
-        """Those that were created, in order."""
-        return self._files
+    def paths(self) -> list[str]:
+        """The paths of all files that were created."""
+        return [*self.signatures, *(file.path for file in self.files)]
 
     @property
     def size(self) -> int:
-        return sum(file.size for file in self._files)
+        return self._closed_bytes + sum(file.size for file in self.files)
 
     def create(self, path: str, seekable: bool = False) -> OutputFile:
-        """A pipe or a device is written through; if the writer must seek, by way of a copy on disk."""
-        if is_remote(path := resolved(path, "written")):
+        """Open a new file. A pipe or a device is written through; if the writer must seek, by way of a copy on disk."""
+        path = resolved(path, "written")
+        if is_remote(path):
             return self._stage_upload(path)
         name = STANDARD_OUTPUT if path == "-" else path
         with writing(name):
-            if (descriptor := _open_through(path)) is None:
+            descriptor = _open_through(path)
+            if descriptor is None:
                 return self._stage(path)
         widen_pipe(descriptor)
         is_sink = os.path.samestat(os.fstat(descriptor), os.stat(os.devnull))
         file = OutputFile(name, descriptor, is_seekable=True) if is_sink else self._pipes.open(name, descriptor)
-        self._files.append(file)
+        self.files.append(file)
         if not seekable or is_sink:
             return file
-        self._spooled.append((copy := self.scratch(name), file))
+        copy = self.scratch(name)
+        self._spooled.append((copy, file))
         return copy
 
     def scratch(self, name: str) -> OutputFile:
-        """Room for what will be copied into the output `name`."""
+        """Open a temporary file for what will be copied into the output `name`."""
         with scratch_file() as unnamed:
-            self._scratch.append(OutputFile(f"a temporary copy of {name}", os.dup(unnamed.fileno()), is_seekable=True))
-        return self._scratch[-1]
+            file = _DiskFile(f"a temporary copy of {name}", os.dup(unnamed.fileno()), is_seekable=True)
+        self._scratch.append(file)
+        if self._collected is not None:
+            self._collected.append(file)
+        return file
 
     def remove(self, path: str) -> None:
-        """An old file that belongs to the set, and has no successor."""
+        """Remove an old file that belongs to the set and has no successor, when the new ones appear."""
         folder, name = os.path.split(path)
         self._obsolete.append(path if is_remote(path) else os.path.join(os.path.realpath(folder), name))
 
@@ -86,23 +116,66 @@ class Commit:
         """Let the `with` block end without publishing anything."""
         self._is_cancelled = True
 
-    def _stage_upload(self, address: str) -> OutputFile:
-        if address in self._uploads:
-            raise UsageError("two outputs would be written to this one file", path=address)
-        file = self._uploads[address] = self.scratch(address)
-        file.path = address
-        self._files.append(file)
-        return file
+    def share_staging(self, path: str) -> None:
+        """Stage the files from now on in one hidden folder, named after this path."""
+        if not is_remote(path):
+            self._shared_staging = os.path.realpath(path)
+            sweep(self._shared_staging)
 
-    def _stage(self, path: str) -> OutputFile:
-        real = os.path.realpath(path)
-        if any(staged.path == real for _, staged in self._staged):
-            raise UsageError("two outputs would be written to this one file", path=path)
-        self._begun.append(staged := StagedFile(real))
-        staged.open()
-        self._staged.append((file := OutputFile(path, staged.descriptor, is_seekable=True, is_durable=True), staged))
-        self._files.append(file)
-        return file
+    def mark_while_publishing(self, files: "FileSet") -> None:
+        """Keep a marker beside the set for as long as it is incomplete."""
+        self._set = files
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[list[OutputFile]]:
+        """Give a list of the files on disk that the block opens, for `close`. Any thread may call it."""
+        with self._lock:
+            if self._has_ended:
+                raise RunError("the run has ended")
+            self._collected = []
+            try:
+                yield self._collected
+            finally:
+                self._collected = None
+
+    def close(self, files: Iterable[OutputFile]) -> None:
+        """Sync and close whole files, so that a set may have more of them than a process can hold open."""
+        for file in files:
+            if any(file is copy for copy, _ in self._spooled):
+                continue
+            if file in self._unsynced:
+                self._sync(file)
+            with self._lock:
+                if file in self._scratch:
+                    self._scratch.remove(file)
+                if file in self.files:
+                    self.signatures[file.path] = signature(file.size, file.read_at(0, SIGNED_BYTES))
+                    self._closed_bytes += file.size
+                    self.files.remove(file)
+                if file.path in self._uploads:
+                    self._closed_uploads = spool = self._closed_uploads or self.scratch(file.path)
+                    self._uploads[file.path] = spool, spool.size, file.size
+                    for block in file.blocks():
+                        spool.write(block)
+            cast(_DiskFile, file).close_descriptor()
+
+    def publish_last(self, paths: Iterable[str]) -> None:
+        """Treat these files as if they had been created last."""
+        for path in paths:
+            if path in self._uploads:
+                self._uploads[path] = self._uploads.pop(path)
+            elif os.path.realpath(path) in self._staged:
+                staged = self._staged.pop(os.path.realpath(path))
+                self._staged[staged.path] = staged
+
+    def prepare(self) -> None:
+        """Do all that is likely to fail short of publishing: send what was spooled, and sync each file."""
+        while self._spooled:
+            copy, file = self._spooled.pop(0)
+            for block in copy.blocks():
+                file.write(block)
+        for file in list(self._unsynced):
+            self._sync(file)
 
     def __enter__(self) -> "Commit":
         return self
@@ -110,80 +183,96 @@ class Commit:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         is_whole = False
         try:
+            with self._lock:
+                self._has_ended = True
             if error is None and not self._is_cancelled:
                 self._publish()
                 self._own_pipes.end()
                 is_whole = True
         finally:
-            for staged in self._begun:
+            for staged in self._staged.values():
                 staged.discard()
-            for file in self._files + self._scratch:
+            for file in self.files + self._scratch:
                 if not (is_whole and isinstance(file, PipeSink)):
                     file.detach_from_file()
 
-    def prepare(self) -> None:
-        """Do all that is likely to fail short of publishing: send what was spooled, and sync each file."""
-        if self._is_prepared:
-            return
-        for copy, file in self._spooled:
-            for block in copy.blocks():
-                file.write(block)
-        for file, staged in self._staged:
-            file.finish_writes()
-            with writing(file.name):
-                sync(staged.descriptor)
-                file.check_write_back()
-                staged.give_name()
-        self._is_prepared = True
+    def _stage_upload(self, address: str) -> OutputFile:
+        if address in self._uploads:
+            raise UsageError("two outputs would be written to this one file", path=address)
+        file = self.scratch(address)
+        file.path = address
+        self._uploads[address] = file, 0, None
+        self.files.append(file)
+        return file
+
+    def _stage(self, path: str) -> OutputFile:
+        real = os.path.realpath(path)
+        if real in self._staged:
+            raise UsageError("two outputs would be written to this one file", path=path)
+        staged = self._staged[real] = StagedFile(real, self._shared_staging)
+        staged.open()
+        file = _DiskFile(path, staged.descriptor, is_seekable=True, is_durable=True)
+        self._unsynced[file] = staged
+        self.files.append(file)
+        if self._collected is not None:
+            self._collected.append(file)
+        return file
+
+    def _sync(self, file: OutputFile) -> None:
+        staged = self._unsynced[file]
+        file.finish_writes()
+        with writing(file.name):
+            sync(staged.descriptor)
+            file.check_write_back()
+            staged.give_name()
+        del self._unsynced[file]
 
     def _publish(self) -> None:
         self.prepare()
+        markers = Markers(self._set, [*self.paths, *self._obsolete])
         if self._uploads:
             from seqtool.storage.s3 import upload
 
-            for address, file in self._uploads.items():
-                upload.check_size(address, file.size)
-            uploads = [(address, file.blocks()) for address, file in self._uploads.items()]
-            upload.publish(uploads, list(filter(is_remote, self._obsolete)))
-        if not self._staged:
-            return
-        folders: set[str] = set()
-        for file, staged in self._staged:
-            with writing(file.name):
-                folders.update(_make_folder(os.path.dirname(staged.path)))
-        new = [staged for _, staged in self._staged]
-        obsolete = [path for path in self._obsolete if not is_remote(path)]
-        paths = list(dict.fromkeys([*(staged.path for staged in reversed(new)), *obsolete]))
-        with writing(self._staged[0][0].name):
-            if len(paths) == 1:
-                os.replace(new[0].give_name(), new[0].path)
-                _sync_folders(folders)
-                with contextlib.suppress(OSError):
-                    os.unlink(backup_path(new[0].path))
-            else:
-                with _locked(os.path.dirname(new[0].path)):
-                    _replace_set(paths, new, folders)
-                    for path in reversed(paths):
-                        with contextlib.suppress(OSError):
-                            os.unlink(backup_path(path))
+            uploads = []
+            for address, (file, start, known_size) in self._uploads.items():
+                size = file.size if known_size is None else known_size
+                uploads.append((address, size, _blocks(file, start, start + size)))
+            upload.publish(uploads, list(filter(is_remote, self._obsolete)), markers.place)
+        if self._staged:
+            obsolete = [path for path in self._obsolete if not is_remote(path)]
+            with writing(next(path for path in self.paths if not is_remote(path))):
+                swap_files(list(self._staged.values()), obsolete, markers)
+        else:
+            markers.clear()
+
+
+def signature(size: int, start: bytes) -> str:
+    """Return a text that tells a file from most others, given its first SIGNED_BYTES. A copy has the same."""
+    return f"{size}-{zlib.crc32(start):08x}"
+
+
+def _blocks(file: OutputFile, start: int, stop: int) -> Iterator[bytes]:
+    for offset in range(start, stop, COPY_BYTES):
+        yield file.read_at(offset, min(COPY_BYTES, stop - offset))
 
 
 @contextlib.contextmanager
 def atomic_file(path: str, pipes: PipeSinks | None = None) -> Iterator[BinaryIO]:
+    """Open one file, which appears when the block ends without an error."""
     with Commit(pipes) as commit:
         yield cast(BinaryIO, commit.create(path))
 
 
 def remove_durably(paths: list[str]) -> None:
-    """The files stay gone after a power cut, whatever is written later."""
+    """Remove files so that they stay gone after a power cut, whatever is written later."""
     for path in paths:
         with writing(path):
             if filesystem.remove(path):
-                _sync_folders({os.path.dirname(path) or os.curdir})
+                sync_folders({os.path.dirname(path) or os.curdir})
 
 
 def is_written_through(path: str) -> bool:
-    """Whether the path is a pipe, a device or an open descriptor, which cannot be replaced."""
+    """Return whether the path is a pipe, a device or an open descriptor, which cannot be replaced."""
     if _own_descriptor(path) is not None:
         return True
     try:
@@ -194,64 +283,14 @@ def is_written_through(path: str) -> bool:
 
 
 def _own_descriptor(path: str) -> int | None:
-    return int(match[1]) if (match := OWN_DESCRIPTOR.fullmatch(path)) else STANDARD_DESCRIPTORS.get(path)
+    match = OWN_DESCRIPTOR.fullmatch(path)
+    return int(match[1]) if match else STANDARD_DESCRIPTORS.get(path)
 
 
 def _open_through(path: str) -> int | None:
-    if (own := _own_descriptor(path)) is not None:
+    own = _own_descriptor(path)
+    if own is not None:
         return os.dup(own)
     if os.path.isdir(path):
         raise UsageError("this is a folder, where a file is to be written", path=path)
     return os.open(path, os.O_WRONLY) if is_written_through(path) else None
-
-
-@contextlib.contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    """Keep two runs from swapping their sets of files at once, where the file system has locks."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-
-
-def _replace_set(paths: list[str], new: list[StagedFile], folders: set[str]) -> None:
-    old = [path for path in paths if os.path.lexists(path)]
-    try:
-        for path in old:
-            os.replace(path, backup_path(path))
-        if old:
-            _sync_folders(folders)
-        for staged in new:
-            os.replace(staged.give_name(), staged.path)
-        _sync_folders(folders)
-    except BaseException:
-        # Stopping at a second failure leaves files missing, but never a mix.
-        with contextlib.suppress(OSError):
-            for staged in reversed(new):
-                if staged.is_at(staged.path):
-                    os.unlink(staged.path)
-            for path in reversed(old):
-                if not os.path.lexists(path):
-                    os.replace(backup_path(path), path)
-        raise
-
-
-def _make_folder(folder: str) -> list[str]:
-    """The folder, and those above it that gained an entry."""
-    changed = [folder]
-    while not os.path.exists(changed[-1]):
-        changed.append(os.path.dirname(changed[-1]))
-    os.makedirs(folder, exist_ok=True)
-    return changed
-
-
-def _sync_folders(folders: set[str]) -> None:
-    for folder in sorted(folders):
-        # A drop box may be written to, but not opened.
-        with contextlib.suppress(PermissionError):
-            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                sync(descriptor)
-            finally:
-                os.close(descriptor)

@@ -22,27 +22,49 @@ def backup_path(path: str) -> str:
     return _hidden(os.path.dirname(path), path, "old")
 
 
-class StagedFile:
-    """A new file for `path`, which is absolute and has no symlink. Its folder need not exist."""
+def sweep(path: str) -> None:
+    """Remove what killed runs staged under this path's name. They did so higher up if its folder was missing."""
+    folder = path
+    while folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+        staging = _hidden(folder, path, "new")
+        _sweep(staging)
+        with contextlib.suppress(OSError):
+            os.rmdir(staging)
 
-    def __init__(self, path: str) -> None:
+
+class StagedFile:
+    """A new file for `path`, which is absolute and has no symlink. Its folder need not exist.
+
+    The files of a set share the staging folder of one path, `shared`, which the caller sweeps. The next run then finds
+    them all, whichever files it writes itself.
+    """
+
+    def __init__(self, path: str, shared: str | None = None) -> None:
         self.path = path
         self.descriptor = -1
+        self._is_alone = False
         # Missing folders are made last, so a failed run leaves none.
-        self._nearest_folder = os.path.dirname(path)
-        while not os.path.exists(self._nearest_folder):
-            self._nearest_folder = os.path.dirname(self._nearest_folder)
-        self._staging = _hidden(self._nearest_folder, path, "new")
+        self._nearest_folder = _nearest_folder(path)
+        if shared is not None and os.stat(_nearest_folder(shared)).st_dev == os.stat(self._nearest_folder).st_dev:
+            self._staging = _hidden(_nearest_folder(shared), shared, "new")
+        else:
+            self._is_alone = True
+            self._staging = _hidden(self._nearest_folder, path, "new")
         self._temporary = os.path.join(self._staging, f"{_machine()}-{os.getpid()}-{os.urandom(6).hex()}")
         self._has_name = False
+        self._status: os.stat_result | None = None
 
     def open(self) -> None:
         """Make the file. However early this is interrupted, `discard` clears up."""
-        _sweep(self._staging)
-        if (unnamed := _open_unnamed(self._nearest_folder)) is None:
+        if self._is_alone:
+            _sweep(self._staging)
+        unnamed = _open_unnamed(self._nearest_folder)
+        if unnamed is None:
             self.give_name()
         else:
             self.descriptor = unnamed
+        self._status = os.fstat(self.descriptor)
         with contextlib.suppress(OSError):
             old = os.stat(self.path)
             os.fchmod(self.descriptor, stat.S_IMODE(old.st_mode) & 0o777)
@@ -50,7 +72,9 @@ class StagedFile:
 
     def give_name(self) -> str:
         """Return the temporary name, after giving it to the file if that has none yet."""
-        for attempts_left in reversed(range(0 if self._has_name else ATTEMPTS)):
+        if self._has_name:
+            return self._temporary
+        for attempts_left in reversed(range(ATTEMPTS)):
             _make_staging(self._staging)
             try:
                 self._create_name()
@@ -64,8 +88,9 @@ class StagedFile:
         return self._temporary
 
     def is_at(self, path: str) -> bool:
+        """Return whether this very file has that name."""
         try:
-            return os.path.samestat(os.fstat(self.descriptor), os.lstat(path))
+            return self._status is not None and os.path.samestat(self._status, os.lstat(path))
         except OSError:
             return False
 
@@ -83,6 +108,13 @@ class StagedFile:
             # Only with a descriptor for a folder, unused here, does Python ask the system to follow the link.
             link = f"/proc/self/fd/{self.descriptor}"
             os.link(link, self._temporary, src_dir_fd=self.descriptor, follow_symlinks=True)
+
+
+def _nearest_folder(path: str) -> str:
+    folder = os.path.dirname(path)
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    return folder
 
 
 def _hidden(folder: str, path: str, tag: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seqtool.datasets.folders import completeness, doubts, lengths, own_runs
+from seqtool.datasets.folders import completeness, doubts, lengths, own_runs, unfinished
 from seqtool.datasets.folders.search import Search
 from seqtool.datasets.folders.splits import check_one_split
 
@@ -25,6 +25,7 @@ def check_dataset(search: Search, runs: Sequence[own_runs.RecordedRun], paths: S
     kept = set(paths)
     recorded = {path for run in runs for shard in run.shards for path in shard.outputs}
     whole = {folder: [path for path in found if path in kept] for folder, found in search.whole.items()}
+    unfinished.check_no_unfinished_set(search, paths)
     own_runs.check_not_nested(search, runs, paths)
     for folder, own in whole.items():
         for run in runs:

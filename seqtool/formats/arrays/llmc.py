@@ -39,6 +39,7 @@ def open_llmc(file: Sniffed, opening: Opening) -> ArrayReader:
 
 class LlmcWriter(ColumnWriter):
     kind = "llm.c"
+    flat_header = HEADER_BYTES
 
     @classmethod
     def check(cls, target: Target) -> None:
@@ -56,7 +57,7 @@ class LlmcWriter(ColumnWriter):
     def encode(self, chunk: Chunk) -> WriteJob:
         job = super().encode(chunk)
         if self._values.cells > MAX_TOKENS:
-            hint = "Write a file for each input, with -o FOLDER/."
+            hint = "Write parts, with {n} in -o and --cells-per-file 100M."
             raise DataError(f"an llm.c file holds at most {MAX_TOKENS} tokens", hint=hint, path=self._file.name)
         return job
 

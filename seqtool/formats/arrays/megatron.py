@@ -182,6 +182,10 @@ class MegatronWriter(Writer[bytes]):
             hint = "Choose another name, or add --format megatron to replace it."
             raise UsageError("Megatron's tokens would replace this llm.c file", hint=hint, path=tokens)
 
+    @classmethod
+    def files(cls, target: Target) -> list[str]:
+        return [_prefix(target.path) + extension for extension in (".bin", ".idx")]
+
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         column = only_stored(target, self.kind)
         self._dtype = column.dtype
@@ -214,10 +218,6 @@ class MegatronWriter(Writer[bytes]):
         self._index.write(encoded)
 
     def finish(self) -> None:
-        if not self._tokens.cells:
-            cause = "there are no tokens to write, and Megatron cannot open an empty .bin file"
-            hint = "Check the steps that drop rows or cells. Parquet and Arrow can hold an empty result."
-            raise NothingToWrite(cause, hint=hint, path=self._index.name)
         rows, position = self._tokens.rows, 0
         for start in range(0, rows, BLOCK_ROWS):
             stored = self._index.read_at(HEADER.size + 4 * start, 4 * min(BLOCK_ROWS, rows - start))
@@ -232,6 +232,10 @@ class MegatronWriter(Writer[bytes]):
             for modes in self._modes[1].blocks():
                 self._index.write(modes)
         self._index.write_at(0, HEADER.pack(MEGATRON_MAGIC, 1, TYPE_CODES[self._dtype.name], rows, entries))
+        if not self._tokens.cells:
+            cause = "there are no tokens to write, and Megatron cannot open an empty .bin file"
+            hint = "Check the steps that drop rows or cells. Parquet and Arrow can hold an empty result."
+            raise NothingToWrite(cause, hint=hint, path=self._index.name)
 
 
 def _one_row_each(rows: int) -> Iterator[HostArray]:

@@ -32,6 +32,10 @@ class NpzWriter(Writer[None]):
         if target.lengths_out in target.schema.types:
             raise UsageError(f"--lengths-out {target.lengths_out!r} is also a column", hint="Give another key.")
 
+    @classmethod
+    def lengths_files(cls, target: Target) -> list[str]:
+        return [path for path in super().lengths_files(target) if path.endswith(".npy")]
+
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         types, lengths_out = target.schema.types, target.lengths_out
         self._file = commit.create(target.path)

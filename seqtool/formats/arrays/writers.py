@@ -29,6 +29,11 @@ class ColumnWriter(Writer[None]):
     def check(cls, target: Target) -> None:
         only_stored(target, cls.kind)
 
+    @classmethod
+    def cell_bytes(cls, target: Target) -> int:
+        column = only_stored(target, cls.kind)
+        return max(1, column.type.cell_elements * column.dtype.itemsize)
+
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._values = self._open(target, commit)
         self._sinks = [self._values]
@@ -59,13 +64,15 @@ class NpyWriter(ColumnWriter):
 
 class BinWriter(ColumnWriter):
     kind = "a file of bare values"
+    flat_header = 0
 
     @classmethod
     def check(cls, target: Target) -> None:
         super().check(target)
         if target.is_format_stated:
             return
-        if indexes := megatron_indexes(target.path):
+        indexes = megatron_indexes(target.path)
+        if indexes:
             cause = f"this file holds the tokens of the Megatron index {indexes[0]}, and .bin means bare values"
             hint = "Add --format megatron to write both files, or --format bin to remove the index."
             raise UsageError(cause, hint=hint, path=target.path)

@@ -1,5 +1,6 @@
 """Writes a folder that Hugging Face `datasets.load_from_disk` reads."""
 
+import contextlib
 import json
 import os
 
@@ -23,11 +24,16 @@ class DatasetWriter(StreamWriter):
 
     @classmethod
     def check(cls, target: Target) -> None:
-        if not target.path or is_written_through(target.path) or os.path.isfile(target.path):
-            raise UsageError("a Hugging Face dataset is a folder", hint="Give -o FOLDER.", path=target.path)
+        check_folder(target.path)
         if filesystem.is_file(os.path.join(target.path, SPLITS)):
             cause = "this folder holds a dataset's splits, which a dataset written here would hide"
-            raise UsageError(cause, hint="Name one split's folder, or a new one.", path=target.path)
+            raise UsageError(
+                cause, hint="Name one split's folder or a new one, or keep the column split.", path=target.path
+            )
+
+    @classmethod
+    def files(cls, target: Target) -> list[str]:
+        return [os.path.join(target.path, name) for name in (STATE, INFO, SHARD)]
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         folder = target.path
@@ -47,3 +53,22 @@ class DatasetWriter(StreamWriter):
         # The state comes last, so it is there only while the whole dataset is.
         for name, content in ((INFO, BLANK_INFO), (STATE, state)):
             commit.create(os.path.join(folder, name)).write(json.dumps(content, indent=2).encode())
+
+
+def check_folder(path: str) -> None:
+    if not path or is_written_through(path) or os.path.isfile(path):
+        raise UsageError("a Hugging Face dataset is a folder", hint="Give -o FOLDER.", path=path)
+
+
+def write_dataset_dict(folder: str, splits: list[str], commit: Commit) -> None:
+    """List the splits whose datasets the commit has, and remove the folder's old dataset and other old splits."""
+    old_splits: list[str] = []
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        listed = json.loads(filesystem.read_bytes(os.path.join(folder, SPLITS)) or b"")["splits"]
+        old_splits = [name for name in listed if name == os.path.basename(name) and name not in (*splits, "..")]
+    for old in [folder, *(os.path.join(folder, name) for name in old_splits)]:
+        shards = listed_shards(old)
+        if shards is not None:
+            for name in (STATE, INFO, *shards):
+                commit.remove(os.path.join(old, name))
+    commit.create(os.path.join(folder, SPLITS)).write(json.dumps({"splits": splits}).encode())

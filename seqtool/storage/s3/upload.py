@@ -3,9 +3,8 @@
 import base64
 import contextlib
 import hashlib
-import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -17,23 +16,30 @@ PARTS_IN_FLIGHT = 6
 # An upload has at most 10,000 parts.
 MAX_OBJECT_BYTES = 10_000 * PART_BYTES
 
-Upload = tuple[str, Iterable[bytes]]
+Upload = tuple[str, int, Iterable[bytes]]  # an address, a size and the content
 
 
 def check_size(address: str, size: int) -> None:
     if size > MAX_OBJECT_BYTES:
-        hint = "Write a folder, with --max-file-size 90G or less."
+        hint = "Write parts, with {n} in -o and --max-file-size 90G or less."
         raise RunError(f"it has {size:,} bytes, and an upload holds {MAX_OBJECT_BYTES:,}", hint=hint, path=address)
 
 
-def publish(uploads: Sequence[Upload], obsolete: Sequence[str] = ()) -> None:
-    """Of several files, the old ones go once the new ones' bulk has been sent, and before the first new one appears."""
+def publish(
+    uploads: Sequence[Upload], obsolete: Sequence[str] = (), before_swap: Callable[[], object] = lambda: None
+) -> None:
+    """Upload the objects. Of several, the old ones go after the new ones' bulk is sent, and before any of them appears."""
+    for address, size, _ in uploads:
+        check_size(address, size)
     with contextlib.ExitStack() as unfinished:
-        objects = {address: _Object(address) for address, _ in uploads}
-        for address, blocks in uploads:
-            unfinished.callback(objects[address].abandon)
-            objects[address].send(blocks)
-        if len(old := dict.fromkeys([*reversed(objects), *obsolete])) > 1:
+        objects = {address: _Object(address, blocks) for address, _, blocks in uploads}
+        for address, size, _ in uploads:
+            if size >= PART_BYTES:
+                unfinished.callback(objects[address].abandon)
+                objects[address].send_parts()
+        before_swap()
+        old = dict.fromkeys([*reversed(objects), *obsolete])
+        if len(old) > 1:
             for address in old:
                 delete(address)
         for new in objects.values():
@@ -43,23 +49,18 @@ def publish(uploads: Sequence[Upload], obsolete: Sequence[str] = ()) -> None:
 class _Object:
     """An object that stays out of sight until it is completed."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, blocks: Iterable[bytes]) -> None:
         self._address = address
-        self._only_part = b""
+        self._blocks = blocks
         self._upload: dict[str, str] | None = None  # names an unfinished upload in parts
         self._sending: deque[Future[dict[str, Any]]] = deque()
         self._sent: list[dict[str, Any]] = []
 
-    def send(self, blocks: Iterable[bytes]) -> None:
+    def send_parts(self) -> None:
         with requesting(self._address, "write") as client:
-            parts = _parts(blocks)
-            first = next(parts, b"")
-            if len(first) < PART_BYTES:
-                self._only_part = first
-                return
             place = locate(self._address)
             self._upload = upload = {**place, "UploadId": client.create_multipart_upload(**place)["UploadId"]}
-            for number, part in enumerate(itertools.chain([first], parts), 1):
+            for number, part in enumerate(_parts(self._blocks), 1):
                 self._sending.append(connection().threads.submit(_send_part, client, upload, number, part))
                 if len(self._sending) >= PARTS_IN_FLIGHT:
                     self._sent.append(self._sending.popleft().result())
@@ -68,7 +69,8 @@ class _Object:
     def complete(self) -> None:
         with requesting(self._address, "write") as client:
             if self._upload is None:
-                client.put_object(**locate(self._address), Body=self._only_part, ContentMD5=_md5(self._only_part))
+                content = b"".join(self._blocks)
+                client.put_object(**locate(self._address), Body=content, ContentMD5=_md5(content))
             else:
                 client.complete_multipart_upload(**self._upload, MultipartUpload={"Parts": self._sent})
                 self._upload = None
