@@ -28,7 +28,7 @@ def check_size(address: str, size: int) -> None:
 def publish(
     uploads: Sequence[Upload], obsolete: Sequence[str] = (), before_swap: Callable[[], object] = lambda: None
 ) -> None:
-    """Upload the objects. Of several, the old ones go after the new ones' bulk is sent, and before any of them appears."""
+    """Upload the objects. Of several, the old ones go once the bulk is sent, and before a new one appears."""
     for address, size, _ in uploads:
         check_size(address, size)
     with contextlib.ExitStack() as unfinished:
