@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from seqtool.datasets.folders.exclusions import GLOB, is_excluded
 from seqtool.datasets.folders.lengths import USUAL_NAME, lengths_beside
 from seqtool.datasets.folders.tree import TreeWithFile
+from seqtool.datasets.partitions import FolderSplit
 from seqtool.errors import DataError, UsageError, did_you_mean
 from seqtool.options.run import RunOptions
 from seqtool.storage import filesystem
@@ -30,6 +31,7 @@ class DataFile(NamedTuple):
     is_named: bool = True  # on the command line, and not found in a folder or by a glob
     is_reordered: bool = False  # it would have another place if the numbers in names were sorted as text
     lengths: str | None = None  # the file of its own lengths or offsets
+    split: FolderSplit | None = None
 
 
 class ListingOptions(NamedTuple):
@@ -40,11 +42,18 @@ class ListingOptions(NamedTuple):
     output_folder: str | None = None
     lengths_from: str | None = None  # or --offsets-from
     with_files: tuple[str, ...] = ()  # the files of --with
+    names_splits: bool = False  # the output has {split}, so even a folder of one split gives that column
 
     @classmethod
     def of(cls, options: RunOptions, output_folder: str | None = None) -> "ListingOptions":
         with_files = tuple(entry.partition("=")[2] for entry in options.with_)
-        return cls(tuple(options.exclude), output_folder, options.lengths_from or options.offsets_from, with_files)
+        return cls(
+            tuple(options.exclude),
+            output_folder,
+            options.lengths_from or options.offsets_from,
+            with_files,
+            options.names_splits,
+        )
 
 
 def data_files(paths: Sequence[str], options: ListingOptions = ListingOptions()) -> list[DataFile]:
@@ -165,12 +174,13 @@ def _dataset(search: "Search", found: list[str], options: ListingOptions) -> lis
     lengths = dataset.lengths_files(runs, paths, options.lengths_from)
     beside = set(lengths.values()) | _named_by_options(search.tree, paths, options)
     paths = [path for path in paths if path not in beside]
-    dataset.check_dataset(search, runs, paths, is_merged=options.output_folder is None)
+    splits = dataset.check_dataset(search, runs, paths, is_merged=options.output_folder is None)
+    splits = {path: split for path, split in splits.items() if split.refusal or options.names_splits}
     if not paths:
         hint = "Hidden files, notes, backups and caches are passed over, and so is what --exclude matches."
         raise DataError("the folder holds no data files", hint=hint)
     return [
-        DataFile(path, search.relative(path), False, path != as_text, lengths.get(path))
+        DataFile(path, search.relative(path), False, path != as_text, lengths.get(path), splits.get(path))
         for path, as_text in zip(search.in_natural_order(paths), paths, strict=True)
     ]
 

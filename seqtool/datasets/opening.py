@@ -13,11 +13,12 @@ from seqtool.datasets.inputs import InputOptions
 from seqtool.datasets.listing import DataFile
 from seqtool.datasets.merging import FileSchema, is_same_schema, merged_schema, set_aside_excess, undescribed
 from seqtool.datasets.pandas_index import IndexColumn, RangeIndex
-from seqtool.datasets.partitions import Partition, partition_of, partition_types
+from seqtool.datasets.partitions import Partition, partition_of, partition_types, split_field
 from seqtool.datasets.source_types import align_documents, keep_source_types
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.detect import open_reader
 from seqtool.formats.reader import Opening, Reader
+from seqtool.options.run import SPLIT
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import reading
 
@@ -59,7 +60,7 @@ def open_files(
             _settle_schema(reader, indexes[-1], readers[-1] if readers else None)
         readers.append(reader)
     columns = pandas_index.index_columns(readers, indexes, options.extra_rows[0] if options.extra_rows else 0)
-    partitions = (partition_of(file.relative) for file in files)
+    partitions = (partition_of(file.relative) | ({SPLIT: file.split.name} if file.split else {}) for file in files)
     return list(map(OpenFile, readers, partitions, columns)), unopened
 
 
@@ -105,6 +106,12 @@ def input_schema(
     added = [name for name in partitions if name not in schema.types]
     for name in added:
         schema.types[name], schema.untouched[name] = ColumnType(partitions[name]), pa.field(name, partitions[name])
+    splits = [file.split for file in files if file.split]
+    if splits:
+        field = split_field(splits, is_stored=SPLIT in schema.types)
+        if SPLIT not in schema.types:
+            schema.types[SPLIT], schema.untouched[SPLIT] = ColumnType(field.type), field
+            added.append(SPLIT)
     return undescribed(schema, added), faults
 
 

@@ -92,6 +92,7 @@ class Output:
         """Write and commit, and return the bytes written. After any exception the old output is as it was."""
         with Commit() if self._commit is None else contextlib.nullcontext(self._commit) as commit:
             series = self.fill(commit, chunks, resources)
+            commit.prepare()
             size = commit.size
             if self._layout.is_set:
                 from seqtool.datasets.output_set import complete_set
@@ -102,7 +103,7 @@ class Output:
                 removed = complete_set(self._layout, series, commit)
                 if self._guard is not None:
                     self._guard.check_removed(removed)
-            commit.prepare()
+                commit.prepare()
         return size
 
     def fill(self, commit: Commit, chunks: Iterable[Chunk], resources: Resources) -> list[Series]:

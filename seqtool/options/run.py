@@ -32,6 +32,8 @@ COMPRESSIONS: tuple[str, ...] = ("snappy", "zstd", "lz4", "gzip", "none")
 FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "shard", "workers", "scheduler")
 PART_OPTIONS = ("rows_per_file", "cells_per_file", "max_file_size")
 SPLIT = "split"  # the column
+# In that column's field where it comes from a folder's layout: the cause and the hint of a refusal to merge the splits.
+MERGE_REFUSAL = b"seqtool:merge_refusal"
 
 
 def _device(value: Any) -> str:

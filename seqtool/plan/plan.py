@@ -9,6 +9,7 @@ from seqtool.errors import SeqtoolError, UsageError
 from seqtool.options.run import RunOptions
 from seqtool.plan.pipeline import Pipeline, prepass, project
 from seqtool.plan.planner import Planner, split_names
+from seqtool.plan.splits import refuse_merged_splits, with_split
 from seqtool.stages.base import Aggregate, Stage, StreamStage
 from seqtool.stages.counters import Step
 
@@ -71,7 +72,9 @@ def make_plan(verbs: Sequence[Plannable], schema: Schema, options: RunOptions, f
     planner.begin(Step(0, "writing"))
     written = _written(planner, options)
     _refuse_unasked_losses(planner, options)
-    return _finished(planner, schema, steps, written)
+    plan = _finished(planner, schema, steps, written)
+    refuse_merged_splits(schema, plan.main.stages, written, options)
+    return plan
 
 
 def _check_types(planner: Planner, names: Iterable[str]) -> None:
@@ -89,7 +92,7 @@ def _written(planner: Planner, options: RunOptions) -> list[str]:
     names = [name for name in (planner.names(options.keep) or planner.visible) if name not in dropped]
     if planner.visible and not names:
         raise UsageError("--drop leaves no column to write")
-    return names
+    return with_split(names, planner, options)
 
 
 def _refuse_unasked_losses(planner: Planner, options: RunOptions) -> None:

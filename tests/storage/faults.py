@@ -6,6 +6,7 @@ import itertools
 import os
 import signal
 
+from seqtool.datasets.output_writing import PartLimit
 from tests.formats.tables import write
 
 CALLS = ("pwrite", "fsync", "link", "replace")
@@ -16,11 +17,23 @@ OUTPUTS = {
     "megatron": ("out", {"format": "megatron"}),
     "hf": ("", {"format": "hf"}),
 }
+SETS = {
+    "parts": ("{n}.arrow", {"limit": PartLimit(rows=1)}),
+    "splits": ("{split}/{n}.arrow", {"limit": PartLimit(rows=1)}),
+    "dataset_dict": ("", {"format": "hf"}),
+}
+OUTPUTS |= SETS
+# Each version lacks files that the one before has.
+SPLITS = {1: "abb", 2: "ac", 3: "a"}
 
 
 def write_version(folder, output, version):
     """The old and the new version differ in every file, though not in size."""
     name, options = OUTPUTS[output]
+    if output in SETS:
+        splits = list(SPLITS[version])
+        write({"a": [[version]] * len(splits), "split": splits}, folder / name, **options)
+        return
     data = [[version], [version] * 2] if version == 1 else [[version] * 2, [version]]
     if output in ("npy", "columns"):
         data = [[version] * 2] * 2

@@ -12,7 +12,7 @@ from seqtool.errors import DataError, RunError
 from seqtool.storage.commit import Commit, atomic_file
 from tests.formats.tables import files_in, read
 from tests.storage import faults
-from tests.storage.faults import OUTPUTS, faulty, write_version
+from tests.storage.faults import OUTPUTS, SETS, faulty, write_version
 
 every_output = pytest.mark.parametrize("output", OUTPUTS)
 both_kinds_of_file = pytest.mark.parametrize("unnamed_files", [True, False], ids=["unnamed", "named"])
@@ -20,7 +20,8 @@ both_kinds_of_file = pytest.mark.parametrize("unnamed_files", [True, False], ids
 
 def data_in(folder):
     """The visible files. A dataset's state has a random fingerprint, so only its presence counts."""
-    return {name: name == "state.json" or data for name, data in files_in(folder).items() if not name.startswith(".")}
+    files = {name: data for name, data in files_in(folder).items() if "/." not in f"/{name}"}
+    return {name: name.endswith("state.json") or data for name, data in files.items()}
 
 
 def versions(folder, output):
@@ -43,7 +44,7 @@ def test_a_failure_at_each_call(tmp_path, output, unnamed_files, fault):
             break
         except (RunError, KeyboardInterrupt):
             outcomes.append([old, new].index(data_in(folder)))
-            assert files_in(folder).keys() == old.keys()
+            assert files_in(folder).keys() == files_in(tmp_path / "1").keys()
     assert data_in(folder) == new
     # Only a single file's rename, and the sync after it, cannot be taken back.
     assert len(outcomes) >= 4 and not any(outcomes[:-2]) and (len(old) == 1 or not any(outcomes))
@@ -55,6 +56,8 @@ def test_a_kill_at_each_call(tmp_path, output, unnamed_files):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["seqtool.datasets.outputs", "pandas", "pyarrow.parquet", "pyarrow.compute"])
     old, new = versions(tmp_path, output)
+    last = 3 if output in SETS else 2
+    write_version(tmp_path / "last", output, last)
     for nth in itertools.count():
         write_version(folder := tmp_path / f"at{nth}", output, 1)
         process = processes.Process(target=faults.write_until_killed, args=(folder, output, nth, unnamed_files))
@@ -69,8 +72,8 @@ def test_a_kill_at_each_call(tmp_path, output, unnamed_files):
             if output != "columns":
                 with pytest.raises(DataError):
                     read(folder)
-        write_version(folder, output, 2)
-        assert files_in(folder).keys() == new.keys()
+        write_version(folder, output, last)
+        assert files_in(folder).keys() == files_in(tmp_path / "last").keys()
     assert nth >= 4 and data_in(folder) == new
 
 

@@ -1,4 +1,4 @@
-"""Refuses to merge the splits or the configurations of a dataset. They are told apart as `datasets` does it."""
+"""Tells the splits and configurations of a folder apart, as `datasets` does, so that none are merged unasked."""
 
 import fnmatch
 import os
@@ -8,23 +8,29 @@ from collections.abc import Callable, Iterator, Sequence
 from seqtool.datasets.folders.hints import glob_of_all, selecting
 from seqtool.datasets.folders.search import Search
 from seqtool.datasets.folders.tree import head
+from seqtool.datasets.partitions import FolderSplit
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
 
 SPLIT_WORDS = "train|training|validation|valid|dev|val|test|testing|eval|evaluation"
-SPLIT_WORD = re.compile(rf"(?:^|(?<=[-._ 0-9]))(?:{SPLIT_WORDS})(?=[-._ 0-9]|$)", re.IGNORECASE)
+# As in `train`, `trainset` and `validation_matched`.
+SPLIT_WORD = re.compile(
+    rf"(?:^|(?<=[-._ 0-9]))({SPLIT_WORDS})(?:sets?|data|dataset|split)?([-_](?:mis)?matched)?(?=[-._ 0-9]|$)",
+    re.IGNORECASE,
+)
+CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # What `push_to_hub` writes, for a split of any name.
-HUB_SHARD = re.compile(r"(?:^|/)data/([\w.]+)-\d{5}-of-\d{5}[^/]*$")
+HUB_SHARD = re.compile(r"([\w.]+)-\d{5}-of-\d{5}.*")
 CARD = "README.md"
 CARD_BYTES = 4 << 20
 SHOWN_SPLITS = 6
 
 
-def check_one_split(search: Search, folder: str, paths: Sequence[str]) -> None:
+def splits_of(search: Search, folder: str, paths: Sequence[str]) -> dict[str, FolderSplit]:
+    """Return each file's split, if the folder is one Hugging Face dataset. Refuse any other folder of several."""
     start = len(os.path.join(folder, ""))
     saved = {visited.rstrip("/") for visited in search.visited if huggingface.SPLITS in search.tree.entries(visited)}
     declared = list(_declared_in_card(search, folder))
-    is_data_folder = os.path.basename(search.tree.real(folder)) == "data"
 
     def by_state(path: str) -> str:
         split = os.path.dirname(path)
@@ -34,8 +40,12 @@ def check_one_split(search: Search, folder: str, paths: Sequence[str]) -> None:
         return next((label for label, pattern in declared if fnmatch.fnmatchcase(path[start:], pattern)), "")
 
     def by_shard_name(path: str) -> str:
-        shard = HUB_SHARD.search(f"data/{path[start:]}" if is_data_folder else path[start:])
-        return shard[1] if shard else ""
+        parent, name = os.path.split(path)
+        shard = HUB_SHARD.fullmatch(name)
+        if shard is None:
+            return ""
+        is_in_data = os.path.basename(search.tree.real(parent)) == "data"
+        return shard[1] if is_in_data or _split_words([shard[1]]) else ""
 
     def by_folder_name(path: str) -> str:
         # A partition's value becomes a column, so it is not lost.
@@ -44,17 +54,36 @@ def check_one_split(search: Search, folder: str, paths: Sequence[str]) -> None:
     def by_file_name(path: str) -> str:
         return _split_words([os.path.basename(path)])
 
+    splits: dict[str, FolderSplit] = {}
     for label_of in (by_state, by_card, by_shard_name):
         groups = _grouped(paths, label_of)
-        if len(groups.keys() - {""}) > 1:
-            raise _refusal(folder, groups)
+        refusal = _refusal(folder, groups) if len(groups.keys() - {""}) > 1 else None
+        if label_of is by_shard_name:
+            is_one_dataset = len(set(map(os.path.dirname, paths))) == 1
+        elif label_of is by_card:
+            is_one_dataset = len({label.partition("/")[0] for label in groups}) == 1 and all(
+                "/" in label for label in groups
+            )
+        else:
+            is_one_dataset = len(set(map(os.path.dirname, groups))) == 1
+        if is_one_dataset and "" not in groups and (refusal is not None or not splits):
+            splits = {
+                path: FolderSplit(label.rpartition("/")[2], refusal) for label, own in groups.items() for path in own
+            }
+            if refusal is not None:
+                return splits
+        elif refusal is not None:
+            raise refusal
     for label_of in (by_folder_name, by_file_name):
-        if len(groups := _grouped(paths, label_of)) > 1:
+        groups = _grouped(paths, label_of)
+        if len(groups) > 1:
             raise _refusal(folder, groups)
+    return splits
 
 
 def _split_words(names: Sequence[str]) -> str:
-    return "-".join(dict.fromkeys(word.lower() for name in names for word in SPLIT_WORD.findall(name)))
+    found = (word + kind for name in names for word, kind in SPLIT_WORD.findall(CAMEL_HUMP.sub("_", name)))
+    return "-".join(dict.fromkeys(word.lower() for word in found))
 
 
 def _grouped(paths: Sequence[str], label_of: Callable[[str], str]) -> dict[str, list[str]]:
