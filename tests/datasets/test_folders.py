@@ -79,8 +79,8 @@ def test_a_table_is_refused_however_it_is_named(values, refusal, marker, name):
 )
 def test_splits_are_not_merged(host_cli, values, refusal, train, others):
     save(*(f"in/{name}" for name in train + others))
-    assert values(*advice(refusal("in"), "such as")) == list(range(len(train)))
-    assert len(values(*advice(refusal("in"), "give a glob:"))) == len(train + others)
+    assert values(*advice(refusal("in", "--keep", "x"), "such as")) == list(range(len(train)))
+    assert len(values(*advice(refusal("in", "--keep", "x"), "give a glob:"))) == len(train + others)
     host_cli("reverse", "in", "-o", "out/")
     assert {file.relative for file in files_below("out")} == {*train, *others}
 
@@ -102,7 +102,7 @@ def test_folders_of_datasets(values, refusal):
 
     DatasetDict(seen=Dataset.from_dict({"x": [[1]]}), unseen=Dataset.from_dict({"x": [[9]]})).save_to_disk("ds")
     load_from_disk("ds").map(lambda row: {"x": [5]})
-    assert values(*advice(refusal("ds"), "such as")) == values("ds/seen/*.arrow") == [1]
+    assert values(*advice(refusal("ds", "--keep", "x"), "such as")) == values("ds/seen/*.arrow") == [1]
 
 
 def test_names_that_are_not_splits(values):
