@@ -209,7 +209,12 @@ def test_a_dataset_dict_and_its_column(run):
     assert pq.read_table("all.parquet")["split"].to_pylist() == sorted(SPLITS)
     assert pq.read_schema("all.parquet").field("split").metadata is None
     assert json.loads(run("info ds --json").stdout)["rows"] == 7
-    for words in ("convert --keep x", "convert --keep x --null-rows drop", "reverse --keep x", "head --rows 3 --keep x"):
+    for words in (
+        "convert --keep x",
+        "convert --keep x --null-rows drop",
+        "reverse --keep x",
+        "head --rows 3 --keep x",
+    ):
         assert "several splits" in run(f"{words} ds -o o.parquet", status=2).stderr
     run("convert ds --drop split -o o.bin")
     run("""filter --where 'split == "val"' ds --keep x -o o.parquet""")
