@@ -27,7 +27,7 @@ def join_rows(device: Device, columns: Sequence[Column]) -> Column:
     offsets, count = device.empty(rows + 1, np.int64), rows * len(columns)
 
     def joined(buffers: Sequence[Array]) -> Array:
-        span = _Span.of(device, buffers)
+        span = Span.of(device, buffers)
         addresses = (device.address(column.offsets) for column in columns)
         parts = device.put(np.array(list(zip(addresses, span.firsts, strict=True)), np.int64))
         starts, ends, targets = (device.empty(size, np.int64) for size in (count, count, count + 1))
@@ -43,7 +43,7 @@ def join_pieces(device: Device, columns: Sequence[Column], starts: HostArray, en
     owners = np.searchsorted(before[:-1], starts, "right") - 1
 
     def joined(buffers: Sequence[Array]) -> Array:
-        span = _Span.of(device, buffers)
+        span = Span.of(device, buffers)
         shifts = (np.array(span.firsts) - before[:-1] * span.grains)[owners]
         first, last = (device.put(cells * span.grains + shifts) for cells in (starts, ends))
         return span.move(device, first, last, device.put(edges * span.grains), int(edges[-1]))
@@ -60,7 +60,7 @@ def stack_offsets(parts: Sequence[HostArray]) -> HostArray:
     return parts[0] if len(parts) == 1 else offsets_of(np.concatenate([np.diff(part) for part in parts]))
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     """Several arrays as one source for `move`, which counts from the address of the lowest.
 
     They need not lie whole cells apart, so it counts in grains: parts of a cell that divide all their distances.
@@ -72,7 +72,7 @@ class _Span(NamedTuple):
     firsts: list[int]  # each array's first grain
 
     @classmethod
-    def of(cls, device: Device, buffers: Sequence[Array]) -> "_Span":
+    def of(cls, device: Device, buffers: Sequence[Array]) -> "Span":
         filled = [buffer for buffer in buffers if buffer.size]
         if not filled:
             return cls(buffers, buffers[0], 1, [0] * len(buffers))

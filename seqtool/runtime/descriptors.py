@@ -15,6 +15,7 @@ COPY_BYTES = 4 << 20
 PIPE_BYTES = 1 << 20
 SYNC_FILE_RANGE_WRITE = 2
 FALLOC_FL_KEEP_SIZE = 1
+FALLOC_FL_PUNCH_HOLE = 2
 
 
 def widen_pipe(descriptor: int) -> None:
@@ -51,6 +52,12 @@ def allocate(descriptor: int, offset: int, size: int) -> None:
     """Where the file system can. os.posix_fallocate would write zeros elsewhere. The write reports a full disk."""
     if (call := _system_call("fallocate")) is not None:
         call(descriptor, FALLOC_FL_KEEP_SIZE, ctypes.c_int64(offset), ctypes.c_int64(size))
+
+
+def free_range(descriptor: int, offset: int, size: int) -> None:
+    """Give a file's bytes back to the disk, where the file system can."""
+    if (call := _system_call("fallocate")) is not None:
+        call(descriptor, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, ctypes.c_int64(offset), ctypes.c_int64(size))
 
 
 @functools.cache

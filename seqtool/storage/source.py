@@ -4,14 +4,15 @@ import contextlib
 import operator
 import os
 import select
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO, Any, Protocol
 
 import pyarrow as pa
 
 from seqtool.data.column import HostArray
 from seqtool.errors import DataError, RunError, SeqtoolError
-from seqtool.runtime.descriptors import COPY_BYTES, scratch_file, widen_pipe
+from seqtool.runtime.descriptors import COPY_BYTES, widen_pipe
+from seqtool.runtime.spill import SpillFile
 
 STANDARD_INPUT = "standard input"
 HEAD_BYTES = 1024
@@ -150,37 +151,17 @@ class Pipe:
 class _TemporaryCopy(Source):
     """An unnamed file, which lasts as long as this object."""
 
-    def __init__(self, name: str, file: IO[bytes]) -> None:
+    def __init__(self, name: str, file: SpillFile) -> None:
         self._file = file
-        super().__init__(name, f"/dev/fd/{file.fileno()}")
-
-    def __del__(self) -> None:
-        self._file.close()
+        super().__init__(name, f"/dev/fd/{file.descriptor}")
 
 
 def spool(name: str, stream: Readable) -> Source:
-    """Copies the rest of a stream to disk."""
-    return _TemporaryCopy(name, copy_to_disk(name, iter(lambda: stream.read(COPY_BYTES), b"")))
-
-
-def copy_to_disk(name: str, blocks: Iterable[Any], size: int = 0) -> IO[bytes]:
-    """An unnamed file. If the blocks are known to have `size` bytes, a disk that is too small is refused at once."""
-
-    def no_room(detail: object) -> RunError:
-        hint = "Set TMPDIR to a folder with more room."
-        return RunError(f"cannot keep a temporary copy: {detail}", hint=hint, path=name)
-
-    file = scratch_file()
-    # Some file systems tell no size.
-    if size and (disk := os.fstatvfs(file.fileno())).f_blocks and size > (free := disk.f_bavail * disk.f_frsize):
-        raise no_room(f"it needs {size:,} bytes, and {free:,} are free")
-    for block in blocks:
-        try:
-            file.write(block)
-            file.flush()
-        except OSError as error:
-            raise no_room(error.strerror) from None
-    return file
+    """Copy the rest of a stream to a temporary file."""
+    file = SpillFile(copy_of=name)
+    while block := stream.read(COPY_BYTES):
+        file.append([block])
+    return _TemporaryCopy(name, file)
 
 
 @contextlib.contextmanager

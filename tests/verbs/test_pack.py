@@ -97,7 +97,7 @@ def test_a_row_that_outgrows_the_memory_is_refused(host_cli, strategy):
     assert "lower --to" in message
 
 
-def test_a_buffer_that_outgrows_the_memory_is_spooled(cli):
+def test_a_buffer_that_outgrows_the_memory_is_spilled(cli):
     lengths = np.random.default_rng(0).integers(0, 1500, 400)
     numbers = np.arange(lengths.sum())
     table = {
@@ -110,10 +110,11 @@ def test_a_buffer_that_outgrows_the_memory_is_spooled(cli):
     assert result(cli, f"{line} --memory 1M", table).equals(result(cli, line, table))
 
 
-def test_a_buffer_of_text_that_outgrows_the_memory_is_refused(host_cli):
-    table = {"x": ragged([100] * 500, pa.array(["word"] * 50_000))}
-    assert "lower --buffer-rows" in refusal(host_cli, "pack --to 100 --strategy best-fit --memory 1M", table, 1)
-    assert result(host_cli, "pack --to 100 --strategy best-fit --memory 1M --buffer-rows 50", table).num_rows == 500
+def test_a_buffer_of_text_that_outgrows_the_memory_is_spilled(host_cli):
+    lengths = np.random.default_rng(0).integers(0, 200, 2000)
+    table = {"x": ragged(lengths, pa.array([f"word {number}" for number in range(lengths.sum())]))}
+    line = "pack --to 300 --strategy best-fit --lengths-as n"
+    assert result(host_cli, f"{line} --memory 1M", table).equals(result(host_cli, line, table))
 
 
 @pytest.mark.parametrize(

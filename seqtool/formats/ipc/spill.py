@@ -1,10 +1,10 @@
-"""pyarrow holds a batch whole unless it is plain and mapped. So a large one is made so, in a temporary file."""
+"""Unpacks large batches into mapped temporary files, since pyarrow holds any other batch whole in memory."""
 
 import mmap
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ from seqtool.errors import DataError
 from seqtool.formats.ipc.metadata import INT64, NOT_COMPRESSED, Message
 from seqtool.runtime.descriptors import COPY_BYTES
 from seqtool.runtime.resources import Resources
-from seqtool.storage.source import copy_to_disk
+from seqtool.runtime.spill import SpillFile
 
 # A few batches are in flight at once. Up to this size they fit in what the process has beside its budget.
 SMALL_BYTES = 24 << 20
@@ -35,14 +35,15 @@ class Mappings:
     def __bool__(self) -> bool:
         return bool(self._live)
 
-    def of(self, file: IO[bytes]) -> pa.Buffer:
-        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    def of(self, file: SpillFile) -> pa.Buffer:
+        """Map a file."""
+        pages = mmap.mmap(file.descriptor, 0, access=mmap.ACCESS_READ)
         with self._changing:
             self._live.add(pages)
         return pa.py_buffer(pages)
 
     def evict(self) -> None:
-        """Gives back the pages that were used so far."""
+        """Give back the pages that were used so far."""
         with self._changing:
             live = list(self._live)
         for pages in live:
@@ -50,6 +51,8 @@ class Mappings:
 
 
 class Spill:
+    """Reads one input's message bodies: into memory while they are small, and else into a mapped file."""
+
     def __init__(self, name: str) -> None:
         self.mappings = Mappings()
         self.held_bytes = SMALL_BYTES  # the most that a batch may take in memory
@@ -57,14 +60,15 @@ class Spill:
         self._name = name
 
     def fit(self, resources: Resources) -> "Spill":
-        self.held_bytes, self._memory = max(SMALL_BYTES, resources.share // 2), resources.memory
+        """Take the limits from a run's memory budget."""
+        self.held_bytes, self._memory = max(SMALL_BYTES, resources.max_item_bytes), resources.memory
         return self
 
     def check_whole(self, what: str, nbytes: int) -> None:
         check_held_whole(what, nbytes, self._memory)
 
     def read(self, file: Any, size: int) -> pa.Buffer:
-        """The next bytes of a file or pipe; fewer at its end."""
+        """Return the next bytes of a file or pipe; fewer at its end."""
         if size <= min(self.held_bytes, TRUSTED_BYTES):
             return file.read_buffer(size)
         if size > self.held_bytes:
@@ -75,17 +79,22 @@ class Spill:
         return pa.py_buffer(data)
 
     def mapped(self, blocks: Iterable[Any], size: int = 0) -> pa.Buffer:
-        with copy_to_disk(self._name, blocks, size) as file:
-            return self.mappings.of(file) if file.tell() else pa.py_buffer(b"")
+        """Copy blocks to a temporary file, and return it as a buffer. `size` is their total, where that is known."""
+        file = SpillFile(copy_of=self._name)
+        file.require_free(size)
+        for block in blocks:
+            file.append([block])
+        return self.mappings.of(file) if file.size else pa.py_buffer(b"")
 
     def unpacked(self, message: Message, body: pa.Buffer) -> tuple[bytes, int, Iterator[Any]]:
-        """The message with each buffer marked as not compressed: its head, its body's size and that body's blocks."""
+        """Return the head, the body's size and the body's blocks of the message with no buffer compressed."""
         if message.codec is None:
             return message.head, body.size, self._evicting(_blocks(pa.BufferReader(body), body.size))
         stored = [_within(body, *buffer) for buffer in message.compressed_buffers()]
         buffers, end = [], 0
         for part in stored:
-            buffers.append((end, size := part.size and INT64.size + plain_size(part, part.size)))
+            size = INT64.size + plain_size(part, part.size) if part.size else 0
+            buffers.append((end, size))
             end += size + -size % ALIGNMENT
         blocks = (block for part in stored if part.size for block in _unpacked(part, message.codec))
         return message.with_buffers(buffers, end), end, self._evicting(blocks)
@@ -97,7 +106,7 @@ class Spill:
 
 
 def plain_size(start: Any, stored_bytes: int) -> int:
-    """Of a buffer in a compressed batch, from its first bytes."""
+    """Return the unpacked size of a buffer in a compressed batch, from its first bytes."""
     declared = INT64.unpack_from(start)[0] if len(start) >= INT64.size <= stored_bytes else 0
     return stored_bytes - INT64.size if declared == NOT_COMPRESSED else max(0, declared)
 

@@ -8,22 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.compute.best_fit import best_fit
-from seqtool.compute.join import join_pieces
+from seqtool.compute.join import join_pieces, stack_cells, stack_offsets
 from seqtool.compute.pieces import Cutting, Rule, positions_in
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import Column, HostArray, offsets_of
 from seqtool.data.from_arrow import row_offsets
 from seqtool.devices.base import Device
-from seqtool.devices.cpu import HOST
+from seqtool.devices.cpu import HOST, Cpu
 from seqtool.stages.base import Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Counters, Step
 from seqtool.stages.regroup import RegroupTask
-from seqtool.verbs.pack.held import Buffer
+from seqtool.stages.spill import SpillStore
+from seqtool.verbs.pack.buffer import Buffer
+from seqtool.verbs.pack.part import columns_by_name
 from seqtool.verbs.pack.stage import INDEX_BYTES, Packing, PackStage, Seams
 
-# Pooled cells cannot be spooled. They are held and joined, while the last buffer's are still being written.
-_POOLED_COPIES = 5
+# What makes packed rows, and the range of the packed cells in which they start.
+_Range = tuple[Callable[[Device, int, int], Chunk], int, int]
 
 
 class _Fit(NamedTuple):
@@ -35,6 +37,7 @@ class _Fit(NamedTuple):
     offsets: HostArray  # and among the packed cells
 
     def rows_starting(self, first_cell: int, stop_cell: int) -> "_Fit":
+        """Return the packed rows that start in this range of the packed cells."""
         low, high = np.searchsorted(self.offsets[:-1], [first_cell, stop_cell])
         first_pieces, offsets = self.first_pieces[low : high + 1], self.offsets[low : high + 1]
         own = slice(first_pieces[0], first_pieces[-1])
@@ -42,7 +45,7 @@ class _Fit(NamedTuple):
 
 
 class PackByBestFit(PackStage):
-    """Each buffer is fitted by the first of its tasks, and then all of them copy their own rows side by side."""
+    """Packs by best-fit decreasing. A buffer's first task fits it, and then each task copies its own rows."""
 
     def __init__(self, step: Step, packing: Packing, buffer_rows: int, overflow: str) -> None:
         super().__init__(step, packing, None)
@@ -70,40 +73,81 @@ class PackByBestFit(PackStage):
         return self._rows(device, cells, fit)
 
     def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[RegroupTask | Counters]:
-        buffer, rows, resident, made = Buffer(run), 0, 0, 0
-        for chunk in chunks:
-            at = 0
-            while count := min(chunk.rows - at, self.buffer_rows - rows):
-                part = self._part(chunk.slice(at, at := at + count))
-                encoded = sum(it.nbytes for it in part.columns.values() if it.type.is_dictionary)
-                resident += _POOLED_COPIES * encoded + (count + part.cells // self.to) * INDEX_BYTES
-                self.require_room(resident, "the buffer", run, "--buffer-rows")
-                made += part.cells * self._cell_bytes(part)
-                buffer.add(part)
-                if (rows := rows + count) == self.buffer_rows:
-                    yield from self._emptying(buffer, made, run)
-                    buffer, rows, resident, made = Buffer(run), 0, 0, 0
-        if rows:
-            yield from self._emptying(buffer, made, run)
+        with SpillStore(run) as store:
+            buffer = Buffer(store)
+            for chunk in chunks:
+                start = 0
+                while start < chunk.rows:
+                    stop = min(chunk.rows, start + self.buffer_rows - buffer.parts.rows)
+                    part = self._part(chunk.slice(start, stop))
+                    buffer.add(part, self._cell_bytes(part))
+                    pieces = buffer.parts.rows + buffer.cells // self.to
+                    self.require_room(pieces * INDEX_BYTES, "the buffer", run, "--buffer-rows")
+                    if buffer.parts.rows == self.buffer_rows:
+                        yield from self._emptying(buffer, store)
+                        buffer = Buffer(store)
+                    start = stop
+            if buffer.parts.rows:
+                yield from self._emptying(buffer, store)
 
-    def _emptying(self, buffer: Buffer, made: int, run: Run) -> Iterator[RegroupTask | Counters]:
-        """A task takes the rows that start in a range of the packed cells, which needs no fit to be known yet."""
-        offsets, cell_bytes = buffer.close(), max(1, -(-made // (buffer.cells or 1)))
+    def _emptying(self, buffer: Buffer, store: SpillStore) -> Iterator[RegroupTask | Counters]:
+        """Yield the buffer's counts, and tasks that each make the rows that start in a range of the packed cells."""
+        run, offsets = store.run, stack_offsets(buffer.offsets)
+        cell_bytes = max(1, -(-buffer.result_bytes // (buffer.cells or 1)))
         kept = int(self._kept(np.diff(offsets)).sum())
         row_bytes = self.require_room(min(self.to, kept) * cell_bytes, "a row", run)
         yield self._counters(buffer.cells, kept)
+        each = cell_bytes + len(offsets) * INDEX_BYTES // (kept or 1)
+        with run.resources.budget.reservation() as held:
+            if buffer.fits or not (kept and self.moved):
+                held.grow(buffer.parts.nbytes)
+                ranges = self._from_memory(buffer, offsets, kept, max(self.to, run.resources.chunk_bytes // each), run)
+            else:
+                ranges = self._from_store(buffer, self._fit(offsets))
+            for make, first, stop in ranges:
+                # A task also holds its part of the buffer.
+                yield RegroupTask(make, first, stop, max(row_bytes, (stop - first) * (each + cell_bytes)))
+
+    def _from_memory(self, buffer: Buffer, offsets: HostArray, kept: int, step: int, run: Run) -> Iterator[_Range]:
+        """Yield ranges of `step` cells, which need no fit to be known yet."""
+        sources = buffer.columns()
         fit = _once(functools.partial(self._fit, offsets))
+        # Cells on the host are picked out there, which costs no more than staging them for a GPU would.
+        host = Cpu(run.resources.buffers)
 
         def make(device: Device, first: int, stop: int) -> Chunk:
             own = fit().rows_starting(first, stop)
-            return self._rows(device, buffer.pieces(device, own.starts, own.ends), own)
+            cells = {
+                name: join_pieces(device if columns[0].is_on_device else host, columns, own.starts, own.ends)
+                for name, columns in sources.items()
+            }
+            return self._rows(device, cells, own)
 
-        each = cell_bytes + len(offsets) * INDEX_BYTES // (kept or 1)
-        step = max(self.to, run.resources.chunk_bytes // each)
-        for first in range(0, kept, step):
-            stop = min(first + step, kept)
-            # A task also holds its part of the buffer.
-            yield RegroupTask(make, first, stop, max(row_bytes, (stop - first) * (each + cell_bytes)))
+        return ((make, first, min(first + step, kept)) for first in range(0, kept, step))
+
+    def _from_store(self, buffer: Buffer, fit: _Fit) -> Iterator[_Range]:
+        """Yield a range whenever the pieces, which come in their packed order, complete some rows."""
+
+        def make(pieces: list[Chunk], base: int, device: Device, first: int, stop: int) -> Chunk:
+            start, end = fit.offsets[np.searchsorted(fit.offsets, [first, stop])] - base
+            cells = {
+                name: stack_cells(HOST, columns).cells_between(start, end)
+                for name, columns in columns_by_name(pieces).items()
+            }
+            return self._rows(device, cells, fit.rows_starting(first, stop))
+
+        waiting: list[Chunk] = []
+        arrived = first = 0
+        for chunk in buffer.pieces(fit.starts, fit.ends):
+            arrived += chunk.rows
+            rows = int(np.searchsorted(fit.first_pieces, arrived, "right")) - 1
+            stop = int(fit.offsets[rows])
+            if stop == first:
+                waiting.append(chunk)
+                continue
+            used = chunk.rows - (arrived - int(fit.first_pieces[rows]))
+            yield functools.partial(make, [*waiting, chunk.slice(0, used)], first), first, stop
+            waiting, first = [chunk.slice(used, chunk.rows)], stop
 
     def _kept(self, lengths: HostArray) -> HostArray:
         if self.overflow == "split":
@@ -111,7 +155,7 @@ class PackByBestFit(PackStage):
         return np.where(lengths > self.to, self.to if self.overflow == "truncate" else 0, lengths)
 
     def _fit(self, offsets: HostArray) -> _Fit:
-        """Each `buffer_rows` of the rows are packed by themselves."""
+        """Fit the rows into packed rows, each `buffer_rows` of them by themselves."""
         counts = -(-self._kept(np.diff(offsets)) // self.to)
         starts, ends, rows = Cutting(Rule.ALL_WINDOWS, self.to, self.to).cut(HOST, offsets, counts)
         lengths = ends - starts
@@ -129,7 +173,7 @@ class PackByBestFit(PackStage):
 
 
 def _once(compute: Callable[[], _Fit]) -> Callable[[], _Fit]:
-    """Threads that ask meanwhile wait for the first one's answer."""
+    """Return a function that computes once. Threads that ask meanwhile wait for the first one's answer."""
     cached, lock = functools.cache(compute), threading.Lock()
 
     def answer() -> _Fit:

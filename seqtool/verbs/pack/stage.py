@@ -1,7 +1,7 @@
 """Joins rows into rows of at most so many cells: what both strategies share, and the one that cuts anywhere."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -9,18 +9,23 @@ import pyarrow as pa
 from seqtool.compute.join import stack_cells, stack_offsets
 from seqtool.compute.pieces import Cutting, Lineup, Rule, offsets_every, places_among, positions_in
 from seqtool.compute.rows import lengths_of
-from seqtool.data.chunk import Chunk, Origin
-from seqtool.data.column import Array, Column, HostArray
+from seqtool.data.chunk import Chunk
+from seqtool.data.column import Array, ArrowColumn, Column, HostArray
 from seqtool.data.from_arrow import as_column, row_offsets
+from seqtool.data.origin import Origin
 from seqtool.data.sizes import mean_cell_bytes
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
+from seqtool.options.run import SPLIT
 from seqtool.stages.base import Run, Scope
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Cells, Counters, Step
 from seqtool.stages.regroup import Regroup, RegroupTask
-from seqtool.verbs.pack.held import Held, Part
+from seqtool.stages.spill import SpillStore
+from seqtool.verbs.pack.buffer import Buffer
+from seqtool.verbs.pack.part import Part
+from seqtool.verbs.pack.splits import each_split
 
 INT32S = ColumnType(pa.int32(), is_sequence=True)
 # A piece's start, end, length and bin, and what sorting them needs. Millions of short rows took 92 each.
@@ -35,6 +40,7 @@ class Packing(NamedTuple):
     to: int
     lengths_as: str | None
     positions_as: str | None
+    split: ColumnType | None  # of the column `split`, where each of its values is packed apart
 
 
 class Seams(NamedTuple):
@@ -45,6 +51,8 @@ class Seams(NamedTuple):
 
 
 class PackStage(Regroup):
+    """What both strategies share."""
+
     size_flag = "--to"
 
     def __init__(self, step: Step, packing: Packing, length: int | None) -> None:
@@ -53,19 +61,30 @@ class PackStage(Regroup):
         writes |= {name: kind for name, kind in added if name is not None}
         super().__init__(step, list(packing.types), writes, packing.by_default)
         self.to, self.lengths_as, self.positions_as = packing.to, packing.lengths_as, packing.positions_as
+        self._split = packing.split
 
     @property
     def scope(self) -> Scope:
         return "file"
 
+    def push_projection(self, needed: list[str]) -> list[str] | None:
+        """Ask for `split` even if nothing later does, so that a pre-pass sees the same rows."""
+        return super().push_projection(needed if self._split is None else list(dict.fromkeys([*needed, SPLIT])))
+
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
-        """A packed row has many sources, so a later step's error gives its own number."""
+        """Yield the packed rows. Each has many sources, so a later step's error gives its own number."""
         rows = 0
-        for chunk in super().stream(chunks, run):
+        for chunk in super().stream(chunks, run) if self._split is None else self._split_by_split(chunks, run):
             step = run.resources.chunk_rows or max(chunk.rows, 1)
             chunk = chunk._replace(origin=Origin(f"the result of {self.step}", rows))
             yield from (chunk.slice(at, min(at + step, chunk.rows)) for at in range(0, chunk.rows, step))
             rows += chunk.rows
+
+    def _split_by_split(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        assert self._split is not None
+        for name, own in each_split(chunks, run):
+            for chunk in super().stream(own, run):
+                yield chunk.with_columns({SPLIT: ArrowColumn(self._split, pa.repeat(name, chunk.rows))})
 
     @property
     def _needs_seams(self) -> bool:
@@ -76,8 +95,9 @@ class PackStage(Regroup):
         return Part(row_offsets(chunk.columns[self.reads[0]]), columns)
 
     def _cell_bytes(self, part: Part) -> int:
-        """In the result."""
-        return sum(map(mean_cell_bytes, part.columns.values())) + 4 * (self.positions_as in self.needed_after)
+        """Return the bytes of one cell of the result, in all its columns."""
+        position_bytes = 4 if self.positions_as in self.needed_after else 0
+        return sum(map(mean_cell_bytes, part.columns.values())) + position_bytes
 
     def _counters(self, cells_in: int, cells_out: int) -> Counters:
         return {(self.step.number, name): Cells(cells_in, cells_out, cells_in - cells_out) for name in self.moved}
@@ -94,7 +114,7 @@ class PackStage(Regroup):
 
 
 class PackByCutting(PackStage):
-    """The cells stay where they are and get new offsets. Only a row that spans chunks is copied."""
+    """Cuts the cells at every multiple of a length. They only get new offsets, unless a row spans chunks."""
 
     def __init__(self, step: Step, packing: Packing, keeps_short: bool) -> None:
         super().__init__(step, packing, None if keeps_short else packing.to)
@@ -111,49 +131,59 @@ class PackByCutting(PackStage):
         return self._cut(context.device, cells, source.offsets, kept)
 
     def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[RegroupTask | Counters]:
-        begun, begun_bytes = Held(run), 0  # a row that is not yet full
-        for chunk in chunks:
-            part = self._part(chunk)
-            in_full_rows = (begun.cells + part.cells) // self.to * self.to
-            yield self._counters(in_full_rows, in_full_rows)
-            cell_bytes, at = self._cell_bytes(part), min(part.cells, -begun.cells % self.to)
-            if at:
-                begun_bytes = self.require_room(begun_bytes + 2 * at * cell_bytes, "a row", run)
-                begun.add(part.between(0, at))
-            if begun.cells == self.to:
-                yield RegroupTask(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
-                begun, begun_bytes = Held(run), 0
-            rows, row_bytes = (part.cells - at) // self.to, self.to * cell_bytes + INDEX_BYTES
-            seam_bytes = self._needs_seams * INDEX_BYTES * chunk.rows // (rows or 1)
-            step = max(1, run.resources.chunk_bytes // (row_bytes + seam_bytes))
-            for first in range(0, rows, step):
-                stop = min(first + step, rows)
-                size = (stop - first) * (self.require_room(row_bytes, "a row", run) + seam_bytes)
-                yield RegroupTask(functools.partial(self._rows_from, part, at), first, stop, size)
-            if (at := at + rows * self.to) < part.cells:
-                begun.add(part.between(at, part.cells))
-                begun_bytes = 2 * begun.cells * cell_bytes
-        if begun.cells:
-            yield self._counters(begun.cells, begun.cells * self.keeps_short)
-        if begun.cells and self.keeps_short:
-            yield RegroupTask(functools.partial(self._joined_row, begun.parts), 0, 1, begun_bytes)
+        with SpillStore(run) as store:
+            begun = Buffer(store)  # a row that is not yet full
+            for chunk in chunks:
+                part = self._part(chunk)
+                in_full_rows = (begun.cells + part.cells) // self.to * self.to
+                yield self._counters(in_full_rows, in_full_rows)
+                cell_bytes, at = self._cell_bytes(part), min(part.cells, -begun.cells % self.to)
+                if at:
+                    begun.add(part.between(0, at), cell_bytes)
+                    self.require_room(2 * begun.result_bytes, "a row", run)
+                if begun.cells == self.to:
+                    yield self._joining(begun)
+                    begun = Buffer(store)
+                yield from self._whole_rows(part, at, cell_bytes, run)
+                left = (part.cells - at) % self.to
+                if left:
+                    begun.add(part.between(part.cells - left, part.cells), cell_bytes)
+            if begun.cells:
+                yield self._counters(begun.cells, begun.cells if self.keeps_short else 0)
+                if self.keeps_short:
+                    yield self._joining(begun)
+
+    def _whole_rows(self, part: Part, at: int, cell_bytes: int, run: Run) -> Iterator[RegroupTask]:
+        """Yield tasks for the full rows that the part has from its cell `at` on."""
+        rows, row_bytes = (part.cells - at) // self.to, self.to * cell_bytes + INDEX_BYTES
+        seam_bytes = INDEX_BYTES * (len(part.offsets) - 1) // (rows or 1) if self._needs_seams else 0
+        step = max(1, run.resources.chunk_bytes // (row_bytes + seam_bytes))
+        for first in range(0, rows, step):
+            stop = min(first + step, rows)
+            size = (stop - first) * (self.require_room(row_bytes, "a row", run) + seam_bytes)
+            yield RegroupTask(functools.partial(self._rows_from, part, at), first, stop, size)
+
+    def _joining(self, begun: Buffer) -> RegroupTask:
+        """Return the task that makes one row of its parts."""
+        parts = begun.columns()
+
+        def make(device: Device, _first: int, _stop: int) -> Chunk:
+            cells = {name: stack_cells(device if own[0].is_on_device else HOST, own) for name, own in parts.items()}
+            return self._cut_from_host(device, cells, stack_offsets(begun.offsets))
+
+        return RegroupTask(make, 0, 1, 2 * begun.result_bytes)
 
     def _rows_from(self, part: Part, at: int, device: Device, first: int, stop: int) -> Chunk:
-        """Rows [first, stop) of those that begin at the part's cell `at`."""
+        """Return rows [first, stop) of those that begin at the part's cell `at`."""
         offsets, cells = part.between(at + first * self.to, at + stop * self.to)
         return self._cut_from_host(device, cells, offsets)
-
-    def _joined_row(self, parts: Sequence[Part], device: Device, _first: int, _stop: int) -> Chunk:
-        side = device if parts[0].is_on_device else HOST
-        cells = {name: stack_cells(side, [part.columns[name] for part in parts]) for name in self.moved}
-        return self._cut_from_host(device, cells, stack_offsets([part.offsets for part in parts]))
 
     def _cut_from_host(self, device: Device, cells: Mapping[str, Column], offsets: HostArray) -> Chunk:
         device = device if self._needs_seams else HOST
         return self._cut(device, cells, device.put(offsets), int(offsets[-1]))
 
     def _cut(self, device: Device, cells: Mapping[str, Column], source: Array, total: int) -> Chunk:
-        """The first `total` cells of the rows whose offsets are `source`."""
+        """Pack the first `total` cells of the rows whose offsets are `source`."""
         offsets, seams = offsets_every(device, self.to, total), None
         positions = positions_in(device, source, total, self.to) if self.positions_as in self.needed_after else None
         if self.lengths_as in self.needed_after:

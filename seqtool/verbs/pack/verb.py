@@ -1,5 +1,6 @@
 from seqtool.errors import UsageError
 from seqtool.options.kinds import FLAG, NAME, POSITIVE, choice, option
+from seqtool.options.run import SPLIT
 from seqtool.plan.planner import Planner
 from seqtool.verbs.base import ColumnVerb, Example
 from seqtool.verbs.pack.best_fit import PackByBestFit
@@ -11,7 +12,8 @@ class Pack(ColumnVerb):
 
     concat lays all rows end to end and cuts anywhere. best-fit keeps rows whole: it takes a buffer's rows longest
     first, and adds each to the fullest row that has room. By default every sequence column that is needed later is
-    packed alike. Any other column must be left out, with --keep or --drop. Empty and null rows add no cells.
+    packed alike. Any other column must be left out, with --keep or --drop. Empty and null rows add no cells. Where
+    the output is written by `split`, each split is packed apart.
     """
 
     name = "pack"
@@ -51,14 +53,18 @@ class Pack(ColumnVerb):
         added = [planner.new_name(name, self.replace) for name in (self.lengths_as, self.positions_as) if name]
         if len(set(added)) < len(added):
             raise UsageError(f"the step writes {added[0]!r} twice")
-        if not (names := [name for name in names if name not in added]):
+        names = [name for name in names if name not in added]
+        if not names:
             raise UsageError(f"{added[0]!r} would replace the only column to pack", hint="Choose another name.")
         types = {name: planner.types[name] for name in names}
         by_default = not self.given("columns", "all_columns")
-        packing = Packing(types, by_default, self.to, self.lengths_as or None, self.positions_as or None)
+        has_splits = planner.writes_splits and SPLIT in planner.visible and SPLIT not in (*names, *added)
+        split = planner.types[SPLIT] if has_splits and not planner.types[SPLIT].is_sequence else None
+        packing = Packing(types, by_default, self.to, self.lengths_as or None, self.positions_as or None, split)
 
-        left_out = [name for name in planner.visible if name not in names and name not in added]
-        packed = [name for name in dict.fromkeys([*planner.visible, *names]) if name in names]
+        carried = names if split is None else [*names, SPLIT]
+        left_out = [name for name in planner.visible if name not in carried and name not in added]
+        packed = [name for name in dict.fromkeys([*planner.visible, *carried]) if name in carried]
         planner.keep_only(packed, "pack joins rows, and carries only the sequence columns that it packs", left_out)
         sources: dict[str, list[str]] = {name: [] for name in added}
         if self.strategy == "concat":

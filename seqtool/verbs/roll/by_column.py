@@ -1,4 +1,4 @@
-"""A roll inside the cell whose shift differs from row to row, so that each element has to find its own source."""
+"""Plans a roll inside cells by a shift that differs from row to row: each element computes its own source."""
 
 import math
 

@@ -18,7 +18,7 @@ class Roll(ResultVerb):
     """Move cells along one or more axes, round the end or with a fill behind them.
 
     On axis 1 the size is each row's own length. Axis 0 rolls the rows of the whole input, and flat rolls all its values
-    and keeps the shape. Those two take any column, and spool the input.
+    and keeps the shape. Those two take any column, and spill what does not fit in --memory.
     """
 
     name = "roll"
@@ -34,13 +34,14 @@ class Roll(ResultVerb):
 
     def check(self) -> None:
         self.require("by")
-        shifts, axes = (1 if isinstance(it, str) else len(it) for it in (self.by, self.axis))
+        shifts, axes = (1 if isinstance(given, str) else len(given) for given in (self.by, self.axis))
         if shifts != axes:
             raise UsageError(f"--by needs one shift for each axis, and there are {shifts} for {axes}")
 
     def plan(self, planner: Planner) -> None:
         takes_any = self.axis == "flat" or all(axis <= 0 for axis in self.axis)
-        targets = self.targets(planner, names := self.select(planner, any_kind=takes_any))
+        names = self.select(planner, any_kind=takes_any)
+        targets = self.targets(planner, names)
         if isinstance(self.by, str):
             planner.row_number(self.by, "--by")
         types = {name: planner.types[name] for name in names}
@@ -53,11 +54,12 @@ class Roll(ResultVerb):
         if whole:
             self._plan_whole(planner, targets, whole, fills)
         for name, target in targets.items():
-            if rest := {axis: by for axis, by in shifts[name].items() if axis}:
+            rest = {axis: by for axis, by in shifts[name].items() if axis}
+            if rest:
                 self._plan_within(planner, target if name in whole else name, target, rest, fills.get(name))
 
     def _shifts(self, name: str, kind: ColumnType) -> dict[int, Any]:
-        """By axis, where flat counts as 0. Shifts on one axis add up."""
+        """Return the shift on each axis, where flat counts as 0. Shifts on one axis add up."""
         axes = [0] if self.axis == "flat" else [axis_of(axis, name, kind) for axis in self.axis]
         if isinstance(self.by, str):
             if axes == [0]:
@@ -79,7 +81,9 @@ class Roll(ResultVerb):
             targets[name]: WholeRoll(name, by[0], self.axis == "flat", fills.get(name), is_counted=len(by) == 1)
             for name, by in shifts.items()
         }
-        planner.add(RollInput(planner.step, rolls, planner.types), {name: [it.source] for name, it in rolls.items()})
+        planner.add(
+            RollInput(planner.step, rolls, planner.types), {name: [roll.source] for name, roll in rolls.items()}
+        )
 
     def _plan_within(
         self, planner: Planner, source: str, target: str, shifts: dict[int, Any], fill: Cell | None

@@ -1,4 +1,4 @@
-"""A row for each window."""
+"""Makes a row of each sliding window."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -64,7 +64,7 @@ class WindowStage(Regroup):
             yield self._counters(chunk, lengths, counts)
 
     def _opened(self, name: str, column: AnyColumn) -> AnyColumn:
-        """Arrow's `take` is slow to import, so it is left for the repeated columns that need it."""
+        """Return the column as buffers where that saves importing Arrow's `take`, which is slow."""
         return column if column.type.is_dictionary and name not in self.moved else as_column(column)
 
     def _counts(self, context: ChunkContext, offsets: Array) -> Array:
@@ -77,7 +77,7 @@ class WindowStage(Regroup):
         return either_null(*(null_rows_of(context.columns[name]) for name in self.reads))
 
     def _counters(self, chunk: Chunk, lengths: HostArray, counts: HostArray) -> Counters:
-        """A cell is dropped if it is in no window."""
+        """Count the chunk's cells. One that is in no window is dropped."""
         whole = np.maximum(counts - 1, 0)
         last = int(np.minimum(lengths - whole * self.stride, self.size)[counts > 0].sum())
         cells, before_last = int(lengths.sum()), int(whole.sum())
@@ -91,14 +91,17 @@ class WindowStage(Regroup):
         return {(self.step.number, name): cells for name, cells in counters.items()}
 
     def _some_windows(self, chunk: Chunk, before: HostArray, device: Device, first: int, stop: int) -> Chunk:
-        """Windows [first, stop) of the chunk, from only the cells that they cover. `before` has each row's first."""
+        """Make the chunk's windows [first, stop) from the cells that they cover. `before` has each row's first."""
         low, high = int(np.searchsorted(before, first, "right")) - 1, int(np.searchsorted(before, stop, "left"))
         chunk, counts = chunk.slice(low, high), np.diff(np.clip(before[low : high + 1], first, stop))
         offsets = row_offsets(chunk.columns[self.reads[0]])
         begin = (first - int(before[low])) * self.stride
         end = min(int(offsets[-1]), int(offsets[-2]) + (stop - 1 - int(before[high - 1])) * self.stride + self.size)
         columns = {name: as_column(chunk.columns[name]) for name in self.moved}
-        covered = {name: it.cells_between(begin, end)._replace(null_rows=it.null_rows) for name, it in columns.items()}
+        covered = {
+            name: column.cells_between(begin, end)._replace(null_rows=column.null_rows)
+            for name, column in columns.items()
+        }
         context = ChunkContext(chunk.with_columns(covered), device)
         return self._windows(context, device.put(np.clip(offsets, begin, end) - begin), device.put(counts))
 
@@ -111,7 +114,8 @@ class WindowStage(Regroup):
             # Nothing needs to know the windows' rows: an error of a later step is looked for again, in chunks.
             columns = {name: column._replace(type=self.writes[name]) for name, column in windows.items()}
             return Chunk(columns, len(pieces.rows))
-        context.take_rows(rows := device.get(pieces.rows), self._repeated)
+        rows = device.get(pieces.rows)
+        context.take_rows(rows, self._repeated)
         for name, column in windows.items():
             context[name] = column._replace(
                 type=self.writes[name], null_rows=None if null_rows is None else null_rows[rows]
@@ -120,7 +124,7 @@ class WindowStage(Regroup):
 
 
 def _ranges(before: HostArray, each: HostArray, most_bytes: int, most: int | None) -> Iterator[tuple[int, int, int]]:
-    """Ranges of windows and their bytes, from the windows before each row and the bytes of each of a row's."""
+    """Yield ranges of windows and their bytes, from the windows before each row and the bytes of one of them."""
     bytes_before = np.append(0.0, np.cumsum(np.diff(before) * each.astype(np.float64)))
 
     def bytes_up_to(window: int) -> float:
