@@ -21,5 +21,6 @@ from seqtool.verbs.sort import Sort as Sort
 from seqtool.verbs.concat import Concat as Concat
 from seqtool.verbs.window.verb import Window as Window
 from seqtool.verbs.pack.verb import Pack as Pack
+from seqtool.verbs.shuffle import Shuffle as Shuffle
 from seqtool.verbs.head import Head as Head
 from seqtool.verbs.convert import Convert as Convert

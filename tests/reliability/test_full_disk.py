@@ -64,6 +64,17 @@ def test_a_full_temporary_folder(tmp_path, line):
     assert list(files_in(tmp_path)) == ["in.parquet"]
 
 
+@pytest.mark.parametrize("folder", ["TMPDIR=$PWD/disk seqtool", "seqtool --spill-dir disk"])
+@pytest.mark.parametrize("step", ["shuffle", "pack --to 4096 --strategy best-fit --overflow split"])
+def test_a_full_spill_folder_leaves_the_old_output(tmp_path, folder, step):
+    save_tokens()
+    done = on_a_small_disk(f"echo old > out.parquet; {folder} {step} --memory 2M in.parquet -o out.parquet")
+    assert done.returncode == 1 and "No space left on device" in done.stderr
+    assert f"Set {'TMPDIR' if 'TMPDIR' in folder else '--spill-dir'} to a folder with more room" in done.stderr
+    assert sorted(files_in(tmp_path)) == ["in.parquet", "out.parquet"]
+    assert (tmp_path / "out.parquet").read_text() == "old\n"
+
+
 def test_a_limit_on_file_size_leaves_an_output_that_is_the_input(tmp_path):
     save_tokens()
     before = files_in(tmp_path)

@@ -24,7 +24,7 @@ def run(device):
 def test_the_examples_in_the_help(verb):
     assert verb_class(verb).examples
     for step, before, after in verb_class(verb).examples:
-        assert Chain.parse(step)(pa.table(before)).to_pydict() == after
+        assert Chain.parse(step)(pa.table(before), seed=0).to_pydict() == after
 
 
 def test_pad_to_fixes_the_length_and_keeps_the_type(run):

@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from seqtool.data.chunk import Chunk
+from seqtool.data.column import Column
+from seqtool.devices.cpu import HOST
+from seqtool.runtime.resources import Resources
+from seqtool.stages.base import Run
+from seqtool.stages.reorder import FAN_OUT, scatter
+from seqtool.stages.spill import SpillStore
+from tests.verbs.files import ragged, result, write
+
+SPILLING = ["shuffle", "roll --axis 0 --by 1", "pack --to 900 --strategy best-fit"]
+TABLE = pa.table({"x": ragged(np.arange(3000) % 500)})
+
+
+def files_open_in(folder):
+    links = [link for link in Path("/proc/self/fd").iterdir() if link.exists()]
+    return sum(os.readlink(link).startswith(f"{folder}/") for link in links)
+
+
+def test_partitions_keep_their_order_and_share_one_file(tmp_path):
+    numbers = np.arange(100_000)
+    chunks = [Chunk({"n": Column.of_array(part)}, len(part)) for part in np.split(numbers, 50)]
+    with Resources(2, 1 << 20) as resources:
+        with SpillStore(Run(lambda: HOST, resources, {}, spill_dir=str(tmp_path))) as store:
+            partitions = scatter(store, chunks, lambda chunk: chunk.columns["n"].values % FAN_OUT)
+            assert (files_open_in(tmp_path), os.listdir(tmp_path)) == (1, [])
+            assert not partitions[0].is_in_memory
+            for number, partition in enumerate(partitions):
+                found = np.concatenate([chunk.columns["n"].values for chunk in partition.drain()])
+                assert np.array_equal(found, numbers[number::FAN_OUT])
+        assert (files_open_in(tmp_path), resources.budget.reserved) == (0, 0)
+
+
+@pytest.mark.parametrize("line", SPILLING)
+def test_a_missing_folder_is_refused_and_the_way_out_works(host_cli, monkeypatch, tmp_path, line):
+    Path("old.arrow").write_text("old")
+    words = [*line.split(), write(TABLE), "-o", "old.arrow"]
+    assert "Set --spill-dir" in host_cli(*words, "--spill-dir", "missing", status=1).stderr
+    monkeypatch.setenv("TMPDIR", "missing")
+    assert "in missing: No such file or directory\n  Set TMPDIR" in host_cli(*words, "--memory", "1M", status=1).stderr
+    assert (sorted(os.listdir()), Path("old.arrow").read_text()) == (["in.arrow", "old.arrow"], "old")
+
+    os.mkdir("spill")
+    assert result(host_cli, f"{line} --memory 1M --spill-dir spill", TABLE).equals(result(host_cli, line, TABLE))
+    assert os.listdir("spill") == []
