@@ -92,7 +92,7 @@ class Caller:
         results = collate(columns) if collate else None
         if results is None:
             try:
-                results = self._inline(chunk, device, options, salt)
+                results = self._inline(chunk, cached.plan, device, options, salt)
             except DataError:
                 if _has_bfloat16(chunk):
                     raise
@@ -102,17 +102,18 @@ class Caller:
         warn(cached.plan.warnings)
         if cached.watched:
             warn(alignment_warnings(cached.watched, columns, results, device))
-        return {name: without_nulls(name, column, device) for name, column in results.items()}
+        return results
 
-    def _inline(self, chunk: Chunk, device: Device, options: RunOptions, salt: str) -> dict[str, Column]:
+    def _inline(self, chunk: Chunk, plan: Plan, device: Device, options: RunOptions, salt: str) -> dict[str, Column]:
         def state_of(prepass: Pipeline) -> Any:
             assert prepass.aggregate is not None
             result = run_inline(prepass, chunk, device, salt).finish(prepass.aggregate.columns)
             return prepass.aggregate.partial(result.fetched(device.get))
 
-        plan = final_plan(lambda facts: self._cached(chunk.columns, options, facts).plan, state_of)
+        if plan.prepasses:
+            plan = final_plan(lambda facts: self._cached(chunk.columns, options, facts).plan, state_of)
         context = run_inline(plan.main, chunk, device, salt)
-        return {name: context[name] for name in plan.schema.types}
+        return {name: without_nulls(name, context[name], device) for name in plan.schema.types}
 
     def _via_host(self, chunk: Chunk, place: Place, options: RunOptions, salt: str) -> dict[str, Column]:
         if _has_bfloat16(chunk):

@@ -240,7 +240,7 @@ class _Passes:
         )
 
     def _find_facts(self, aggregate: Aggregate[Any]) -> None:
-        self._refuse_under_shard(f"the pre-pass of {aggregate.step} to {aggregate.describe()}")
+        self._refuse_under_shard(f"the pre-pass of {aggregate.step}")
         states = self._ask(aggregate.name, _state_of, self._shards).values()
         facts = aggregate.finish(aggregate.merge(state for state in states if state is not None))
         self._update(lambda shard: shard.context._replace(facts={**shard.context.facts, **facts}))
