@@ -31,7 +31,7 @@ class ReportFile:
             _remove(self._path)
 
     def write(self, report: Report) -> None:
-        """Do all that can fail, short of a rename. An upload is such a thing, so a bucket gets the report now."""
+        """Write and sync the report, so that only its rename is left. A bucket has none, and gets it now."""
         if self._path is None or self._file is None:
             return
         import json

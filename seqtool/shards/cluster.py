@@ -95,7 +95,7 @@ def _outcome(future: Any, job: FolderJob, call: "_Call") -> ShardOutcome:
 
 @dataclasses.dataclass(frozen=True)
 class _Call:
-    """One object, since Dask looks inside tuples for tasks of its own."""
+    """One task for one shard, as sent to a worker. It is no tuple, since Dask looks inside those for tasks."""
 
     run: str
     task: ShardTask
@@ -131,7 +131,7 @@ def _run_call(call: _Call) -> ShardOutcome:
 
 @contextlib.contextmanager
 def _connected(options: RunOptions, shards: int) -> Iterator[tuple[Any, RunOptions]]:
-    """A client, and the options for each of its workers."""
+    """Connect to the cluster, starting a local one if asked, and give the client and its workers' options."""
     with contextlib.ExitStack() as stack:
         address = options.scheduler
         if options.workers is not None:
@@ -149,7 +149,7 @@ def _connected(options: RunOptions, shards: int) -> Iterator[tuple[Any, RunOptio
 
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """What starts meanwhile never gets a terminal's Ctrl-C, which would make each worker print a traceback."""
+    """Block SIGINT for the processes that start meanwhile, or Ctrl-C would make each worker print a traceback."""
     # Starting this helper process lifts the block, so it comes first.
     resource_tracker.ensure_running()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})

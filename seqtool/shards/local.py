@@ -23,13 +23,13 @@ GRACE_SECONDS = 2.0
 
 
 def lanes_for(options: RunOptions, shards: int) -> int:
-    """How many shards are in flight at once."""
+    """Return how many shards are in flight at once."""
     wanted = max(MIN_LANES, options.threads or machine.usable_cores())
     return max(1, min(shards, wanted, (options.memory or default_memory()) // LANE_BYTES))
 
 
 class _RowsOnly(Observer):
-    """Keeps each shard's passes from resetting the one bar."""
+    """Passes on only the rows read, so that a shard's own passes do not reset the one bar."""
 
     def __init__(self, observer: Observer) -> None:
         self._observer = observer
@@ -52,7 +52,7 @@ def local_pool(job: FolderJob, shards: int, size: int, observer: Observer) -> It
 def _run(
     task: ShardTask, job: FolderJob, shards: Sequence[Shard], runner: Runner, observer: Observer
 ) -> dict[str, ShardOutcome]:
-    """After a failure the shards before it still finish, so the error that a run reports is always the first."""
+    """Do the task for each shard on threads. The shards before a failure still finish, so it is always the first."""
     outcomes: dict[str, ShardOutcome] = {}
     waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
     for index in range(len(shards)):

@@ -51,14 +51,14 @@ class Record(NamedTuple):
 
 
 def measure_input(shard: Shard) -> tuple[int, str]:
-    """Its size and its stamp."""
+    """Return the size and the stamp of the shard's input."""
     with reading(shard.path):
         stamps = [filesystem.stamp(path) or (0, "missing") for path in shard.inputs]
     return sum(size for size, _ in stamps), " ".join(f"{size}-{text}" for size, text in stamps)
 
 
 def source_of(shard: Shard) -> str:
-    return shard.path if is_remote(shard.path) else os.path.abspath(shard.path)
+    return filesystem.absolute(shard.path)
 
 
 def content_of(stamp: str) -> str:
@@ -104,13 +104,10 @@ def ask_each(ask: Callable[[Item], Answer], folder: Folder, items: Sequence[Item
 
 def bookkeeping_files(folder: Folder) -> list[str]:
     """Return the paths of the folder's records and claims."""
-    if is_remote(place := folder.root + RECORDS):
-        from seqtool.storage.s3.client import keys_below
-
-        names = keys_below(place)
-    else:
-        with reading(place):
-            names = os.listdir(place) if os.path.isdir(place) else []
+    place = folder.root + RECORDS
+    with reading(place):
+        system = filesystem.of(place)
+        names = system.entries(place) if system.is_folder(place) else {}
     return [f"{place}/{name}" for name in sorted(names)]
 
 
@@ -144,7 +141,7 @@ def _load(path: str) -> Record | None:
 
 
 def save(folder: Folder, record: Record, durably: bool = False) -> None:
-    """Usually without a sync: the outputs are on disk already, and a lost record costs only work."""
+    """Write a record. It is synced only if asked, since a lost one usually costs only work."""
     fields = {"version": VERSION} | record._asdict() | {"outputs": [file._asdict() for file in record.outputs]}
     fields = {name: value for name, value in fields.items() if value or name not in OPTIONAL}
     text, path = json.dumps(fields).encode() + b"\n", path_of(folder, record.input)

@@ -10,7 +10,7 @@ LISTED_FAILURES = 10
 
 
 def total_report(reports: Sequence[Report], seconds: float, warnings: list[str], shards: Mapping[str, int]) -> Report:
-    """Counts the shards that this run wrote."""
+    """Return the sum of the reports of the shards that this run wrote."""
     return Report(
         device=max((report.device for report in reports), default="cpu"),
         device_description=" and ".join(dict.fromkeys(report.device_description for report in reports)),
@@ -34,7 +34,7 @@ def _total_step(steps: Sequence[StepReport]) -> StepReport:
 
 
 def _dropped(reports: Sequence[Report]) -> dict[str, float]:
-    """Each shard's share counts by the cells that the column had at the first step that saw it."""
+    """Return each column's dropped share, weighing a shard by the column's cells at the first step that saw it."""
 
     def weight(report: Report, name: str) -> int:
         return next((step.columns[name].cells_in for step in report.steps if name in step.columns), report.rows_in)

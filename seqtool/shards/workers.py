@@ -13,13 +13,13 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def worker_environments(options: RunOptions, workers: int) -> list[dict[str, str]]:
-    """Each worker sees one GPU, dealt in turn. With `--device cuda:N` all of them use that one."""
+    """Return each worker's environment, which deals it one GPU. With `--device cuda:N` all use that one."""
     gpus = visible_gpus() if options.device in ("auto", "cuda") else []
     return [{VISIBLE: gpus[worker % len(gpus)]} if gpus else {} for worker in range(workers)]
 
 
 def worker_options(options: RunOptions, environments: list[dict[str, str]], shards: int) -> tuple[RunOptions, int]:
-    """A worker's part of the run's budgets, and how many shards it has in flight."""
+    """Return a worker's part of the run's budgets, and how many shards it has in flight."""
     workers = len(environments)
     on_one_gpu = environments.count(environments[0])
     share = dataclasses.replace(
@@ -32,7 +32,7 @@ def worker_options(options: RunOptions, environments: list[dict[str, str]], shar
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES spells them. The driver counts them without making a context."""
+    """Return the visible GPUs as CUDA_VISIBLE_DEVICES spells them, without making a context."""
     count = choose.count_gpus()
     named = os.environ.get(VISIBLE)
     return [name.strip() for name in named.split(",")][:count] if named else [str(gpu) for gpu in range(count)]

@@ -137,5 +137,5 @@ def test_the_same_files_in_another_order_are_refused(files):
     def read():
         return CHAIN.batches(files[::-1] if worker() else files, 3)
 
-    with pytest.raises(RuntimeError, match="order of their files"):
+    with pytest.raises(UsageError, match="order of their files"):
         list(loader(read))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import seqtool
-from seqtool.shards import folder
+from seqtool.engine.runner import Observer
 from tests.command_line import wait_until
 from tests.shards.folders import PAD, contents, counts, finished, make, manifest, read, start, write
 from tests.storage import faults
@@ -139,15 +139,25 @@ def test_an_array_lists_the_failures_of_all_its_jobs(host_cli):
     assert not os.path.exists("out/_SUCCESS")
 
 
-def test_jobs_that_end_at_the_same_moment_close_the_folder(host_cli, monkeypatch):
+def test_jobs_that_end_at_the_same_moment_close_the_folder(host_cli):
     make("in", 4)
     chain = seqtool.Chain.parse(PAD)
     chain.run("in", "whole/")
-    together, close = threading.Barrier(2, timeout=60), folder._close_if_complete
-    monkeypatch.setattr(folder, "_close_if_complete", lambda *args: (together.wait(), close(*args))[1])
+    together = threading.Barrier(2, timeout=60)
+
+    class Meeting(Observer):
+        """Holds each job back at its last shard, until the other has come as far."""
+
+        def begin_shards(self, count, label):
+            self.last_one = threading.Semaphore(count if label else count - 1)
+
+        def end_shard(self):
+            if not self.last_one.acquire(blocking=False):
+                together.wait()
+
     for turn in range(5):
         with ThreadPoolExecutor(2) as jobs:
-            for job in [jobs.submit(chain.run, "in", f"out{turn}/", shard=(k, 2)) for k in (0, 1)]:
+            for job in [jobs.submit(chain.run, "in", f"out{turn}/", shard=(k, 2), observer=Meeting()) for k in (0, 1)]:
                 job.result()
         assert contents(f"out{turn}") == contents("whole")
 
