@@ -14,6 +14,11 @@ from tests.formats.tables import files_in, read
 from tests.storage import faults
 from tests.storage.faults import OUTPUTS, SETS, faulty, write_version
 
+# Each killed process would import these again.
+LOADED_LATE = (
+    *("pandas", "pyarrow.parquet", "pyarrow.compute", "seqtool.formats.ipc.dataset_writer"),
+    *("seqtool.datasets.output_set", "seqtool.datasets.output_splits"),
+)
 every_output = pytest.mark.parametrize("output", OUTPUTS)
 both_kinds_of_file = pytest.mark.parametrize("unnamed_files", [True, False], ids=["unnamed", "named"])
 
@@ -54,7 +59,7 @@ def test_a_failure_at_each_call(tmp_path, output, unnamed_files, fault):
 @both_kinds_of_file
 def test_a_kill_at_each_call(tmp_path, output, unnamed_files):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["seqtool.datasets.outputs", "pandas", "pyarrow.parquet", "pyarrow.compute"])
+    processes.set_forkserver_preload(["tests.storage.faults", *LOADED_LATE])
     old, new = versions(tmp_path, output)
     last = 3 if output in SETS else 2
     write_version(tmp_path / "last", output, last)
