@@ -10,8 +10,9 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from seqtool.datasets.output_layout import OutputLayout
 from seqtool.datasets.output_names import NamePattern, root_of
-from seqtool.datasets.output_writing import OutputLayout, Series
+from seqtool.datasets.output_writing import Series
 from seqtool.errors import UsageError
 from seqtool.storage import filesystem
 from seqtool.storage.commit import SIGNED_BYTES, Commit, signature

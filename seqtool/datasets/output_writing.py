@@ -2,13 +2,12 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqtool.data.chunk import Chunk
-from seqtool.datasets.output_names import COLUMN, NUMBER, SPLIT_FIELD, NamePattern, file_name, filled, part_name
-from seqtool.datasets.parts import ByCellsBetweenRows, ByExactCells, ByRows, Cutter
+from seqtool.datasets.output_layout import OutputLayout
 from seqtool.errors import RunError
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.descriptors import allow_many_files
@@ -17,65 +16,13 @@ from seqtool.storage.commit import Commit
 from seqtool.storage.output_file import OutputFile
 
 if TYPE_CHECKING:
-    from seqtool.datasets.sized_parts import Blocks, BySize
+    from seqtool.datasets.parts import Cutter
+    from seqtool.datasets.sized_parts import BySize
 
 # Copies of a block that exist while it is encoded.
 BLOCK_COPIES = 4
 # What Python needs to hold a chunk, however few its rows are.
 CHUNK_OVERHEAD = 2048
-
-
-class PartLimit(NamedTuple):
-    """How large a part may be. At most one field is set."""
-
-    rows: int | None = None
-    cells: int | None = None
-    nbytes: int | None = None
-
-
-class OutputLayout(NamedTuple):
-    """Which files an output has. The targets' paths still have their fields."""
-
-    writer: type[Writer[Any]]
-    targets: Mapping[str | None, Target]  # by the column that {col} stands for, or under None
-    limit: PartLimit = PartLimit()
-    by_split: bool = False
-    is_dataset_dict: bool = False
-
-    @property
-    def template(self) -> str:
-        return next(iter(self.targets.values())).path
-
-    @property
-    def is_set(self) -> bool:
-        """Whether the number of files depends on the rows."""
-        return self.by_split or any(self.limit)
-
-    @property
-    def cuts_rows(self) -> bool:
-        """Whether parts end after an exact number of cells. A size cannot say that for a file of lengths too."""
-        has_lengths = any(target.lengths_out for target in self.targets.values())
-        return self.writer.flat_header is not None and bool(self.limit.cells or (self.limit.nbytes and not has_lengths))
-
-    def values(self, column: str | None, split: str | None) -> dict[str, str]:
-        """Return what {col} and {split} stand for."""
-        values = {} if column is None else {COLUMN: file_name(column)}
-        return values if split is None else {**values, SPLIT_FIELD: split}
-
-    def target(self, column: str | None, split: str | None, number: int) -> Target:
-        """Return the target of one part."""
-        values = self.values(column, split)
-        if any(self.limit):
-            values[NUMBER] = part_name(number)
-        target = self.targets[column]
-        lengths_out = target.lengths_out and filled(target.lengths_out, values)
-        return target._replace(path=filled(target.path, values), lengths_out=lengths_out)
-
-    def patterns(self, column: str | None, split: str | None) -> list[NamePattern]:
-        """Return a pattern for each of a part's files."""
-        target = self.targets[column]
-        templates = [*self.writer.files(target), *self.writer.lengths_files(target)]
-        return [NamePattern(template, self.values(column, split)) for template in templates]
 
 
 class _Task(NamedTuple):
@@ -94,16 +41,17 @@ class Series:
         self.has_large_part = False  # one row is more than --max-file-size
         self.gathered = 0  # at least as many bytes as its writers hold back
         self.cutter: Cutter | None = None
-        self.sized: tuple[Blocks, BySize] | None = None
+        self.sized: BySize | None = None
         self._layout, self._commit, self._resources = writing.layout, writing.commit, writing.resources
         self._open_part()
-        self._choose_cutter(len(writing.series))
+        if any(self._layout.limit):
+            self._choose_cutter(len(writing.series))
 
     def tasks(self, chunk: Chunk, sizes: Any) -> Iterator[_Task]:
         """Yield the work for the next rows. `sizes` are those of a measured block."""
         pieces: Iterable[Chunk | None] = [chunk]
         if self.sized is not None:
-            pieces = self.sized[1].cut(chunk, sizes)
+            pieces = self.sized.cut(chunk, sizes)
         elif self.cutter is not None:
             pieces = self.cutter.cut(chunk)
         for piece in pieces:
@@ -164,6 +112,8 @@ class Series:
             self._commit.close(files)
 
     def _choose_cutter(self, earlier_series: int) -> None:
+        from seqtool.datasets.parts import ByCellsBetweenRows, ByExactCells, ByRows
+
         layout, limit = self._layout, self._layout.limit
         targets = [target for _, target in self._writers]
         types = {
@@ -177,14 +127,15 @@ class Series:
             self.cutter = (
                 ByExactCells(cells, sequences[0]) if layout.cuts_rows else ByCellsBetweenRows(cells, sequences)
             )
-        elif rows := limit.rows or cells:
-            self.cutter = ByRows(rows)
+        elif cells:
+            self.cutter = ByRows(cells)
+        elif limit.rows:
+            self.cutter = ByRows(limit.rows)
         elif limit.nbytes:
             from seqtool.datasets import sized_parts
 
             nbytes = sized_parts.block_bytes(limit.nbytes, targets[0].row_group_size, earlier_series)
-            cutter = sized_parts.BySize(limit.nbytes, layout.writer, targets, self._resources)
-            self.sized = sized_parts.Blocks(nbytes), cutter
+            self.sized = sized_parts.BySize(limit.nbytes, nbytes, layout.writer, targets, self._resources)
 
 
 class OutputWriting:
@@ -243,10 +194,10 @@ class OutputWriting:
         with contextlib.closing(routed):
             for series, chunk in routed:
                 assert series.sized is not None
-                yield from ((series, block) for block in series.sized[0].add(chunk))
+                yield from ((series, block) for block in series.sized.blocks.add(chunk))
         for series in self.series:
             assert series.sized is not None
-            yield from ((series, block) for block in series.sized[0].flush())
+            yield from ((series, block) for block in series.sized.blocks.flush())
 
     def _tasks(self, measured: Generator[tuple[Series, Chunk, Any], None, None]) -> Iterator[_Task]:
         gathered = 0
@@ -282,7 +233,7 @@ def _routed(opened: list[Series], chunks: Iterable[Chunk]) -> Generator[tuple[Se
 def _measure(pair: tuple[Series, Chunk]) -> tuple[Series, Chunk, Any]:
     series, block = pair
     assert series.sized is not None
-    return series, block, series.sized[1].measure(block)
+    return series, block, series.sized.measure(block)
 
 
 def _unmeasured(

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
+from seqtool.datasets.output_layout import OutputLayout, PartLimit
 from seqtool.datasets.output_names import COLUMN, FIELD, NUMBER, SPLIT_FIELD, NamePattern, filled
-from seqtool.datasets.output_writing import OutputLayout, OutputWriting, PartLimit, Series
+from seqtool.datasets.output_writing import OutputWriting, Series
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
 from seqtool.formats.writer import NothingToWrite, SinkCapabilities, Target, Writer

@@ -81,7 +81,10 @@ class Blocks:
 class BySize:
     """End a part before the block that would take one of its files past the limit."""
 
-    def __init__(self, limit: int, writer: type[Writer[Any]], targets: Sequence[Target], resources: Resources) -> None:
+    def __init__(
+        self, limit: int, block_size: int, writer: type[Writer[Any]], targets: Sequence[Target], resources: Resources
+    ) -> None:
+        self.blocks = Blocks(block_size)
         self._limit = FULLNESS * limit
         self._writer = writer
         self._resources = resources
@@ -101,6 +104,7 @@ class BySize:
             return np.array([file.size for file in trial.files])
 
     def cut(self, block: Chunk, sizes: HostArray) -> Pieces:
+        """Divide the next block, which measured `sizes`, among the parts."""
         together = sizes if self._sizes is None else self._sizes + sizes - self._overhead
         if together.max() > self._limit:
             is_large = (sizes - self._overhead).max() > LARGEST_GAP * self._limit

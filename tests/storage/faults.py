@@ -6,7 +6,7 @@ import itertools
 import os
 import signal
 
-from seqtool.datasets.output_writing import PartLimit
+from seqtool.datasets.output_layout import PartLimit
 from tests.formats.tables import write
 
 CALLS = ("pwrite", "fsync", "link", "replace")
