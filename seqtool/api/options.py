@@ -12,10 +12,12 @@ _ALL = {option.field for option in RunOptions.options()}
 
 
 def check_call_options(options: RunOptions) -> None:
-    if flags := options.given(*_ALL - _EVERYWHERE - {"max_dropped"}):
+    flags = options.given(*_ALL - _EVERYWHERE - {"max_dropped"})
+    if flags:
         raise UsageError(f"{flags[0]} is for files", hint="Use Chain.run.")
 
 
 def check_batch_options(options: RunOptions) -> None:
-    if flags := options.given(*_ALL - _EVERYWHERE - _FOR_READING):
+    flags = options.given(*_ALL - _EVERYWHERE - _FOR_READING)
+    if flags:
         raise UsageError(f"{flags[0]} is for a run that writes files", hint="Use Chain.run.")

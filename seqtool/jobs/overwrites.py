@@ -76,7 +76,8 @@ class Overwrites:
 
     def check_folder(self, output: str) -> None:
         """Check a run to a folder of shards, whose own names the shards' layout checks."""
-        if (report := self._options.report) is None:
+        report = self._options.report
+        if report is None:
             return
         from seqtool.shards.layout import MANIFEST, RECORDS, SUCCESS, Folder
 
@@ -101,7 +102,9 @@ class Overwrites:
         )
 
     def _check_report(self, outputs: set[str]) -> None:
-        if (report := self._options.report) is None or not (place := _places([report])):
+        report = self._options.report
+        place = _places([report]) if report else set()
+        if not place:
             return
         folders = tuple(f"{folder}/" for folder in _places(filter(None, [*self._inputs, self._output_folder])))
         # An earlier report has been removed by now, so this is something else.

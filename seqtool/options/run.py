@@ -44,7 +44,8 @@ def _device(value: Any) -> str:
 
 def _shard(value: Any) -> str:
     spelled = "/".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-    if not (match := re.fullmatch(r"(\d{1,9})/(\d{1,9})", spelled, re.ASCII)) or int(match[1]) >= int(match[2]):
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", spelled, re.ASCII)
+    if not match or int(match[1]) >= int(match[2]):
         raise ValueError("K/N, with K from 0 to N - 1")
     return spelled
 
@@ -142,6 +143,7 @@ class RunOptions(Options):
         return False
 
     def own_share(self, shards: Sequence[Item]) -> Sequence[Item]:
+        """Return the shards that --shard gives to this run."""
         first, step = map(int, (self.shard or "0/1").split("/"))
         return shards[first::step]
 

@@ -249,3 +249,9 @@ def test_splits_by_their_names_are_not_merged(run, names):
     for name in names.split():
         write({"x": [1]}, f"data/{name}.jsonl")
     assert "several splits" in run("convert data -o o.parquet", status=2).stderr
+
+
+def test_pack_keeps_splits_apart_in_token_files(run):
+    run("pack --to 2 in.parquet --keep x --format llmc --cells-per-file 4 -o out/{split}-{n}.bin")
+    found = {name: rows[0] for name, rows in values(column="values").items()}
+    assert found["train-00000.bin"] == [1, 2, 3, 4] and found["val-00000.bin"] == [12, 13]

@@ -24,15 +24,17 @@ __all__ = ["LlmcWriter", "is_llmc", "open_llmc"]
 
 
 def open_llmc(file: Sniffed, opening: Opening) -> ArrayReader:
-    """The file knows no rows, so it is one row unless lengths cut it."""
+    """Open the tokens as one row, or as the rows that lengths cut."""
     source, cuts = file.source, opening.cuts
-    if len(header := source.read_at(0, HEADER_BYTES)) < HEADER_BYTES:
+    header = source.read_at(0, HEADER_BYTES)
+    if len(header) < HEADER_BYTES:
         raise cut_short("it ends inside the header")
     dtype = np.dtype(next(name for name, signature in LLMC_SIGNATURES.items() if header.startswith(signature)))
     (count,) = struct.unpack_from("<I", header, 8)
     tokens = StoredArray(source, HEADER_BYTES, dtype.newbyteorder("<"), (count,) if cuts else (1, count))
     tokens.check_size(source.size - HEADER_BYTES)
-    if (stored := (source.size - HEADER_BYTES) // dtype.itemsize) > count:
+    stored = (source.size - HEADER_BYTES) // dtype.itemsize
+    if stored > count:
         raise DataError(f"the header declares {count} tokens, but {stored} follow")
     return ArrayReader("llm.c", source, {ONLY_COLUMN: tokens}, cuts and lengths_in_file(cuts, {}))
 

@@ -59,10 +59,10 @@ class MegatronReader(Reader):
         self.set_columns([self])
 
     def set_columns(self, readers: Sequence["MegatronReader"]) -> None:
-        """Takes the columns that any of these files needs."""
+        """Take the columns that any of these files needs."""
         fields = []
         if not all(reader.index.documents.has_one_row_each for reader in readers):
-            counts = (sum(it.rows for it in readers), sum(it.index.documents.count for it in readers))
+            counts = (sum(reader.rows for reader in readers), sum(reader.index.documents.count for reader in readers))
             fields.append(
                 pa.field(DOCUMENT, pa.int64(), False, {marks.MEGATRON_DOCUMENTS: DocumentStarts.mark(*counts)})
             )
@@ -93,7 +93,7 @@ class MegatronReader(Reader):
 
 
 def align(readers: Sequence[Reader]) -> None:
-    """Gives the Megatron files among the readers the same columns, and numbers their documents through."""
+    """Give the Megatron files among the readers the same columns, and number their documents through."""
     files = [reader for reader in readers if isinstance(reader, MegatronReader)]
     files[0].set_columns(files)
     beside, documents = list(files[0].schema)[1:], 0
@@ -113,7 +113,8 @@ def open_megatron(file: Sniffed, opening: Opening) -> Reader:
         parsed = _read_index(index)
     dtype, lengths = parsed.dtype, parsed.lengths
     values = StoredArray(tokens, 0, dtype, (lengths.total,))
-    if tokens.size != (declared := lengths.total * dtype.itemsize):
+    declared = lengths.total * dtype.itemsize
+    if tokens.size != declared:
         detail = f"its index declares {declared} bytes, and it has {tokens.size}"
         if tokens.size < declared:
             raise cut_short(detail, tokens.name)
@@ -145,7 +146,8 @@ def _read_index(index: Source) -> Index:
     names = [name for name, known in TYPE_CODES.items() if known == code]
     if version != 1 or not names:
         raise DataError(f"version {version} of the index, with type code {code}, is not known")
-    if index.size < (declared := HEADER.size + 12 * rows + 8 * documents):
+    declared = HEADER.size + 12 * rows + 8 * documents
+    if index.size < declared:
         raise cut_short(f"the header declares {declared} bytes, and there are {index.size}")
     dtype = np.dtype(names[0]).newbyteorder("<")
     lengths = Lengths(StoredArray(index, HEADER.size, np.dtype("<i4"), (rows,)))
@@ -153,7 +155,8 @@ def _read_index(index: Source) -> Index:
     row = position = 0
     for block in lengths.blocks():
         expected = position + offsets_of(block) * dtype.itemsize
-        if (wrong := np.flatnonzero(starts.read(row, row + len(block), BufferPool(0)) != expected[:-1])).size:
+        wrong = np.flatnonzero(starts.read(row, row + len(block), BufferPool(0)) != expected[:-1])
+        if wrong.size:
             raise DataError("the sequence does not begin where the one before it ends", row=row + int(wrong[0]))
         row, position = row + len(block), int(expected[-1])
     entries = StoredArray(index, HEADER.size + 12 * rows, np.dtype("<i8"), (documents,))

@@ -14,7 +14,10 @@ from seqtool.storage.output_file import OutputFile
 
 
 class NpzWriter(Writer[None]):
-    """With --lengths-out the ragged columns are flat and share their lengths: a key, or a file if it ends in .npy."""
+    """Writes an array for each column.
+
+    With --lengths-out the ragged columns are flat and share their lengths: a key, or a file if it ends in .npy.
+    """
 
     kind = ".npz"
     compressions = ("gzip", "none")
@@ -60,7 +63,8 @@ class NpzWriter(Writer[None]):
     def _check_aligned(self, chunk: Chunk) -> None:
         for name in self._flat[1:]:
             first, lengths = row_lengths(chunk, self._flat[0]), row_lengths(chunk, name)
-            if (wrong := np.flatnonzero(lengths != first)).size:
+            wrong = np.flatnonzero(lengths != first)
+            if wrong.size:
                 row = int(wrong[0])
                 cause = f"the row has {lengths[row]} cells, but {first[row]} in {self._flat[0]!r}"
                 hint = "Flat columns share one array of lengths. Put {col} in -o and in --lengths-out for one each."

@@ -1,4 +1,4 @@
-"""A column's bare values, written at offsets that are known in order, by jobs that run side by side."""
+"""Writes a column's bare values at offsets that are known in order, by jobs that run side by side."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ class Stored(NamedTuple):
 
 
 def stored_as(schema: Schema, name: str, format_name: str) -> Stored:
-    """Raises UsageError where NumPy has no type for the column."""
+    """Return the column with its dtype. Raise UsageError where NumPy has none for it."""
     kind, dtype = schema.types[name], elements.array_dtype(schema, name)
     if dtype is None:
         hint = "Write Parquet or Arrow, or leave the column out with --keep or --drop."
@@ -48,7 +48,7 @@ class ValueSink:
     has_nat = False  # whether a null time can be written
 
     def __init__(self, file: OutputFile, start: int, column: Stored, format_name: str, flat: bool) -> None:
-        """The values begin at byte `start`. Unless they are `flat`, all rows must have one length."""
+        """Write the column from byte `start`. Unless it is `flat`, all rows must have one length."""
         self.name, self._kind, self._dtype = column
         self.rows = 0
         self.cells = 0
@@ -59,7 +59,7 @@ class ValueSink:
         self._length = self._kind.length
 
     def place(self, chunk: Chunk) -> WriteJob:
-        """Takes the room for the next chunk, and returns the job that fills it."""
+        """Reserve the next chunk's place in the file, and return the job that fills it."""
         cells = chunk.rows
         uneven: int | None = None
         if self._kind.is_sequence:
@@ -67,8 +67,9 @@ class ValueSink:
             cells = int(lengths.sum())
             if self._length is None:
                 self._length = int(lengths[0])
-            if not self._flat and (wrong := np.flatnonzero(lengths != self._length)).size:
-                uneven = int(wrong[0])
+            if not self._flat:
+                wrong = np.flatnonzero(lengths != self._length)
+                uneven = int(wrong[0]) if wrong.size else None
         offset = self._start + self.cells * self._kind.cell_elements * self._dtype.itemsize
         self.rows, self.cells = self.rows + chunk.rows, self.cells + cells
 
@@ -85,7 +86,7 @@ class ValueSink:
         return job
 
     def _check(self, chunk: Chunk, column: Column, uneven: int | None) -> None:
-        """Raises for the lowest row that the format cannot hold."""
+        """Raise for the first row that the format cannot hold."""
         faults: list[tuple[int, str, str]] = []
         cannot = f"which {self._format_name} cannot hold"
         holds_nulls = self.has_nat and self._kind.is_temporal
@@ -126,7 +127,7 @@ class NpySink(ValueSink):
 
 
 class LengthSink(NpySink):
-    """The lengths of a column's rows, as an .npy file."""
+    """Writes the lengths of a column's rows as an .npy file."""
 
     def __init__(self, file: OutputFile, name: str) -> None:
         super().__init__(file, Stored(name, LENGTH, LENGTH.dtype), flat=True)
