@@ -9,7 +9,7 @@ from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
 from seqtool.stages.aggregates import Longest
 from seqtool.stages.base import Stage
-from seqtool.stages.counters import Step
+from seqtool.stages.counters import Ledger, Step
 from seqtool.stages.fused import Fused
 from seqtool.stages.program import Number, Op, Program, fixed_length_after
 
@@ -47,6 +47,7 @@ class Planner:
         self.writes_splits = False  # whether rows go to an output for each value of the column `split`
         # Told of each struct field that the chain uses.
         self.on_field: Callable[[str], None] = lambda _: None
+        self._hidden: set[str] = set()
         self._fields: dict[str, tuple[str, list[str]]] = {}
 
     def begin(self, step: Step) -> None:
@@ -115,6 +116,7 @@ class Planner:
         name = f"<{purpose}, step {self.step.number}>"
         while name in self.visible:
             name += "'"
+        self._hidden.add(name)
         return name
 
     def declare(self, name: str, kind: ColumnType, sources: Sequence[str] = (), hidden: bool = False) -> None:
@@ -132,11 +134,29 @@ class Planner:
             if self.step.number:
                 self.annotations.note_result(name, kind, source_types)
 
-    def add(self, stage: Stage, sources: Mapping[str, Sequence[str]] | None = None, hidden: bool = False) -> None:
-        """Add a stage, and declare its results. One that overwrites a column comes from it, unless `sources` says."""
+    def add(
+        self, stage: Stage, sources: Mapping[str, Sequence[str]] | None = None, hidden: bool = False, drops: bool = True
+    ) -> None:
+        """Append a stage, and declare the columns that it writes.
+
+        Unless `sources` says otherwise, an overwritten column comes from itself, and a new sequence from the sequences
+        that the stage reads. Cells that go in and do not come out count as dropped. Without `drops` they are no data,
+        such as padding, and the stage is not counted for.
+        """
         self.stages.append(stage)
+        read = [name for name in stage.reads if self._is_user_sequence(name)]
+        own_sources: dict[str, Sequence[str]] = {}
         for name, kind in stage.writes.items():
-            self.declare(name, kind, (sources or {}).get(name, [name] if name in self.types else []), hidden)
+            new_sources = read if kind.is_sequence else []
+            own_sources[name] = (sources or {}).get(name, [name] if name in self.types else new_sources)
+            self.declare(name, kind, own_sources[name], hidden)
+        # The rows after a limit are never read, so they cannot be counted.
+        may_lose_cells = not stage.only_reorders and stage.row_limit is None
+        if drops and may_lose_cells and self.step.number:
+            stage.ledger = Ledger(own_sources, self._hidden)
+
+    def _is_user_sequence(self, name: str) -> bool:
+        return name not in self._hidden and name in self.types and self.types[name].is_sequence
 
     def keep_only(self, names: Sequence[str], cause: str, unasked: Collection[str] = ()) -> None:
         """End the other columns, at a step whose rows are not its input's. To lose the `unasked` needs consent."""
@@ -209,4 +229,4 @@ class Planner:
         if changed is None:
             cause = "it lies in a list of structs, whose other fields would not follow the change"
             raise UsageError(cause, hint=f"Select {parent!r} whole, or write the result with --as.", column=name)
-        self.add(StoreField(self.step, parent, keys, name, column_type(changed)), {parent: [parent, name]})
+        self.add(StoreField(self.step, parent, keys, name, column_type(changed)), {parent: [parent, name]}, drops=False)

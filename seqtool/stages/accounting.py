@@ -1,30 +1,38 @@
 """Runs a stage and counts the cells that it loses, so that no verb can forget to."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
-from typing import Any
+from collections.abc import Generator, Iterator, Mapping
 
 from seqtool.data.chunk import Chunk
-from seqtool.stages.base import Run
+from seqtool.data.column import AnyColumn
+from seqtool.data.types import ColumnType
+from seqtool.stages.base import ChunkStage, Run, StreamStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Cells, cells_of
 
 
-def run_counted(stage: Any, context: ChunkContext) -> None:
+def run_counted(stage: ChunkStage, context: ChunkContext) -> None:
     """Run a chunk stage, and complete its counts."""
     ledger, number = stage.ledger, stage.step.number
     if ledger is None:
         stage.run(context)
         return
-    before, rows = dict(context.columns), context.rows
+    # Rows change in a new dict of columns, so of this one only the sources may be overwritten.
+    columns = context.columns
+    before = {name: columns[name] for sources in ledger.sources.values() for name in sources if name in columns}
+    rows = context.rows
     # The step's earlier stages may have counted the same columns.
-    earlier = {name: context.counters.pop((number, name), None) for name in ledger.sources}
+    earlier = {name: context.counters.pop((number, name), None) for name in stage.writes}
     stage.run(context)
-    for name, sources in ledger.columns(stage.needed_after, stage.changes_rows or rows != context.rows).items():
+    rows_change = stage.changes_rows or rows != context.rows
+    if rows_change:
+        before, names = columns | before, stage.needed_after
+    else:
+        names = [name for name in stage.writes if name in context.columns]
+    for name, sources in ledger.countable(names, _types(before), stage.writes, rows_change).items():
         cells = context.counters.get((number, name))
         if cells is None:
-            cells_in = max((cells_of(before[source]) for source in sources if source in before), default=0)
-            cells = Cells(cells_in, cells_of(context.columns[name]))
+            cells = Cells(max(cells_of(before[source]) for source in sources), cells_of(context.columns[name]))
         context.counters[number, name] = cells.with_losses_dropped()
     for name, first in earlier.items():
         if first is not None:
@@ -32,7 +40,7 @@ def run_counted(stage: Any, context: ChunkContext) -> None:
             context.counters[number, name] = first if last is None else first.then(last)
 
 
-def stream_counted(stage: Any, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+def stream_counted(stage: StreamStage, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
     """Run a stream stage, and complete its counts once it has given all its rows."""
     ledger, number = stage.ledger, stage.step.number
     if ledger is None:
@@ -42,9 +50,13 @@ def stream_counted(stage: Any, chunks: Iterator[Chunk], run: Run) -> Iterator[Ch
     results = given.of(stage.stream(taken.of(chunks), run))
     del chunks
     yield from results
-    for name, sources in ledger.columns(stage.needed_after, stage.changes_rows or taken.rows != given.rows).items():
+    rows_change = stage.changes_rows or taken.rows != given.rows
+    names = [name for name in stage.needed_after if rows_change or name in stage.writes]
+    for name, sources in ledger.countable(names, taken.types, stage.writes, rows_change).items():
         measured = Cells(max(taken.cells[source] for source in sources), given.cells[name])
-        run.counters[number, name] = run.counters.get((number, name), measured).with_losses_dropped()
+        # Cells that all came through are left to the step's other stages, which would count them again.
+        if rows_change or measured.cells_in != measured.cells_out:
+            run.counters[number, name] = run.counters.get((number, name), measured).with_losses_dropped()
 
 
 class _Totals:
@@ -53,13 +65,19 @@ class _Totals:
     def __init__(self) -> None:
         self.rows = 0
         self.cells: Counter[str] = Counter()
+        self.types: dict[str, ColumnType] = {}
 
     def of(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         try:
             for chunk in chunks:
                 self.rows += chunk.rows
                 self.cells.update({name: cells_of(column) for name, column in chunk.columns.items()})
+                self.types = self.types or _types(chunk.columns)
                 yield chunk
         finally:
             if isinstance(chunks, Generator):
                 chunks.close()
+
+
+def _types(columns: Mapping[str, AnyColumn]) -> dict[str, ColumnType]:
+    return {name: column.type for name, column in columns.items()}

@@ -1,10 +1,11 @@
 """What each step did to each column's cells."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import row_offsets
+from seqtool.data.types import ColumnType
 
 
 class Step(NamedTuple):
@@ -38,18 +39,28 @@ class Cells(NamedTuple):
 class Ledger(NamedTuple):
     """What the planner knows of a stage's columns, by which the stage is counted for."""
 
-    sources: Mapping[str, Sequence[str]]  # of each written column: the sequences that its cells come from
-    sequences: Collection[str]  # the user's sequence columns after the stage
-    scalars: Collection[str]  # and the others
+    sources: Mapping[str, Sequence[str]]  # of each written column's cells
+    hidden: Collection[str]  # the columns that only stages see
 
-    def columns(self, needed: Sequence[str], rows_change: bool) -> dict[str, Sequence[str]]:
-        """Return the needed columns that may have lost cells, each with its sources."""
-        names = [name for name in needed if name in self.sequences and (rows_change or name in self.sources)]
-        if rows_change and not names:
-            # Without a sequence, lost rows would not show.
-            names = [name for name in needed if name in self.scalars]
-        sources = {name: self.sources.get(name, [name]) for name in names}
-        return {name: sources[name] for name in names if sources[name]}
+    def countable(
+        self,
+        names: Iterable[str],
+        before: Mapping[str, ColumnType],
+        writes: Mapping[str, ColumnType],
+        rows_change: bool,
+    ) -> dict[str, list[str]]:
+        """Return those of these results that may have lost cells, each with the sources to compare it with."""
+        after = {**before, **writes}
+        kinds = {name: after[name] for name in names if name in after and name not in self.hidden}
+        # Lost rows show in the sequences, or else in the other columns.
+        counts_rows = rows_change and not any(kind.is_sequence for kind in kinds.values())
+        countable = {}
+        for name, kind in kinds.items():
+            sources = [source for source in self.sources.get(name, [name]) if source in before]
+            sources = [source for source in sources if before[source].is_sequence == kind.is_sequence]
+            if sources and (kind.is_sequence or counts_rows):
+                countable[name] = sources
+        return countable
 
 
 # By the step's number and the column's name after the step.

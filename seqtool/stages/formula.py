@@ -78,8 +78,6 @@ class Copy(ChunkStage):
 
 
 class FilterCells(KeepCells):
-    drops = True
-
     def __init__(
         self,
         expression: Expression,
@@ -134,12 +132,7 @@ class FilterRows(ChunkStage):
 
     def run(self, context: ChunkContext) -> None:
         kept = np.flatnonzero(context.device.get(Evaluation(self.expression, context).truths()))
-        names = [name for name in self.needed_after if name not in self.writes]
-        before = {name: cells_of(context.columns[name]) for name in names if context.columns[name].type.is_sequence}
         if len(kept) < context.rows:
-            context.take_rows(kept, names)
-        for name, cells in before.items():
-            after = cells_of(context.columns[name])
-            context.count(self.step, name, cells, after, cells - after)
+            context.take_rows(kept, [name for name in self.needed_after if name not in self.writes])
         for name, kind in self.writes.items():
             context[name] = Column(kind, kept + context.start)

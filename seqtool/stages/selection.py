@@ -22,8 +22,6 @@ class KeepCells(ChunkStage):
 
     cpu_seconds = 1.5
 
-    drops = False
-
     def __init__(
         self,
         step: Step,
@@ -63,7 +61,7 @@ class KeepCells(ChunkStage):
         for target, column in results.items():
             context[target] = first_cells(column, kept)
         for target in columns:
-            context.count(self.step, target, cells, kept, (cells - kept) * self.drops)
+            context.count(self.step, target, cells, kept)
 
 
 class KeepDifferent(KeepCells):

@@ -81,4 +81,4 @@ class ConcatStage(ChunkStage):
         for name, column in zip(self.parts, columns, strict=True):
             context.count(self.step, name, len(column.values), len(column.values))
         context[self.target] = joined._replace(type=self.kind, null_rows=null_rows)
-        context.count(self.step, self.target, cells_in, cells_out, cells_in - cells_out)
+        context.count(self.step, self.target, cells_in, cells_out)

@@ -63,7 +63,7 @@ class Densify(Verb):
         # Without values, a repeated index only sets the same 1 again.
         duplicates = self.duplicates or ("last" if self.values is None else "error")
         stage = DensifyStage(planner.step, self.indices, self.values, target, kind, fill, duplicates)
-        planner.add(stage, {target: stage.reads})
+        planner.add(stage, {target: stage.reads}, drops=False)
 
 
 _ONE = np.ones(16, np.uint8)

@@ -95,7 +95,6 @@ class SortStage(ChunkStage):
         moved = iter(sorted_buffers(device, by.offsets, keys, by.nulls, self.descending, buffers))
         for name, column in columns.items():
             context[name] = column._replace(values=next(moved), nulls=None if column.nulls is None else next(moved))
-            context.count(self.step, name, len(keys), len(keys))
 
 
 def _ranks(device: Device, column: Column) -> Array:

@@ -35,4 +35,4 @@ class Sparsify(ResultVerb):
         stage = KeepDifferent(
             planner.step, source, target, planner.types[source], self.fills(planner, names)[source], indices
         )
-        planner.add(stage, {target: [source], indices: []})
+        planner.add(stage, {target: [source], indices: []}, drops=False)

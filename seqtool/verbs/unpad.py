@@ -51,9 +51,8 @@ class Unpad(ResultVerb):
         sources = {target: source for source, target in targets.items()}
         if self.as_ is None:
             sources[mask] = mask
-        planner.add(
-            KeepUnmasked(planner.step, mask, sources, planner.types), {key: [it] for key, it in sources.items()}
-        )
+        stage = KeepUnmasked(planner.step, mask, sources, planner.types)
+        planner.add(stage, {target: [source] for target, source in sources.items()}, drops=False)
 
 
 def too_short(length: int, before: int, after: int) -> tuple[str, str]:

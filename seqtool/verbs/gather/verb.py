@@ -66,7 +66,7 @@ class Gather(ResultVerb):
                 self._along_rows(planner, kind, indices) if axis == 1 else self._inside(planner, name, indices, axis)
             )
             stage = GatherStage(planner.step, Lookup(name, indices, axis, self.wrap), targets[name], result, picked)
-            planner.add(stage, {targets[name]: [name]})
+            planner.add(stage, {targets[name]: [name]}, drops=False)
 
     def _plan_table(self, planner: Planner, indices: str, target: str) -> None:
         table = load_array(self.table)
@@ -75,7 +75,7 @@ class Gather(ResultVerb):
         source = ColumnType(pa.from_numpy_dtype(table.dtype), True, table.shape[1:])
         lookup, kind = Lookup(table, indices, 0, self.wrap), self._along_rows(planner, source, indices)
         stage = GatherStage(planner.step, lookup, planner.new_name(target, self.replace), kind, table.shape[1:])
-        planner.add(stage, {target: [indices]})
+        planner.add(stage, {target: [indices]}, drops=False)
 
     def _at(self) -> HostArray:
         at = (
