@@ -32,9 +32,9 @@ def verb_section(name):
         f"```text\n{part[2:]}\n```" if part.startswith("\b") else cell(part)
         for part in inspect.getdoc(verb).split("\n\n")
     ]
-    if own := [it for it in verb.options() if it not in shared]:
+    if own := [option for option in verb.options() if option not in shared]:
         paragraphs.append(option_table(own))
-    if common := [f"`{it.flag}`" for it in verb.options() if it in shared]:
+    if common := [f"`{option.flag}`" for option in verb.options() if option in shared]:
         paragraphs.append(f"It also takes {', '.join(common)}.")
     examples = "\n\n".join(map(example_text, verb.examples))
     return "\n\n".join([f"## {name}", *paragraphs, f"```text\n{examples}\n```"])
@@ -42,7 +42,7 @@ def verb_section(name):
 
 def page():
     index = "\n".join(
-        ["| Verb | Does |", "|---|---|", *(f"| [{it}](#{it}) | {cell(summary_of(it))} |" for it in VERBS)]
+        ["| Verb | Does |", "|---|---|", *(f"| [{name}](#{name}) | {cell(summary_of(name))} |" for name in VERBS)]
     )
     shared = ["## Options that verbs share", option_table(ResultVerb.options())]
     whole_run = ["## Run options", option_table(CommandOptions.options())]

@@ -61,7 +61,7 @@ class DataError(SeqtoolError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with a space after it, that suggests the closest choice; empty where none is close."""
+    """Return a sentence, with a space after it, that suggests the closest choice; empty where none is close."""
     import difflib
 
     close = difflib.get_close_matches(word, list(choices), n=1)

@@ -35,7 +35,7 @@ class Chain:
 
     @classmethod
     def parse(cls, steps: str | Sequence[str]) -> "Chain":
-        """From steps as the command line spells them, joined by `then`."""
+        """Make a chain of steps as the command line spells them, joined by `then`."""
         try:
             line = grammar.parse(grammar.split(steps) if isinstance(steps, str) else steps)
         except grammar.HelpWanted:
@@ -44,7 +44,7 @@ class Chain:
 
     @classmethod
     def from_recipe(cls, path: PathLike) -> "Chain":
-        """From a text file with a step a line."""
+        """Make a chain from a text file with a step a line."""
         from seqtool.syntax.recipe import read_recipe
 
         chain = cls(*read_recipe(os.fspath(path)))
@@ -59,7 +59,7 @@ class Chain:
         observer: Observer | None = None,
         **options: Any,
     ) -> Report:
-        """Reads files, folders or globs, and writes `output` whole or not at all.
+        """Read files, folders or globs, and write `output` whole or not at all.
 
         The keywords are the command's run options, such as `keep`, `device` or `max_dropped`. An output that ends
         in a slash is a folder of shards; give it as text, since a `Path` drops the slash. The report's warnings
@@ -72,11 +72,11 @@ class Chain:
         return report
 
     def explain(self, inputs: PathLike | Sequence[PathLike], output: PathLike = "-", **options: Any) -> str:
-        """The checked plan and the output's schema. No row is read."""
+        """Return the checked plan and the output's schema. No row is read."""
         return explain_job(self.verbs, _paths(inputs), os.fspath(output), run_options(options))
 
     def __call__(self, data: Any, *, seed: int | None = None, **options: Any) -> Any:
-        """Runs on data in memory, and gives the result in the same kind.
+        """Run on data in memory, and return the result in the same kind.
 
         A `Ragged`, an array of shape (rows, length, ...) or a dict of those is worked on where it is, on the caller's
         CUDA stream. A lone one is the column `values`, and a result of several columns is a dict. Anything with
@@ -97,7 +97,7 @@ class Chain:
         split_workers: bool | None = None,
         **options: Any,
     ) -> Generator[dict[str, Any], None, None]:
-        """Yields dicts of columns with `rows` rows each; the last, or with ranks the last two, may be short.
+        """Yield dicts of columns with `rows` rows each; the last, or with ranks the last two, may be short.
 
         A column of a fixed size is one array and a ragged one a `Ragged`: of CuPy with `device="cuda"`, else of NumPy.
         Text stays a pyarrow array. Of the result's rows, this gets every `world_size`-th, from the `rank`-th, and every
@@ -122,7 +122,7 @@ class Chain:
         return Caller(self.verbs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A DataLoader's workers get the verbs, without the cached plans."""
+        """Pickle the verbs without the cached plans, as for a DataLoader's workers."""
         return type(self), self.verbs
 
     def __str__(self) -> str:

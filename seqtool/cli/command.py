@@ -90,7 +90,7 @@ def _run_chain(line: grammar.Line) -> None:
     verbs = [*(Chain.from_recipe(options.recipe).verbs if options.recipe else ()), *line.verbs]
     chain = Chain(*grammar.with_default_columns(verbs, line.default_columns))
     recipes = [options.recipe] if options.recipe else []
-    keywords = {it.field: getattr(options, it.field) for it in RunOptions.options()}
+    keywords = {option.field: getattr(options, option.field) for option in RunOptions.options()}
     require_input(line.inputs)
     if options.explain:
         say(chain.explain(line.inputs, options.output, **keywords))

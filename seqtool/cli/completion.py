@@ -34,12 +34,12 @@ def run(given: dict[str, Any], words: list[str]) -> None:
 
 
 def offer(words: list[str]) -> None:
-    """The last word is the one that is being typed."""
+    """Print the completions of the last word, which is being typed."""
     say("\n".join(_completions(words[:-1], words[-1])))
 
 
 def _completions(words: list[str], begun: str) -> list[str]:
-    """bash makes three words of `--option=value`, and the other shells leave it whole."""
+    """Return the completions of a word. bash makes three words of `--option=value`, and other shells one."""
     flag, equals, value = begun.partition("=")
     if equals and flag.startswith("--"):
         return [f"{flag}={word}" for word in _completions([*words, flag], value)]
@@ -48,7 +48,7 @@ def _completions(words: list[str], begun: str) -> list[str]:
 
 
 def _is_wanted(word: str, begun: str) -> bool:
-    """Options, and `then`, would crowd out the file names if they were offered unasked."""
+    """Return whether to offer a word. Options and `then` must be begun, or they would crowd out the file names."""
     return word.startswith(begun) if begun else not (word.startswith("-") or word == "then")
 
 
@@ -56,7 +56,7 @@ def _next_words(words: Sequence[str]) -> list[str]:
     if words and words[0] == "help":
         return [*verb_names(), *OTHER_COMMANDS]
     if words and words[0] in OTHER_COMMANDS:
-        flags = [it.flag for it in OTHER_COMMANDS[words[0]].options]
+        flags = [option.flag for option in OTHER_COMMANDS[words[0]].options]
         return [*flags, "--help", *(SCRIPTS if words[0] == "completion" else ())]
     verb: str | None = None
     takes_value: Option | None = None
@@ -66,10 +66,13 @@ def _next_words(words: Sequence[str]) -> list[str]:
         elif word == "then" or (verb is None and is_verb(word)):
             verb = None if word == "then" else word
         else:
-            takes_value = next((it for it in _options(verb) if word in (it.flag, it.short) and it.kind.metavar), None)
+            takes_value = next(
+                (option for option in _options(verb) if word in (option.flag, option.short) and option.kind.metavar),
+                None,
+            )
     if takes_value is not None:
         return list(takes_value.kind.words)
-    flags = [*(it.flag for it in _options(verb) if it.flag), "--help"]
+    flags = [*(option.flag for option in _options(verb) if option.flag), "--help"]
     if verb is not None:
         return [*flags, "then"]
     first_words = [] if words else [*COMMAND_NAMES, "--version"]

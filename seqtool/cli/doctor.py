@@ -39,7 +39,8 @@ def examine() -> dict[str, Any]:
     cores = f"{machine.usable_cores()} usable cores, {size_text(machine.usable_memory())} of memory"
     devices = [_finding("cpu", lambda: (HOST, cores))]
     try:
-        if (count := cuda.gpu_count()) == 0:
+        count = cuda.gpu_count()
+        if count == 0:
             raise RunError("CUDA sees no GPU", hint="Check CUDA_VISIBLE_DEVICES, and nvidia-smi.")
         versions |= {"CuPy": nvrtc.import_cupy().__version__, "NVRTC": ".".join(map(str, nvrtc.version()))}
         versions["nvCOMP"] = "missing, so the CPU compresses Parquet" if nvcomp.library() is None else "6"

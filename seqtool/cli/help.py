@@ -45,15 +45,15 @@ def main_help() -> str:
 
 def verb_help(name: str) -> str:
     verb = verb_class(name)
-    bare = "".join(f" {it.kind.metavar}" for it in verb.options() if not it.flag)
+    bare = "".join(f" {option.kind.metavar}" for option in verb.options() if not option.flag)
     page = _page(name, f"{bare} [OPTIONS] [then VERB ...] [INPUT]... [-o OUTPUT]".strip(), inspect.getdoc(verb) or "")
-    shared = {it.field for it in ResultVerb.options()}
-    options = sorted(verb.options(), key=lambda it: it.field in shared)
+    shared = {option.field for option in ResultVerb.options()}
+    options = sorted(verb.options(), key=lambda option: option.field in shared)
     _write_options(page, "Options", options)
     if verb.examples:
         with page.section("Examples" if len(verb.examples) > 1 else "Example"):
             page.write_text("\n\n".join("\b\n" + example_text(example) for example in verb.examples))
-    if any(it.kind.metavar == "V" for it in options):
+    if any(option.kind.metavar == "V" for option in options):
         page.write_paragraph()
         page.write_text(_VALUES)
     return page.getvalue().rstrip()
@@ -121,4 +121,4 @@ def _page(name: str, usage: str, about: str) -> HelpFormatter:
 def _write_options(page: HelpFormatter, title: str, options: Sequence[Option]) -> None:
     if options:
         with page.section(title):
-            page.write_dl([option_row(it) for it in options])
+            page.write_dl([option_row(option) for option in options])

@@ -15,12 +15,16 @@ def info_text(facts: dict[str, Any], width: int, has_blocks: bool) -> str:
     size = "" if facts["bytes"] is None else f", {size_text(facts['bytes'])}"
     columns = facts["columns"]
     header = ["column", "type", "values", "nulls"]
-    rows = [[one_line(name), _type(it["type"]), _values(it), _nulls(it)] for name, it in columns.items()]
+    rows = [
+        [one_line(name), _type(column["type"]), _values(column), _nulls(column)] for name, column in columns.items()
+    ]
     lines = [f"{one_line(facts['input'])}: {counted(facts['rows'], 'row')}{size}", "", *_table([header, *rows], "<<<<")]
     for name, column in columns.items():
         group = next((group for group in facts["aligned"] if name in group), [name])
         if name == group[0] and column.get("lengths"):
-            title = ", ".join(map(one_line, group)) + " (aligned), each" * (len(group) > 1)
+            title = ", ".join(map(one_line, group))
+            if len(group) > 1:
+                title += " (aligned), each"
             lines += ["", f"{title}: {counted(column['cells'], 'cell')}"]
             lines += [f"  {line}".rstrip() for line in _lengths(column, width - 2, has_blocks)]
     return "\n".join(lines)
@@ -31,20 +35,25 @@ def _type(text: str) -> str:
 
 
 def _values(column: dict[str, Any]) -> str:
-    ends = [f"{it:.6g}" if isinstance(it, float) else str(it) for it in (column.get("min"), column.get("max"))]
+    ends = [f"{end:.6g}" if isinstance(end, float) else str(end) for end in (column.get("min"), column.get("max"))]
     parts = [" to ".join(dict.fromkeys(ends))] if column.get("min") is not None else []
     return ", ".join([*parts, f"{column['nans']:,} NaN"] if column.get("nans") else parts)
 
 
 def _nulls(column: dict[str, Any]) -> str:
-    return ", ".join(counted(n, noun) for noun in ("row", "cell") if (n := column.get(f"null_{noun}s"))) or "none"
+    counts = {noun: column.get(f"null_{noun}s") for noun in ("row", "cell")}
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count) or "none"
 
 
 def _lengths(column: dict[str, Any], width: int, has_blocks: bool) -> list[str]:
     lengths = column["lengths"]
     if lengths["min"] == lengths["max"]:
         lines = [f"every row has {counted(lengths['max'], 'cell')}"]
-        return lines if [it["to"] for it in column["padding"]] in ([], [lengths["max"]]) else lines + _padding(column)
+        return (
+            lines
+            if [trial["to"] for trial in column["padding"]] in ([], [lengths["max"]])
+            else lines + _padding(column)
+        )
     figures = [f"{key} {lengths[key]:,}" for key in ("min", "p25", "p50", "p75", "p90", "p99", "max")]
     figures.append(f"mean {lengths['mean']:,.1f}")
     if column["empty_rows"]:
@@ -62,23 +71,23 @@ def _wrapped(figures: Sequence[str], width: int) -> list[str]:
 
 def _histogram(column: dict[str, Any], width: int, has_blocks: bool) -> list[str]:
     bins = column["histogram"]
-    total, most = sum(it["rows"] for it in bins), max(it["rows"] for it in bins)
+    total, most = sum(bucket["rows"] for bucket in bins), max(bucket["rows"] for bucket in bins)
     rows = [
         [
-            f"{it['min']:,}" + f"-{it['max']:,}" * (it["max"] > it["min"]),
-            f"{it['rows']:,}",
-            percent_text(it["rows"], total),
+            f"{bucket['min']:,}-{bucket['max']:,}" if bucket["max"] > bucket["min"] else f"{bucket['min']:,}",
+            f"{bucket['rows']:,}",
+            percent_text(bucket["rows"], total),
         ]
-        for it in bins
+        for bucket in bins
     ]
     header, *lines = _table([["length", "rows", "share"], *rows], ">>>")
     room = max(4, min(LONGEST_BAR, width - len(header) - 2))
-    bars = [_bar(it["rows"] / most * room, has_blocks) for it in bins]
+    bars = [_bar(bucket["rows"] / most * room, has_blocks) for bucket in bins]
     return ["", header, *(f"{line} {bar}" for line, bar in zip(lines, bars, strict=True))]
 
 
 def _bar(length: float, has_blocks: bool) -> str:
-    """A bin that has a row always shows."""
+    """Return a bar of so many characters. Any length above 0 shows."""
     if not has_blocks:
         return "#" * max(round(length), length > 0)
     whole, eighths = divmod(max(round(8 * length), length > 0), 8)
@@ -88,12 +97,12 @@ def _bar(length: float, has_blocks: bool) -> str:
 def _padding(column: dict[str, Any]) -> list[str]:
     rows = [
         [
-            f"{it['to']:,}",
-            percent_text(it["cells_padded"], it["cells_out"]),
-            percent_text(it["rows_cut"], it["cells_out"] // it["to"]),
-            percent_text(it["cells_dropped"], column["cells"]),
+            f"{trial['to']:,}",
+            percent_text(trial["cells_padded"], trial["cells_out"]),
+            percent_text(trial["rows_cut"], trial["cells_out"] // trial["to"]),
+            percent_text(trial["cells_dropped"], column["cells"]),
         ]
-        for it in column["padding"]
+        for trial in column["padding"]
     ]
     return ["", *_table([["pad --to", "padding", "rows cut", "cells lost"], *rows], ">>>>")]
 

@@ -39,7 +39,7 @@ class DoctorOptions(Options):
 
 
 class OtherCommand(NamedTuple):
-    """One that runs no chain. It is a module of this package, with a `run(options, words)`."""
+    """A command that runs no chain. It is a module of this package, with a `run(options, words)`."""
 
     usage: str
     about: str
@@ -51,7 +51,10 @@ OTHER_COMMANDS = {
     "info": OtherCommand(
         "[INPUT]... [OPTIONS]",
         "Describe an input: types, nulls, lengths, aligned columns, and what padding would waste or cut.",
-        [*InfoOptions.options(), *(it for it in CommandOptions.options() if it.field in ("input", *INFO_RUN_OPTIONS))],
+        [
+            *InfoOptions.options(),
+            *(shared for shared in CommandOptions.options() if shared.field in ("input", *INFO_RUN_OPTIONS)),
+        ],
     ),
     "doctor": OtherCommand("[--json]", "Say which devices work, and why not.", DoctorOptions.options()),
     "completion": OtherCommand(

@@ -64,7 +64,7 @@ class Preview:
 
 
 def _text(value: pa.Scalar, width: int) -> str:
-    """A list that is too long shows both its ends, since that is where padding is."""
+    """Return a value as text of about this width. A long list shows both its ends, since that is where padding is."""
     if not value.is_valid:
         return "null"
     if not isinstance(value, pa.ListScalar):

@@ -29,7 +29,8 @@ class _Bar(Observer):
 
     def begin_pass(self, rows: int | None, is_prepass: bool) -> None:
         self._total, self._rows, self._bytes, self._began = rows, 0, 0, time.monotonic()
-        self._progress.reset(self._task, total=rows, description="first pass" * is_prepass, visible=True, figures="")
+        label = "first pass" if is_prepass else ""
+        self._progress.reset(self._task, total=rows, description=label, visible=True, figures="")
 
     def begin_shards(self, count: int, label: str) -> None:
         self._shards, self._shards_done = count, 0
@@ -64,7 +65,7 @@ class _Bar(Observer):
 
 @contextlib.contextmanager
 def watching(is_shown: bool) -> Iterator[Observer | None]:
-    """Off a terminal the bar's last state stays."""
+    """Show a progress bar, and give the observer that moves it. Off a terminal its last state stays."""
     if not is_shown:
         yield None
         return

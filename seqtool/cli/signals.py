@@ -22,12 +22,13 @@ class Signalled(KeyboardInterrupt):
 
 
 def exit_at_once() -> None:
-    """For while there is nothing to clear up."""
+    """Make a signal end the process at once, while there is nothing to clear up."""
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
     _handle(lambda number, frame: os._exit(128 + number))
 
 
 def unwind() -> None:
+    """Make a signal raise `Signalled` in the main thread."""
     arrivals, notices = os.pipe()
     os.set_blocking(notices, False)
     signal.set_wakeup_fd(notices, warn_on_full_buffer=False)
@@ -56,7 +57,10 @@ def _on_reminder(number: int, frame: object) -> None:
 
 
 def _keep_reminding(arrivals: int) -> NoReturn:
-    """A signal that another thread takes does not wake the main one, and a finalizer swallows the exception."""
+    """After a signal, interrupt the main thread again and again, and at last end the process.
+
+    A signal that another thread takes does not wake the main one, and a finalizer swallows the exception.
+    """
     while (number := os.read(arrivals, 1)[0]) not in STOPPING:
         pass
     for _ in range(int(CLEARING_SECONDS / REMINDER_SECONDS)):

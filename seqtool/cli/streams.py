@@ -8,7 +8,7 @@ from typing import Any
 
 class _Messages(io.FileIO):
     def write(self, data: Any) -> int:
-        """A message that cannot be shown is no reason for a run to fail."""
+        """Write, and ignore a failure: a message that cannot be shown is no reason for a run to fail."""
         try:
             return super().write(data)
         except OSError:
@@ -16,8 +16,9 @@ class _Messages(io.FileIO):
 
 
 def secure() -> None:
-    """A closed descriptor would be given to the next file opened, and a library's warning would land in an output.
+    """Open /dev/null in place of each closed standard stream.
 
+    Its descriptor would else be given to the next file opened, and a library's warning would land in an output.
     Standard input and output are opened the wrong way round, so using them fails as it would have.
     """
     for descriptor, mode in enumerate((os.O_WRONLY, os.O_RDONLY, os.O_WRONLY)):

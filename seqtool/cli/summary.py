@@ -19,19 +19,23 @@ def summary(report: Report, output: str | None) -> str:
 
 
 def _rows(before: int, after: int) -> str:
-    return counted(after, "row") + f" from {before:,}" * (before != after)
+    rows = counted(after, "row")
+    return rows if before == after else f"{rows} from {before:,}"
 
 
 def _step_lines(step: StepReport) -> list[str]:
-    """Aligned columns fare alike, and share a line."""
+    """Return a step's lines of the summary. Columns that fared alike share one."""
     by_fate: dict[str, list[str]] = {}
     for name, cells in step.columns.items():
         by_fate.setdefault(_fate(cells), []).append(repr(name))
-    lines = [f": {_rows(step.rows_in, step.rows_out)}"] * (step.rows_in != step.rows_out)
+    lines = [] if step.rows_in == step.rows_out else [f": {_rows(step.rows_in, step.rows_out)}"]
     return lines + [f", {', '.join(names)}: {fate}" for fate, names in by_fate.items() if fate]
 
 
 def _fate(cells: Cells) -> str:
-    dropped = f"dropped {counted(cells.dropped, 'cell')} ({percent_text(cells.dropped, cells.cells_in or 1)})"
-    padding = f"{percent_text(cells.padding, cells.cells_out or 1)} of the result is padding"
-    return "; ".join([dropped] * bool(cells.dropped) + [padding] * bool(cells.padding))
+    parts = []
+    if cells.dropped:
+        parts.append(f"dropped {counted(cells.dropped, 'cell')} ({percent_text(cells.dropped, cells.cells_in or 1)})")
+    if cells.padding:
+        parts.append(f"{percent_text(cells.padding, cells.cells_out or 1)} of the result is padding")
+    return "; ".join(parts)

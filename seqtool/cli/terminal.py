@@ -32,7 +32,7 @@ def size_text(size: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def one_line(text: str) -> str:
@@ -40,7 +40,9 @@ def one_line(text: str) -> str:
 
 
 def percent_text(part: int, whole: int) -> str:
-    """Only nothing is 0%, and only everything 100%."""
+    """Return a share as a percentage, which is never rounded to 0% or 100%."""
     if part in (0, whole):
         return "100%" if part else "0%"
-    return "<0.1%" if part * 1000 < whole else ">99.9%" if part * 1000 > whole * 999 else f"{part / whole:.1%}"
+    if part * 1000 < whole:
+        return "<0.1%"
+    return ">99.9%" if part * 1000 > whole * 999 else f"{part / whole:.1%}"

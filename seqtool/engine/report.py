@@ -29,7 +29,7 @@ class Report(NamedTuple):
     shards: Mapping[str, int] | None = None  # of a folder: how many were `written`, `skipped` and `failed`
 
     def to_dict(self) -> dict[str, Any]:
-        """What --report writes."""
+        """Return what --report writes."""
 
         def counts(cells: Cells) -> dict[str, int]:
             return dict(zip(("cells_in", "cells_out", "cells_dropped", "cells_padded"), cells, strict=True))
@@ -58,7 +58,7 @@ class _Fate(NamedTuple):
 
 
 def dropped_shares(plan: Plan, counters: Counters) -> dict[str, float]:
-    """Follows each written column through the steps, each of which keeps a share of the cells that it gets."""
+    """Return the share of its cells that each written column lost, by following it through the steps."""
     fates: dict[str, _Fate] = {}
     for step in plan.steps:
         counts = {name: cells for (number, name), cells in counters.items() if number == step.number}
@@ -66,7 +66,8 @@ def dropped_shares(plan: Plan, counters: Counters) -> dict[str, float]:
         fates |= {name: _fate_after(name, sources, counts, fates) for name, sources in lineage.items()}
         for name, sources in lineage.items():
             # A struct has lost what the fields that the step put back into it have lost.
-            if fields := [fates[it] for it in sources if it in lineage and it.startswith(name + ".")]:
+            fields = [fates[source] for source in sources if source in lineage and source.startswith(name + ".")]
+            if fields:
                 fates[name] = min(fates[name], *fields)
     return {name: 1 - fates[name].kept for name in plan.schema.types if fates.get(name, _Fate()).kept < 1}
 
@@ -76,10 +77,10 @@ def _fate_after(name: str, sources: list[str], counts: Mapping[str, Cells], fate
     if len(sources) > 1 and counts.keys() >= {name, *sources}:
         # Columns that are joined count by their whole sizes. One that the result replaces has no count of its own.
         rest = own.cells_in - sum(counts[source].cells_in for source in sources if source != name)
-        sizes = [rest / sources.count(it) if it == name else counts[it].cells_in for it in sources]
-        whole = sum(size / it.kept if it.kept else it.whole for size, it in zip(sizes, before, strict=True))
+        sizes = [rest / sources.count(source) if source == name else counts[source].cells_in for source in sources]
+        whole = sum(size / fate.kept if fate.kept else fate.whole for size, fate in zip(sizes, before, strict=True))
         kept = own.cells_in / whole if whole else 1.0
     else:
-        kept = min((it.kept for it in before), default=1.0)
-        whole = own.cells_in / kept if kept else max(it.whole for it in before)
+        kept = min((fate.kept for fate in before), default=1.0)
+        whole = own.cells_in / kept if kept else max(fate.whole for fate in before)
     return _Fate(kept * (1 - own.dropped / (own.cells_in or 1)), whole)

@@ -42,7 +42,7 @@ class Option(NamedTuple):
     default: Any
 
     def spelled_default(self) -> str:
-        """As a user would type it. Empty for a flag, and where no value is the default."""
+        """Return the default as a user would type it. It is empty for a flag, and where there is none."""
         return " ".join(_spelled(self.default, self.kind)) if self.kind.metavar and self.default is not None else ""
 
 
@@ -67,40 +67,47 @@ class Options:
         return [Option(name, flag_of(name) if flag is None else flag, *rest) for name, (flag, *rest) in declared]
 
     def __post_init__(self) -> None:
-        for it in self.options():
-            if (given := getattr(self, it.field)) is it.default:
+        for declared in self.options():
+            given = getattr(self, declared.field)
+            if given is declared.default:
                 continue
             try:
-                object.__setattr__(self, it.field, it.default if given is None else it.kind.convert(given))
+                value = declared.default if given is None else declared.kind.convert(given)
             except (TypeError, ValueError) as error:
-                raise UsageError(f"{it.flag or it.kind.metavar} takes {error}, not {given!r}") from None
+                raise UsageError(f"{declared.flag or declared.kind.metavar} takes {error}, not {given!r}") from None
+            object.__setattr__(self, declared.field, value)
         self.check()
 
     def check(self) -> None:
-        """Raises a UsageError where options do not go together."""
+        """Raise a UsageError where options do not go together."""
 
     def given(self, *fields: str) -> list[str]:
-        """The flags of those among the fields that differ from their defaults."""
+        """Return the flags of those among the fields that differ from their defaults."""
         return [
-            it.flag for it in self.options() if it.field in fields and _differs(getattr(self, it.field), it.default)
+            declared.flag
+            for declared in self.options()
+            if declared.field in fields and _differs(getattr(self, declared.field), declared.default)
         ]
 
     def words(self) -> list[str]:
-        """The options as a command line spells them."""
+        """Return the options as a command line spells them."""
         words: list[str] = []
-        for it in self.options():
-            if _differs(value := getattr(self, it.field), it.default):
-                flag = [it.flag] if it.flag else []
-                words += (
-                    [word for text in _spelled(value, it.kind) for word in (*flag, text)] if it.kind.metavar else flag
-                )
+        for declared in self.options():
+            value = getattr(self, declared.field)
+            if not _differs(value, declared.default):
+                continue
+            if not declared.kind.metavar:
+                words.append(declared.flag)
+                continue
+            for text in _spelled(value, declared.kind):
+                words += [declared.flag, text] if declared.flag else [text]
         return words
 
     def __str__(self) -> str:
         return shlex.join(self.words())
 
     def __repr__(self) -> str:
-        values = [(it.field, getattr(self, it.field), it.default) for it in self.options()]
+        values = [(declared.field, getattr(self, declared.field), declared.default) for declared in self.options()]
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v, default in values if _differs(v, default))})"
 
 
@@ -177,8 +184,10 @@ def or_column(kind: Kind) -> Kind:
 
 def list_of(kind: Kind) -> Kind:
     def convert(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str):
+            value = value.split(",")
         is_list = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
-        entries = value.split(",") if isinstance(value, str) else value if is_list else [value]
+        entries = value if is_list else [value]
         return tuple(kind.convert(entry.strip() if isinstance(entry, str) else entry) for entry in entries)
 
     return Kind(f"{kind.metavar},{kind.metavar}..", convert)
@@ -227,7 +236,8 @@ def _size(value: Any) -> int:
     wanted = "a size such as 512M or 2GiB"
     if not isinstance(value, str):
         return _integer(value, 1, INT64_MAX, wanted)
-    if not (match := re.fullmatch(r"(\d{1,19}(?:\.\d+)?)\s*(?:([kmgt])(i?b)?|b?)", value.strip().lower(), re.ASCII)):
+    match = re.fullmatch(r"(\d{1,19}(?:\.\d+)?)\s*(?:([kmgt])(i?b)?|b?)", value.strip().lower(), re.ASCII)
+    if match is None:
         raise ValueError(wanted)
     base = 1000 if match[3] == "b" else 1024
     return _integer(int(float(match[1]) * base ** " kmgt".index(match[2] or " ")), 1, INT64_MAX, wanted)
@@ -235,7 +245,8 @@ def _size(value: Any) -> int:
 
 def _percent(value: Any) -> float:
     try:
-        if 0 <= (percent := float(value.removesuffix("%") if isinstance(value, str) else value)) <= 100:
+        percent = float(value.removesuffix("%") if isinstance(value, str) else value)
+        if 0 <= percent <= 100:
             return percent
     except (TypeError, ValueError):
         pass

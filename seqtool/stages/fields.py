@@ -15,7 +15,7 @@ from seqtool.stages.counters import Step
 
 
 def field_type(whole: pa.DataType, keys: list[str]) -> pa.DataType | None:
-    """The type at a path. A path through a list of structs gives a list."""
+    """Return the type at a path. A path through a list of structs gives a list."""
     if not keys:
         return whole
     if arrow_buffers.is_any_list(whole):
@@ -27,22 +27,25 @@ def field_type(whole: pa.DataType, keys: list[str]) -> pa.DataType | None:
 
 
 def struct_fields(whole: pa.DataType) -> Iterator[tuple[list[str], pa.DataType]]:
-    """The path and the type of each field, at any depth, that lies in no list."""
+    """Yield the path and the type of each field, at any depth, that lies in no list."""
     for field in whole if pa.types.is_struct(whole) else ():
         yield [field.name], field.type
         yield from (([field.name, *keys], kind) for keys, kind in struct_fields(field.type))
 
 
 def with_field_type(whole: pa.DataType, keys: list[str], new: pa.DataType) -> pa.DataType | None:
-    """None where the path leads through a list, whose other fields could not follow a change."""
+    """Return the struct with another type at a path, or None where the path leads through a list."""
     if not keys:
         return new
-    if not pa.types.is_struct(whole) or (inner := with_field_type(whole.field(keys[0]).type, keys[1:], new)) is None:
+    inner = with_field_type(whole.field(keys[0]).type, keys[1:], new) if pa.types.is_struct(whole) else None
+    if inner is None:
         return None
     return pa.struct([(field.name, inner if field.name == keys[0] else field.type) for field in whole])
 
 
 class ExtractField(ChunkStage):
+    """Makes a column of a struct's field."""
+
     def __init__(self, step: Step, parent: str, keys: list[str], name: str, kind: ColumnType) -> None:
         super().__init__(step, [parent], {name: kind})
         self.parent, self.keys, self.name = parent, keys, name
@@ -66,6 +69,8 @@ class ExtractField(ChunkStage):
 
 
 class StoreField(ChunkStage):
+    """Puts a column back into the struct that it came from."""
+
     def __init__(
         self, step: Step, parent: str, keys: list[str], name: str, parent_type: ColumnType, revives: bool = False
     ) -> None:

@@ -20,7 +20,7 @@ class Fused(ChunkStage):
         self._steps = [step]
 
     def can_extend(self, sources: Iterable[str], operands: Iterable[str], more_ops: int) -> bool:
-        """An operand, or a finished cell, that this pass writes can only be read by the next."""
+        """Return whether a step can join the pass. Only the next pass can read an operand that this one writes."""
         programs = [self.programs[name] for name in sources if name in self.programs]
         has_room = all(program.can_grow and len(program.ops) + more_ops <= MAX_OPS for program in programs)
         return has_room and not any(name in self.programs for name in operands)

@@ -32,13 +32,14 @@ class FusedPass:
         return self._context[program.source].offsets if measurement is None else measurement.offsets
 
     def begin(self, program: Program) -> Column:
-        """The result, whose buffers may have room to spare."""
+        """Launch a program, and return its result, whose buffers may have room to spare."""
         device, source, offsets = self._device, self._context[program.source], self.offsets(program)
         if not program.type.is_sequence:
             return Column(program.type, lengths_of(device, offsets), null_rows=source.null_rows)
         cells = len(source.values)
         rows = target = Rows.between(source.offsets)
-        if (measurement := self._measure(program)) is not None:
+        measurement = self._measure(program)
+        if measurement is not None:
             target = measurement.rows
             # A GPU would have to stop and wait for the exact number.
             exact = isinstance(device, Cpu)
@@ -50,12 +51,14 @@ class FusedPass:
         return moved._replace(type=program.type, offsets=offsets)
 
     def compare(self, step: Step, programs: dict[str, Program]) -> None:
-        if found := self._context.misalignment({name: self.offsets(program) for name, program in programs.items()}):
+        found = self._context.misalignment({name: self.offsets(program) for name, program in programs.items()})
+        if found:
             self._faults.append((found[0], step, found[1], found[2], ALIGNMENT_HINT))
 
     def raise_first_fault(self) -> None:
         for program, measurement in self._measured.values():
-            if (refusal := measurement.refusal) is not None:
+            refusal = measurement.refusal
+            if refusal is not None:
                 self._faults.append(self._explain(program, *refusal))
         if self._faults:
             row, step, column, cause, hint = min(self._faults, key=lambda fault: fault[:2])
@@ -71,7 +74,8 @@ class FusedPass:
         return first_cells(result, totals[-1])
 
     def _measure(self, program: Program) -> Measurement | None:
-        if not (ops := program.measured):
+        ops = program.measured
+        if not ops:
             return None
         key = (program.source, *(op[:3] for op in ops))
         if key not in self._measured:
@@ -98,7 +102,10 @@ class FusedPass:
                 self._faults.append((int(spared.argmax()), op.step, op.column, "the row is null", hint))
             for name in op.columns:
                 nulls = self._context[name].null_rows
-                if nulls is not None and (rows := np.flatnonzero(nulls if spared is None else nulls & ~spared)).size:
+                if nulls is None:
+                    continue
+                rows = np.flatnonzero(nulls if spared is None else nulls & ~spared)
+                if rows.size:
                     cause = f"{name!r} is null, where the step needs a number"
                     self._faults.append((int(rows[0]), op.step, op.column, cause, "--null-fill gives it one."))
 
@@ -107,8 +114,8 @@ class FusedPass:
         op = ops[index]
         if too_long or op.refusal is None:
             return row, op.step, op.column, f"a row can have at most {MAX_ROW_CELLS} cells", None
-        numbers = [(self._number_at(it.a, row), self._number_at(it.b, row)) for it in ops[: index + 1]]
-        earlier = [Move(it.name, _int64(a), _int64(b)) for it, (a, b) in zip(ops, numbers[:-1], strict=False)]
+        numbers = [(self._number_at(each.a, row), self._number_at(each.b, row)) for each in ops[: index + 1]]
+        earlier = [Move(each.name, _int64(a), _int64(b)) for each, (a, b) in zip(ops, numbers[:-1], strict=False)]
         length = length_after(length_at(self._device, self._context[program.source].offsets, row), earlier)
         return row, op.step, op.column, *op.refusal(length or 0, *numbers[-1])
 

@@ -17,7 +17,7 @@ from seqtool.stages.counters import Step
 
 
 class SettleNulls(ChunkStage):
-    """It applies to the columns that the run needs, and never makes it read another."""
+    """Applies --null-rows and --null-fill to the columns that the run needs, and never makes it read another."""
 
     def __init__(
         self, step: Step, types: Mapping[str, ColumnType], rule: str, fills: Mapping[str, Cell | UsageError]
@@ -57,7 +57,7 @@ class SettleNulls(ChunkStage):
 
 
 def null_rows_of(column: AnyColumn) -> HostArray | None:
-    """None unless a row is null."""
+    """Return the mask of a column's null rows, or None if it has none."""
     if isinstance(column, ArrowColumn):
         return arrow_buffers.null_mask(column.array)
     return column.null_rows if column.null_rows is not None and column.null_rows.any() else None

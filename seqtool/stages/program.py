@@ -52,8 +52,11 @@ class Op(NamedTuple):
         return [number for number in (self.a, self.b) if isinstance(number, str)]
 
     def __str__(self) -> str:
-        numbers = [self.a, self.b] if self.b else [self.a] if self.a or self.name != "Reverse" else []
-        return f"{self.name}({', '.join(it.name if isinstance(it, RowNumber) else repr(it) for it in numbers)})"
+        numbers = [self.a, self.b] if self.b else [self.a]
+        if self.name == "Reverse":
+            numbers = []
+        words = [number.name if isinstance(number, RowNumber) else repr(number) for number in numbers]
+        return f"{self.name}({', '.join(words)})"
 
 
 class Program(NamedTuple):
@@ -85,7 +88,7 @@ class Program(NamedTuple):
         return Program(self.source, ColumnType(pa.int32()), self.ops)
 
     def most_cells(self, rows: int, cells: int) -> int:
-        """A bound on the result's cells, from the source's."""
+        """Return a bound on the result's cells, from the source's."""
         if not self.type.is_sequence:
             return rows
         if self.type.length is not None:
@@ -105,7 +108,7 @@ class Program(NamedTuple):
 
 
 def fixed_length_after(length: int | None, ops: tuple[Op, ...]) -> int | None:
-    """The length that the operators give every row, where all had `length` and the outcome is certain."""
+    """Return the length that the operators give every row, where all had `length` and the outcome is certain."""
     sizing = [op for op in ops if op.name not in _KEEP_LENGTH]
     if length is None or not sizing:
         return length

@@ -34,7 +34,7 @@ def parse(words: Sequence[str], run_options: type[Options] | None = None, comman
 
 
 def parse_command(name: str, words: Sequence[str], options: list[Option]) -> tuple[dict[str, Any], list[str]]:
-    """The options, by field, and the inputs of a command that has no steps."""
+    """Return the options, by field, and the inputs of a command that has no steps."""
     line = _CommandParser(name, words, options).parse()
     return line.options, line.inputs
 
@@ -54,7 +54,7 @@ def with_default_columns(verbs: list[Verb], default: dict[str, Any]) -> list[Ver
 
 
 def _by_flag(options: list[Option]) -> dict[str, Option]:
-    return {flag: it for it in options for flag in (it.flag, it.short) if flag}
+    return {flag: option for option in options for flag in (option.flag, option.short) if flag}
 
 
 class _Parser:
@@ -96,7 +96,7 @@ class _Parser:
             self._verb = verb_class(word)
             self._step_options, self._step_values = _by_flag(self._verb.options()), {}
             return
-        positional = [it for it in self._verb.options() if not it.flag] if self._verb else []
+        positional = [option for option in self._verb.options() if not option.flag] if self._verb else []
         if positional and positional[0].field not in self._step_values:
             self._step_values[positional[0].field] = word
         elif not os.path.lexists(word) and is_verb(word):
@@ -117,7 +117,8 @@ class _Parser:
                 raise UsageError(f"{flag} takes no value")
             values[known.field] = True
             return
-        if (given := value if has_value else next(self._words, None)) is None:
+        given = value if has_value else next(self._words, None)
+        if given is None:
             raise UsageError(f"{flag} needs a value: {known.kind.metavar}")
         if known.field == "input":
             self._line.inputs.append(given)

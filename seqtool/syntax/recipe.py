@@ -19,7 +19,7 @@ _TOKEN = re.compile(
 
 
 def read_recipe(path: str) -> list[Verb]:
-    """A line that ends in a backslash goes on. `-c` before the first verb is the default for each step."""
+    """Return a recipe's steps. A backslash continues a line, and `-c` before the first verb is every step's default."""
     verbs: list[Verb] = []
     default: dict[str, Any] = {}
     words: list[str] = []
@@ -44,19 +44,21 @@ def read_recipe(path: str) -> list[Verb]:
 
 
 def _without_comment(line: str) -> str:
-    """As in a shell, `#` starts a comment only at the start of a word, which shlex does not know."""
+    """Return the line without its comment. As in a shell, and unlike in shlex, `#` must begin a word."""
     for token in _TOKEN.finditer(line):
         if token["comment"]:
             return line[: token.start()]
-        if character := token["typeset"]:
+        character = token["typeset"]
+        if character:
             cause = f"the line has U+{ord(character):04X} ({unicodedata.name(character).lower()})"
             raise UsageError(cause, hint="Type a plain space, dash or quote. If it is meant, put it inside quotes.")
     return line
 
 
 def _parse(words: list[str]) -> grammar.Line:
-    """A `then` at either end of a line is allowed, and means nothing."""
-    words = words[words[0] == "then" :]
+    """Parse one line, ignoring a `then` at either end."""
+    if words[0] == "then":
+        words = words[1:]
     if words[:1] == ["seqtool"]:
         raise UsageError("a recipe holds only steps", hint="Leave out 'seqtool', the files and the run options.")
     try:
@@ -65,13 +67,13 @@ def _parse(words: list[str]) -> grammar.Line:
         raise UsageError("--help is no step") from None
     except UsageError as error:
         flag = error.cause.removeprefix("unknown option ")
-        if flag in ("-i", "--input", "-o", "--output", *(it.flag for it in RunOptions.options())):
+        if flag in ("-i", "--input", "-o", "--output", *(option.flag for option in RunOptions.options())):
             raise UsageError(f"{flag} belongs on the command line", hint="A recipe holds only steps.") from None
         raise
 
 
 def _is_whole(words: list[str]) -> bool:
-    """If not, the `then` after these words may be an option's value."""
+    """Return whether the words parse. If not, a `then` after them may be an option's value."""
     try:
         grammar.parse(words)
     except SeqtoolError:

@@ -28,7 +28,7 @@ class Verb(Options):
     stops_early: ClassVar[bool] = False
 
     def plan(self, planner: Planner) -> None:
-        """Checks the step against the columns, and adds its stages."""
+        """Check the step against the columns, and add its stages."""
         raise NotImplementedError
 
     @property
@@ -38,7 +38,7 @@ class Verb(Options):
 
     @property
     def results_version(self) -> int | str:
-        """Rises when a release changes this step's results, so that --resume does not mix old shards with new."""
+        """A mark that changes with this step's results, so that --resume does not mix old shards with new."""
         return 0
 
     def words(self) -> list[str]:
@@ -50,20 +50,23 @@ class Verb(Options):
                 raise UsageError(f"{flag_of(field)} is required")
 
     def require_one_of(self, *groups: str | tuple[str, ...]) -> None:
-        """Options of one group go together, and those of different groups do not."""
+        """Require options of exactly one group. Those of one group go together."""
         fields = [(group,) if isinstance(group, str) else group for group in groups]
-        given = [flags[0] for group in fields if (flags := self.given(*group))]
+        flags_by_group = [self.given(*group) for group in fields]
+        given = [flags[0] for flags in flags_by_group if flags]
         if len(given) > 1:
             raise UsageError(f"{given[0]} and {given[1]} do not go together")
         if not given:
             raise UsageError(f"one of {', '.join(flag_of(field) for group in fields for field in group)} is required")
 
     def only_with(self, condition: object, reason: str, *fields: str) -> None:
-        if not condition and (flags := self.given(*fields)):
+        """Refuse these options unless the condition holds."""
+        flags = self.given(*fields)
+        if flags and not condition:
             raise UsageError(f"{flags[0]} needs {reason}")
 
     def warn_if_idle(self, planner: Planner, condition: object, reason: str, field: str) -> None:
-        """`only_with` for an option that commands may already give in vain, and so cannot be refused."""
+        """Warn of an option that has no effect unless the condition holds, where existing commands may give it."""
         if not condition and self.given(field):
             planner.warnings.append(f"{planner.step}: {flag_of(field)} has no effect without {reason}")
 
@@ -77,7 +80,10 @@ class ColumnVerb(Verb):
     def select(
         self, planner: Planner, *besides: object, any_kind: bool = False, all_by_default: bool = False
     ) -> list[str]:
-        """`besides` are the step's other columns, such as its --lengths. With `any_kind`, -c may name any column."""
+        """Return the columns that -c names, or else the default ones.
+
+        `besides` are the step's other columns, such as its --lengths. With `any_kind`, -c may name any column.
+        """
         if self.columns:
             if self.all_columns:
                 raise UsageError("-c and --all-columns do not go together")
@@ -116,7 +122,7 @@ class ResultVerb(ColumnVerb):
     replace: bool = option(FLAG, "Let a new column replace one of its name.", default=False)
 
     def targets(self, planner: Planner, names: Sequence[str]) -> dict[str, str]:
-        """The column that each selected column's result goes to."""
+        """Return the column that each selected column's result goes to."""
         if self.as_ is None:
             return {name: name for name in names}
         if len(names) > 1:
@@ -125,7 +131,7 @@ class ResultVerb(ColumnVerb):
 
 
 def axis_of(axis: int, name: str, kind: ColumnType) -> int:
-    """Counts a negative axis from the last."""
+    """Check an axis, and return it counted from the first."""
     if not -kind.ndim <= axis < kind.ndim:
         raise UsageError(f"there is no axis {axis}: with its rows, {kind} has axes 0 to {kind.ndim - 1}", column=name)
     return axis % kind.ndim

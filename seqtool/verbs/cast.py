@@ -25,10 +25,12 @@ class Cast(ResultVerb):
 
     def plan(self, planner: Planner) -> None:
         for name, target in self.targets(planner, self.select(planner, any_kind=True)).items():
-            if not (kind := planner.types[name]).is_computable:
+            kind = planner.types[name]
+            if not kind.is_computable:
                 raise UsageError(f"only numbers, bools and times can be cast, and this is {kind}", column=name)
             tree = Node("cast", np.dtype(self.to), column_node(name, kind))
-            if (result := tree.column_type(planner.types)) != kind:
+            result = tree.column_type(planner.types)
+            if result != kind:
                 stage = Compute(Expression(tree, planner.step, name), target, result, f"{self.to}({name!r})")
                 planner.add(stage, {target: [name]})
             elif target != name:

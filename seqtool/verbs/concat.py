@@ -74,10 +74,12 @@ class ConcatStage(ChunkStage):
         null_rows = either_null(*(column.null_rows for column in columns))
         joined = join_rows(device, [with_null_rows(device, column, null_rows) for column in columns])
         cells_in, cells_out = sum(len(column.values) for column in columns), len(joined.values)
-        if cells_out > MAX_ROW_CELLS and (
-            refusal := measure(device, Rows.between(joined.offsets), None, [COPY]).refusal
-        ):
-            raise context.error(self.step, refusal.row, self.target, f"a row can have at most {MAX_ROW_CELLS} cells")
+        if cells_out > MAX_ROW_CELLS:
+            refusal = measure(device, Rows.between(joined.offsets), None, [COPY]).refusal
+            if refusal:
+                raise context.error(
+                    self.step, refusal.row, self.target, f"a row can have at most {MAX_ROW_CELLS} cells"
+                )
         for name, column in zip(self.parts, columns, strict=True):
             context.count(self.step, name, len(column.values), len(column.values))
         context[self.target] = joined._replace(type=self.kind, null_rows=null_rows)

@@ -9,4 +9,4 @@ class Convert(Verb):
     examples = (Example("convert", {"x": [[5, 6], [7]]}, {"x": [[5, 6], [7]]}),)
 
     def plan(self, planner: Planner) -> None:
-        """It needs no stage."""
+        """Add no stage."""

@@ -51,7 +51,8 @@ class Densify(Verb):
         return int(self.values is not None and self.duplicates is None)
 
     def plan(self, planner: Planner) -> None:
-        if not (indices := planner.sequence(self.indices, "--indices")).is_integer or indices.cell_shape:
+        indices = planner.sequence(self.indices, "--indices")
+        if not indices.is_integer or indices.cell_shape:
             raise UsageError(f"--indices needs a list of integers, and this is {indices}", column=self.indices)
         cells = ColumnType(pa.uint8(), True) if self.values is None else planner.sequence(self.values, "--values")
         if self.duplicates == "sum" and (not cells.is_numeric or cells.dtype.kind == "b"):
@@ -149,7 +150,8 @@ class DensifyStage(ChunkStage):
             return
         row = min(rows)
         indices = context.on_host(self.indices).slice(row, row + 1).values
-        if (outside := indices[(indices < 0) | (indices >= self.width)]).size:
+        outside = indices[(indices < 0) | (indices >= self.width)]
+        if outside.size:
             cause, hint = (
                 f"the index {outside[0]} is outside [0, {self.width})",
                 "Raise --width, or filter the indices.",

@@ -21,7 +21,7 @@ def expression_of(planner: Planner, text: str, seed: int, target: str, replaces:
 
 
 def condition_of(planner: Planner, text: str, seed: int, targets: Iterable[str]) -> Expression:
-    """Call it once for a step, since each call draws other random numbers. `targets` are the columns that it sets."""
+    """Return the condition of a step that sets the `targets`. Call it once, since each call draws other numbers."""
     expression = expression_of(planner, text, seed, ",".join(sorted(targets)))
     rules.condition(expression.tree, "--where")
     expression.column = next(iter(expression.tree.columns), None)
@@ -34,7 +34,7 @@ def over_cells(expression: Expression) -> Expression:
 
 
 def number_of(planner: Planner, number: int | str) -> Node:
-    """The value of an N|COL, where a null is an error."""
+    """Return the value of an N|COL, where a null is an error."""
     if isinstance(number, int):
         return rules.literal(number)
     kind = planner.find(number)
@@ -42,7 +42,7 @@ def number_of(planner: Planner, number: int | str) -> Node:
 
 
 def element_of(planner: Planner, name: str) -> Node:
-    """An element's flat position inside its cell."""
+    """Return an element's flat position inside its cell."""
     return Node("element", INT64, extent=extent_of(name, planner.types[name]))
 
 
@@ -61,7 +61,7 @@ def overwrite(
     moved_by: Node | None = None,
     hidden: bool = False,
 ) -> None:
-    """Plans the fill where the condition holds, and elsewhere the source's element `moved_by` places further on."""
+    """Plan the fill where the condition holds, and elsewhere the source's element `moved_by` places further on."""
     kind = planner.types[source]
     extent = extent_of(source, kind)
     if extent.joined(where.tree.extent).shape != kind.cell_shape:

@@ -61,7 +61,7 @@ class Filter(ResultVerb):
             names += [
                 name
                 for name in guides
-                if name not in planner.visible and not any(name.startswith(it + ".") for it in names)
+                if name not in planner.visible and not any(name.startswith(parent + ".") for parent in names)
             ]
             names += [name for name in guides if planner.is_row_tensor(name) and name not in names]
         sources = {target: source for source, target in self.targets(planner, names).items()}

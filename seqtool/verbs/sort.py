@@ -98,7 +98,7 @@ class SortStage(ChunkStage):
 
 
 def _ranks(device: Device, column: Column) -> Array:
-    """Text and decimals are compared on the host: each becomes its rank among the chunk's."""
+    """Return each cell's rank among the chunk's, for text and decimals, which are compared on the host."""
     if column.dictionary is None or column.dictionary.null_count == len(column.dictionary):
         return device.zeros(len(column.values), np.uint64)
     import pyarrow.compute

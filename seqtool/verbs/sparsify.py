@@ -27,10 +27,12 @@ class Sparsify(ResultVerb):
         self.require("indices_as")
 
     def plan(self, planner: Planner) -> None:
-        if len(names := self.select(planner)) > 1:
+        names = self.select(planner)
+        if len(names) > 1:
             raise UsageError(f"sparsify takes one column, and {len(names)} are selected")
         ((source, target),) = self.targets(planner, names).items()
-        if (indices := planner.new_name(self.indices_as, self.replace)) == target:
+        indices = planner.new_name(self.indices_as, self.replace)
+        if indices == target:
             raise UsageError(f"the step writes {indices!r} twice")
         stage = KeepDifferent(
             planner.step, source, target, planner.types[source], self.fills(planner, names)[source], indices

@@ -28,7 +28,8 @@ class Unpad(ResultVerb):
         self.require_one_of(("before", "after"), "lengths", "mask", "value")
 
     def plan(self, planner: Planner) -> None:
-        targets = self.targets(planner, names := self.select(planner, self.lengths, self.mask))
+        names = self.select(planner, self.lengths, self.mask)
+        targets = self.targets(planner, names)
         self.warn_if_idle(planner, self.given("lengths", "value"), "--lengths or --value", "side")
         keep = "First" if self.side == "right" else "Last"
         if self.mask is not None:
@@ -46,7 +47,8 @@ class Unpad(ResultVerb):
             planner.move(targets, {name: [op] for name in names})
 
     def _plan_mask(self, planner: Planner, mask: str, targets: dict[str, str]) -> None:
-        if not (kind := planner.sequence(mask, "--mask")).is_numeric or kind.cell_shape:
+        kind = planner.sequence(mask, "--mask")
+        if not kind.is_numeric or kind.cell_shape:
             raise UsageError(f"--mask needs one number or bool for each cell, and this is {kind}", column=mask)
         sources = {target: source for source, target in targets.items()}
         if self.as_ is None:

@@ -29,7 +29,7 @@ class Lookup(NamedTuple):
 class GatherStage(ChunkStage):
     def __init__(self, step: Step, lookup: Lookup, target: str, kind: ColumnType, cell_shape: tuple[int, ...]) -> None:
         """`cell_shape` is that of what one index picks."""
-        super().__init__(step, [it for it in lookup[:2] if isinstance(it, str)], {target: kind})
+        super().__init__(step, [part for part in lookup[:2] if isinstance(part, str)], {target: kind})
         self.lookup, self.target, self.kind, self.cell_shape = lookup, target, kind, cell_shape
         size = max(16, math.prod(cell_shape) * kind.dtype.itemsize)
         self._zeros = np.zeros(size, np.uint8)
@@ -38,7 +38,7 @@ class GatherStage(ChunkStage):
 
     def describe(self) -> str:
         source, indices = (
-            repr(it) if isinstance(it, str) else f"an array of shape {it.shape}" for it in self.lookup[:2]
+            repr(part) if isinstance(part, str) else f"an array of shape {part.shape}" for part in self.lookup[:2]
         )
         return f"{self.target!r} = {source} at {indices}, on axis {self.lookup.axis}"
 
@@ -75,7 +75,7 @@ class GatherStage(ChunkStage):
         context.count(self.step, self.target, cells_in, len(result.values))
 
     def _along_rows(self, context: ChunkContext, null_rows: HostArray | None) -> tuple[Entries, Array | None]:
-        """The entries, and the result's offsets where its rows are the indices'."""
+        """Return the entries, and the result's offsets where its rows are the indices'."""
         device, indices, wraps = context.device, self.lookup.indices, self.lookup.wraps
         if not isinstance(indices, str):
             rows, total = Rows(context.rows, width=indices.size), context.rows * indices.size

@@ -35,7 +35,7 @@ def plan_overwrites(
             require_one_meaning(shared.tree, planner.types[name].cell_shape)
         conditions = {name: over_cells(shared) if planner.is_row_tensor(name) else shared for name in targets}
     # Every condition sees the columns as they were before the step.
-    kept = {target for target in targets.values() if any(target in it.tree.columns for it in conditions.values())}
+    kept = {target for target in targets.values() if any(target in where.tree.columns for where in conditions.values())}
     aside = {target: planner.hidden(f"new {target}") for target in kept} if len(targets) > 1 else {}
     for name, target in targets.items():
         text = f"the fill where {mask.where or mask.mode}, else {name!r}"
@@ -74,7 +74,7 @@ def _condition(mask: "Mask", planner: Planner, name: str, axis: int) -> Node:
 
 
 def _place(planner: Planner, name: str, axis: int) -> Node:
-    """An element's position on one axis."""
+    """Return an element's position on one axis."""
     if axis < 2:
         return position(name) if axis else Node("row", INT64)
     shape = planner.types[name].cell_shape
@@ -99,7 +99,7 @@ def _i(planner: Planner, name: str, axis: int, is_flat: bool) -> Node:
 
 
 def _cell_number(planner: Planner, name: str) -> Node:
-    """Counts through the whole input."""
+    """Return a cell's number, counted through the whole input."""
     before = planner.hidden(f"cells before {name}")
     planner.add(CellsBefore(planner.step, name, before), hidden=True)
     return apply("+", Node("column", INT64, value=before), position(name))

@@ -13,7 +13,7 @@ from seqtool.stages.evaluation import Evaluation, Expression
 
 
 class OverwriteCells(ChunkStage):
-    """It is a gather of every cell, in which the index is null, and so gives the fill, where the condition holds."""
+    """Gathers every cell. Where the condition holds the index is null, which gives the fill."""
 
     def __init__(self, where: Expression, source: str, target: str, kind: ColumnType, fill: Cell, text: str) -> None:
         super().__init__(where.step, [source, *where.tree.columns], {target: kind})
@@ -38,7 +38,8 @@ class OverwriteCells(ChunkStage):
     def run(self, context: ChunkContext) -> None:
         context.require_aligned(self.step, dict.fromkeys([self.source, *self.where.tree.extent.guides]))
         device, column = context.device, context[self.source]
-        everything = Rows(1, width=(cells := len(column.values)))
+        cells = len(column.values)
+        everything = Rows(1, width=cells)
         entries = Entries(even_offsets(device, cells, 1), everything, cells, Evaluation(self.where, context).truths())
         status, nulls = Status(device, 1), column.nulls
         if nulls is None and self.fill.nulls is not None:

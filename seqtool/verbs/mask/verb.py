@@ -80,7 +80,8 @@ class Mask(ResultVerb):
         return int(draws_numbers(self.where or ""))
 
     def plan(self, planner: Planner) -> None:
-        targets = self.targets(planner, names := self.select(planner, self.number))
+        names = self.select(planner, self.number)
+        targets = self.targets(planner, names)
         fills = self.fills(planner, names)
         axes = {name: axis_of(self.axis, name, planner.types[name]) for name in names}
         if self.mode is not None:
