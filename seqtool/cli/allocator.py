@@ -1,7 +1,6 @@
 """Settings of the allocators, which the command may choose since the process is its own."""
 
 import ctypes
-import sys
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8
 # Each thread's arena keeps what was freed in it: 16 threads held 250 MiB more than with one arena.
@@ -31,5 +30,7 @@ def fit_budget(memory: int) -> None:
 
 
 def _set(parameter: int, value: int) -> None:
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+    # musl and macOS have no mallopt.
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt is not None:
         mallopt(parameter, value)

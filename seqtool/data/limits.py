@@ -22,8 +22,8 @@ def nesting_excess(kind: pa.DataType) -> str | None:
     """Walks level by level, so that no depth can exhaust the stack."""
     level = [kind]
     for _ in range(MAX_NESTING + 1):
-        stored = (_stored(it) for it in level)
-        if not (level := [it.field(index).type for it in stored for index in range(it.num_fields)]):
+        level = [stored.field(index).type for stored in map(_stored, level) for index in range(stored.num_fields)]
+        if not level:
             return None
     return f"its type nests deeper than {MAX_NESTING} levels"
 
@@ -43,7 +43,10 @@ def check_row_lengths(columns: Mapping[str, object], first_row: int = 0) -> None
             cells = len(column.array.values)
         else:
             continue
-        if cells > MAX_ROW_CELLS and (lengths := np.diff(row_offsets(column))).max(initial=0) > MAX_ROW_CELLS:
+        if cells <= MAX_ROW_CELLS:
+            continue
+        lengths = np.diff(row_offsets(column))
+        if lengths.max(initial=0) > MAX_ROW_CELLS:
             row = int(np.argmax(lengths > MAX_ROW_CELLS))
             cause = f"a row can have at most {MAX_ROW_CELLS} cells, and this has {lengths[row]}"
             raise DataError(cause, row=first_row + row, column=name)

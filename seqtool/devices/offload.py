@@ -3,6 +3,9 @@
 from concurrent.futures import Future
 from typing import NamedTuple
 
+import numpy as np
+
+from seqtool.data.column import Array, HostArray
 from seqtool.devices.base import Device
 from seqtool.devices.gpu import Gpu
 
@@ -47,6 +50,14 @@ class Offload(NamedTuple):
         """Waits for it to start. None where `auto` fell back to the CPU."""
         device = self.started.result()
         return device if isinstance(device, Gpu) else None
+
+    def get(self, array: Array) -> HostArray:
+        """Return an array on the host, from any thread."""
+        if isinstance(array, np.ndarray):
+            return array
+        device = self.started.result()
+        with device.working():
+            return device.get(array)
 
     def is_worth(self, nbytes: int) -> bool:
         return nbytes >= SMALLEST_BATCH

@@ -44,13 +44,15 @@ def scratch_file() -> IO[bytes]:
 
 def start_write_back(descriptor: int, offset: int, size: int) -> None:
     """Sends written bytes on their way to the disk, so that fsync has little left to do. fsync reports any failure."""
-    if (call := _system_call("sync_file_range")) is not None:
+    call = _system_call("sync_file_range")
+    if call is not None:
         call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
 
 
 def allocate(descriptor: int, offset: int, size: int) -> None:
     """Where the file system can. os.posix_fallocate would write zeros elsewhere. The write reports a full disk."""
-    if (call := _system_call("fallocate")) is not None:
+    call = _system_call("fallocate")
+    if call is not None:
         call(descriptor, FALLOC_FL_KEEP_SIZE, ctypes.c_int64(offset), ctypes.c_int64(size))
 
 

@@ -11,7 +11,7 @@ OWN_CGROUPS = "/proc/self/cgroup"
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [words for folder in _cgroup_folders("") if (words := _words(folder, "cpu.max"))]
+    quotas = [_words(folder, "cpu.max") for folder in _cgroup_folders("")]
     quotas += [_words(at, "cpu.cfs_quota_us") + _words(at, "cpu.cfs_period_us") for at in _cgroup_folders("cpu")]
     limits = [math.ceil(int(words[0]) / int(words[1])) for words in quotas if len(words) == 2 and words[0].isdigit()]
     return max(1, min([cores, *limits]))

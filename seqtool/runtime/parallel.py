@@ -28,7 +28,7 @@ def ordered_map(
     admitted, whatever it weighs, so a map never waits for another. `work` must not wait for other work on the same
     executor.
     """
-    window: _Window[Result] = _Window(budget, max_items, max_bytes)
+    window: _InFlight[Result] = _InFlight(budget, max_items, max_bytes)
 
     def feed() -> None:
         source = iter(items)
@@ -65,7 +65,7 @@ def serial_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Generat
             source.close()
 
 
-class _Window(Generic[Result]):
+class _InFlight(Generic[Result]):
     """The items in flight between the feeding thread and the consumer."""
 
     def __init__(self, budget: Budget, max_items: int, max_bytes: int) -> None:

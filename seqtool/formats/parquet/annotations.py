@@ -6,6 +6,7 @@ from typing import NamedTuple
 from seqtool.errors import DataError
 from seqtool.formats.parquet.footer import Footer, SchemaNode
 from seqtool.formats.parquet.metadata import annotated_tail
+from seqtool.formats.parquet.thrift import STRUCT
 
 # ConvertedType's ENUM, BSON and INTERVAL.
 CONVERTED = (4, 20, 21)
@@ -13,7 +14,6 @@ CONVERTED = (4, 20, 21)
 LOGICAL = (4, 13, 16, 17, 18)
 # How a TIME begins whose isAdjustedToUTC is true.
 TIME_IN_UTC = b"\x7c\x11"
-STRUCT = 12
 
 
 class Annotation(NamedTuple):
@@ -53,7 +53,9 @@ def annotated(template: Footer, texts: Mapping[int, bytes]) -> Footer:
 
 def _is_lost(converted: int, logical: bytes) -> bool:
     # Thrift gives a field's id in the high half of its first byte, or doubled in a second byte.
-    member = 0 if len(logical) < 2 else logical[1] >> 1 if logical[0] == STRUCT else logical[0] >> 4
+    member = 0
+    if len(logical) >= 2:
+        member = logical[1] >> 1 if logical[0] == STRUCT else logical[0] >> 4
     return converted in CONVERTED or member in LOGICAL or logical.startswith(TIME_IN_UTC)
 
 

@@ -12,13 +12,12 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.launching import bytes_at, for_table, gathered, laid_out, unsigned
+from seqtool.formats.parquet.launching import ALIGNMENT, bytes_at, for_table, gathered, laid_out, unsigned
 from seqtool.formats.parquet.nesting import NumberLists
 
 # Snappy works in blocks of this size anyway, so those of one page can be compressed side by side, and joined.
 BLOCK_BYTES = 64 << 10
 LARGEST_NVCOMP_PAGE = 16 << 20
-ALIGNMENT = 16
 # A page that shrinks to no less than this share is stored as it is, which saves every reader the work.
 WORTHWHILE_SHARE = 0.98
 
@@ -86,7 +85,8 @@ def _pack_on_cpu(lists: NumberLists, blocks: HostArray) -> Iterator[Any]:
     kernel, is_widened = _pack_kernel(lists), lists.width != lists.type.dtype.itemsize
     for page, (values, bits, size) in enumerate(blocks[["values", "bits", "size"]].tolist()):
         if bits or is_widened or not size:
-            blocks["out"][page] = HOST.address(packed := np.empty(size, np.uint8))
+            packed = np.empty(size, np.uint8)
+            blocks["out"][page] = HOST.address(packed)
             HOST.call(kernel, blocks[page : page + 1], 1)
             yield packed
         else:
@@ -112,7 +112,7 @@ def _by_nvcomp(gpu: Gpu, compression: str, packed: Packed, pages: HostArray) -> 
     owners, firsts, sizes = tables.cut_up(packed.sizes, BLOCK_BYTES if is_snappy else LARGEST_NVCOMP_PAGE)
     sources = gpu.address(packed.buffer) + packed.starts[owners] + firsts
     slots, targets, made = gpu.codecs.compress(compression, sources, sizes)
-    preambles = varint_sizes(sizes) * is_snappy
+    preambles = varint_sizes(sizes) if is_snappy else 0
     shrinks = np.bincount(owners, made, len(pages)) < packed.sizes * WORTHWHILE_SHARE
     pages["is_compressed"], pages["needs_preamble"] = shrinks, shrinks & is_snappy
     kept = np.where(shrinks[owners], made - preambles, sizes)

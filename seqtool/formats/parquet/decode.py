@@ -11,7 +11,7 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST, Cpu
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.decompress import decompress
-from seqtool.formats.parquet.faults import Verdict, check
+from seqtool.formats.parquet.faults import Verdict, check, require
 from seqtool.formats.parquet.launching import for_each, put_table, unsigned
 from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.pages import PageRun
@@ -35,13 +35,12 @@ class Fragment(NamedTuple):
 
 def decode_on_cpu(cpu: Cpu, lists: NumberLists, runs: Iterable[PageRun], most_rows: int) -> Fragment:
     held = list(runs)
-    if not held:
-        check(Verdict.WRONG_ROWS)
+    require(held, Verdict.WRONG_ROWS)
     pages = tables.joined([run.pages for run in held])
     buffers = decompress(pages, pages["codec"] != tables.UNCOMPRESSED)
     fault = np.zeros(1, np.uint64)
     HOST.for_each("SplitLevels", len(pages), pages, fault)
-    check(Verdict.BAD_LEVELS if fault[0] else Verdict.SOUND)
+    require(not fault[0], Verdict.BAD_LEVELS)
     fragment = unpacked(cpu, lists, pages, most_rows)
     del buffers
     return fragment
@@ -58,7 +57,7 @@ def unpacked(device: Device, lists: NumberLists, pages: HostArray, most_rows: in
     else:
         lanes = -(-count // WARP_VALUES) * WARP
         for_each(device, functor, lanes, put_table(device, pages), len(pages), WARP_VALUES, values, fault)
-    check(Verdict.BAD_VALUES if device.get(fault)[0] else Verdict.SOUND)
+    require(not device.get(fault)[0], Verdict.BAD_VALUES)
     if nulls is not None:
         values, nulls = _spread(device, values, nulls)
     return Fragment(Column(lists.type, values, offsets, null_rows, nulls), pages)
@@ -70,8 +69,7 @@ def whole_groups(fragment: Fragment, rows: HostArray) -> Column:
     assert elements.offsets is not None
     openings = np.flatnonzero(np.diff(pages["chunk"], prepend=-1))
     found = [*pages["first_row"][openings].tolist(), elements.rows - 1]
-    if elements.offsets[1] != 0 or found != offsets_of(rows).tolist():
-        check(Verdict.WRONG_ROWS)
+    require(elements.offsets[1] == 0 and found == offsets_of(rows).tolist(), Verdict.WRONG_ROWS)
     return in_cells(elements.slice(1, elements.rows))
 
 
@@ -82,10 +80,12 @@ def in_cells(elements: Column) -> Column:
     assert offsets is not None
     if kind.cell_shape:
         offsets, rest = np.divmod(offsets, kind.cell_elements)
-        check(Verdict.BAD_SHAPE if rest.any() else Verdict.SOUND)
+        require(not rest.any(), Verdict.BAD_SHAPE)
     if kind.length is not None:
         is_wrong = np.diff(offsets) != kind.length
-        check(Verdict.BAD_SHAPE if (is_wrong if null_rows is None else is_wrong & ~null_rows).any() else Verdict.SOUND)
+        if null_rows is not None:
+            is_wrong &= ~null_rows
+        require(not is_wrong.any(), Verdict.BAD_SHAPE)
     shape = (int(offsets[-1]), *kind.cell_shape)
     nulls = None if elements.nulls is None else elements.nulls.reshape(shape)
     return Column(kind, elements.values.reshape(shape), offsets, null_rows, nulls)
@@ -95,10 +95,10 @@ def _read_levels(
     lists: NumberLists, pages: HostArray, most_rows: int
 ) -> tuple[HostArray, HostArray | None, HostArray | None, int]:
     """A fragment's offsets, null rows and nulls, and how many values are stored."""
-    room = min(most_rows, int(pages["entries"].sum()))
-    offsets, null_rows = np.empty(room + 2, np.int64), np.zeros(room + 1, np.bool_)
+    capacity = min(most_rows, int(pages["entries"].sum()))
+    offsets, null_rows = np.empty(capacity + 2, np.int64), np.zeros(capacity + 1, np.bool_)
     result = np.zeros(5, np.int64)
-    arguments = (pages, len(pages), lists.nesting, lists.width, room, offsets[1:], null_rows[1:])
+    arguments = (pages, len(pages), lists.nesting, lists.width, capacity, offsets[1:], null_rows[1:])
     HOST.call("ReadLevels", *arguments, None, result)
     verdict, rows, elements, values, null_count = result.tolist()
     check(verdict)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtool._native import PRESENCE_SLOTS
 from seqtool.data.column import HostArray
 from seqtool.devices.base import WORD_MASK, Device
 from seqtool.devices.cpu import Cpu
@@ -11,14 +12,13 @@ from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.launching import for_table, unsigned
 from seqtool.formats.parquet.nesting import NumberLists
 
-PRESENCE_SLOTS = 1 << 19  # as in kernels/common/parquet/values.h
 SPAN_VALUES = 64 << 10
 ORDERS = {"u": "UNSIGNED", "i": "SIGNED", "f": "FLOATING"}
 # An index never straddles a byte by a part, or a compressor would find few of the repeats among them.
 INDEX_BITS = (1, 2, 4, 8, 16, 24)
 
 # A full dictionary has every number of the range, used or not, so that an index is a subtraction. On GPT-2 tokens
-# that halves the CPU's survey and packing, and adds 2% to the file.
+# that halves the CPU's scan and packing, and adds 2% to the file.
 FULL_BITS = 16
 # Its size must not matter: the indices have this many times its bytes, and a sample shows that they are varied.
 FULL_INDICES_RATIO = 32
@@ -41,7 +41,7 @@ class ValueStatistics(NamedTuple):
     dictionary: Dictionary | None
 
 
-class _Found(NamedTuple):
+class _KeyRange(NamedTuple):
     """A row group's least and greatest key, and a mark in each value's slot."""
 
     low: int
@@ -49,7 +49,7 @@ class _Found(NamedTuple):
     presence: HostArray
 
 
-def survey(
+def value_statistics(
     device: Device, lists: NumberLists, pages: HostArray, groups: HostArray, favours_speed: bool
 ) -> list[ValueStatistics]:
     """For each row group, from pages that have their values' address on the device, and the row group of each."""
@@ -58,15 +58,16 @@ def survey(
     spans["values"] = pages["at"][owners] + starts * lists.type.dtype.itemsize
     counts = np.bincount(groups, pages["values"]).astype(np.int64).tolist()
     may_be_full = favours_speed and isinstance(device, Cpu) and len(counts) == 1 and lists.type.is_integer
-    if may_be_full and (full := _with_full_dictionary(device, lists, spans, counts[0])):
+    full = _with_full_dictionary(device, lists, spans, counts[0]) if may_be_full else None
+    if full is not None:
         return [full]
     found = _scan(device, lists, spans, groups[owners], len(counts), marks=lists.type.is_integer)
-    return [_survey(lists, own, count) for own, count in zip(found, counts, strict=True)]
+    return [_statistics(lists, own, count) for own, count in zip(found, counts, strict=True)]
 
 
 def _scan(
     device: Device, lists: NumberLists, spans: HostArray, groups: HostArray | int, group_count: int, marks: bool
-) -> list[_Found]:
+) -> list[_KeyRange]:
     dtype = lists.type.dtype
     slots = min(PRESENCE_SLOTS, 1 << 8 * dtype.itemsize) if marks else 0
     bounds, presence = device.zeros((group_count, 2), np.uint64), device.zeros((group_count, slots), np.uint8)
@@ -74,7 +75,7 @@ def _scan(
     spans["presence"] = device.address(presence) + slots * groups if marks else 0
     for_table(device, f"SurveyValues<{unsigned(dtype.itemsize)}, {ORDERS[dtype.kind]}>", spans)
     found = zip(device.get(bounds).tolist(), device.get(presence), strict=True)
-    return [_Found(~inverted_low & WORD_MASK, high, own) for (inverted_low, high), own in found]
+    return [_KeyRange(~inverted_low & WORD_MASK, high, own) for (inverted_low, high), own in found]
 
 
 def _with_full_dictionary(cpu: Device, lists: NumberLists, spans: HostArray, count: int) -> ValueStatistics | None:
@@ -85,7 +86,8 @@ def _with_full_dictionary(cpu: Device, lists: NumberLists, spans: HostArray, cou
     if sample.high - sample.low >= most or np.count_nonzero(sample.presence) < VARIED_VALUES:
         return None
     (found,) = _scan(cpu, lists, spans, 0, 1, marks=False)
-    if (size := found.high - found.low + 1) > most:
+    size = found.high - found.low + 1
+    if size > most:
         return None
     least = _integer(lists, found.low)
     return ValueStatistics(
@@ -93,16 +95,17 @@ def _with_full_dictionary(cpu: Device, lists: NumberLists, spans: HostArray, cou
     )
 
 
-def _survey(lists: NumberLists, found: _Found, count: int) -> ValueStatistics:
+def _statistics(lists: NumberLists, found: _KeyRange, count: int) -> ValueStatistics:
     if found.low > found.high:
         return ValueStatistics(None, None, None)
     return ValueStatistics(*_bounds(lists, found), _dictionary(lists, found, count))
 
 
-def _dictionary(lists: NumberLists, found: _Found, count: int) -> Dictionary | None:
+def _dictionary(lists: NumberLists, found: _KeyRange, count: int) -> Dictionary | None:
     """Of the numbers that occur, if that is smaller than the values as they are."""
     low, high, presence = found
-    if (size := high - low + 1) > len(presence):
+    size = high - low + 1
+    if size > len(presence):
         return None
     start = low % PRESENCE_SLOTS
     marks = np.concatenate([presence[start : start + size], presence[: max(0, start + size - PRESENCE_SLOTS)]])
@@ -115,7 +118,7 @@ def _dictionary(lists: NumberLists, found: _Found, count: int) -> Dictionary | N
     return Dictionary(_stored(lists, least, present), least, indices, bits)
 
 
-def _bounds(lists: NumberLists, found: _Found) -> tuple[bytes, bytes]:
+def _bounds(lists: NumberLists, found: _KeyRange) -> tuple[bytes, bytes]:
     if lists.type.is_integer:
         least, greatest = (_integer(lists, key) % (1 << 8 * lists.width) for key in (found.low, found.high))
     else:

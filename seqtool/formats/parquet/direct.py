@@ -8,11 +8,11 @@ import numpy as np
 
 from seqtool.data.column import Column, HostArray
 from seqtool.data.limits import ALWAYS_HELD_BYTES, check_held_whole
-from seqtool.devices.cpu import Cpu
+from seqtool.devices.cpu import HOST, Cpu
 from seqtool.errors import DataError
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.decode import Fragment, decode_on_cpu, in_cells, whole_groups
-from seqtool.formats.parquet.faults import LeftToPyarrow, Verdict, check
+from seqtool.formats.parquet.faults import LeftToPyarrow, Verdict, require
 from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.pages import WINDOW_BYTES, Allocate, PageRun, page_runs
 from seqtool.runtime.resources import Resources
@@ -23,7 +23,7 @@ SMALLEST_WINDOW = 4 << 10
 CPU_COPIES = 2
 
 
-class Chunks(NamedTuple):
+class ColumnChunks(NamedTuple):
     """A leaf's chunks in some row groups of one file."""
 
     source: Source
@@ -35,7 +35,7 @@ class DirectReader(NamedTuple):
     lists: NumberLists
     resources: Resources
 
-    def read(self, parts: Sequence[Chunks]) -> Column:
+    def read(self, parts: Sequence[ColumnChunks]) -> Column:
         """The parts' rows, one after another."""
 
         def runs(allocate: Allocate) -> Iterator[PageRun]:
@@ -48,7 +48,7 @@ class DirectReader(NamedTuple):
         entries = sum(sum(part.facts["entries"].tolist()) for part in parts)
         return whole_groups(self._decode(runs, entries, sum(rows.tolist())), rows)
 
-    def stream(self, chunk: Chunks, nbytes: int, streams: int) -> Iterator[Column]:
+    def stream(self, chunk: ColumnChunks, nbytes: int, streams: int) -> Iterator[Column]:
         """One chunk's rows, as one of several streams that share `nbytes` at a time."""
         resources, rows = self.resources, int(chunk.rows[0])
         window = min(WINDOW_BYTES, max(SMALLEST_WINDOW, nbytes // streams))
@@ -60,9 +60,10 @@ class DirectReader(NamedTuple):
         )
         with contextlib.closing(fragments):
             for column in _stitched(fragments, self._to_host, resources.memory):
-                check(Verdict.WRONG_ROWS if (rows := rows - column.rows) < 0 else Verdict.SOUND)
+                rows -= column.rows
+                require(rows >= 0, Verdict.WRONG_ROWS)
                 yield in_cells(column)
-        check(Verdict.WRONG_ROWS if rows else Verdict.SOUND)
+        require(rows == 0, Verdict.WRONG_ROWS)
 
     def _decode(self, runs: Callable[[Allocate], Iterable[PageRun]], entries: int, most_rows: int) -> Fragment:
         buffers, offload = self.resources.buffers, self.resources.offload
@@ -74,7 +75,8 @@ class DirectReader(NamedTuple):
 
             # The first reads overlap the GPU's start. Later ones go straight to pinned memory.
             early = None if offload.started.done() else list(runs(buffers.empty))
-            if (gpu := offload.gpu()) is not None:
+            gpu = offload.gpu()
+            if gpu is not None:
                 # The CPU has the last word on what the GPU refuses, and more memory.
                 with contextlib.suppress(DataError, MemoryError), gpu.working():
                     pages = runs(gpu.pinned.empty) if early is None else early
@@ -86,10 +88,8 @@ class DirectReader(NamedTuple):
         return run
 
     def _to_host(self, column: Column) -> Column:
-        if not column.is_on_device or (offload := self.resources.offload) is None:
-            return column
-        with (device := offload.started.result()).working():
-            return column.map_buffers(device.get)
+        offload = self.resources.offload
+        return column if offload is None else column.map_buffers(offload.get)
 
 
 def _batches(runs: Iterator[PageRun], entries: int) -> Generator[tuple[list[PageRun], int], None, None]:
@@ -100,11 +100,11 @@ def _batches(runs: Iterator[PageRun], entries: int) -> Generator[tuple[list[Page
     for number, (data, pages) in enumerate(runs):
         if number == 0 and pages["kind"][0] == tables.DICTIONARY_PAGE:
             dictionary, pages = [PageRun(data, pages[:1])], pages[1:]
-        if (pages["kind"] == tables.DICTIONARY_PAGE).any():
-            check(Verdict.BAD_DICTIONARY)
+        require((pages["kind"] != tables.DICTIONARY_PAGE).all(), Verdict.BAD_DICTIONARY)
         start = 0
         for stop, more in enumerate(pages["entries"].tolist(), 1):
-            if (count := count + more) >= entries:
+            count += more
+            if count >= entries:
                 yield [*dictionary, *batch, PageRun(data, pages[start:stop])], count
                 batch, count, start = [], 0, stop
         if start < len(pages):
@@ -127,8 +127,9 @@ def _stitched(fragments: Iterator[Column], to_host: Callable[[Column], Column], 
             yield last
 
     for fragment in fragments:
-        if len((lead := fragment.slice(0, 1)).values):
-            check(Verdict.BAD_LEVELS if last is None else Verdict.SOUND)
+        lead = fragment.slice(0, 1)
+        if len(lead.values):
+            require(last is not None, Verdict.BAD_LEVELS)
             more.append(lead)
             check_held_whole("a row", sum(part.nbytes for part in more), memory)
         if fragment.rows > 1:
@@ -138,9 +139,9 @@ def _stitched(fragments: Iterator[Column], to_host: Callable[[Column], Column], 
 
 
 def _one_row(parts: list[Column]) -> Column:
+    from seqtool.compute.join import stack_cells
+
     # A null or empty row cannot go on.
-    check(Verdict.SOUND if len(parts[0].values) else Verdict.BAD_LEVELS)
-    values, nulls = np.concatenate([part.values for part in parts]), None
-    if any(part.nulls is not None for part in parts):
-        nulls = np.concatenate([np.zeros(len(it.values), np.uint8) if it.nulls is None else it.nulls for it in parts])
-    return Column(parts[0].type, values, np.array([0, len(values)], np.int64), None, nulls)
+    require(len(parts[0].values), Verdict.BAD_LEVELS)
+    cells = stack_cells(HOST, parts)
+    return cells._replace(offsets=np.array([0, len(cells.values)], np.int64))

@@ -11,7 +11,7 @@ from seqtool.devices.cpu import HOST, Cpu
 from seqtool.errors import DataError
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.compress import compress_groups, compress_on_cpu, uses_nvcomp, varint_sizes
-from seqtool.formats.parquet.dictionary import ValueStatistics, survey
+from seqtool.formats.parquet.dictionary import ValueStatistics, value_statistics
 from seqtool.formats.parquet.metadata import ColumnChunk, statistics
 from seqtool.formats.parquet.nesting import NumberLists
 
@@ -22,7 +22,7 @@ PAGE_ROWS = 64 << 10
 LARGEST_PAGE = 2**31 - 1
 LEVEL_SLACK = 64
 RUN_BYTES = 24
-HEADER_ROOM = 96
+MAX_HEADER_BYTES = 96
 # Smaller parts are joined, since a page never spans two.
 SMALL_PART_BYTES = 256 << 10
 # Whoever chooses one of these wants the smallest file.
@@ -33,21 +33,24 @@ def encode_groups(
     device: Device, cpu: Cpu, lists: NumberLists, compression: str, groups: list[list[Column]]
 ) -> list[ColumnChunk]:
     """A chunk for each row group, which is given in parts. Their offsets are on the host."""
-    is_small = compression == "zstd" and uses_nvcomp(device, compression)
-    # Floats are written as they are, so fewer of them fill a page.
-    page_elements = (NVCOMP_ZSTD_PAGE_ELEMENTS if is_small else PAGE_ELEMENTS) // (1 + (lists.type.dtype.kind == "f"))
+    page_elements = PAGE_ELEMENTS
+    if compression == "zstd" and uses_nvcomp(device, compression):
+        page_elements = NVCOMP_ZSTD_PAGE_ELEMENTS
+    if lists.type.dtype.kind == "f":
+        # Floats are written as they are, so fewer of them fill a page.
+        page_elements //= 2
     # The buffers that the pages' addresses point into.
     held: list[Any] = []
     by_group = [[_paged(device, lists, part, page_elements, held) for part in _coalesced(parts)] for parts in groups]
     pages = tables.joined([part for parts in by_group for part in parts])
     edges = offsets_of(np.array([sum(map(len, parts)) for parts in by_group]))
     owners = np.repeat(np.arange(len(groups)), np.diff(edges))
-    surveys = survey(device, lists, pages, owners, favours_speed=compression not in TIGHT_CODECS)
-    blocks = _blocks(device, lists, pages, owners, surveys, held)
+    group_statistics = value_statistics(device, lists, pages, owners, favours_speed=compression not in TIGHT_CODECS)
+    blocks = _blocks(device, lists, pages, owners, group_statistics, held)
     stored = compress_groups(device, lists, compression, blocks, pages, edges.tolist())
     return [
         _joined(cpu, compression, pages[start:stop], found)
-        for _, start, stop, found in zip(stored, edges, edges[1:], surveys, strict=False)
+        for _, start, stop, found in zip(stored, edges, edges[1:], group_statistics, strict=False)
     ]
 
 
@@ -57,7 +60,9 @@ def _coalesced(parts: list[Column]) -> Iterator[Column]:
         if not part.is_on_device and part.nbytes < SMALL_PART_BYTES:
             run.append(part)
             continue
-        yield from [_concatenated(run), part] if run else [part]
+        if run:
+            yield _concatenated(run)
+        yield part
         run = []
     if run:
         yield _concatenated(run)
@@ -66,13 +71,14 @@ def _coalesced(parts: list[Column]) -> Iterator[Column]:
 def _concatenated(parts: list[Column]) -> Column:
     if len(parts) == 1:
         return parts[0]
-    null_rows = nulls = None
-    if any(it.null_rows is not None for it in parts):
-        null_rows = np.concatenate([np.zeros(it.rows, bool) if it.null_rows is None else it.null_rows for it in parts])
-    if any(it.nulls is not None for it in parts):
-        nulls = np.concatenate([np.zeros(it.values.shape, np.uint8) if it.nulls is None else it.nulls for it in parts])
-    offsets = offsets_of(np.concatenate([np.diff(np.asarray(it.offsets)) for it in parts]))
-    return Column(parts[0].type, np.concatenate([it.values for it in parts]), offsets, null_rows, nulls)
+    from seqtool.compute.join import stack_cells, stack_offsets
+
+    null_rows = None
+    if any(part.null_rows is not None for part in parts):
+        masks = [np.zeros(part.rows, bool) if part.null_rows is None else part.null_rows for part in parts]
+        null_rows = np.concatenate(masks)
+    offsets = stack_offsets([np.asarray(part.offsets) for part in parts])
+    return stack_cells(HOST, parts)._replace(offsets=offsets, null_rows=null_rows)
 
 
 def _paged(device: Device, lists: NumberLists, part: Column, page_elements: int, held: list[Any]) -> HostArray:
@@ -85,19 +91,19 @@ def _paged(device: Device, lists: NumberLists, part: Column, page_elements: int,
     values: Array = part.values
     nulls = None if part.nulls is None else np.ascontiguousarray(device.get(part.nulls))
     if nulls is not None and nulls.any():
-        values, nulls = device.get(values)[nulls == 0], _narrowed(nulls)
+        values, nulls = device.get(values)[nulls == 0], _deepened(nulls)
     values = device.put(np.ascontiguousarray(values) if isinstance(values, np.ndarray) else values)
     null_rows = None if part.null_rows is None else np.ascontiguousarray(part.null_rows)
     # Levels take the smaller of two forms: a byte an entry at most, or a few runs for each row, or each line of a cell.
     size, shape = int(offsets[-1]) * cell + part.rows, lists.type.cell_shape
     if nulls is None:
         size = min(size, RUN_BYTES * (part.rows + (part.values.size // shape[-1] if shape else 0)))
-    room = np.empty(size + LEVEL_SLACK * len(pages), np.uint8)
+    levels = np.empty(size + LEVEL_SLACK * len(pages), np.uint8)
     verdict = np.zeros(1, np.int64)
-    HOST.call("WriteLevels", lists.nesting, offsets, null_rows, nulls, pages, len(pages), room, verdict)
+    HOST.call("WriteLevels", lists.nesting, offsets, null_rows, nulls, pages, len(pages), levels, verdict)
     if verdict[0]:
         raise DataError("it is declared to have no nulls, but has one")
-    held += [values, room]
+    held += [values, levels]
     pages["at"] = device.address(values) + offsets_of(pages["values"])[:-1] * lists.type.dtype.itemsize
     return pages
 
@@ -107,14 +113,15 @@ def _blocks(
     lists: NumberLists,
     pages: HostArray,
     owners: HostArray,
-    surveys: list[ValueStatistics],
+    group_statistics: list[ValueStatistics],
     held: list[Any],
 ) -> HostArray:
     """What to pack for each page. It settles the pages' encodings and sizes."""
-    choices = np.zeros((len(surveys), 3), np.uint64)
-    for group, (_, _, dictionary) in enumerate(surveys):
+    choices = np.zeros((len(group_statistics), 3), np.uint64)
+    for group, (_, _, dictionary) in enumerate(group_statistics):
         if dictionary is not None:
-            held.append(lookup := None if dictionary.indices is None else device.put(dictionary.indices))
+            lookup = None if dictionary.indices is None else device.put(dictionary.indices)
+            held.append(lookup)
             choices[group] = dictionary.bits, 0 if lookup is None else device.address(lookup), dictionary.least % 2**64
     bits, indices, least = choices.view(np.int64)[owners].T
     counts = pages["values"]
@@ -137,15 +144,16 @@ def _joined(cpu: Cpu, compression: str, pages: HostArray, found: ValueStatistics
         first = tables.table(tables.NEW_PAGE, 1, kind=tables.DICTIONARY_PAGE, entries=len(words), plain=words.nbytes)
         buffers = compress_on_cpu(compression, first, [words.view(np.uint8)])
         pages = tables.joined([first, pages])
-    data = cpu.empty(int((pages["levels_size"] + pages["size"]).sum()) + HEADER_ROOM * len(pages), np.uint8)
-    HOST.call("JoinPages", pages, len(pages), data, sizes := np.zeros(3, np.int64))
+    data = cpu.empty(int((pages["levels_size"] + pages["size"]).sum()) + MAX_HEADER_BYTES * len(pages), np.uint8)
+    sizes = np.zeros(3, np.int64)
+    HOST.call("JoinPages", pages, len(pages), data, sizes)
     del buffers
     stored, plain, dictionary_size = sizes.tolist()
     bounds = statistics(entries - values, found.least, found.greatest)
     return ColumnChunk(data[:stored], tables.CODECS[compression], encodings, entries, plain, dictionary_size, bounds)
 
 
-def _narrowed(depths: HostArray) -> HostArray:
+def _deepened(depths: HostArray) -> HostArray:
     """A step may have set part of a null tensor. What is left of the null then lies further in."""
     for depth in range(1, depths.ndim):
         is_hidden = depths == depth

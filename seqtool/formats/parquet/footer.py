@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from seqtool.data.column import HostArray
 from seqtool.devices.cpu import HOST
@@ -70,7 +71,8 @@ class Footer:
         size = _footer_size(tail)
         if size > source.size - len(MAGIC) - TRAILER_BYTES:
             raise damaged(f"the footer declares {size} bytes, and the whole file has {source.size}")
-        if (missing := size + TRAILER_BYTES - len(tail)) > 0:
+        missing = size + TRAILER_BYTES - len(tail)
+        if missing > 0:
             tail = source.read_at(start - missing, missing) + tail
         return cls.of_file(tail)
 
@@ -92,6 +94,11 @@ class Footer:
             return b""
         chunk = self.chunks[group, leaf]
         return self.data[chunk["statistics_start"] : chunk["statistics_stop"]]
+
+    def check_fields(self, count: int) -> None:
+        """Raise unless the schema has as many top-level fields as pyarrow found."""
+        if len(self.columns) != count:
+            raise pa.ArrowInvalid("the schema in the footer has fields that belong to nothing")
 
     def has_physical(self, physical: int) -> bool:
         return bool((self._nodes["physical"][1:] == physical).any())

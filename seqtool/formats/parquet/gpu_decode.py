@@ -14,14 +14,13 @@ from seqtool.devices.gpu import Gpu
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.decode import WARP, Fragment, unpacked
 from seqtool.formats.parquet.decompress import decompress
-from seqtool.formats.parquet.faults import Verdict, check
-from seqtool.formats.parquet.launching import for_each, gathered, laid_out, put_table
+from seqtool.formats.parquet.faults import Verdict, require
+from seqtool.formats.parquet.launching import ALIGNMENT, for_each, gathered, laid_out, put_table
 from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.pages import PageRun
 
 # One warp decompresses a page, several times more slowly than a core, so a batch would wait for a larger one.
 LARGEST_PAGE = 4 << 20
-ALIGNMENT = 16
 CODEC_NAMES = {tables.SNAPPY: "snappy", tables.ZSTD: "zstd"}
 
 
@@ -29,13 +28,14 @@ def decode_on_gpu(gpu: Gpu, lists: NumberLists, runs: Iterable[PageRun], most_ro
     # The buffers that the pages' addresses point into.
     held: list[Array] = []
     uploaded = [_uploaded(gpu, run, trusts, held) for run in runs]
-    if not uploaded:
-        check(Verdict.WRONG_ROWS)
+    require(uploaded, Verdict.WRONG_ROWS)
     pages = tables.joined(uploaded)
     for codec in CODEC_NAMES:
-        if len(chosen := np.flatnonzero(pages["codec"] == codec)):
+        chosen = np.flatnonzero(pages["codec"] == codec)
+        if len(chosen):
             held.append(_decompressed(gpu, codec, pages, chosen))
-    if len(old := np.flatnonzero(pages["kind"] == tables.DATA_V1)):
+    old = np.flatnonzero(pages["kind"] == tables.DATA_V1)
+    if len(old):
         pages[old], levels = _split(gpu, pages[old])
         held.append(levels)
     return unpacked(gpu, lists, pages, most_rows)
@@ -47,13 +47,15 @@ def _uploaded(gpu: Gpu, run: PageRun, trusts: bool, held: list[Array]) -> HostAr
     codecs = pages["codec"]
     held.append(_levels_to_host(HOST, pages))
     may_pass = (codecs == tables.SNAPPY) | (pages["has_checksum"] != 0) | trusts
-    stays = (codecs != tables.UNCOMPRESSED) & ~(may_pass & (pages["plain"] <= LARGEST_PAGE) & (gpu.codecs is not None))
-    if stays.any() or (codecs == tables.ZSTD).any():
-        buffers = decompress(pages, stays)
+    by_nvcomp = may_pass & (pages["plain"] <= LARGEST_PAGE) & (gpu.codecs is not None)
+    by_cpu = (codecs != tables.UNCOMPRESSED) & ~by_nvcomp
+    if by_cpu.any() or (codecs == tables.ZSTD).any():
+        buffers = decompress(pages, by_cpu)
         data, starts = gathered(Cpu(gpu.pinned), pages["at"], pages["size"], ALIGNMENT)
         del buffers
     else:
-        starts = pages["at"] - (first := int(pages["at"][0]))
+        first = int(pages["at"][0])
+        starts = pages["at"] - first
         data = run.data[first - HOST.address(run.data) :][: starts[-1] + pages["size"][-1]]
     held.append(gpu.put(data))
     pages["at"] = starts + gpu.address(held[-1])
@@ -68,12 +70,12 @@ def _decompressed(gpu: Gpu, codec: int, pages: HostArray, chosen: HostArray) -> 
     if codec == tables.SNAPPY:
         fault = gpu.zeros(1, np.uint64)
         for_each(gpu, "CheckSnappy", len(stored) * WARP, put_table(gpu, stored), WARP, fault)
-        check(Verdict.BAD_COMPRESSION if gpu.get(fault)[0] else Verdict.SOUND)
+        require(not gpu.get(fault)[0], Verdict.BAD_COMPRESSION)
     starts, total = laid_out(stored["plain"], ALIGNMENT)
     plain = gpu.empty(total, np.uint8)
     targets = starts + gpu.address(plain)
-    if not gpu.codecs.decompress(CODEC_NAMES[codec], stored["at"], stored["size"], targets, stored["plain"]):
-        check(Verdict.BAD_COMPRESSION)
+    is_sound = gpu.codecs.decompress(CODEC_NAMES[codec], stored["at"], stored["size"], targets, stored["plain"])
+    require(is_sound, Verdict.BAD_COMPRESSION)
     pages["at"][chosen], pages["size"][chosen], pages["codec"][chosen] = targets, stored["plain"], tables.UNCOMPRESSED
     return plain
 
@@ -82,7 +84,7 @@ def _split(gpu: Gpu, pages: HostArray) -> tuple[HostArray, HostArray]:
     """Version 1 pages, with their levels brought back to the host."""
     on_gpu, fault = put_table(gpu, pages), gpu.zeros(1, np.uint64)
     for_each(gpu, "SplitLevels", len(pages), on_gpu, fault)
-    check(Verdict.BAD_LEVELS if gpu.get(fault)[0] else Verdict.SOUND)
+    require(not gpu.get(fault)[0], Verdict.BAD_LEVELS)
     pages = gpu.get(on_gpu).view(tables.PAGE)
     return pages, _levels_to_host(gpu, pages)
 

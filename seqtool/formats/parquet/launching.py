@@ -13,6 +13,8 @@ from seqtool.formats.parquet import tables
 SOURCE = '#include "cuda/parquet/kernels.cuh"\n'
 # The most bytes that one block of a GPU copies.
 RANGE_BYTES = 64 << 10
+# Of the buffers that nvCOMP is given.
+ALIGNMENT = 16
 _ANY_BYTES = ctypes.c_ubyte * 2**31
 
 

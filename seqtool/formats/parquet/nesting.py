@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtool._native import EMPTY_ROW, IMPOSSIBLE, MAX_LIST_DEPTH, NULL_ROW, VALUE
 from seqtool.data.column import HostArray
 from seqtool.data.types import ColumnType
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.footer import Form
 
-# As in kernels/cpu/parquet/nesting.h.
-MAX_LIST_DEPTH = 7
-IMPOSSIBLE, NULL_ROW, EMPTY_ROW, VALUE = -3, -2, -1, 0
 MAX_CELL_ELEMENTS = 2**31 - 1
 
 # By a dtype's kind and size: the physical type, and its bytes.

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.data.column import Column
 from seqtool.data.limits import check_held_whole
-from seqtool.formats.parquet.direct import CPU_COPIES, Chunks, DirectReader
+from seqtool.formats.parquet.direct import CPU_COPIES, ColumnChunks, DirectReader
 from seqtool.formats.parquet.faults import LeftToPyarrow
 from seqtool.formats.parquet.footer import Footer
 from seqtool.formats.parquet.joined import check_single
@@ -73,7 +73,8 @@ class ParquetReader(Reader):
             elif groups.nbytes > file.most_whole_bytes and request.types:
                 yield from _pieces_of(file.stream(groups))
             elif file.is_offloaded:
-                yield Piece(groups.rows, groups.nbytes, load := _GroupedLoad(file, groups), load)
+                load = _GroupedLoad(file, groups)
+                yield Piece(groups.rows, groups.nbytes, load, load)
             else:
                 yield Piece(groups.rows, groups.nbytes * (CPU_COPIES if file.direct else 1), _GroupedLoad(file, groups))
             left = None if left is None else left - groups.rows
@@ -110,9 +111,9 @@ class _OpenParquet:
         by_pages = MAX_WHOLE_GROUP_BYTES if routing.others else MAX_WHOLE_DIRECT_CHUNKS * self.piece_bytes
         self.most_whole_bytes = min(resources.max_item_bytes, by_pages)
 
-    def chunks(self, name: str, groups: _Groups) -> Chunks:
+    def chunks(self, name: str, groups: _Groups) -> ColumnChunks:
         leaf = self.routing.leaves[name][0].number
-        return Chunks(self.source, self.footer.chunks[:, leaf][groups.numbers], self.footer.rows[groups.numbers])
+        return ColumnChunks(self.source, self.footer.chunks[:, leaf][groups.numbers], self.footer.rows[groups.numbers])
 
     def load(self, groups: _Groups, ready: dict[str, Column]) -> list[Batch]:
         """`ready` has the direct columns that were decoded already."""
@@ -178,7 +179,9 @@ class _GroupedLoad(Together):
                 continue
             start = 0
             for member in members:
-                member._ready[name] = column.slice(start, start := start + member._groups.rows)
+                stop = start + member._groups.rows
+                member._ready[name] = column.slice(start, stop)
+                start = stop
 
 
 def _gathered(file: _OpenParquet, start: int, limit: int | None) -> Iterator[_Groups]:
@@ -209,9 +212,11 @@ def _aligned(streams: Sequence[Iterable[Batch]]) -> Iterator[Batch]:
     """The same rows' columns from several streams, cut wherever one of them is."""
     sources = [iter(stream) for stream in streams]
     heads = [next(source, None) for source in sources]
-    while len(batches := [head for head in heads if head is not None]) == len(sources):
+    while None not in heads:
+        batches = [head for head in heads if head is not None]
         rows = min(batch.rows for batch in batches)
-        yield Batch({name: it for batch in batches for name, it in _sliced(batch, 0, rows).columns.items()}, rows)
+        columns = {name: column for batch in batches for name, column in _sliced(batch, 0, rows).columns.items()}
+        yield Batch(columns, rows)
         heads = [
             _sliced(batch, rows, batch.rows) if rows < batch.rows else next(source, None)
             for batch, source in zip(batches, sources, strict=True)
@@ -222,7 +227,7 @@ def _sliced(batch: Batch, start: int, stop: int) -> Batch:
     if (start, stop) == (0, batch.rows):
         return batch
     columns = {
-        name: it.slice(start, stop) if isinstance(it, Column | PassThroughChunk) else it[start:stop]
-        for name, it in batch.columns.items()
+        name: column.slice(start, stop) if isinstance(column, Column | PassThroughChunk) else column[start:stop]
+        for name, column in batch.columns.items()
     }
     return Batch(columns, stop - start)

@@ -16,7 +16,9 @@ from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.stored import Copyable
 from seqtool.formats.reader import Request
 
-DIRECT_ENCODINGS = sum(1 << it for it in (tables.PLAIN, tables.PLAIN_DICTIONARY, tables.RLE, tables.RLE_DICTIONARY))
+DIRECT_ENCODINGS = sum(
+    1 << encoding for encoding in (tables.PLAIN, tables.PLAIN_DICTIONARY, tables.RLE, tables.RLE_DICTIONARY)
+)
 DIRECT_CODECS = (tables.UNCOMPRESSED, tables.SNAPPY, tables.ZSTD)
 # A copied column gives the output the input's row groups, so those must be of a sensible size.
 SMALLEST_COPIED_GROUP = 1 << 20
@@ -40,16 +42,15 @@ class Routing(NamedTuple):
 
 
 def route(footer: Footer, schema: pa.Schema, request: Request) -> Routing:
-    if len(footer.columns) != len(schema):
-        raise pa.ArrowInvalid("the schema in the footer has fields that belong to nothing")
+    footer.check_fields(len(schema))
     leaves = {name: footer.columns[schema.get_field_index(name)] for name in request.types}
     groups = np.flatnonzero(footer.rows)
     chunks = {name: footer.chunks[:, [leaf.number for leaf in own]][groups] for name, own in leaves.items()}
     sizes = {name: _decoded_bytes(own) for name, own in chunks.items()}
     offset_bytes = 8 * np.minimum(footer.rows[groups], ABSURD_SIZE)
-    copied = (
-        _copied(schema, request, leaves, chunks) if _suit_output(sum(sizes.values(), offset_bytes), request) else []
-    )
+    copied = []
+    if _suit_output(sum(sizes.values(), offset_bytes), request):
+        copied = _copied(schema, request, leaves, chunks)
     direct, others = {}, {}
     for name in (name for name in leaves if name not in copied):
         way = _direct(schema.field(name).type, request.types[name], leaves[name], chunks[name])
@@ -96,7 +97,7 @@ def _copied(
         if not isinstance(needed, Copyable) or needed.forms != [leaf.form for leaf in leaves[name]]:
             return False
         own = chunks[name]
-        is_sound = not own["is_elsewhere"].any() and (own["physical"] == [it.physical for it in needed.forms]).all()
+        is_sound = not own["is_elsewhere"].any() and (own["physical"] == [form.physical for form in needed.forms]).all()
         is_alike = schema.field(name).type == request.types[name].arrow
         return bool(is_sound and is_alike and (own["codec"] == needed.codec).all())
 

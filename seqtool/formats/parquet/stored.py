@@ -55,7 +55,8 @@ class StoredGroup:
         with reading(field.source.name, field.name), field.source.open() as file:
             extents = chunk_extents(field.source, self._chunks)
             for leaf, chunk, start, stop in zip(field.leaves, self._chunks, *extents, strict=True):
-                read_into(file, start, data := allocate(stop - start, np.uint8))
+                data = allocate(stop - start, np.uint8)
+                read_into(file, start, data)
                 unread = tables.table(tables.UNREAD, 1, at=HOST.address(data), size=len(data), codec=chunk["codec"])
                 unread["entries"] = chunk["entries"]
                 pages, _ = scan(unread)

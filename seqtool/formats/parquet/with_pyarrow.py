@@ -36,8 +36,7 @@ def schema_of(source: Source, footer: Footer) -> pa.Schema:
     if not times and not notes:
         return schema.with_metadata(metadata) if metadata else schema
     fields = list(schema)
-    if len(footer.columns) != len(fields):
-        raise pa.ArrowInvalid("the schema in the footer has fields that belong to nothing")
+    footer.check_fields(len(fields))
     for column, note in notes.items():
         field = fields[column]
         fields[column] = field.with_metadata({**(field.metadata or {}), marks.PARQUET_ANNOTATIONS: note})
@@ -75,10 +74,8 @@ class ArrowReader:
 
     @functools.cached_property
     def _metadata(self) -> "pa.FileMetaData":
-        data, spelled = (
-            self._footer.data,
-            " ".join(str(it.storage_type if _is_tensor(it) else it) for it in self._types),
-        )
+        data = self._footer.data
+        spelled = " ".join(str(kind.storage_type if _is_tensor(kind) else kind) for kind in self._types)
         # A tensor column gets its type back afterwards. Other extensions cannot do without the stored schema.
         if not READS_NULL_FIXED_LISTS and "fixed_size_list<" in spelled and "extension<" not in spelled:
             data = without_arrow_schema(data)
@@ -90,13 +87,16 @@ class ArrowReader:
         with self._source.open() as file:
             decoder = _decoder(file, self._metadata)
             wanted = set(leaves)
-            times = [it for it in int96.columns(self._footer) if self._footer.columns[it][0].number in wanted]
+            times = [
+                column for column in int96.columns(self._footer) if self._footer.columns[column][0].number in wanted
+            ]
             # INT96 is decoded in both units, which shows whether the schema's holds each value.
             twin = _decoder(file, self._metadata, "ns") if times else None
             twin_leaves = [leaf.number for column in times for leaf in self._footer.columns[column]]
             twins = twin.iter_batches(rows, groups, twin_leaves, use_threads=False) if twin else None
             for batch in decoder.iter_batches(rows, groups, leaves, use_threads=False):
-                if (found := found + batch.num_rows) > declared:
+                found += batch.num_rows
+                if found > declared:
                     break
                 if twins is not None:
                     batch = self._with_exact_times(batch, next(twins))
@@ -123,10 +123,12 @@ class ArrowReader:
         return batch
 
     def _with_tensors(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        for field in self._schema if any(map(_is_tensor, self._types)) else ():
+        if not any(map(_is_tensor, self._types)):
+            return batch
+        for field in self._schema:
             index, kind = batch.schema.get_field_index(field.name), field.type
-            if _is_tensor(kind) and index >= 0 and not _is_tensor((column := batch.column(index)).type):
-                batch = batch.set_column(index, field, kind.wrap_array(conform(column, kind.storage_type)))
+            if _is_tensor(kind) and index >= 0 and not _is_tensor(batch.column(index).type):
+                batch = batch.set_column(index, field, kind.wrap_array(conform(batch.column(index), kind.storage_type)))
         return batch
 
 

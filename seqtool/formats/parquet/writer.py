@@ -101,8 +101,8 @@ class ParquetWriter(Writer[Encoded]):
         self._position = 0
 
     def jobs(self, chunk: Chunk | None) -> Iterator[EncodeJob[Encoded]]:
-        if chunk is not None and not self._gathers_on_device:
-            chunk = self._on_host(chunk)
+        if chunk is not None and self._offload is not None and not self._gathers_on_device:
+            chunk = chunk.fetched(self._offload.get)
         for group in self._grouper.close() if chunk is None else self._grouper.add(chunk):
             self._batch.append(group)
             if self._is_batch_full():
@@ -129,13 +129,6 @@ class ParquetWriter(Writer[Encoded]):
             self._position = self._file.write(MAGIC)
         self._position += self._file.write(data)
 
-    def _on_host(self, chunk: Chunk) -> Chunk:
-        if self._offload is None or not chunk.is_on_device:
-            return chunk
-        device = self._offload.started.result()
-        with device.working():
-            return chunk.fetched(device.get)
-
     def _is_batch_full(self) -> bool:
         """A GPU takes many row groups at once."""
         if self._offload is None or len(self._batch) >= MOST_BATCH_GROUPS:
@@ -149,7 +142,8 @@ class ParquetWriter(Writer[Encoded]):
     def _encode(self, batch: list[RowGroup]) -> Encoded:
         done = [self._copied(group) for group in batch]
         for name in self._direct:
-            if left := [index for index, chunks in enumerate(done) if name not in chunks]:
+            left = [index for index, chunks in enumerate(done) if name not in chunks]
+            if left:
                 encoded = self._directly(name, [_parts(batch[index], name) for index in left])
                 for index, chunk in zip(left, encoded, strict=True):
                     done[index][name] = [chunk]
@@ -179,13 +173,12 @@ class ParquetWriter(Writer[Encoded]):
                 error.column = name
                 raise
 
-        if offload is not None and (gpu := offload.gpu()) is not None:
+        gpu = None if offload is None else offload.gpu()
+        if offload is not None and gpu is not None:
             if offload.is_worth(sum(part.nbytes for parts in groups for part in parts)):
                 with contextlib.suppress(MemoryError), gpu.working():
                     return encode_on(gpu)
-            if any(part.is_on_device for parts in groups for part in parts):
-                with gpu.working():
-                    groups = [[part.map_buffers(gpu.get) for part in parts] for parts in groups]
+            groups = [[part.map_buffers(offload.get) for part in parts] for parts in groups]
         return encode_on(self._cpu)
 
     def _by_pyarrow(self, group: RowGroup, names: list[str]) -> dict[str, list[ColumnChunk]]:
@@ -212,7 +205,8 @@ class ParquetWriter(Writer[Encoded]):
 
 def _direct_columns(schema: Schema, template: Footer) -> dict[str, NumberLists]:
     columns = zip(schema.types.items(), template.columns, strict=True)
-    return {name: lists for (name, kind), leaves in columns if (lists := NumberLists.of(kind, leaves[0].form))}
+    found = {name: NumberLists.of(kind, leaves[0].form) for (name, kind), leaves in columns}
+    return {name: lists for name, lists in found.items() if lists is not None}
 
 
 def _parts(group: RowGroup, name: str) -> list[Any]:

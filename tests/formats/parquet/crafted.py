@@ -4,9 +4,9 @@ import struct
 
 import pyarrow as pa
 
-from seqtool.formats.parquet import metadata, tables
+from seqtool.formats.parquet import metadata, tables, thrift
 from seqtool.formats.parquet.footer import MAGIC, Footer, framed
-from seqtool.formats.parquet.metadata import I32, STRUCT, _integer, _struct, _varint
+from seqtool.formats.parquet.thrift import I32, STRUCT
 from seqtool.formats.parquet.with_pyarrow import encoded
 
 LISTS = pa.list_(pa.int32())
@@ -14,7 +14,7 @@ PAIRS = pa.list_(pa.list_(pa.int32(), 2))
 
 
 def runs(levels):
-    return b"".join(_varint(2) + bytes([level]) for level in levels)
+    return b"".join(thrift.varint(2) + bytes([level]) for level in levels)
 
 
 def plain(values):
@@ -22,12 +22,14 @@ def plain(values):
 
 
 def _numbers(*numbers):
-    return [(field, I32, _integer(number)) for field, number in enumerate(numbers, 1)]
+    return [(field, I32, thrift.integer(number)) for field, number in enumerate(numbers, 1)]
 
 
 def _page(kind, field, own, body, stored):
     stored = pa.compress(body, "snappy", asbytes=True) if stored is None else stored
-    return _struct(*_numbers(kind, len(body), len(stored)), (field, STRUCT, _struct(*_numbers(*own)))) + stored
+    return (
+        thrift.struct(*_numbers(kind, len(body), len(stored)), (field, STRUCT, thrift.struct(*_numbers(*own)))) + stored
+    )
 
 
 def page(repetition, definition, data, encoding=tables.PLAIN, stored=None):

@@ -20,9 +20,10 @@ from tests.formats.parquet.lists import assert_same, read_arrow, tokens
 @pytest.fixture(params=["whole", "streamed"], autouse=True)
 def by_pages(request, monkeypatch):
     if request.param == "streamed":
-        batches = direct._batches
+        stream = direct.DirectReader.stream
         monkeypatch.setattr(reader, "MAX_WHOLE_DIRECT_CHUNKS", 0)
-        monkeypatch.setattr(direct, "_batches", lambda runs, _: batches(runs, 1))
+        # With one byte at a time, each page is decoded by itself.
+        monkeypatch.setattr(direct.DirectReader, "stream", lambda self, chunk, _, count: stream(self, chunk, 1, count))
 
 
 def test_rows_that_span_pages(cli, gpu):

@@ -9,7 +9,7 @@ import pytest
 
 from seqtool.devices.cpu import HOST
 from seqtool.formats.parquet import compress, encode, tables
-from seqtool.formats.parquet.metadata import _integer
+from seqtool.formats.parquet.thrift import integer
 from seqtool.formats.parquet.with_pyarrow import READS_NULL_FIXED_LISTS
 from tests.formats.parquet import lists
 from tests.formats.parquet.lists import assert_same, read_arrow, tokens, write_arrow
@@ -238,4 +238,4 @@ def test_checksums_are_those_of_zlib(size):
     data, out = np.random.default_rng(size).bytes(size), np.zeros(size + 100, np.uint8)
     pages = tables.table(tables.NEW_PAGE, 1, kind=tables.DATA_V2, at=HOST.address(data), size=size, plain=size)
     HOST.call("JoinPages", pages, 1, out, np.zeros(3, np.int64))
-    assert _integer(int(np.uint32(zlib.crc32(data)).view(np.int32))) in out[:20].tobytes()
+    assert integer(int(np.uint32(zlib.crc32(data)).view(np.int32))) in out[:20].tobytes()
