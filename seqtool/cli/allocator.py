@@ -8,7 +8,7 @@ BUDGET_PER_ARENA = 1 << 30
 
 
 def keep_freed_memory() -> None:
-    """glibc would return a compressed page's memory to the system each time, and fault it in again for the next.
+    """Make glibc keep freed blocks, which it would return after each compressed page and fault in for the next.
 
     These are the highest values that it reaches by itself.
     """
@@ -17,7 +17,7 @@ def keep_freed_memory() -> None:
 
 
 def fit_budget(memory: int) -> None:
-    """Call this before the run's threads start."""
+    """Limit what the allocators keep to suit --memory. Call this before the run's threads start."""
     _set(ARENA_MAX, min(1024, max(1, memory // BUDGET_PER_ARENA)))
     if memory < BUDGET_PER_ARENA:
         # Only a block with a mapping of its own is sure to go back to the system.

@@ -19,7 +19,7 @@ ALWAYS_HELD_BYTES = 32 << 20
 
 
 def nesting_excess(kind: pa.DataType) -> str | None:
-    """Walks level by level, so that no depth can exhaust the stack."""
+    """Return the cause if a type nests too deeply. It walks level by level, so no depth exhausts the stack."""
     level = [kind]
     for _ in range(MAX_NESTING + 1):
         level = [stored.field(index).type for stored in map(_stored, level) for index in range(stored.num_fields)]
@@ -29,13 +29,14 @@ def nesting_excess(kind: pa.DataType) -> str | None:
 
 
 def type_excess(kind: ColumnType) -> str | None:
-    """Why no column can have this type, if so."""
+    """Return why no column can have this type, or None if one can."""
     if kind.cell_bytes > MAX_CELL_BYTES:
         return f"a cell of {kind} has {kind.cell_bytes:,} bytes, and the limit is {MAX_CELL_BYTES >> 20} MiB"
     return nesting_excess(kind.arrow)
 
 
 def check_row_lengths(columns: Mapping[str, object], first_row: int = 0) -> None:
+    """Raise DataError if a row has too many cells."""
     for name, column in columns.items():
         if isinstance(column, Column) and column.offsets is not None:
             cells = len(column.values)
@@ -53,7 +54,7 @@ def check_row_lengths(columns: Mapping[str, object], first_row: int = 0) -> None
 
 
 def check_held_whole(what: str, nbytes: int, memory: int, row: int | None = None) -> None:
-    """Called with the size that a file declares, before that much is allocated."""
+    """Raise RunError if something that cannot be cut exceeds the memory. Call it before allocating."""
     if nbytes > max(memory, ALWAYS_HELD_BYTES):
         cause = f"{what} needs {nbytes:,} bytes, and the memory budget is {memory:,}"
         raise RunError(cause, hint="If the file is sound, raise --memory.", row=row)

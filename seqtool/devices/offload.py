@@ -25,6 +25,8 @@ PEAK_BATCHES = 64
 
 
 class Offload(NamedTuple):
+    """A GPU that may still be starting, and the size and number of the batches that a job gives it."""
+
     started: Future[Device]
     batch_bytes: int
     trusts_input: bool
@@ -32,12 +34,12 @@ class Offload(NamedTuple):
 
     @classmethod
     def among(
-        cls, jobs: int, started: Future[Device], share: int, device_memory: int | None, trusts_input: bool
+        cls, jobs: int, started: Future[Device], host_bytes: int, device_memory: int | None, trusts_input: bool
     ) -> "Offload":
-        """Batches count against the host's `share` too, since the CPU takes over those that a GPU has no room for."""
+        """Size the batches of one of `jobs` jobs. They must fit the host's memory too, since the CPU may take over."""
         batches = -(-BATCHES // min(jobs, JOBS))
         on_device = BATCH_BYTES if device_memory is None else device_memory // (PEAK_BATCHES * min(jobs, JOBS))
-        return cls(started, max(1, min(BATCH_BYTES, share // batches, on_device)), trusts_input, batches)
+        return cls(started, max(1, min(BATCH_BYTES, host_bytes // batches, on_device)), trusts_input, batches)
 
     @property
     def window_bytes(self) -> int:
@@ -47,7 +49,7 @@ class Offload(NamedTuple):
         return max(1, self.batch_bytes // HOST_PARTS) if needs_cpu else self.batch_bytes
 
     def gpu(self) -> Gpu | None:
-        """Waits for it to start. None where `auto` fell back to the CPU."""
+        """Wait for the GPU to start and return it, or None where `auto` fell back to the CPU."""
         device = self.started.result()
         return device if isinstance(device, Gpu) else None
 

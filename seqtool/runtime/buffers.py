@@ -17,7 +17,7 @@ class BufferPool:
     """Hands out arrays, and takes each one's memory back when the last view of it is gone."""
 
     def __init__(self, max_idle_bytes: int, allocate: Callable[[int], Any] | None = None) -> None:
-        """`allocate` returns an object with the buffer protocol, of at least that many bytes."""
+        """Create a pool. `allocate` returns an object with the buffer protocol, of at least that many bytes."""
         self._max_idle_bytes = max_idle_bytes
         self._allocate: Callable[[int], Any] = allocate or (lambda size: np.empty(size, np.uint8))
         # Finalizers run on any thread, at any moment, so they take no lock: each deque operation is atomic.
@@ -49,6 +49,6 @@ class BufferPool:
 
 
 def _with_headroom(size: int) -> int:
-    """Rounds up by at most a quarter, so that chunks of nearly equal size share blocks."""
+    """Round a size up by at most a quarter, so that chunks of nearly equal size share blocks."""
     step = 1 << (size.bit_length() - 3)
     return -(-size // step) * step

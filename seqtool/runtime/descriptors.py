@@ -19,20 +19,20 @@ FALLOC_FL_PUNCH_HOLE = 2
 
 
 def widen_pipe(descriptor: int) -> None:
-    """A pipe's usual 64 KiB make both ends wait for each other. Any other file is left alone."""
+    """Enlarge a pipe, whose usual 64 KiB make both ends wait for each other. Any other file is left alone."""
     with contextlib.suppress(OSError, AttributeError):
         fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
 
 def allow_many_files() -> None:
-    """Cron and most shells start with room for 1024, and a process may raise that to the hard limit."""
+    """Raise the limit on open files to the hard limit. Cron and most shells start with 1024."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def scratch_file() -> IO[bytes]:
-    """A file without a name in TMPDIR, of which nothing is left however the process ends."""
+    """Open a file without a name in TMPDIR, of which nothing is left however the process ends."""
     import tempfile
 
     try:
@@ -43,14 +43,14 @@ def scratch_file() -> IO[bytes]:
 
 
 def start_write_back(descriptor: int, offset: int, size: int) -> None:
-    """Sends written bytes on their way to the disk, so that fsync has little left to do. fsync reports any failure."""
+    """Start writing bytes to the disk, so that fsync has little left to do. fsync reports any failure."""
     call = _system_call("sync_file_range")
     if call is not None:
         call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
 
 
 def allocate(descriptor: int, offset: int, size: int) -> None:
-    """Where the file system can. os.posix_fallocate would write zeros elsewhere. The write reports a full disk."""
+    """Reserve disk space where the file system can; os.posix_fallocate would write zeros elsewhere."""
     call = _system_call("fallocate")
     if call is not None:
         call(descriptor, FALLOC_FL_KEEP_SIZE, ctypes.c_int64(offset), ctypes.c_int64(size))

@@ -26,7 +26,7 @@ def usable_memory() -> int:
 
 
 def _cgroup_folders(controller: str) -> Iterator[str]:
-    """This process's cgroup and its ancestors, any of which may set a limit. Version 2's controller is ""."""
+    """Yield this process's cgroup and its ancestors, any of which may set a limit. Version 2's controller is ""."""
     with contextlib.suppress(OSError), open(OWN_CGROUPS) as lines:
         for line in lines:
             _, controllers, path = line.rstrip("\n").split(":", 2)

@@ -1,4 +1,4 @@
-"""Lets work that found memory short try again with nothing running beside it."""
+"""A read-write lock, with which work that ran out of memory tries again with nothing running beside it."""
 
 import contextlib
 import threading

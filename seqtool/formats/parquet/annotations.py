@@ -25,7 +25,7 @@ class Annotation(NamedTuple):
 
 
 def lost_by_pyarrow(footer: Footer) -> dict[int, bytes]:
-    """The annotations of each top-level field that has any, as text for its metadata."""
+    """Return the annotations of each top-level field that has any, as text for its metadata."""
     if not any(_is_lost(*pair) for pair in footer.annotations()):
         return {}
     found: dict[int, list[str]] = {}
@@ -37,7 +37,7 @@ def lost_by_pyarrow(footer: Footer) -> dict[int, bytes]:
 
 
 def annotated(template: Footer, texts: Mapping[int, bytes]) -> Footer:
-    """A footer of pyarrow's with the annotations of `lost_by_pyarrow`, wherever the storage is still the same."""
+    """Return pyarrow's footer with the annotations of `lost_by_pyarrow`, wherever the storage is the same."""
     places, data = _places(template), template.data
     changes: dict[SchemaNode, Annotation] = {}
     for column, text in texts.items():
@@ -60,7 +60,7 @@ def _is_lost(converted: int, logical: bytes) -> bool:
 
 
 def _places(footer: Footer) -> dict[tuple[int, int, int], SchemaNode]:
-    """The nodes by top-level field, first leaf and height above it, which do not depend on how lists are spelled."""
+    """Return the nodes by top-level field, first leaf and height, which do not depend on how lists are spelled."""
     places: dict[tuple[int, int, int], SchemaNode] = {}
     waiting: list[SchemaNode] = []
     leaves = ((column, leaf) for column, own in enumerate(footer.columns) for leaf in range(len(own)))

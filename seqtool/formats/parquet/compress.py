@@ -37,9 +37,9 @@ def uses_nvcomp(device: Device, compression: str) -> bool:
 def compress_groups(
     device: Device, lists: NumberLists, compression: str, blocks: HostArray, pages: HostArray, edges: list[int]
 ) -> Iterator[list[Any]]:
-    """Fills in the data of one row group's pages after another, on the host. That lasts as long as what is yielded.
+    """Pack and compress the pages of each row group in turn, and point them at the data on the host.
 
-    There is a block for each page, which lacks only its place.
+    The data lasts as long as the buffers that are yielded. `blocks` has a row for each page, without its target.
     """
     groups = itertools.starmap(slice, itertools.pairwise(edges))
     if not isinstance(device, Gpu):
@@ -61,7 +61,7 @@ def compress_groups(
 
 
 def compress_on_cpu(compression: str, pages: HostArray, contents: Iterable[Any]) -> list[Any]:
-    """Points the pages at the stored form of their bytes, which lasts as long as the result."""
+    """Point the pages at their stored form. Return the buffers, which the caller must keep alive."""
     codec = None if compression == "none" else pa.Codec("lz4_raw" if compression == "lz4" else compression)
     buffers, is_compressed = [], []
     for kind, plain in zip(pages["kind"].tolist(), contents, strict=True):
@@ -81,7 +81,7 @@ def _pack_kernel(lists: NumberLists) -> str:
 
 
 def _pack_on_cpu(lists: NumberLists, blocks: HostArray) -> Iterator[Any]:
-    """One page at a time, so that each is compressed while it is in the cache."""
+    """Yield each page's packed values in turn, so that they are compressed while they are in the cache."""
     kernel, is_widened = _pack_kernel(lists), lists.width != lists.type.dtype.itemsize
     for page, (values, bits, size) in enumerate(blocks[["values", "bits", "size"]].tolist()):
         if bits or is_widened or not size:
@@ -106,7 +106,7 @@ def _pack_on_gpu(gpu: Gpu, lists: NumberLists, whole_pages: HostArray) -> Packed
 
 
 def _by_nvcomp(gpu: Gpu, compression: str, packed: Packed, pages: HostArray) -> Packed:
-    """Each page in its stored form, but for the size that a snappy stream begins with."""
+    """Return the pages in their stored form, but for the size that a snappy stream begins with."""
     assert gpu.codecs is not None
     is_snappy = compression == "snappy"
     owners, firsts, sizes = tables.cut_up(packed.sizes, BLOCK_BYTES if is_snappy else LARGEST_NVCOMP_PAGE)

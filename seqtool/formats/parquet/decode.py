@@ -23,7 +23,7 @@ SPREAD_GROUP = 64
 
 
 class Fragment(NamedTuple):
-    """What some pages hold.
+    """The decoded content of consecutive pages.
 
     `elements` counts its offsets in elements, not cells. Its first row is what comes before the first start of a row,
     and its last may go on in the next page. The offsets are on the host.
@@ -47,7 +47,7 @@ def decode_on_cpu(cpu: Cpu, lists: NumberLists, runs: Iterable[PageRun], most_ro
 
 
 def unpacked(device: Device, lists: NumberLists, pages: HostArray, most_rows: int) -> Fragment:
-    """From decompressed pages whose levels are on the host, and whose values are on the device."""
+    """Decode decompressed pages whose levels are on the host, and whose values are on the device."""
     offsets, null_rows, nulls, count = _read_levels(lists, pages, most_rows)
     values = device.empty(count, lists.type.dtype)
     functor = f"UnpackValues<{unsigned(lists.width)}, {unsigned(values.dtype.itemsize)}>"
@@ -64,7 +64,7 @@ def unpacked(device: Device, lists: NumberLists, pages: HostArray, most_rows: in
 
 
 def whole_groups(fragment: Fragment, rows: HostArray) -> Column:
-    """The rows of a fragment that is whole column chunks, which should have these numbers of rows."""
+    """Return the rows of a fragment of whole column chunks, and check that each chunk has its number of `rows`."""
     elements, pages = fragment
     assert elements.offsets is not None
     openings = np.flatnonzero(np.diff(pages["chunk"], prepend=-1))
@@ -74,7 +74,7 @@ def whole_groups(fragment: Fragment, rows: HostArray) -> Column:
 
 
 def in_cells(elements: Column) -> Column:
-    """Whole rows of a fragment as a column, checked against the fixed sizes of its type."""
+    """Return whole rows of a fragment as a column, checked against the fixed sizes of its type."""
     kind: ColumnType = elements.type
     offsets, null_rows = elements.offsets, elements.null_rows
     assert offsets is not None
@@ -94,7 +94,7 @@ def in_cells(elements: Column) -> Column:
 def _read_levels(
     lists: NumberLists, pages: HostArray, most_rows: int
 ) -> tuple[HostArray, HostArray | None, HostArray | None, int]:
-    """A fragment's offsets, null rows and nulls, and how many values are stored."""
+    """Return a fragment's offsets, null rows and nulls, and how many values are stored."""
     capacity = min(most_rows, int(pages["entries"].sum()))
     offsets, null_rows = np.empty(capacity + 2, np.int64), np.zeros(capacity + 1, np.bool_)
     result = np.zeros(5, np.int64)
@@ -111,6 +111,7 @@ def _read_levels(
 
 
 def _spread(device: Device, stored: Array, nulls: HostArray) -> tuple[Array, Array]:
+    """Return the stored values with a gap for each null, and the nulls on the device."""
     counts = np.add.reduceat(nulls == 0, np.arange(0, len(nulls), SPREAD_GROUP), dtype=np.int64)
     values, on_device = device.empty(len(nulls), stored.dtype), device.put(nulls)
     arguments = (stored, on_device, device.put(offsets_of(counts)), SPREAD_GROUP, len(nulls), values)

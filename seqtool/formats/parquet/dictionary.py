@@ -34,7 +34,7 @@ class Dictionary(NamedTuple):
 
 
 class ValueStatistics(NamedTuple):
-    """The bounds are as statistics hold them, and None if there are no values but NaN."""
+    """A row group's bounds, as Parquet stores them, and its dictionary. No bounds means no values but NaN."""
 
     least: bytes | None
     greatest: bytes | None
@@ -52,7 +52,7 @@ class _KeyRange(NamedTuple):
 def value_statistics(
     device: Device, lists: NumberLists, pages: HostArray, groups: HostArray, favours_speed: bool
 ) -> list[ValueStatistics]:
-    """For each row group, from pages that have their values' address on the device, and the row group of each."""
+    """Return each row group's statistics. The pages point at values on the device, and `groups` has their groups."""
     owners, starts, sizes = tables.cut_up(pages["values"], SPAN_VALUES)
     spans = tables.table(tables.SPAN, len(owners), count=sizes)
     spans["values"] = pages["at"][owners] + starts * lists.type.dtype.itemsize
@@ -79,6 +79,7 @@ def _scan(
 
 
 def _with_full_dictionary(cpu: Device, lists: NumberLists, spans: HostArray, count: int) -> ValueStatistics | None:
+    """Return statistics whose dictionary has every number of the range, or None where that would not pay."""
     most = min(1 << FULL_BITS, count * FULL_BITS // 8 // FULL_INDICES_RATIO // lists.width)
     if most < VARIED_VALUES:
         return None
@@ -102,7 +103,7 @@ def _statistics(lists: NumberLists, found: _KeyRange, count: int) -> ValueStatis
 
 
 def _dictionary(lists: NumberLists, found: _KeyRange, count: int) -> Dictionary | None:
-    """Of the numbers that occur, if that is smaller than the values as they are."""
+    """Return a dictionary of the numbers that occur, or None if plain values are no larger."""
     low, high, presence = found
     size = high - low + 1
     if size > len(presence):

@@ -36,7 +36,7 @@ class DirectReader(NamedTuple):
     resources: Resources
 
     def read(self, parts: Sequence[ColumnChunks]) -> Column:
-        """The parts' rows, one after another."""
+        """Return the parts' rows as one column."""
 
         def runs(allocate: Allocate) -> Iterator[PageRun]:
             first = 0
@@ -49,7 +49,7 @@ class DirectReader(NamedTuple):
         return whole_groups(self._decode(runs, entries, sum(rows.tolist())), rows)
 
     def stream(self, chunk: ColumnChunks, nbytes: int, streams: int) -> Iterator[Column]:
-        """One chunk's rows, as one of several streams that share `nbytes` at a time."""
+        """Yield one column chunk's rows, as one of several streams that share `nbytes` at a time."""
         resources, rows = self.resources, int(chunk.rows[0])
         window = min(WINDOW_BYTES, max(SMALLEST_WINDOW, nbytes // streams))
         runs = page_runs(chunk.source, chunk.facts, resources.buffers.empty, window)
@@ -93,7 +93,7 @@ class DirectReader(NamedTuple):
 
 
 def _batches(runs: Iterator[PageRun], entries: int) -> Generator[tuple[list[PageRun], int], None, None]:
-    """One chunk's pages, about `entries` at a time, each time behind the dictionary, and how many they have."""
+    """Yield a column chunk's pages, about `entries` at a time, each time with the dictionary and the count."""
     dictionary: list[PageRun] = []
     batch: list[PageRun] = []
     count = 0
@@ -114,7 +114,7 @@ def _batches(runs: Iterator[PageRun], entries: int) -> Generator[tuple[list[Page
 
 
 def _stitched(fragments: Iterator[Column], to_host: Callable[[Column], Column], memory: int) -> Iterator[Column]:
-    """Whole rows. Only a row that lies in several fragments is copied."""
+    """Yield the fragments as whole rows. Only a row that lies in several fragments is copied."""
     last: Column | None = None  # rows of which the last may go on
     more: list[Column] = []  # the rest of that row
 

@@ -32,7 +32,7 @@ TIGHT_CODECS = ("zstd", "gzip")
 def encode_groups(
     device: Device, cpu: Cpu, lists: NumberLists, compression: str, groups: list[list[Column]]
 ) -> list[ColumnChunk]:
-    """A chunk for each row group, which is given in parts. Their offsets are on the host."""
+    """Return a column chunk for each row group, which is given in parts whose offsets are on the host."""
     page_elements = PAGE_ELEMENTS
     if compression == "zstd" and uses_nvcomp(device, compression):
         page_elements = NVCOMP_ZSTD_PAGE_ELEMENTS
@@ -55,6 +55,7 @@ def encode_groups(
 
 
 def _coalesced(parts: list[Column]) -> Iterator[Column]:
+    """Yield the parts, with runs of small ones joined."""
     run: list[Column] = []
     for part in parts:
         if not part.is_on_device and part.nbytes < SMALL_PART_BYTES:
@@ -82,7 +83,7 @@ def _concatenated(parts: list[Column]) -> Column:
 
 
 def _paged(device: Device, lists: NumberLists, part: Column, page_elements: int, held: list[Any]) -> HostArray:
-    """Cuts a part into pages between rows, with their levels, and with the address of their values on the device."""
+    """Cut a part into pages between rows, write their levels, and point them at their values on the device."""
     offsets, cell = np.ascontiguousarray(part.offsets), lists.type.cell_elements
     by_size = np.searchsorted(offsets, np.arange(0, offsets[-1], max(1, page_elements // cell)))
     edges = np.array(sorted({*by_size.tolist(), *range(0, part.rows, PAGE_ROWS), part.rows}))
@@ -116,7 +117,7 @@ def _blocks(
     group_statistics: list[ValueStatistics],
     held: list[Any],
 ) -> HostArray:
-    """What to pack for each page. It settles the pages' encodings and sizes."""
+    """Set the pages' encodings and sizes, and return the table of what to pack for each."""
     choices = np.zeros((len(group_statistics), 3), np.uint64)
     for group, (_, _, dictionary) in enumerate(group_statistics):
         if dictionary is not None:
@@ -136,6 +137,7 @@ def _blocks(
 
 
 def _joined(cpu: Cpu, compression: str, pages: HostArray, found: ValueStatistics) -> ColumnChunk:
+    """Join a row group's pages, behind their dictionary and with headers, into a column chunk."""
     entries, values = int(pages["entries"].sum()), int(pages["values"].sum())
     encodings, buffers = 1 << tables.PLAIN | 1 << tables.RLE, []
     if found.dictionary is not None:
@@ -154,7 +156,7 @@ def _joined(cpu: Cpu, compression: str, pages: HostArray, found: ValueStatistics
 
 
 def _deepened(depths: HostArray) -> HostArray:
-    """A step may have set part of a null tensor. What is left of the null then lies further in."""
+    """Move each null to the next level where a step has set a part of its tensor."""
     for depth in range(1, depths.ndim):
         is_hidden = depths == depth
         is_whole = is_hidden.all(axis=tuple(range(depth, depths.ndim)), keepdims=True)

@@ -6,7 +6,7 @@ from seqtool.errors import DataError
 
 
 class Verdict(IntEnum):
-    """As in kernels/cpu/parquet/scan.h."""
+    """What a kernel found wrong, as in kernels/cpu/parquet/scan.h."""
 
     SOUND = 0
     BAD_HEADER = 1
@@ -35,7 +35,7 @@ DETAILS = {
 
 
 class LeftToPyarrow(Exception):
-    """The pages are not what the footer promised. Some old writers' sound files are so, and pyarrow knows which."""
+    """Asks for pyarrow to read pages that differ from the footer's description, as some old writers' do."""
 
 
 def damaged(detail: str) -> DataError:

@@ -20,7 +20,7 @@ EMPTY_STRUCT_LIST = b"\x0c"
 
 
 class Form(NamedTuple):
-    """All that decides what a leaf's pages mean."""
+    """The part of the schema that decides how a leaf's pages are decoded."""
 
     repetitions: tuple[int, ...]  # from the top-level field down
     physical: int
@@ -78,18 +78,18 @@ class Footer:
 
     @classmethod
     def of_file(cls, file: bytes | memoryview) -> "Footer":
-        """From a file in memory, or enough of its end."""
+        """Parse the footer of a file in memory, or of enough of its end."""
         return cls(bytes(file[-TRAILER_BYTES - _footer_size(file) : -TRAILER_BYTES]))
 
     def part(self, name: str) -> bytes:
-        """The Thrift value of the `schema`, the `metadata` or the `writer`. Empty if there is none."""
+        """Return the Thrift value of the `schema`, the `metadata` or the `writer`, or no bytes if it is absent."""
         return self.data[self._facts[f"{name}_start"] : self._facts[f"{name}_stop"]]
 
     def without_groups(self) -> bytes:
         return self.data[: self._facts["groups_start"]] + EMPTY_STRUCT_LIST + self.data[self._facts["groups_stop"] :]
 
     def statistics(self, group: int, leaf: int) -> bytes:
-        """A chunk's Thrift struct, if the file says that its bounds follow the order of the column's type."""
+        """Return a chunk's statistics as a Thrift struct, or no bytes if they are not in the type's order."""
         if leaf >= len(self._orders) or self._orders[leaf] != tables.TYPE_ORDER:
             return b""
         chunk = self.chunks[group, leaf]
@@ -104,12 +104,12 @@ class Footer:
         return bool((self._nodes["physical"][1:] == physical).any())
 
     def annotations(self) -> set[tuple[int, bytes]]:
-        """The converted and logical types that occur in the schema."""
+        """Return the converted and logical types that occur in the schema."""
         facts = self._nodes[["converted", "logical_start", "logical_stop"]][1:].tolist()
         return {(converted, self.data[start:stop]) for converted, start, stop in facts}
 
     def nodes(self) -> list[SchemaNode]:
-        """All but the root, depth first."""
+        """Return the schema's nodes but the root, depth first."""
         facts = self._nodes[["converted", "logical_start", "logical_stop", "name_stop"]][1:].tolist()
         pairs = zip(_is_leaf(self._nodes[1:]).tolist(), facts, strict=True)
         return [
@@ -142,12 +142,12 @@ class Footer:
 
 
 def framed(footer: bytes) -> bytes:
-    """The footer with what follows it in a file."""
+    """Return the footer with the size and magic that follow it in a file."""
     return footer + len(footer).to_bytes(4, "little") + MAGIC
 
 
 def chunk_starts(chunks: HostArray) -> HostArray:
-    """Some writers give a dictionary's offset as 0 where there is none."""
+    """Return the offset of each chunk's first page. Some writers give 0 for a dictionary that is absent."""
     dictionary, data = chunks["dictionary_offset"], chunks["data_offset"]
     return np.where((dictionary > 0) & (dictionary < data), dictionary, data)
 

@@ -42,7 +42,7 @@ def decode_on_gpu(gpu: Gpu, lists: NumberLists, runs: Iterable[PageRun], most_ro
 
 
 def _uploaded(gpu: Gpu, run: PageRun, trusts: bool, held: list[Array]) -> HostArray:
-    """The pages with their data on the GPU, and their version 2 levels in a buffer of their own on the host."""
+    """Copy the pages' data to the GPU, and return them. Version 2 levels stay on the host, in a new buffer."""
     pages = run.pages.copy()
     codecs = pages["codec"]
     held.append(_levels_to_host(HOST, pages))
@@ -81,7 +81,7 @@ def _decompressed(gpu: Gpu, codec: int, pages: HostArray, chosen: HostArray) -> 
 
 
 def _split(gpu: Gpu, pages: HostArray) -> tuple[HostArray, HostArray]:
-    """Version 1 pages, with their levels brought back to the host."""
+    """Split the levels off version 1 pages. Return the pages, and their levels on the host."""
     on_gpu, fault = put_table(gpu, pages), gpu.zeros(1, np.uint64)
     for_each(gpu, "SplitLevels", len(pages), on_gpu, fault)
     require(not gpu.get(fault)[0], Verdict.BAD_LEVELS)

@@ -20,7 +20,7 @@ class RowGroup(NamedTuple):
 
 class Grouper:
     def __init__(self, nbytes: int, most_bytes: int, is_exact: bool) -> None:
-        """Unless it `is_exact`, half of `nbytes` will do. Beside a copied column a group may have `most_bytes`."""
+        """Aim at row groups of `nbytes`; half will do unless `is_exact`. With a copied column, allow `most_bytes`."""
         self._nbytes = nbytes
         self._most_bytes = most_bytes
         self._enough = nbytes if is_exact else nbytes // 2
@@ -28,7 +28,7 @@ class Grouper:
         self._is_copying = False
 
     def add(self, chunk: Chunk) -> Iterator[RowGroup]:
-        """The row groups that are complete with this chunk."""
+        """Add a chunk, and yield the row groups that it completes."""
         columns: list[object] = list(chunk.columns.values())
         stored = next((column for column in columns if isinstance(column, StoredColumn)), None)
         if (stored is not None) != self._is_copying:

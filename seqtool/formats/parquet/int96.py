@@ -20,7 +20,7 @@ SPARK_KEY = b"org.apache.spark."
 
 
 def columns(footer: Footer) -> list[int]:
-    """The numbers of the top-level fields that have such a leaf."""
+    """Return the numbers of the top-level fields that have an INT96 leaf."""
     if not footer.has_physical(tables.INT96):
         return []
     each = enumerate(footer.columns)
@@ -28,7 +28,7 @@ def columns(footer: Footer) -> list[int]:
 
 
 def stated_unit(metadata: dict[bytes, bytes], column: int) -> str | None:
-    """The unit that holds all of a column's values, if the file's key-value metadata tells."""
+    """Return the unit that holds all of a column's values, if the file's key-value metadata tells."""
     if b"ARROW:schema" in metadata:
         stored = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[b"ARROW:schema"])))
         if column < len(stored):
@@ -38,12 +38,12 @@ def stated_unit(metadata: dict[bytes, bytes], column: int) -> str | None:
 
 
 def are_instants(footer: Footer, metadata: dict[bytes, bytes]) -> bool:
-    """Whether the writer means UTC, as Spark and the others on parquet-java do. Impala and pyarrow mean no zone."""
+    """Return whether the writer means UTC, as those on parquet-java do. Impala and pyarrow mean no zone."""
     return _is_from_spark(metadata) or b"parquet-mr" in footer.part("writer")
 
 
 def in_utc(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
-    """The type with UTC on each INT96 leaf. Those are where it differs from the same column in the other unit."""
+    """Return the type with UTC on each INT96 leaf. `other`, the column in the other unit, differs just there."""
     if kind == other:
         return kind
     if isinstance(kind, pa.TimestampType):
@@ -54,19 +54,19 @@ def in_utc(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 
 def unit_of(kind: pa.DataType, micro: pa.DataType) -> str:
-    """The unit of the INT96 leaves in a column's type, given its type when they are read as microseconds."""
+    """Return the unit of the INT96 leaves in a column's type, given its type when they are read as microseconds."""
     pairs = zip(leaf_types(kind), leaf_types(micro), strict=True)
     is_finer = any(pa.types.is_timestamp(leaf) and leaf.unit != twin.unit for (_, leaf), (_, twin) in pairs)
     return "ns" if is_finer else "us"
 
 
 def has_nanoseconds(micro: pa.Array, nano: pa.Array) -> bool:
-    """From one column read in both units. Nanoseconds wrap around for far years, and so does the product."""
+    """Return whether a column, read in both units, has nanoseconds. For far years both sides wrap around alike."""
     return any((coarse * 1000 != fine).any() for coarse, fine in _times(micro, nano))
 
 
 def exact(micro: pa.Array, nano: pa.Array, unit: str, name: str) -> pa.Array:
-    """The column in this unit. Raises DataError if that changes a value."""
+    """Return the column in this unit. Raise DataError if that changes a value."""
     if unit == "us" and has_nanoseconds(micro, nano):
         cause = "an INT96 timestamp has nanoseconds, where the start of the file promised microseconds"
         hint = "Save the file again with pyarrow, which then stores nanoseconds, or leave the column out with --drop."

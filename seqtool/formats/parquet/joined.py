@@ -11,10 +11,10 @@ BLOCK_BYTES = 1 << 20
 
 
 def check_single(source: Source, footer: Footer) -> None:
-    """Whatever comes before the last file is part of the gap between the pages' declared end and the footer.
+    """Raise DataError if another Parquet file ends inside this one.
 
-    So the last file begins within that many bytes of the start. In a single file the gap holds only page indexes and
-    Bloom filters, and often nothing.
+    Earlier files widen the gap between the pages' declared end and the footer, so the last file begins within that
+    many bytes of the start. In a single file the gap holds only page indexes and Bloom filters, and often nothing.
     """
     pages_end = int((chunk_starts(footer.chunks) + footer.chunks["stored"]).max(initial=len(MAGIC)))
     gap = source.size - TRAILER_BYTES - len(footer.data) - pages_end

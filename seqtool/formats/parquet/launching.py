@@ -19,7 +19,7 @@ _ANY_BYTES = ctypes.c_ubyte * 2**31
 
 
 def bytes_at(address: int, size: int) -> memoryview:
-    """A view of the host's memory that keeps nothing alive."""
+    """Return a view of the host's memory. It keeps nothing alive."""
     return memoryview(_ANY_BYTES.from_address(address)).cast("B")[:size]
 
 
@@ -35,7 +35,7 @@ def for_each(device: Device, functor: str, count: int, *arguments: Argument) -> 
 
 
 def for_table(device: Device, kernel: str, rows: HostArray) -> None:
-    """A GPU gives each row a block."""
+    """Run a kernel for each row of a table. A GPU gives each row a block."""
     if isinstance(device, Gpu):
         device.launch(kernel, len(rows), put_table(device, rows), source=SOURCE)
     else:
@@ -43,13 +43,13 @@ def for_table(device: Device, kernel: str, rows: HostArray) -> None:
 
 
 def laid_out(sizes: HostArray, alignment: int = 1) -> tuple[HostArray, int]:
-    """Where each size starts if they follow each other, and their total."""
+    """Return where each size starts if they follow each other, and their total."""
     offsets = offsets_of(-(-sizes // alignment) * alignment)
     return offsets[:-1], int(offsets[-1])
 
 
 def copy_ranges(device: Device, sources: HostArray, targets: HostArray, sizes: HostArray) -> None:
-    """Between addresses on the device."""
+    """Copy ranges of bytes between addresses on the device."""
     if isinstance(device, Gpu):
         owners, starts, sizes = tables.cut_up(sizes, RANGE_BYTES)
         sources, targets = sources[owners] + starts, targets[owners] + starts
@@ -57,7 +57,7 @@ def copy_ranges(device: Device, sources: HostArray, targets: HostArray, sizes: H
 
 
 def gathered(device: Device, sources: HostArray, sizes: HostArray, alignment: int = 1) -> tuple[Array, HostArray]:
-    """The bytes at these addresses in one new buffer, and where each range starts in it."""
+    """Return the bytes at these addresses in one new buffer, and where each range starts in it."""
     starts, total = laid_out(sizes, alignment)
     buffer = device.empty(total, np.uint8)
     copy_ranges(device, sources, starts + device.address(buffer), sizes)

@@ -43,7 +43,7 @@ def statistics(nulls: int, least: bytes | None, greatest: bytes | None) -> bytes
 
 
 def row_group(leaves: Sequence[Leaf], chunks: Sequence[ColumnChunk], rows: int, start: int) -> bytes:
-    """For chunks that follow each other from `start`."""
+    """Encode the description of a row group whose chunks follow each other from `start`."""
     described, position = [], start
     for leaf, chunk in zip(leaves, chunks, strict=True):
         described.append(struct((2, I64, integer(0)), (3, STRUCT, _chunk(leaf, chunk, position))))
@@ -58,7 +58,7 @@ def row_group(leaves: Sequence[Leaf], chunks: Sequence[ColumnChunk], rows: int, 
 
 
 def file_footer(template: Footer, groups: Sequence[bytes], rows: int) -> bytes:
-    """`template` is that of a file with the same schema and metadata."""
+    """Encode a footer. `template` is that of a file with the same schema and metadata."""
     order = struct((tables.TYPE_ORDER, STRUCT, struct()))
     return struct(
         (1, I32, integer(FORMAT_VERSION)),
@@ -72,7 +72,7 @@ def file_footer(template: Footer, groups: Sequence[bytes], rows: int) -> bytes:
 
 
 def annotated_tail(footer: bytes, node: SchemaNode, converted: int, logical: bytes) -> tuple[bytes, int]:
-    """New bytes for what follows the name in a SchemaElement of pyarrow's, and where the old ones end."""
+    """Return new bytes for what follows the name in a SchemaElement of pyarrow's, and where the old ones end."""
     fields: dict[int, ThriftField] = {}
     number, position = NAME, node.name_stop
     while header := footer[position]:

@@ -45,7 +45,7 @@ class NumberLists(NamedTuple):
 
     @property
     def nesting(self) -> HostArray:
-        """The struct of kernels/cpu/parquet/nesting.h."""
+        """The meaning of each level, as the struct of kernels/cpu/parquet/nesting.h."""
         meanings, depth = [], 0
         for repetition in self.repetitions:
             if repetition == tables.OPTIONAL:

@@ -29,7 +29,7 @@ class PageRun(NamedTuple):
 
 
 def page_runs(source: Source, chunks: HostArray, allocate: Allocate, window: int, first: int = 0) -> Iterator[PageRun]:
-    """The pages of one leaf's chunks, which are numbered from `first`. A run is about `window` bytes, or one page."""
+    """Yield the pages of a leaf's chunks, numbered from `first`, in runs of about `window` bytes or of one page."""
     starts, stops = chunk_extents(source, chunks)
     with source.open() as file:
         begin = 0
@@ -55,7 +55,7 @@ def chunk_extents(source: Source, chunks: HostArray) -> tuple[list[int], list[in
 
 
 def scan(unread: HostArray) -> tuple[HostArray, bool]:
-    """The whole pages of some chunks, which are moved on past them, and whether only pyarrow decodes one of those."""
+    """Advance the chunks past their whole pages. Return those, and whether one needs pyarrow to decode it."""
     found: list[HostArray] = []
     is_odd, result = False, np.zeros(3, np.int64)
     while True:
@@ -72,7 +72,7 @@ def scan(unread: HostArray) -> tuple[HostArray, bool]:
 def _windows(
     file: pa.NativeFile, starts: list[int], stops: list[int], unread: HostArray, allocate: Allocate, window: int
 ) -> Iterator[PageRun]:
-    """Several chunks fit in one window. One alone may take many."""
+    """Read and yield the pages of several chunks that fit in one window, or of one chunk, window by window."""
     position, left_over = starts[0], np.empty(0, np.uint8)
     while True:
         # A page that is larger than the window doubles it.

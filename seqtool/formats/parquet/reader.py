@@ -116,7 +116,7 @@ class _OpenParquet:
         return ColumnChunks(self.source, self.footer.chunks[:, leaf][groups.numbers], self.footer.rows[groups.numbers])
 
     def load(self, groups: _Groups, ready: dict[str, Column]) -> list[Batch]:
-        """`ready` has the direct columns that were decoded already."""
+        """Decode whole row groups. `ready` has the direct columns that were decoded already."""
         columns, others = dict(ready), list(self.routing.others)
         for name in (name for name in self.direct if name not in ready):
             try:
@@ -209,7 +209,7 @@ def _pieces_of(batches: Iterator[Batch]) -> Iterator[Piece]:
 
 
 def _aligned(streams: Sequence[Iterable[Batch]]) -> Iterator[Batch]:
-    """The same rows' columns from several streams, cut wherever one of them is."""
+    """Join several streams of the same rows' columns into one, cut wherever one of them is."""
     sources = [iter(stream) for stream in streams]
     heads = [next(source, None) for source in sources]
     while None not in heads:

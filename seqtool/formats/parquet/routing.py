@@ -65,6 +65,7 @@ def route(footer: Footer, schema: pa.Schema, request: Request) -> Routing:
 
 
 def _direct(stored: pa.DataType, wanted: ColumnType, leaves: list[Leaf], chunks: HostArray) -> NumberLists | str:
+    """Return how a column is read directly, or the reason why it cannot be."""
     innermost, kind = stored, column_type(stored)
     while is_any_list(innermost):
         innermost = item_type(innermost)
@@ -83,6 +84,7 @@ def _direct(stored: pa.DataType, wanted: ColumnType, leaves: list[Leaf], chunks:
 
 
 def _suit_output(sizes: HostArray, request: Request) -> bool:
+    """Return whether row groups of these sizes may become the output's, as copying a column requires."""
     if not request.copied or request.limit is not None or not len(sizes):
         return False
     # The other half is for what the steps add to a row group.
@@ -105,7 +107,7 @@ def _copied(
 
 
 def _decoded_bytes(chunks: HostArray) -> HostArray:
-    """An estimate for each row group, which is low for long strings that repeat."""
+    """Estimate each row group's decoded bytes. The estimate is low for long strings that repeat."""
     entries, plain = (chunks[key].clip(0, ABSURD_SIZE) for key in ("entries", "plain"))
     sizes: HostArray = np.maximum(plain, entries * VALUE_BYTES.take(chunks["physical"], mode="clip")).sum(axis=1)
     return sizes

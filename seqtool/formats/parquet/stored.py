@@ -50,7 +50,7 @@ class StoredGroup:
         self.nbytes: int = sum(self._chunks["stored"].tolist())
 
     def copy(self, allocate: Allocate, template: Footer) -> list[ColumnChunk]:
-        """The bytes, once they are known to be sound. `template` is that of an output with only this field."""
+        """Read, verify and return the column chunks. `template` is the footer of an output with only this field."""
         field, copies, has_checksums = self.field, [], True
         with reading(field.source.name, field.name), field.source.open() as file:
             extents = chunk_extents(field.source, self._chunks)
@@ -78,7 +78,7 @@ class StoredGroup:
 
     @functools.cached_property
     def decoded(self) -> ArrowColumn:
-        """For a row group that cannot be copied after all. If it is damaged, this says how."""
+        """The values, for a row group that cannot be copied after all. Decoding reports any damage."""
         field = self.field
         with reading(field.source.name, field.name):
             leaves = [leaf.number for leaf in field.leaves]
@@ -106,7 +106,7 @@ class StoredColumn(PassThroughChunk):
         return StoredColumn(groups, skipped, stop - start)
 
     def by_group(self) -> Iterator[tuple[int, int, bool]]:
-        """The start and stop of its rows in each row group, and whether that group ends there."""
+        """Yield the start and stop of its rows in each row group, and whether that group ends there."""
         first = -self.start
         for group in self.groups:
             yield max(first, 0), min(first + group.rows, self.rows), first + group.rows <= self.rows

@@ -47,7 +47,7 @@ BLOCK = _record("values count bits indices least first_byte size out")
 
 
 def table(record: np.dtype[Any], count: int, /, **fields: Any) -> HostArray:
-    """The fields that are not given are 0."""
+    """Return `count` records with these fields. The others are 0."""
     rows = np.zeros(count, record)
     for name, values in fields.items():
         rows[name] = values
@@ -55,12 +55,12 @@ def table(record: np.dtype[Any], count: int, /, **fields: Any) -> HostArray:
 
 
 def joined(tables: list[HostArray]) -> HostArray:
-    """A copy. NumPy joins records slowly, so they are joined as words."""
+    """Concatenate tables. NumPy joins records slowly, so they are joined as words."""
     return np.concatenate([rows.view(np.int64) for rows in tables]).view(tables[0].dtype)
 
 
 def cut_up(sizes: HostArray, most: int) -> tuple[HostArray, HostArray, HostArray]:
-    """Cuts each size into parts of at most `most`: for each part its size's index, its start there, and its size."""
+    """Cut each size into parts of at most `most`. Return each part's owner, start within the owner, and size."""
     counts = -(-sizes // most)
     owners = np.repeat(np.arange(len(sizes)), counts)
     starts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * most

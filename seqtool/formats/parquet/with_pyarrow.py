@@ -26,7 +26,7 @@ MAX_GROUP_ROWS = 64 << 20
 
 
 def schema_of(source: Source, footer: Footer) -> pa.Schema:
-    """The file's Arrow schema, with what pyarrow leaves out of it."""
+    """Return the file's Arrow schema, with what pyarrow leaves out of it."""
     # Thousands of row groups take pyarrow long to parse, so it does not get to see them.
     decoder = _footer_decoder(footer.without_groups())
     schema, stored = decoder.schema_arrow, decoder.metadata.metadata or {}
@@ -51,7 +51,7 @@ def schema_of(source: Source, footer: Footer) -> pa.Schema:
 
 
 def _sampled_unit(source: Source, footer: Footer, column: int) -> str:
-    """The unit that the first rows of a column of INT96 timestamps need."""
+    """Return the unit that the first rows of a column of INT96 timestamps need."""
     leaves = [leaf.number for leaf in footer.columns[column] if leaf.form.physical == tables.INT96]
     groups = [number for number, rows in enumerate(footer.rows.tolist()) if rows]
     # Damage is reported by the run that reads the column.
@@ -66,7 +66,7 @@ def _sampled_unit(source: Source, footer: Footer, column: int) -> str:
 
 class ArrowReader:
     def __init__(self, source: Source, footer: Footer, schema: pa.Schema, names: Iterable[str]) -> None:
-        """`schema` is that of `schema_of`, and `names` are the columns that may be read."""
+        """Prepare to read the columns in `names`. `schema` is that of `schema_of`."""
         self._source = source
         self._footer = footer
         self._schema = schema
@@ -82,7 +82,7 @@ class ArrowReader:
         return _footer_decoder(data).metadata
 
     def batches(self, groups: Sequence[int], leaves: list[int], rows: int, nbytes: int) -> Iterator[pa.RecordBatch]:
-        """Batches of at most `rows`, and of about `nbytes` from the second on."""
+        """Yield batches of at most `rows`, and of about `nbytes` from the second on."""
         found, declared = 0, sum(self._footer.rows[list(groups)].tolist())
         with self._source.open() as file:
             decoder = _decoder(file, self._metadata)
@@ -108,7 +108,7 @@ class ArrowReader:
             raise pa.ArrowInvalid(f"{declared} rows are declared from row group {groups[0]}, {found} stored")
 
     def first_rows(self, leaves: list[int]) -> Iterator[pa.RecordBatch]:
-        """One row of each row group, which comes with that group's dictionaries."""
+        """Yield the first row of each row group, which comes with that group's dictionaries."""
         with self._source.open() as file:
             decoder = _decoder(file, _footer_decoder(self._footer.data).metadata)
             for group in self._footer.rows.nonzero()[0].tolist():
@@ -141,7 +141,7 @@ def without_arrow_schema(footer: bytes) -> bytes:
 
 
 def decodes(file: bytes, rows: int) -> bool:
-    """Whether a file of one row group gives its rows."""
+    """Return whether a file of one row group decodes to that many rows."""
     try:
         decoder = Decoder()
         decoder.open(pa.BufferReader(file))
@@ -152,7 +152,7 @@ def decodes(file: bytes, rows: int) -> bool:
 
 
 def encoded(schema: pa.Schema, compression: str, table: pa.Table | None = None) -> memoryview:
-    """A file of one row group. Without a table it has none, but the Arrow schema."""
+    """Encode a file of one row group. Without a table it has none, but has the Arrow schema."""
     sink = pa.BufferOutputStream()
     options = {"use_dictionary": True, "write_statistics": True, "write_page_checksum": True, "version": "2.6"}
     encoder = Encoder(
@@ -169,7 +169,7 @@ def _footer_decoder(footer: bytes, unit: str = "us") -> Decoder:
 
 
 def _decoder(file: pa.NativeFile, metadata: "pa.FileMetaData | None" = None, unit: str = "us") -> Decoder:
-    """`unit` is that of INT96 timestamps."""
+    """Open pyarrow's decoder on a file. `unit` is that of INT96 timestamps."""
     decoder = Decoder()
     decoder.open(
         file,

@@ -130,7 +130,7 @@ class ParquetWriter(Writer[Encoded]):
         self._position += self._file.write(data)
 
     def _is_batch_full(self) -> bool:
-        """A GPU takes many row groups at once."""
+        """Return whether to encode the gathered row groups now. A GPU takes many at once."""
         if self._offload is None or len(self._batch) >= MOST_BATCH_GROUPS:
             return True
         return _nbytes(self._batch) >= self._offload.piece_bytes(self._needs_cpu) * 3 // 4
@@ -182,7 +182,7 @@ class ParquetWriter(Writer[Encoded]):
         return encode_on(self._cpu)
 
     def _by_pyarrow(self, group: RowGroup, names: list[str]) -> dict[str, list[ColumnChunk]]:
-        """pyarrow writes a file of its own in memory, from which the chunks are taken."""
+        """Encode columns by having pyarrow write a file in memory, and taking its column chunks."""
         if not names:
             return {}
         schema = pa.schema([self._schema.field(name) for name in names])
@@ -219,13 +219,13 @@ def _nbytes(groups: Iterable[RowGroup]) -> int:
 
 
 def _template(schema: pa.Schema) -> Footer:
-    """pyarrow decides how each type is stored, so that it reads back as the same."""
+    """Return the footer of pyarrow's empty file, which decides how each type is stored so that it reads back."""
     return _template_of(schema.serialize().to_pybytes())
 
 
 @lru_cache(maxsize=16)
 def _template_of(schema: bytes) -> Footer:
-    """Thousands of shards have one schema."""
+    """Return the template for a serialized schema. It is cached, since thousands of shards have one schema."""
     parsed = pa.ipc.read_schema(pa.py_buffer(schema))
     fields, notes = [], {}
     for column, field in enumerate(parsed):
