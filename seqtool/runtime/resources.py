@@ -56,10 +56,6 @@ class Resources:
         return int(self.memory * WINDOW) // self.jobs
 
     @property
-    def share(self) -> int:
-        return self.window_bytes
-
-    @property
     def max_item_bytes(self) -> int:
         """The largest batch or row group that is handled in one piece."""
         return self.window_bytes // 2
