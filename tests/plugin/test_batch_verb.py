@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from seqtool import Chain, DataError, Pad, Ragged, Reverse, UsageError
+from seqtool import Chain, DataError, Pad, Ragged, Reverse, Shuffle, UsageError
 from seqtool.plugin import BatchVerb, option
+from seqtool.shards.fingerprint import with_absolute_paths
 
 ROWS = {"id": [0, 1, 2, 3], "x": [[1], [2, 3], [], [4, 5, 6]]}
 
@@ -150,6 +151,12 @@ def test_a_later_error_names_no_wrong_row(function, row):
     assert (caught.value.path, caught.value.row) == ("in/a.parquet", row)
 
 
+def test_untraced_rows_stay_so_through_a_shuffle():
+    with pytest.raises(DataError, match="more than --to 2") as caught:
+        Chain(verb_of(odd_rows), Shuffle(), Pad(to=2)).run("in/a.parquet", "out.parquet")
+    assert (caught.value.path, caught.value.row) == ("in/a.parquet", None)
+
+
 def refuse_last(batch):
     if 3 in (ids := batch["id"].to_pylist()):
         raise DataError("it is bad", row=ids.index(3))
@@ -213,6 +220,10 @@ def test_resume_notices_a_changed_file(path):
         written.append(Chain(Add(amounts=path)).run("in", "out/", resume=True).shards["written"])
     assert written == [1, 0, 1]
     assert pq.read_table("out/a.parquet")["id"].to_pylist() == [2, 3, 4, 5]
+
+
+def test_workers_get_its_paths_whole():
+    assert with_absolute_paths(Everything(count=1, files="a,b/c")).files == [Path.cwd() / "a", Path.cwd() / "b/c"]
 
 
 SCRIPT = """
