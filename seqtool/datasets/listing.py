@@ -65,9 +65,8 @@ def data_files(paths: Sequence[str], options: ListingOptions = ListingOptions())
             files += [file] if file else _dataset(*_search(path, filesystem.of, options), options)
     if sum(file.path == "-" for file in files) > 1:
         raise UsageError("standard input is named twice, and can be read only once")
-    # A Megatron index stands for its .bin file too.
-    indexed = {file.path[:-4] + ".bin" for file in files if file.path.endswith(".idx")}
-    return _with_own_lengths([file for file in files if file.path not in indexed], options)
+    kept = set(_without_indexed([file.path for file in files]))
+    return _with_own_lengths([file for file in files if file.path in kept], options)
 
 
 def files_below(folder: str) -> list[DataFile]:
@@ -186,6 +185,7 @@ def _dataset(search: "Search", found: list[str], options: ListingOptions) -> lis
 
 
 def _without_indexed(paths: Sequence[str]) -> list[str]:
+    """Leave out each .bin file that a Megatron index stands for."""
     indexed = {path[:-4] + ".bin" for path in paths if path.endswith(".idx")}
     return [path for path in paths if path not in indexed]
 

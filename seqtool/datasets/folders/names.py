@@ -3,8 +3,10 @@
 import re
 
 from seqtool.formats import huggingface
+from seqtool.options.formats import EXTENSIONS
 
-DATA_EXTENSION = r"\.(?:parquet|parq|pq|arrows?|feather|ipc|jsonl?|ndjson|np[yz]|bin|idx|[ct]sv)"
+_LAST_EXTENSIONS = [name[1:] for name in EXTENSIONS if name.count(".") == 1]
+DATA_EXTENSION = rf"\.(?:{'|'.join(_LAST_EXTENSIONS)}|json|[ct]sv)"
 COMPRESSION = r"\.(?:gz|gzip|zstd?|lz4|bz2|xz|zip)"
 
 _NOTES = (

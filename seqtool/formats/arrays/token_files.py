@@ -4,8 +4,7 @@ import os
 import struct
 
 from seqtool.storage import filesystem
-from seqtool.storage.filesystem import open_source
-from seqtool.storage.source import Source, reading
+from seqtool.storage.source import reading
 
 MEGATRON_MAGIC = b"MMIDIDX\0\0"
 LLMC_SIGNATURES = {"uint16": struct.pack("<ii", 20240520, 1), "uint32": struct.pack("<ii", 20240801, 7)}
@@ -20,8 +19,7 @@ def head_of(path: str) -> bytes:
     if path == "-" or not filesystem.is_file(path):
         return b""
     with reading(path):
-        source = open_source(path)
-        return source.read_at(0, min(source.size, len(MEGATRON_MAGIC))) if isinstance(source, Source) else b""
+        return filesystem.read_bytes(path, len(MEGATRON_MAGIC)) or b""
 
 
 def megatron_indexes(path: str) -> list[str]:

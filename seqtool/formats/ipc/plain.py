@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data.column import HostArray
-from seqtool.data.splitting import TOLERANCE
 from seqtool.errors import DataError
 from seqtool.formats.ipc.metadata import Message
+from seqtool.formats.ipc.slices import cut_rows
 from seqtool.storage.source import Source, cut_short
 
 # A batch up to this size is read whole, which takes fewer calls.
@@ -57,21 +57,14 @@ class PlainRows:
         size = sum(node.nbytes for node in self._nodes.values())
         if size > nbytes and rows:
             with self._source.open() as file:
-                yield from self._cut(file, 0, rows, -(-size * rows // (nbytes * len(self))), nbytes)
+
+                def measure(start: int, stop: int) -> int:
+                    return sum(_measure(file, node, start, stop) for node in self._nodes.values())
+
+                for start, stop, measured in cut_rows(0, rows, size * rows // len(self), nbytes, measure):
+                    yield PlainRows(self._source, self._nodes, start, stop), measured
         elif rows:
             yield PlainRows(self._source, self._nodes, 0, rows), size
-
-    def _cut(
-        self, file: pa.NativeFile, first: int, rows: int, count: int, nbytes: int
-    ) -> Iterator[tuple["PlainRows", int]]:
-        count = min(count, rows)
-        for index in range(count):
-            start, stop = first + rows * index // count, first + rows * (index + 1) // count
-            size = sum(_measure(file, node, start, stop) for node in self._nodes.values())
-            if size > nbytes * TOLERANCE and stop - start > 1:
-                yield from self._cut(file, start, stop - start, -(-size // nbytes), nbytes)
-            else:
-                yield PlainRows(self._source, self._nodes, start, stop), size
 
 
 def plain_rows(source: Source, schema: pa.Schema, names: list[str], message: Message, body: int) -> PlainRows | None:

@@ -1,6 +1,6 @@
 """Cuts a batch into parts of a chunk's size, without touching its values. Its offsets are not validated yet."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -13,23 +13,32 @@ BatchSlice: TypeAlias = tuple[pa.RecordBatch, int]
 
 
 def slices(batch: pa.RecordBatch, rows: int, nbytes: int) -> Iterator[BatchSlice]:
-    """The first `rows` rows. Only a part of one row is much larger than `nbytes`."""
+    """Cut the first `rows` rows into parts of about `nbytes`. Only a part of one row is much larger."""
     batch.validate()
     size = batch.get_total_buffer_size()
+
+    def measure(start: int, stop: int) -> int:
+        return sum(map(_measured_bytes, batch[start:stop].columns))
+
     if size > nbytes and rows:
-        yield from _cut(batch[:rows], -(-size * rows // (nbytes * len(batch))), nbytes, size / len(batch))
+        for start, stop, measured in cut_rows(0, rows, size * rows // len(batch), nbytes, measure):
+            yield batch[start:stop], max(measured, size * (stop - start) // len(batch))
     elif rows:
         yield batch if rows == len(batch) else batch[:rows], size
 
 
-def _cut(batch: pa.RecordBatch, count: int, nbytes: int, mean: float) -> Iterator[BatchSlice]:
-    for index in range(count := min(count, len(batch))):
-        part = batch[len(batch) * index // count : len(batch) * (index + 1) // count]
-        measured = sum(map(_measured_bytes, part.columns))
-        if measured > nbytes * TOLERANCE and len(part) > 1:
-            yield from _cut(part, -(-measured // nbytes), nbytes, mean)
+def cut_rows(
+    first: int, rows: int, size: int, nbytes: int, measure: Callable[[int, int], int]
+) -> Iterator[tuple[int, int, int]]:
+    """Cut rows of `size` bytes evenly, and again where a part is too large. Yield each one's start, stop and size."""
+    count = max(1, min(-(-size // nbytes), rows))
+    for index in range(count):
+        start, stop = first + rows * index // count, first + rows * (index + 1) // count
+        measured = measure(start, stop)
+        if measured > nbytes * TOLERANCE and stop - start > 1:
+            yield from cut_rows(start, stop - start, measured, nbytes, measure)
         else:
-            yield part, max(measured, int(mean * len(part)))
+            yield start, stop, measured
 
 
 def dictionary_bytes(array: pa.Array) -> int:
