@@ -18,7 +18,7 @@ from seqtool.storage.source import reading
 
 class WithColumns(Input):
     def __init__(self, base: Input, columns: Sequence[tuple[str, str]], within: tuple[int, int] | None = None) -> None:
-        """Where `base` is one file of the input, `within` gives its first row and the rows of the whole input."""
+        """Add the arrays to `base`. If that is one file of the input, `within` has its first row and all the rows."""
         self._base = base
         self._first_row = within[0] if within else 0
         self._spans = [range(self._first_row, sys.maxsize)]  # the arrays' rows that go with the base's, in turn

@@ -66,7 +66,8 @@ class FileInput(Input):
                 raise self._faults[name]
 
         def load(tasks: list[_PieceTask]) -> tuple[list[Chunk], SeqtoolError | None]:
-            if len(tasks) > 1 and (first := tasks[0].piece.together) is not None:
+            first = tasks[0].piece.together
+            if len(tasks) > 1 and first is not None:
                 # Each piece then meets the fault by itself, which names the right file.
                 with contextlib.suppress(SeqtoolError), reading(""):
                     first.prepare([task.piece.together for task in tasks])
@@ -137,7 +138,7 @@ class FileInput(Input):
         return {name: " or ".join(ways) for name, ways in found.items()}
 
     def close(self) -> None:
-        """Lets go of pipes and their copies on disk."""
+        """Let go of pipes and their copies on disk."""
         self._files, self._readers = [], []
 
     def _request(self, reader: Reader, names: Sequence[str], resources: Resources, limit: int | None) -> Request:
@@ -291,4 +292,4 @@ def _describe(readers: list[Reader]) -> str:
     if [reader.name for reader in readers] == [STANDARD_INPUT]:
         return f"{readers[0].kind} on standard input"
     kinds = " and ".join(dict.fromkeys(reader.kind for reader in readers))
-    return f"{len(readers)} {kinds} file{'s' * (len(readers) > 1)}"
+    return f"1 {kinds} file" if len(readers) == 1 else f"{len(readers)} {kinds} files"

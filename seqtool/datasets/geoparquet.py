@@ -11,14 +11,15 @@ REFERENCE = {"crs": "OGC:CRS84", "encoding": None, "edges": "planar", "epoch": N
 
 
 def reference_systems(schema: pa.Schema) -> dict[str, list[Any]]:
-    """For each geometry column, the entries that must be equal in all files."""
+    """Return, for each geometry column, the entries that must be equal in all files."""
     columns = _entry(schema.metadata or {}).get("columns", {})
     return {name: [column.get(key, usual) for key, usual in REFERENCE.items()] for name, column in columns.items()}
 
 
 def merged_metadata(merged: Mapping[bytes, bytes], each: Sequence[Mapping[bytes, bytes]]) -> dict[bytes, bytes]:
     """Make one file's entry true of all: with every file's geometry types, and without that file's bounds."""
-    if all(metadata.get(KEY) == merged.get(KEY) for metadata in each) or not (entry := _entry(merged)):
+    entry = _entry(merged)
+    if not entry or all(metadata.get(KEY) == merged.get(KEY) for metadata in each):
         return dict(merged)
     import json
 

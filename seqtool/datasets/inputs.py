@@ -53,7 +53,7 @@ class Input(ABC):
     def chunks(
         self, names: Sequence[str], resources: Resources, limit: int | None = None
     ) -> Generator[Chunk, None, None]:
-        """The named columns of the first `limit` rows, in order, in chunks of the size that `resources` asks for.
+        """Yield the named columns of the first `limit` rows, in order, in chunks of the size that `resources` sets.
 
         No chunk is empty. Where `resources` has an offload, chunks may be larger, and have values on the GPU.
         """
@@ -68,13 +68,13 @@ class Input(ABC):
         return self
 
     def copying(self, forms: Mapping[str, object]) -> "Input":
-        """The same input, which leaves these columns sealed in files that store them in these forms."""
+        """Return the same input, which passes these columns through undecoded if a file stores them in these forms."""
         return self
 
     def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
-        """Roughly the decoded bytes of the integers whose decoding a GPU could take over."""
+        """Estimate the decoded bytes of the integers whose decoding a GPU could take over."""
         return 0
 
     def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
-        """How `chunks` would read each column, where a format has several ways."""
+        """Describe how `chunks` would read each column, where a format has several ways."""
         return {}

@@ -127,7 +127,8 @@ def _not_excluded(paths: list[str], exclude: Sequence[str]) -> list[str]:
         names = path.rstrip("/").split("/")
         return any("/".join(names[:depth]) in starts for depth in range(len(names)))
 
-    if not (kept := list(filter(stays, paths))):
+    kept = list(filter(stays, paths))
+    if not kept:
         raise UsageError("--exclude leaves out every input")
     return kept
 
@@ -148,7 +149,8 @@ def _named_file(path: str) -> DataFile | None:
 def _search(path: str, tree_at: Callable[[str], Tree], options: ListingOptions) -> "tuple[Search, list[str]]":
     from seqtool.datasets.folders.search import Search
 
-    if path and (tree := tree_at(path)).is_folder(path):
+    tree = tree_at(path)
+    if path and tree.is_folder(path):
         search = Search(tree, path, options.exclude, options.output_folder)
         return search, search.folder(path)
     if (wildcard := GLOB.search(path)) is None:
@@ -201,7 +203,8 @@ def _with_own_lengths(files: list[DataFile], options: ListingOptions) -> list[Da
     name, listed = options.lengths_from, {file.path for file in files}
 
     def paired(file: DataFile) -> DataFile:
-        if file.lengths or (beside := lengths_beside(file.path, name or USUAL_NAME)) is None:
+        beside = lengths_beside(file.path, name or USUAL_NAME)
+        if file.lengths or beside is None:
             return file
         if beside in listed:
             return file._replace(lengths=beside)

@@ -77,7 +77,7 @@ def undescribed(schema: Schema, names: Sequence[str]) -> Schema:
 
 
 def is_same_schema(first: pa.Schema, second: pa.Schema) -> bool:
-    """Whether the fields and the metadata are equal, apart from pandas' entry, which counts each file's rows."""
+    """Return whether the fields and the metadata are equal, apart from pandas' entry, which counts rows."""
     if first is second:
         return True
     return bool(first.equals(second) and _comparable(first).equals(_comparable(second), check_metadata=True))
@@ -134,11 +134,12 @@ def _rarest_keys(files: Sequence[FileSchema], holders: Counter[str]) -> set[str]
 
 
 def _missing_columns(files: Sequence[FileSchema], fields: Mapping[str, pa.Field]) -> dict[str, DataError]:
-    """A column that a file lacks is null in JSON, and so is a pandas index. Any other cannot be read."""
+    """Return a fault for each column that a file lacks. In JSON it is null instead, and so is a pandas index."""
     lacking: dict[str, FileSchema] = {}
     for file in files:
-        for name in () if file.is_inferred else fields.keys() - set(file.schema.names):
-            lacking.setdefault(name, file)
+        if not file.is_inferred:
+            for name in fields.keys() - {OTHER_KEYS, *file.schema.names}:
+                lacking.setdefault(name, file)
     faults = {}
     for name, file in lacking.items():
         holder = next(other for other in files if name in other.schema.names)
@@ -198,7 +199,7 @@ def _metadata(files: Sequence[FileSchema]) -> dict[bytes, bytes]:
 
 
 def set_aside_excess(reader: Reader) -> None:
-    """Makes a fault of each column whose type is past the limits, so that nothing else has to look into it."""
+    """Make a fault of each column whose type is past the limits, so that nothing else has to look into it."""
     for index, field in enumerate(reader.schema):
         name = field.name
         if cause := nesting_excess(field.type) or type_excess(column_type(field.type)):

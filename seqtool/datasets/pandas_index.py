@@ -39,7 +39,7 @@ def range_index(reader: Reader) -> RangeIndex | None:
 
 
 def stored_index(schema: pa.Schema) -> list[str]:
-    """The columns that hold the index."""
+    """Return the columns that hold the index."""
     return [entry for entry in _index_entries(schema) if isinstance(entry, str)]
 
 
@@ -76,7 +76,7 @@ def index_columns(
 
 
 def _only_count_rows(indexes: Sequence[RangeIndex], first_row: int) -> bool:
-    """Whether each index without a name counts from 0, or on from the file before, as slices of one frame do."""
+    """Return whether each unnamed index counts from 0, or on from the file before, as slices of one frame do."""
     stop = first_row
     for index in indexes:
         if index.name is None and index.labels:

@@ -24,7 +24,7 @@ Parts = list[tuple[Reader, pa.Field]]
 
 
 def align_documents(readers: Sequence[Reader]) -> None:
-    """Gives all Megatron files the same columns, and numbers their documents through."""
+    """Give all Megatron files the same columns, and number their documents through."""
     if sum(reader.kind == "Megatron" for reader in readers) > 1:
         from seqtool.formats.arrays.megatron import align
 
@@ -32,7 +32,7 @@ def align_documents(readers: Sequence[Reader]) -> None:
 
 
 def keep_source_types(schema: Schema, readers: Sequence[Reader], resources: Resources | None) -> dict[str, DataError]:
-    """Completes the merged schema's `untouched` fields. Returns a fault for each column on which files disagree."""
+    """Complete the merged schema's `untouched` fields. Return a fault for each column on which files disagree."""
     faults = {}
     for name, parts in _special_columns(readers).items():
         if name not in schema.untouched:
@@ -50,7 +50,7 @@ class _Disagreement(DataError):
 
 
 def _special_columns(readers: Sequence[Reader]) -> dict[str, Parts]:
-    """Each file's field, for the columns that have metadata, a dictionary or an extension type in any file."""
+    """Return each file's field, for the columns with metadata, a dictionary or an extension type in any file."""
     # Equal schemas are one object, however many files there are.
     schemas = {id(reader.schema): reader.schema for reader in readers}
     names = {field.name for schema in schemas.values() for field in schema if _is_special(field)}
@@ -90,7 +90,7 @@ def _merged_field(merged: pa.Field, parts: Parts) -> pa.Field:
 
 
 def _categories(schema: Schema, name: str, parts: Parts, resources: Resources | None) -> dict[str, Categories]:
-    """Those of each dictionary that is ordered in some file, or that all files have."""
+    """Collect the categories of each dictionary that is ordered in some file, or that all files have."""
     each = [dictionary_types(field.type) for _, field in parts]
     plain = dict(leaf_types(schema.types[name].arrow))
     found: dict[str, Categories] = {}
@@ -105,12 +105,12 @@ def _categories(schema: Schema, name: str, parts: Parts, resources: Resources | 
     if not found:
         return found
     if resources is not None:
-        return _surveyed(found, name, parts, resources)
+        return _collected(found, name, parts, resources)
     with Resources(1) as own_resources:
-        return _surveyed(found, name, parts, own_resources)
+        return _collected(found, name, parts, own_resources)
 
 
-def _surveyed(found: dict[str, Categories], name: str, parts: Parts, resources: Resources) -> dict[str, Categories]:
+def _collected(found: dict[str, Categories], name: str, parts: Parts, resources: Resources) -> dict[str, Categories]:
     arrays = _dictionaries(name, parts, resources)
     is_ordered = any(own.is_ordered for own in found.values())
     is_complete = True

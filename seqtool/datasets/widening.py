@@ -44,7 +44,7 @@ def _holds(wide: pa.DataType, push_projection: pa.DataType) -> bool:
 
 
 def _wider_time(kind: pa.DataType, other: pa.DataType) -> pa.DataType | None:
-    """The finer unit. It has a shorter range, and the cast refuses a value outside it."""
+    """Return the finer unit. It has a shorter range, and the cast refuses a value outside it."""
     if kind.id != other.id or not (pa.types.is_timestamp(kind) or pa.types.is_duration(kind)):
         return None
     unit = max(kind.unit, other.unit, key=TIME_UNITS.index)

@@ -19,7 +19,7 @@ SIDE_FILES = frozenset({STATE, INFO, SPLITS, "dataset_infos.json"})
 
 
 def saved_shards(folder: str, names: Collection[str]) -> list[str] | None:
-    """The data files of a `save_to_disk` folder, without the caches beside them. None for any other folder."""
+    """Return the data files of a `save_to_disk` folder, without its caches, or None for any other folder."""
     state = os.path.join(folder, STATE)
     if STATE not in names:
         if os.path.basename(backup_path(state)) in names:
@@ -43,8 +43,9 @@ def listed_shards(folder: str) -> list[str] | None:
 
 
 def class_labels(schema: pa.Schema) -> dict[str, list[Any]]:
-    """For each column that has ClassLabel features, at any depth, the names that their numbers stand for."""
-    if b"ClassLabel" not in (text := (schema.metadata or {}).get(METADATA_KEY, b"")):
+    """Return, for each column with ClassLabel features at any depth, the names that their numbers stand for."""
+    text = (schema.metadata or {}).get(METADATA_KEY, b"")
+    if b"ClassLabel" not in text:
         return {}
     import json
 

@@ -12,6 +12,6 @@ MEGATRON_MODES = b"seqtool.megatron_modes"
 
 
 def marked(schema: Schema, key: bytes) -> dict[str, bytes]:
-    """The value of the key in each column that has it, and that no step has changed."""
+    """Return the value of the key in each column that has it, and that no step has changed."""
     metadata = {name: schema.untouched[name].metadata or {} for name in schema.types if name in schema.untouched}
     return {name: own[key] for name, own in metadata.items() if key in own}

@@ -58,7 +58,7 @@ class Batch(NamedTuple):
         return cls(dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows)
 
     def ready(self) -> list["Batch"]:
-        """The `load` of a piece that had to be read in order."""
+        """Serve as the `load` of a piece that had to be read in order."""
         return [self]
 
 
@@ -70,7 +70,7 @@ class Together(ABC):
 
     @abstractmethod
     def prepare(self, members: Sequence[Any]) -> None:
-        """Called on the first member, before any of them is loaded."""
+        """Do the members' common work. Call it on the first of them, before any is loaded."""
 
 
 class Piece(NamedTuple):
@@ -118,15 +118,15 @@ class Reader(ABC):
         return None
 
     def ways(self, request: Request) -> dict[str, str]:
-        """How each column would be read, where a format has several ways."""
+        """Describe how each column would be read, where a format has several ways."""
         return {}
 
     def integer_bytes(self, request: Request) -> int:
-        """The decoded bytes of the integers whose decoding a GPU could take over."""
+        """Return the decoded bytes of the integers whose decoding a GPU could take over."""
         return 0
 
     def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
-        """Parts of a column that have all its dictionaries between them. None stands for those that cannot be seen."""
+        """Yield parts of a column that have all its dictionaries between them, and None for any that cannot be seen."""
         if self.size is None:
             yield None
             return

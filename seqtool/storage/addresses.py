@@ -13,7 +13,7 @@ def is_remote(path: str) -> bool:
 
 
 def resolved(path: str, use: str = "read") -> str:
-    """A local path or an s3:// address. No error repeats the address, which may hold a password."""
+    """Return a local path or an s3:// address. No error repeats the address, which may hold a password."""
     if (uri := URI.match(path)) is None:
         return path
     if uri[1] == "file":

@@ -28,7 +28,7 @@ class DirectWriter:
     """Copies whole pages to aligned blocks, which threads of its own write. Any thread may call it."""
 
     def __init__(self, direct: int, cached: int, write_back: WriteBack) -> None:
-        """It owns both descriptors, which are of one file, and one of the places."""
+        """Take over both descriptors, which are of one file, and one of the places."""
         self._direct, self._cached, self._write_back = direct, cached, write_back
         self._close = weakref.finalize(self, _give_up, direct, cached)
         self.page = max(mmap.PAGESIZE, os.fstat(direct).st_blksize)
@@ -40,7 +40,7 @@ class DirectWriter:
 
     @classmethod
     def of(cls, descriptor: int, write_back: WriteBack) -> "DirectWriter | None":
-        """None unless the file is on a local disk that takes such writes."""
+        """Return a writer for the file, or None unless it is on a local disk that takes such writes."""
         if not hasattr(os, "O_DIRECT") or not syncs_by_parts(descriptor) or not _places.acquire(blocking=False):
             return None
         opened: list[int] = []
@@ -53,7 +53,7 @@ class DirectWriter:
         return cls(opened[0], opened[1], write_back)
 
     def write(self, offset: int, pages: memoryview) -> None:
-        """Returns once they are copied. It raises what an earlier write met."""
+        """Copy the bytes and queue them. Raise what an earlier write met."""
         source = np.frombuffer(pages, np.uint8)
         for at in range(0, len(source), BLOCK_BYTES):
             if self._error is not None:
@@ -67,7 +67,7 @@ class DirectWriter:
                 raise
 
     def finish(self) -> None:
-        """Waits for all writes, and raises if one failed."""
+        """Wait for all writes, and raise if one failed."""
         self._threads.shutdown()
         self._close()
         if self._error is not None:

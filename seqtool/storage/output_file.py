@@ -42,22 +42,23 @@ class OutputFile(io.RawIOBase):
         return size
 
     def expect(self, size: int) -> None:
-        """So many bytes come next. With their blocks allocated at once, ext4 takes them in two thirds of the time."""
+        """Allocate blocks for the bytes that come next, which ext4 then takes in two thirds of the time."""
         if self._write_back and size >= WRITE_BACK_BYTES:
             allocate(self._descriptor, self._position, size)
 
     def write_at(self, offset: int, data: Any) -> None:
-        """Only the start of a file may be written twice."""
+        """Write at an offset, from any thread. Only the start of a file may be written twice."""
         view = memoryview(data)
         is_bulk = offset >= direct_io.CACHED_BYTES and view.nbytes >= direct_io.SMALLEST_WRITE
         with writing(self.name):
-            if is_bulk and (bulk := self._open_direct()) and view.nbytes >= 2 * bulk.page:
+            bulk = self._open_direct() if is_bulk else None
+            if bulk and view.nbytes >= 2 * bulk.page:
                 self._put_in_bulk(bulk, view.cast("B"), offset)
             elif (size := self._put(view, offset)) and self._write_back:
                 self._write_back.begin(offset, size)
 
     def finish_writes(self) -> None:
-        """Follows the last large `write_at`. Until then the file may lack some of what that was given."""
+        """Wait for the large `write_at` calls. Until then the file may lack some of what they were given."""
         with self._growing:
             self._may_write_directly = False
         if self._direct:
@@ -65,7 +66,7 @@ class OutputFile(io.RawIOBase):
                 self._direct.finish()
 
     def check_write_back(self) -> None:
-        """The file is on the disk only if its last sync succeeded, and then this."""
+        """Raise if an early sync failed. Call it after the last sync."""
         if self._write_back:
             self._write_back.check()
 
@@ -75,11 +76,11 @@ class OutputFile(io.RawIOBase):
             return os.pread(self._descriptor, size, offset)
 
     def blocks(self) -> Iterator[bytes]:
-        """All that was written."""
+        """Yield all that was written."""
         return (self.read_at(offset, COPY_BYTES) for offset in range(0, self.size, COPY_BYTES))
 
     def detach_from_file(self) -> None:
-        """Sends any later write nowhere: a thread's that is still running, or the footer that a destructor adds."""
+        """Send any later write nowhere: a thread's that is still running, or the footer that a destructor adds."""
         with contextlib.suppress(Exception):
             self.finish_writes()
         nowhere = os.open(os.devnull, os.O_RDWR)
@@ -100,13 +101,14 @@ class OutputFile(io.RawIOBase):
                     done += os.write(self._descriptor, view[done:])
                 except BlockingIOError:
                     # select() takes no descriptor past 1023.
-                    (poll := select.poll()).register(self._descriptor, select.POLLOUT)
+                    poll = select.poll()
+                    poll.register(self._descriptor, select.POLLOUT)
                     poll.poll()
         self._reach(offset + done)
         return done
 
     def _put_in_bulk(self, bulk: direct_io.DirectWriter, view: memoryview, offset: int) -> None:
-        """A page that two writes share is only ever written through the cache."""
+        """Write whole pages by direct I/O, and through the cache those that two writes may share."""
         first, stop = -offset % bulk.page, len(view) - (offset + len(view)) % bulk.page
         self._put(view[:first], offset)
         bulk.write(offset + first, view[first:stop])
@@ -125,7 +127,7 @@ class OutputFile(io.RawIOBase):
             return self._direct
 
     def stamp(self) -> tuple[int, str]:
-        """What `storage.stamp` will give for the published file."""
+        """Return what `filesystem.stamp` will give for the published file."""
         self.finish_writes()
         return local.stamp_of_open(self._descriptor)
 
@@ -145,7 +147,7 @@ class OutputFile(io.RawIOBase):
         return self._position
 
     def close(self) -> None:
-        """Does nothing: a library may close the file that it is given, and the commit still needs it."""
+        """Do nothing: a library may close the file that it is given, and the commit still needs it."""
 
     def __del__(self) -> None:
         os.close(self._descriptor)
@@ -153,7 +155,7 @@ class OutputFile(io.RawIOBase):
 
 @contextlib.contextmanager
 def writing(name: str) -> Iterator[None]:
-    """Names the file in a system's error. A closed pipe is no failure to report, so it stays a BrokenPipeError."""
+    """Name the file in a system's error. A closed pipe is no failure to report, so it stays a BrokenPipeError."""
     try:
         yield
     except BrokenPipeError:

@@ -27,7 +27,8 @@ class PipeSink(OutputFile):
         self._held: bytearray = next((twin._held for twin in twins), bytearray())
 
     def write(self, data: Any) -> int:
-        if not (view := memoryview(data)).nbytes:
+        view = memoryview(data)
+        if not view.nbytes:
             return 0
         view = view.cast("B")
         if len(view) <= ATOMIC_BYTES:
@@ -41,7 +42,7 @@ class PipeSink(OutputFile):
         return len(view)
 
     def release(self) -> None:
-        """Sends what is held, after which the reader may take the output for whole."""
+        """Send what is held, after which the reader may take the output for whole."""
         self._send(bytes(self._held))
         self._held.clear()
 
@@ -49,14 +50,14 @@ class PipeSink(OutputFile):
         return self.size
 
     def _send(self, data: Any) -> None:
-        """`size` counts what was given to `write`, whether it is sent or held."""
+        """Write to the pipe. `size` counts what was given to `write`, whether it is sent or held."""
         size = self.size
         super().write(data)
         self.size = size
 
 
 class PipeSinks:
-    """Ends its outlets when the `with` block ends without an error, and leaves them cut short otherwise."""
+    """Ends its pipe sinks when the `with` block ends without an error, and leaves them cut short otherwise."""
 
     def __init__(self) -> None:
         self._all: list[PipeSink] = []

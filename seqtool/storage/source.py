@@ -127,8 +127,9 @@ class Pipe:
         widen_pipe(file.fileno())
 
     def is_ready(self) -> bool:
-        """Whether a read would find bytes, or the end, without waiting."""
-        (poll := select.poll()).register(self._file, select.POLLIN)
+        """Return whether a read would find bytes, or the end, without waiting."""
+        poll = select.poll()
+        poll.register(self._file, select.POLLIN)
         return bool(self._peeked or poll.poll(0))
 
     def peek(self, size: int) -> bytes:
@@ -137,7 +138,8 @@ class Pipe:
         return self._peeked[:size]
 
     def read_buffer(self, size: int) -> pa.Buffer:
-        view = memoryview(buffer := pa.allocate_buffer(size)).cast("B")
+        buffer = pa.allocate_buffer(size)
+        view = memoryview(buffer).cast("B")
         filled = min(size, len(self._peeked))
         view[:filled], self._peeked = self._peeked[:filled], self._peeked[filled:]
         while filled < size and (count := os.readv(self._file.fileno(), [view[filled:]])):
@@ -157,7 +159,7 @@ class _TemporaryCopy(Source):
 
 
 def spool(name: str, stream: Readable) -> Source:
-    """Copy the rest of a stream to a temporary file."""
+    """Copy the rest of a stream to disk."""
     file = SpillFile(copy_of=name)
     while block := stream.read(COPY_BYTES):
         file.append([block])
@@ -166,7 +168,7 @@ def spool(name: str, stream: Readable) -> Source:
 
 @contextlib.contextmanager
 def reading(name: str, column: str | None = None) -> Iterator[None]:
-    """Names the file in any error, and tells a failing system from damaged bytes."""
+    """Name the file in any error, and tell a failing system from damaged bytes."""
     try:
         yield
     except SeqtoolError as error:
@@ -187,7 +189,7 @@ def reading(name: str, column: str | None = None) -> Iterator[None]:
 
 
 def read_into(file: pa.NativeFile, position: int, target: HostArray) -> None:
-    """Fills the target with bytes that the file was known to have."""
+    """Fill the target with bytes that the file was known to have."""
     file.seek(position)
     if file.readinto(target) != len(target):
         raise cut_short("the file shrank while it was read")

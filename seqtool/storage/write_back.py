@@ -40,7 +40,7 @@ class WriteBack:
                 self._syncing.start()
 
     def check(self) -> None:
-        """Raises what an early sync met: the system reports a lost write only once, so a later sync would succeed."""
+        """Raise what an early sync met: the system reports a lost write only once, so a later sync would succeed."""
         if self._syncing is not None:
             self._syncing.join()
         if self._error is not None:
@@ -65,7 +65,7 @@ def sync(descriptor: int, only_data: bool = False) -> None:
 
 
 def syncs_by_parts(descriptor: int) -> bool:
-    """Whether the file is on a local disk, where an early sync is cheap.
+    """Return whether the file is on a local disk, where an early sync is cheap.
 
     On a network each is a round trip. A mounted bucket may upload the whole file at each, or take no writes after one.
     """
@@ -74,7 +74,7 @@ def syncs_by_parts(descriptor: int) -> bool:
 
 @functools.cache
 def _file_system(mounts: str, device: int) -> str | None:
-    """The type of the file system that is mounted with this device number, if the system tells."""
+    """Return the type of the file system that is mounted with this device number, if the system tells."""
     number = f"{os.major(device)}:{os.minor(device)}"
     with contextlib.suppress(OSError), open(mounts, errors="replace", newline="\n") as lines:
         for line in lines:

@@ -15,12 +15,12 @@ UNCOMMITTED = re.compile(r"_temporary|\.spark-staging-.*")
 
 
 def read_anyway(folder: str, paths: Sequence[str]) -> str:
-    """The sentence of a hint that says how to read an incomplete folder."""
+    """Return the sentence of a hint that says how to read an incomplete folder."""
     return f"To read the files that are there, give a glob: {glob_of_all(folder, paths)}"
 
 
 def check_committed(search: Search, folder: str, paths: Sequence[str]) -> None:
-    """Spark and Hadoop remove `_temporary` when a job commits."""
+    """Refuse a folder that still has the `_temporary` which Spark and Hadoop remove when a job commits."""
     for visited in search.visited:
         entries = search.tree.entries(visited)
         if SUCCESS in entries or not os.path.join(visited, "").startswith(os.path.join(folder, "")):
@@ -31,7 +31,7 @@ def check_committed(search: Search, folder: str, paths: Sequence[str]) -> None:
 
 
 def check_numbered(search: Search, folder: str, paths: Sequence[str]) -> None:
-    """Each set of files named like `train-00001-of-00003` must be whole. An excluded file counts as there."""
+    """Refuse an incomplete set of files like `train-00001-of-00003`. An excluded file counts as there."""
     # For each name and count, the numbers that each folder has.
     sets: dict[tuple[str, str], dict[str, set[int]]] = {}
     examples: dict[tuple[str, str], re.Match[str]] = {}
@@ -48,10 +48,11 @@ def check_numbered(search: Search, folder: str, paths: Sequence[str]) -> None:
     counts: dict[tuple[str, str], str] = {}
     for (prefix, count), folders in sets.items():
         # One set may be spread over several folders.
-        pooled = set().union(*folders.values())
-        is_spread = len(folders) > 1 and len(pooled) == sum(map(len, folders.values()))
-        for parent, numbers in ({folder: pooled} if is_spread else folders).items():
-            if prefix and (other := counts.setdefault((parent, prefix), count)) != count:
+        together = set().union(*folders.values())
+        is_spread = len(folders) > 1 and len(together) == sum(map(len, folders.values()))
+        for parent, numbers in ({folder: together} if is_spread else folders).items():
+            other = counts.setdefault((parent, prefix), count)
+            if prefix and other != count:
                 cause = f"it holds two sets of {prefix}* shards, one of {int(other)} and one of {int(count)}"
                 hint = f"Leave the stale one out, as with --exclude '*of?{other}*'."
                 raise DataError(cause, hint=hint, path=parent)
@@ -63,6 +64,6 @@ def check_numbered(search: Search, folder: str, paths: Sequence[str]) -> None:
 
 
 def _first_absent(numbers: set[int], count: int) -> int | None:
-    """Most writers count from 0, and some from 1."""
+    """Return the first missing number, if any. Most writers count from 0, and some from 1."""
     first = 1 if count in numbers and 0 not in numbers else 0
     return next((number for number in range(first, first + count) if number not in numbers), None)

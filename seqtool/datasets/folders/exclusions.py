@@ -12,7 +12,7 @@ GLOB = re.compile(r"[*?[]")
 
 
 def is_excluded(patterns: Sequence[str], path: str, relative: str) -> bool:
-    """Whether a glob matches the name, the path below the input, or the whole path."""
+    """Return whether a glob matches the name, the path below the input, or the whole path."""
     return any(_matches(pattern.rstrip("/"), path, relative) for pattern in patterns)
 
 
@@ -28,5 +28,5 @@ def _matches(pattern: str, path: str, relative: str) -> bool:
 
 
 def exclude_option(path: str) -> str:
-    """The option that leaves this path out, ready for a shell."""
+    """Return the option that leaves this path out, ready for a shell."""
     return f"--exclude {shlex.quote(path)}"

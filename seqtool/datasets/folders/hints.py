@@ -10,7 +10,7 @@ SHOWN_FILES = 8
 
 
 def glob_of_all(folder: str, paths: Sequence[str]) -> str:
-    """A quoted glob for these files, which are all the data below the folder."""
+    """Return a quoted glob for these files, which are all the data below the folder."""
     start = os.path.join(folder, "")
     extensions = {os.path.splitext(path)[1] for path in paths}
     extension = extensions.pop() if len(extensions) == 1 else ""

@@ -15,7 +15,7 @@ CUTS = re.compile(r"(?:.*[-._])?(?:seq)?(lengths?|lens?|offsets)(?:[-._]?[0-9]+)
 
 
 def lengths_beside(path: str, name: str) -> str | None:
-    """Where `-o DIR/ --lengths-out NAME` puts the lengths of an array file."""
+    """Return where `-o DIR/ --lengths-out NAME` puts the lengths of an array file."""
     return f"{path[:-4]}.{os.path.basename(name)}" if path.endswith(ARRAYS) else None
 
 
@@ -70,7 +70,7 @@ def _first_sharded_column(paths: Sequence[str]) -> str | None:
 
 
 def _are_counted(stems: Sequence[str]) -> bool:
-    """Whether the names count, with digits or from `a` with their last letter."""
+    """Return whether the names count, with digits or from `a` with their last letter."""
     if all(re.search(r"[0-9]", stem) for stem in stems):
         return True
     return sorted(stems) == [stems[0][:-1] + chr(ord("a") + index) for index in range(len(stems))]

@@ -34,12 +34,12 @@ _LEFTOVER_FOLDER = re.compile(r"[^=]*(?:~|\.(?:bak\d*|backup|te?mp|incomplete))|
 
 
 def is_hidden(name: str, is_folder: bool = False) -> bool:
-    """Whether the name begins with _ or a dot. As in Spark, a partition such as `_day=1` is not hidden."""
+    """Return whether the name begins with _ or a dot. As in Spark, a partition such as `_day=1` is not hidden."""
     return name.startswith(".") or (name.startswith("_") and not (is_folder and "=" in name))
 
 
 def is_passed_over(name: str, is_folder: bool) -> bool:
-    """Whether the name alone shows that this is no part of a dataset's rows."""
+    """Return whether the name alone shows that this is no part of a dataset's rows."""
     if is_hidden(name, is_folder):
         return True
     if is_folder:
@@ -48,5 +48,5 @@ def is_passed_over(name: str, is_folder: bool) -> bool:
 
 
 def natural_key(name: str) -> str:
-    """A key that sorts as the name does, except that numbers compare as numbers."""
+    """Return a key that sorts as the name does, except that numbers compare as numbers."""
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(40), name)

@@ -32,7 +32,7 @@ class RecordedRun(NamedTuple):
 
 
 def find_runs(search: Search, paths: Sequence[str]) -> list[RecordedRun]:
-    """The output folders at or below the search's root, and the one above it that wrote into it."""
+    """Return the output folders at or below the search's root, and the one above it that wrote into it."""
     tree = search.tree
     runs = [
         _load(search, paths, folder, base=folder, inside="")
@@ -49,7 +49,7 @@ def find_runs(search: Search, paths: Sequence[str]) -> list[RecordedRun]:
 
 
 def _load(search: Search, paths: Sequence[str], folder: str, base: str, inside: str) -> RecordedRun | None:
-    """`base` is how the search spells the run's sub-folder `inside`."""
+    """Read what a run recorded in its folder. `base` is how the search spells the run's sub-folder `inside`."""
 
     def written(entries: Any) -> Iterator[Written]:
         for entry in entries if isinstance(entries, list) else []:

@@ -45,7 +45,7 @@ class Search:
         return sorted(paths, key=lambda path: [(natural_key(name), name) for name in self._names(path)])
 
     def _names(self, path: str) -> list[str]:
-        """The names to sort by. Those of saved shards are equal, so a stable sort keeps their order."""
+        """Return the names to sort by. Those of saved shards are equal, so a stable sort keeps their order."""
         names = self.relative(path).split("/")
         return [*names[:-1], ""] if path in self._saved else names
 
@@ -88,7 +88,7 @@ class Search:
                 yield path
 
     def _matching(self, folder: str, part: str) -> dict[str, bool]:
-        """A wildcard passes over what a folder does, unless the pattern spells that kind of name."""
+        """Return the entries that match. A wildcard skips what a folder does, unless it spells that kind of name."""
         if not GLOB.search(part):
             path = os.path.join(folder, part)
             return {part: self.tree.is_folder(path)} if self.tree.exists(path) else {}
@@ -104,7 +104,7 @@ class Search:
         return is_folder and (self.is_output_folder(path) or self._is_megatron_cache(path))
 
     def _is_megatron_cache(self, folder: str) -> bool:
-        """Megatron keeps its sample indices in `cache/`, beside PREFIX.idx or in a folder PREFIX."""
+        """Return whether this is Megatron's `cache/` of sample indices, beside PREFIX.idx or in a folder PREFIX."""
         parent, name = os.path.split(folder)
         if name not in MEGATRON_CACHES or self._has_index(folder):
             return False

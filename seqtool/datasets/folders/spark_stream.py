@@ -28,7 +28,8 @@ def committed_only(search: Search, paths: Sequence[str]) -> list[str]:
 def _logged_names(search: Search, log: str) -> set[str]:
     names: set[str] = set()
     for batch in filter(BATCH.fullmatch, search.tree.entries(log)):
-        with reading(path := os.path.join(log, batch)):
+        path = os.path.join(log, batch)
+        with reading(path):
             text = (filesystem.read_bytes(path) or b"").decode()
         names.update(unquote(os.path.basename(address)) for address in ENTRY.findall(text))
     return names

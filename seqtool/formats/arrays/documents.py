@@ -36,7 +36,7 @@ class DocumentIndex:
         self.count = rows if self.has_one_row_each else entries.rows - (last == rows)
 
     def numbers(self, start: int, stop: int) -> HostArray:
-        """The document of each of these sequences."""
+        """Return the document of each of these sequences."""
         rows = np.arange(start, stop)
         if self.has_one_row_each:
             return rows
@@ -63,7 +63,7 @@ class DocumentStarts:
         return b"%d %d" % (rows, documents)
 
     def add(self, chunk: Chunk) -> None:
-        """Called in the order of the rows. A row without a number is a document of its own."""
+        """Note the documents that begin in the next chunk. A row without a number is a document of its own."""
         column = as_column(chunk.columns[self._name])
         numbers = column.values.astype(np.int64)
         if column.null_rows is not None:
@@ -77,7 +77,7 @@ class DocumentStarts:
         self._rows, self._count, self._last = self._rows + chunk.rows, self._count + len(firsts), int(numbers[-1])
 
     def entries(self) -> Iterator[HostArray]:
-        """The index in blocks. If the rows are still the input's, its documents without a sequence are kept too."""
+        """Yield the index in blocks. If the rows are still the input's, keep its documents without a sequence too."""
         rows, _, documents = self._mark.partition(b" ")
         total = int(documents) if documents.isdigit() else 0
         keeps_empty = self._is_rising and rows == b"%d" % self._rows and self._last < total

@@ -39,21 +39,21 @@ def element_type(dtype: np.dtype[Any]) -> pa.DataType:
 
 
 def dtype_mark(dtype: np.dtype[Any]) -> dict[bytes, bytes]:
-    """The field metadata that `array_dtype` needs to find this dtype again."""
+    """Return the field metadata that `array_dtype` needs to find this dtype again."""
     native, element = dtype.newbyteorder("="), element_type(dtype)
     is_implied = element in DTYPES or (dtype.kind in "Mm" and native == _time_dtype(element))
     return {} if is_implied else {marks.NUMPY_DTYPE: native.str.encode()}
 
 
 def common_dtype(stated: Collection[bytes | None]) -> dict[bytes, bytes]:
-    """The mark for files whose marks differ: text takes the greatest width, and times their Arrow unit."""
+    """Return the mark for files whose marks differ: text takes the greatest width, and times their Arrow unit."""
     dtypes = [_parsed(mark) for mark in stated]
     texts = [dtype for dtype in dtypes if dtype is not None and dtype.kind in "SU"]
     return dtype_mark(max(texts, key=lambda dtype: dtype.itemsize)) if len(texts) == len(dtypes) else {}
 
 
 def array_dtype(schema: Schema, name: str) -> np.dtype[Any] | None:
-    """What a column is written as. None where NumPy has no type with the same meaning."""
+    """Return the dtype that a column is written as, or None where NumPy has none with the same meaning."""
     kind = schema.types[name]
     source = _parsed(marks.marked(schema._replace(types={name: kind}), marks.NUMPY_DTYPE).get(name))
     if source is not None and element_type(source) == kind.element:
@@ -63,7 +63,7 @@ def array_dtype(schema: Schema, name: str) -> np.dtype[Any] | None:
 
 
 def to_arrow(values: HostArray, element: pa.DataType) -> pa.Array:
-    """Flat text or times in native byte order. NaT becomes null."""
+    """Convert flat text or times, in native byte order, to Arrow. NaT becomes null."""
     if element in TEXT_KINDS:
         # From NumPy's own strings, pyarrow ends each at its first NUL.
         try:
@@ -78,7 +78,7 @@ def to_arrow(values: HostArray, element: pa.DataType) -> pa.Array:
 
 
 def to_numpy(column: Column, dtype: np.dtype[Any]) -> HostArray:
-    """A column's values in its `array_dtype`. A null time becomes NaT."""
+    """Return a column's values in its `array_dtype`. A null time becomes NaT."""
     if dtype.kind in "SU":
         assert column.dictionary is not None
         items = buffers.take(column.dictionary, column.values).to_pylist()
@@ -96,7 +96,7 @@ def to_numpy(column: Column, dtype: np.dtype[Any]) -> HostArray:
 
 
 def _converted(times: HostArray, dtype: np.dtype[Any]) -> HostArray:
-    """NumPy rounds and overflows without a word, so the result is converted back."""
+    """Convert times to another unit, and refuse a loss: NumPy rounds and overflows without a word."""
     if times.dtype == dtype:
         return times
     result = times.astype(dtype)

@@ -36,14 +36,15 @@ def open_npy(file: Sniffed, opening: Opening) -> ArrayReader:
 
 
 def npy_at(path: str) -> StoredArray:
-    """The array of an .npy file that an option names."""
-    with reading(path := resolved(path)):
+    """Return the array of an .npy file that an option names."""
+    path = resolved(path)
+    with reading(path):
         source = open_source(path)
         return stored_npy(spool(source.name, source) if isinstance(source, Pipe) else source)
 
 
 def lengths_in_file(cuts: RowCuts, keys: Mapping[str, object]) -> Lengths:
-    """The lengths where `cuts` names none of the input's `keys`."""
+    """Read the lengths from the file that `cuts` names, which is none of the input's `keys`."""
     if keys and not (os.path.exists(cuts.where) or filesystem.is_file(resolved(cuts.where))):
         hint = f"{did_you_mean(cuts.where, keys)}The keys are: {', '.join(map(repr, keys))}."
         raise UsageError(f"{cuts.option} {cuts.where!r} is neither a key of this input nor a file", hint=hint)
@@ -78,7 +79,8 @@ def read_header(file: Readable) -> Header:
     size = int.from_bytes(file.read(width), "little")
     if size > MAX_HEADER_BYTES:
         raise DataError(f"the header declares {size} bytes for itself, and the limit is {MAX_HEADER_BYTES}")
-    if len(text := file.read(size)) < size or not size:
+    text = file.read(size)
+    if len(text) < size or not size:
         raise cut_short("it ends inside the header")
     try:
         # Python 2 wrote a shape as (3L, 4L).
@@ -93,7 +95,7 @@ def read_header(file: Readable) -> Header:
 
 
 def header_bytes(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
-    """A header whose size does not depend on the first two extents, which are known only once the values are out."""
+    """Return a header whose size does not depend on the first two extents, which are known only at the end."""
 
     def literal(extents: tuple[int, ...]) -> bytes:
         return f"{{'descr': {dtype.str!r}, 'fortran_order': False, 'shape': {extents}, }}".encode()

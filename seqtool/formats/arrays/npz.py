@@ -54,13 +54,14 @@ def open_npz(sniffed: Sniffed, opening: Opening) -> ArrayReader:
         cuts = with_matrix_rows(source.name, arrays, cuts, partial(_single_text, archive))
     if cuts is None or cuts.where not in arrays:
         return ArrayReader(".npz", source, arrays, cuts and lengths_in_file(cuts, arrays))
-    if isinstance(stored := arrays.pop(cuts.where), DataError):
+    stored = arrays.pop(cuts.where)
+    if isinstance(stored, DataError):
         raise stored
     return ArrayReader(".npz", source, arrays, Lengths(stored, cuts.are_offsets))
 
 
 def _check_is_one(source: Source, archive: zipfile.ZipFile) -> None:
-    """zipfile passes over any bytes before and after the last archive in a file."""
+    """Refuse bytes before or after the archive, which zipfile would pass over."""
     first = min((member.header_offset for member in archive.infolist()), default=0)
     last = source.size - END_BYTES - len(archive.comment)
     if first != 0 or source.read_at(last, len(END_SIGNATURE)) != END_SIGNATURE:
@@ -68,7 +69,7 @@ def _check_is_one(source: Source, archive: zipfile.ZipFile) -> None:
 
 
 def _single_text(archive: zipfile.ZipFile, key: str) -> str | None:
-    """The start of an array that is one string."""
+    """Return the start of an array that is one string."""
     with archive.open(f"{key}.npy") as file:
         header = read_header(file)
         if header.shape or header.dtype.kind not in "SU":
@@ -118,7 +119,8 @@ class _Member(StoredArray):
                 pass
             for start in range(0, len(target), COPY_BYTES):
                 part = target[start : start + COPY_BYTES]
-                if len(block := file.read(len(part))) < len(part):
+                block = file.read(len(part))
+                if len(block) < len(part):
                     raise EOFError(f"{self.member.filename} ends early")
                 part[:] = np.frombuffer(block, np.uint8)
             if position + len(target) < self.rows * self.row_bytes:

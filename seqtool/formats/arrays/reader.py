@@ -24,7 +24,7 @@ class ArrayReader(Reader):
     def __init__(
         self, kind: str, source: Source, arrays: Mapping[str, StoredArray | DataError], lengths: Lengths | None
     ) -> None:
-        """An array that cannot be read is given as the reason for that."""
+        """Make a table of the arrays. One that cannot be read is given as the reason for that."""
         super().__init__(source.name, source.size)
         self.kind = kind
         self._arrays = {name: array for name, array in arrays.items() if isinstance(array, StoredArray)}
@@ -78,7 +78,7 @@ class ArrayReader(Reader):
         return [Batch(columns, rows)]
 
     def _rows_of(self, arrays: Mapping[str, StoredArray]) -> int:
-        """Only the arrays that are read have to agree."""
+        """Return the row count, on which only the arrays that are read have to agree."""
         plain = {name: array.rows for name, array in arrays.items() if name not in self._cut}
         rows = self.rows if self._lengths else next(iter(plain.values()), self.rows)
         for name, count in plain.items():

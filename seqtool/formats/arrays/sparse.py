@@ -42,7 +42,7 @@ def with_matrix_rows(
 
 
 def _points_at_columns(arrays: Arrays) -> bool:
-    """Whether the parts of a matrix that were saved one by one have an offset for each column, and not each row."""
+    """Return whether a matrix that was saved part by part has an offset for each column, and not each row."""
     shape, offsets = arrays.get("shape"), arrays.get("indptr")
     if not (isinstance(shape, StoredArray) and isinstance(offsets, StoredArray) and shape.shape == (2,)):
         return False

@@ -43,15 +43,16 @@ class StoredArray:
         self._fortran = fortran and len(shape) > 1
 
     def check_size(self, available: int) -> None:
-        if available < (declared := self.rows * self.row_bytes):
+        declared = self.rows * self.row_bytes
+        if available < declared:
             raise cut_short(f"the header declares {declared} bytes of values, and {max(0, available)} follow")
 
     def defer(self, start: int, stop: int, pool: BufferPool) -> Callable[[], HostArray]:
-        """Called in the order of the rows. Any thread may call the result."""
+        """Return a function that reads these rows on any thread. Call this in the order of the rows."""
         return partial(self.read, start, stop, pool)
 
     def read(self, start: int, stop: int, pool: BufferPool) -> HostArray:
-        """Rows [start, stop), C-contiguous and in native byte order."""
+        """Read rows [start, stop), C-contiguous and in native byte order."""
         rows = pool.empty((stop - start, *self.shape[1:]), self.dtype)
         if rows.size and self._fortran:
             self._fill_column_major(rows, start)
@@ -63,7 +64,7 @@ class StoredArray:
         return rows.view(np.uint8) != 0 if self.dtype == np.bool_ else rows
 
     def as_column(self, rows: HostArray, offsets: HostArray | None = None) -> Column | pa.Array:
-        """What was read, as a column. With `offsets`, the array's rows are the cells of the column's rows."""
+        """Make a column of what was read. With `offsets`, the array's rows are the cells of the column's rows."""
         if self.element in DTYPES:
             return Column.of_array(rows) if offsets is None else Column(self.cut_type, rows, offsets)
         array = elements.to_arrow(rows.reshape(-1), self.element)
@@ -80,7 +81,7 @@ class StoredArray:
             read_into(file, self._offset + position, target)
 
     def _fill_column_major(self, rows: HostArray, start: int) -> None:
-        """The file holds a line of all rows for each position in a row. Short lines are read many at once."""
+        """Read rows from a file that has a line of all rows for each position. Read short lines many at once."""
         count, size = len(rows), self.dtype.itemsize
         lines = np.empty((math.prod(self.shape[1:]), count), self.dtype)
         per_band = max(1, BAND_BYTES // (self.rows * size))

@@ -15,7 +15,7 @@ def is_llmc(head: bytes) -> bool:
 
 
 def head_of(path: str) -> bytes:
-    """The first bytes of a file. Empty for anything else, such as a pipe."""
+    """Return the first bytes of a file. Empty for anything else, such as a pipe."""
     if path == "-" or not filesystem.is_file(path):
         return b""
     with reading(path):
@@ -23,7 +23,7 @@ def head_of(path: str) -> bytes:
 
 
 def megatron_indexes(path: str) -> list[str]:
-    """Those that describe the tokens in this file, under its own name or that of the file that it links to."""
+    """Return the indexes that describe this file's tokens, under its own name or that of its link's target."""
     names = [path, os.path.realpath(path)] if os.path.islink(path) else [path]
     indexes = [name.removesuffix(".bin") + ".idx" for name in names if name.endswith(".bin")]
     return [index for index in indexes if head_of(index) == MEGATRON_MAGIC]

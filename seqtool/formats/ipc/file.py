@@ -66,7 +66,7 @@ class IpcFile:
             yield (opened if cost <= spill.held_bytes else self._plain_copy(block)).get_batch(index)
 
     def _cost(self, message: Message, start: int) -> int:
-        """The memory that pyarrow would take to read the message whose body begins there."""
+        """Return the memory that pyarrow would take to read the message whose body begins there."""
         if message.codec is None:
             return message.body_bytes
         buffers = [(at, size) for at, size in message.compressed_buffers() if 0 <= at <= message.body_bytes - size]
@@ -83,7 +83,7 @@ class IpcFile:
         raise DataError("the data is damaged: a batch lies outside the file")
 
     def _plain_copy(self, batch: int) -> pa.ipc.RecordBatchFileReader:
-        """A mapped file with the same footer, that holds only this batch and the dictionaries."""
+        """Return a mapped file with the same footer, that holds only this batch and the dictionaries."""
         footer, position = bytearray(self._footer.data), len(START)
         parts: list[Iterable[Any]] = [[START]]
         for block in (*self._footer.dictionaries, batch):

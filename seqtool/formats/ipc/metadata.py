@@ -22,7 +22,7 @@ class _Table(NamedTuple):
     start: int
 
     def place(self, field: int) -> int | None:
-        """None for a field that has its default."""
+        """Return where a field lies, or None if it has its default."""
         index = self.start - self._read("<i", self.start)
         offset = self._read("<H", index + 4 + 2 * field) if 4 + 2 * field < self._read("<H", index) else 0
         return self.start + offset if offset else None
@@ -34,7 +34,7 @@ class _Table(NamedTuple):
         return None if (place := self.place(field)) is None else _pointed_at(self.data, place)
 
     def structs(self, field: int, form: struct.Struct) -> range:
-        """The places of a vector's items."""
+        """Return the places of a vector's items."""
         if (vector := self.table(field)) is None:
             return range(0)
         first = vector.start + 4
@@ -80,16 +80,19 @@ class Message:
         kind, header = root.number(1, "<B"), root.table(2)
         self.body_bytes, self._body_bytes_place = max(0, root.number(3, "<q")), root.place(3)
         self.is_big_endian = kind == SCHEMA and _is_big_endian(header)
-        batch = header.table(1) if header and kind == DICTIONARY_BATCH else header if kind == RECORD_BATCH else None
+        batch = header if kind == RECORD_BATCH else None
+        if header and kind == DICTIONARY_BATCH:
+            batch = header.table(1)
         self.rows = max(0, batch.number(0, "<q")) if batch else 0
         self.codec = None
-        if batch and (compression := batch.table(3)) and (number := compression.number(0, "<B")) < len(CODECS):
-            self.codec, self._buffer_places = CODECS[number], batch.structs(2, BUFFER)
+        compression = batch.table(3) if batch else None
+        if batch and compression and compression.number(0, "<B") < len(CODECS):
+            self.codec, self._buffer_places = CODECS[compression.number(0, "<B")], batch.structs(2, BUFFER)
         if batch and kind == RECORD_BATCH and batch.place(3) is None:
             self._plain_batch = batch
 
     def plain_layout(self) -> Layout | None:
-        """None unless this is an uncompressed record batch."""
+        """Return the layout of an uncompressed record batch, or None for any other message."""
         if (batch := self._plain_batch) is None:
             return None
         try:
@@ -100,7 +103,7 @@ class Message:
             return None
 
     def compressed_buffers(self) -> list[tuple[int, int]]:
-        """The offset and size of each in the body."""
+        """Return the offset and size of each compressed buffer in the body."""
         return [BUFFER.unpack_from(self.head, place) for place in self._buffer_places] if self.codec else []
 
     def with_buffers(self, buffers: list[tuple[int, int]], body_bytes: int) -> bytes:
@@ -122,6 +125,6 @@ class IpcFooter:
         self.dictionaries, self.batches = root.structs(2, BLOCK), root.structs(3, BLOCK)
 
     def end_of_blocks(self) -> int | None:
-        """The offset after the last message that it lists, if it lists any."""
+        """Return the offset after the last message that it lists, if it lists any."""
         blocks = (*self.dictionaries, *self.batches)
         return max((sum(BLOCK.unpack_from(self.data, block)) for block in blocks), default=None)

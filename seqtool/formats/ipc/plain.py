@@ -68,7 +68,7 @@ class PlainRows:
 
 
 def plain_rows(source: Source, schema: pa.Schema, names: list[str], message: Message, body: int) -> PlainRows | None:
-    """The named columns of the batch whose body begins at that offset. None where it is left to pyarrow."""
+    """Locate the named columns of the batch whose body begins there. Return None to leave it to pyarrow."""
     if message.body_bytes <= WHOLE_BYTES or body + message.body_bytes > source.size:
         return None
     if (layout := message.plain_layout()) is None or not all(_is_simple(schema.field(name).type) for name in names):
@@ -100,7 +100,7 @@ def plain_rows(source: Source, schema: pa.Schema, names: list[str], message: Mes
 
 
 def _is_simple(kind: pa.DataType) -> bool:
-    """Whether a run of rows is a run of each buffer."""
+    """Return whether a run of rows is a run of each buffer."""
     if isinstance(kind, pa.BaseExtensionType):
         return _is_simple(kind.storage_type)
     if pa.types.is_map(kind) or pa.types.is_null(kind):
@@ -111,7 +111,7 @@ def _is_simple(kind: pa.DataType) -> bool:
 
 
 def _measure(file: pa.NativeFile, node: _Node, start: int, stop: int) -> int:
-    """The bytes of these rows' values."""
+    """Return the bytes of these rows' values."""
     kind = node.kind
     if isinstance(kind, pa.BaseExtensionType):
         return _measure(file, node._replace(kind=kind.storage_type), start, stop)
@@ -156,7 +156,7 @@ def _read(file: pa.NativeFile, node: _Node, start: int, stop: int) -> pa.Array:
 
 
 def _offsets(file: pa.NativeFile, node: _Node, start: int, stop: int) -> HostArray:
-    """The offsets from `start` to `stop`, both included."""
+    """Return the offsets from `start` to `stop`, both included."""
     is_large = isinstance(node.kind, pa.LargeListType) or node.kind in (pa.large_string(), pa.large_binary())
     width = 8 if is_large else 4
     return np.frombuffer(_bytes(file, node.buffers[1], start * width, (stop + 1) * width), f"<i{width}")

@@ -92,7 +92,7 @@ class PipeReader(Reader):
         self._batches: Iterator[pa.RecordBatch] | None = stream.batches(self.schema.names, None)
 
     def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
-        """Only the first batch can be seen ahead."""
+        """Yield the column of the first batch, which is all that can be seen ahead."""
         assert self._batches is not None, "the dictionaries are asked for before the rows"
         self._spill.fit(resources)
         if (first := next(self._batches, None)) is not None:
@@ -116,7 +116,7 @@ def _with_dictionaries(schema: pa.Schema, request: Request) -> list[str]:
 def _parts(
     batches: Iterable[pa.RecordBatch | PlainRows], schema: pa.Schema, request: Request, whole_bytes: int
 ) -> Iterator[BatchSlice]:
-    """The wanted rows and columns, with their sizes. A batch of more than `whole_bytes` is cut."""
+    """Yield the wanted rows and columns, with their sizes. Cut a batch of more than `whole_bytes`."""
     resources, names, encoded = request.resources, list(request.types), _with_dictionaries(schema, request)
     seen = request.start
     for stored in batches:
@@ -140,7 +140,7 @@ def _parts(
 def _pieces(
     reader: Reader, parts: Iterator[BatchSlice], request: Request, mappings: Mappings, is_ready: Callable[[], bool]
 ) -> Iterator[Piece]:
-    """Joins small parts, as long as the next one `is_ready`."""
+    """Join small parts into pieces, as long as the next one `is_ready`."""
     # Joining batches would join their dictionaries too, which can overflow the indices.
     most = 0 if _with_dictionaries(reader.schema, request) else request.resources.chunk_bytes
     waiting: list[pa.RecordBatch | PlainRows] = []
@@ -169,7 +169,7 @@ def _pieces(
 
 
 def _piece(path: str, parts: list[pa.RecordBatch | PlainRows], nbytes: int, mappings: Mappings) -> Piece:
-    """Sound parts can fail to join too: their run ends may not fit their type."""
+    """Make a piece that can be taken apart again: sound parts fail to join if their run ends overflow."""
 
     def apart() -> Iterator[Piece]:
         return (_piece(path, [part], nbytes // len(parts), mappings) for part in parts)

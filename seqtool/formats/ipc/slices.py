@@ -42,12 +42,12 @@ def cut_rows(
 
 
 def dictionary_bytes(array: pa.Array) -> int:
-    """A copy of no rows still has the dictionaries."""
+    """Return the size of an array's dictionaries, which a copy of no rows still has."""
     return int(pa.concat_arrays([array[:0]]).get_total_buffer_size())
 
 
 def _measured_bytes(array: pa.Array) -> int:
-    """Rare layouts count for nothing here, so their rows are taken to be of one size."""
+    """Return the bytes of an array's values. Rare layouts count as 0, so their rows are taken to be of one size."""
     # This checks the first and the last offset, which are all that is followed.
     array.validate()
     kind = array.type

@@ -32,7 +32,7 @@ class Stream:
         self.schema = self._reader.schema
 
     def batches(self, names: list[str], source: Source | None) -> Iterator[pa.RecordBatch | PlainRows]:
-        """Each has at least the named columns. `source` is the stream's file, unless it is a pipe."""
+        """Yield batches with at least the named columns. `source` is the stream's file, unless it is a pipe."""
         while True:
             with self._noticing_cuts():
                 while (batch := self._next_batch(names, source)) is not None:
@@ -49,9 +49,8 @@ class Stream:
                 raise DataError("a second stream follows the first, with other columns", hint="Read them apart.")
 
     def _next_batch(self, names: list[str], source: Source | None) -> pa.RecordBatch | PlainRows | None:
-        if source is not None and (rows := self._messages.skip_plain(source, self.schema, names)) is not None:
-            return rows
-        return next(self._reader, None)
+        rows = None if source is None else self._messages.skip_plain(source, self.schema, names)
+        return next(self._reader, None) if rows is None else rows
 
     def _open(self) -> pa.ipc.RecordBatchStreamReader:
         return pa.ipc.open_stream(pa.PythonFile(self._messages, "r"))
@@ -79,7 +78,7 @@ class _MessageFile:
         self._is_big_endian = False
 
     def read_buffer(self, size: int) -> pa.Buffer:
-        """pyarrow never asks for bytes of a head and a body at once."""
+        """Return the next bytes of one head or one body. pyarrow never asks for both at once."""
         if size and not self._waiting:
             self._queue(self._next_head())
         if not (size and self._waiting):
@@ -92,7 +91,7 @@ class _MessageFile:
         return bytes(self.read_buffer(size))
 
     def close(self) -> None:
-        """The file is its opener's."""
+        """Leave the file open: its opener closes it."""
 
     def skip_plain(self, source: Source, schema: pa.Schema, names: list[str]) -> PlainRows | None:
         """Pass over the next message, unseen by pyarrow, if it is a batch that can be read in parts later."""
@@ -115,12 +114,14 @@ class _MessageFile:
         self._waiting.extend(part for part in parts if part.size)
 
     def _next_head(self) -> Message | bytes:
-        """A prefix that leads to no message is passed on, for pyarrow to judge."""
+        """Read the next message's metadata. Return a prefix that leads to none as it is, for pyarrow to judge."""
         prefix = word = self._file.read(4)
         if word == CONTINUATION:
-            prefix += (word := self._file.read(4))
+            word = self._file.read(4)
+            prefix += word
         self.is_after_end_marker = word == bytes(4)
-        if len(word) < 4 or (size := int.from_bytes(word, "little", signed=True)) <= 0:
+        size = int.from_bytes(word, "little", signed=True)
+        if len(word) < 4 or size <= 0:
             return bytes(prefix)
         if size > MAX_METADATA_BYTES:
             raise DataError(f"the data is damaged: a message declares {size:,} bytes of metadata")

@@ -24,7 +24,7 @@ class FileWriter(Writer[pa.RecordBatch]):
 
     @classmethod
     def check(cls, target: Target) -> None:
-        """Arrow holds every type."""
+        """Accept any schema, since Arrow holds every type."""
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._types = SourceTypes(target.schema, self.limits)

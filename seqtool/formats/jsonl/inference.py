@@ -33,7 +33,7 @@ def shape_of_value(value: Any) -> Shape:
 
 
 def shape_of_type(kind: pa.DataType) -> Shape:
-    """pyarrow takes text that looks like a date for one. Here text stays text."""
+    """Return a type's shape. Text that pyarrow took for a date stays text."""
     if isinstance(kind, pa.StructType):
         return {field.name: shape_of_type(field.type) for field in kind}
     if isinstance(kind, pa.ListType):
@@ -50,14 +50,14 @@ def arrow_type(shape: Shape) -> pa.DataType:
 
 
 def key_count(shape: Shape) -> int:
-    """The keys at all levels."""
+    """Count the keys at all levels."""
     if isinstance(shape, dict):
         return len(shape) + sum(map(key_count, shape.values()))
     return key_count(shape[0]) if isinstance(shape, list) else 0
 
 
 def merged(first: Shape, second: Shape) -> Shape:
-    """The shape that holds both, made of their parts.
+    """Return the shape that holds both, made of their parts.
 
     Where there is none the first stays, and reading the value that differs is an error that names its row.
     """
@@ -74,12 +74,12 @@ def merged(first: Shape, second: Shape) -> Shape:
 
 
 def with_items(shape: Shape, kind: pa.DataType) -> Shape:
-    """The same levels of arrays, around values of this type."""
+    """Return the same levels of arrays, around values of this type."""
     return [with_items(shape[0], kind)] if isinstance(shape, list) else kind
 
 
 def widened(first: pa.DataType, second: pa.DataType) -> pa.DataType:
-    """The type that holds a column's values in two files."""
+    """Return the type that holds a column's values in two files."""
     # With --dtype, a file that has only nulls there knows the items' type, but not that they stand in arrays.
     if first in (NULL, second) or _is_list_of(second, first):
         return second
@@ -92,5 +92,5 @@ def widened(first: pa.DataType, second: pa.DataType) -> pa.DataType:
 
 
 def _is_list_of(kind: pa.DataType, item: pa.DataType) -> bool:
-    """Whether `kind` is a list, at any depth, of `item`."""
+    """Return whether `kind` is a list, at any depth, of `item`."""
     return isinstance(kind, pa.ListType) and (kind.value_type == item or _is_list_of(kind.value_type, item))

@@ -46,7 +46,7 @@ class Text(NamedTuple):
             decoder.decode(b"", final=True)
 
     def start(self) -> bytes:
-        """The first bytes after any white space."""
+        """Return the first bytes after any white space."""
         found = b""
         for block in self.blocks(HEAD_BYTES):
             found = (found + block).lstrip(WHITE_SPACE)

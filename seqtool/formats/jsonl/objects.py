@@ -12,7 +12,7 @@ IS_STRUCTURE = bytes(byte in b'[]{}"' for byte in range(256))
 
 
 def object_blocks(text: Text, in_array: bool, block_bytes: int, memory: int) -> Iterator[Lines]:
-    """Only brackets and what lies between the objects are checked here. The parser checks the rest."""
+    """Yield the objects' texts. Check only brackets and what lies between objects, as the parser checks the rest."""
     scanner = _Scanner(outer_depth=int(in_array))
     between = _Punctuation(in_array)
     parts: list[bytes] | None = None  # of the object that is open
@@ -59,7 +59,7 @@ class _Scanner:
         self._in_escape = False
 
     def bounds(self, block: bytes) -> list[int]:
-        """The places where an object begins, or has ended."""
+        """Find the places where an object begins, or has ended."""
         if self._in_escape and block:
             block, self._in_escape = b"_" + block[1:], False
         if b"\\" in block:

@@ -18,7 +18,9 @@ from seqtool.formats.jsonl.lines import Lines
 
 # From here on, float64 has gaps between the integers.
 EXACT_INTEGERS = 2**53
-RANGES = {kind: range(np.iinfo(it).min, np.iinfo(it).max + 1) for kind, it in DTYPES.items() if it.kind in "iu"}
+RANGES = {
+    kind: range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) for kind, dtype in DTYPES.items() if dtype.kind in "iu"
+}
 # The least that rounds to infinity.
 FLOAT_LIMITS = {pa.float16(): 65520, pa.float32(): 2**128 - 2**103, pa.float64(): 2**1024 - 2**970}
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -38,7 +40,8 @@ class Columns(NamedTuple):
 
 def parse(lines: Lines, columns: Columns) -> dict[str, pa.Array]:
     schema = columns.schema
-    if schema.names and (table := parse_fast(lines, schema, "ignore")) is not None:
+    table = parse_fast(lines, schema, "ignore") if schema.names else None
+    if table is not None:
         return {name: table[name].chunk(0) for name in schema.names}
     values: dict[str, list[Any]] = {name: [] for name in schema.names}
     types = {field.name: field.type for field in schema}
@@ -121,7 +124,7 @@ def parse_fast(lines: Lines, schema: pa.Schema | None, other_keys: str) -> pa.Ta
 
 
 def _is_deep(text: bytes) -> bool:
-    """pyarrow's parser, and what walks its types, recurse for each level."""
+    """Return whether the text nests too deeply for pyarrow's parser, which recurses for each level."""
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(text.translate(None, NO_STRUCTURE), np.uint8)
@@ -142,7 +145,7 @@ def _leaves(array: pa.Array) -> Iterator[pa.Array]:
 
 
 def _may_be_rounded(leaves: list[pa.Array], text: bytes) -> bool:
-    """pyarrow makes a float of an integer that is past int64 or stands among floats, and infinity of a huge number."""
+    """Return whether pyarrow may have made a float of a large integer, or infinity of a huge number."""
     infinities = 0
     for leaf in leaves:
         if leaf.type in FLOAT_LIMITS:
@@ -160,7 +163,7 @@ def _is_shallow(value: Any, levels: int) -> bool:
 
 
 def _fitted(value: Any, kind: pa.DataType, is_declared: bool) -> Any:
-    """The value as pyarrow takes it for that type. ValueError if it would not come through unchanged."""
+    """Return the value as pyarrow takes it for that type. Raise ValueError if that would change it."""
     if value is None:
         return None
     if isinstance(value, _Unreadable):

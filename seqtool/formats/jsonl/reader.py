@@ -149,7 +149,7 @@ def _check_is_one_row(columns: Mapping[str, Shape]) -> None:
 
 
 def _sizes(resources: Resources) -> tuple[int, int]:
-    """The most bytes of a block, and of a row."""
+    """Return the most bytes of a block, and of a row."""
     return min(BLOCK_BYTES, max(1024, resources.chunk_bytes // BYTES_PER_CHARACTER)), resources.memory
 
 

@@ -62,7 +62,7 @@ class Scan:
                     self._overflowed.add(name)
 
     def are_free_form(self, keys: int) -> bool:
-        """Whether the nulls of that many keys would far outweigh the text."""
+        """Return whether the nulls of that many keys would far outweigh the text."""
         return keys > FEW_KEYS and keys * self.rows > self._nbytes
 
     def has_free_form_keys(self, name: str) -> bool:
@@ -85,7 +85,7 @@ def infer_block(lines: Lines) -> Found:
 
 
 def _parts(lines: Lines, keys: list[int]) -> Iterator[tuple[Lines, bool]]:
-    """Runs of lines, and whether each fits in MAX_SLOTS. Only a single line may not."""
+    """Yield runs of lines, and whether each fits in MAX_SLOTS. Only a single line may not."""
     start = run_keys = run_objects = 0
     for index, text in enumerate(lines.texts):
         objects = text.count(b"{")
@@ -98,7 +98,7 @@ def _parts(lines: Lines, keys: list[int]) -> Iterator[tuple[Lines, bool]]:
 
 
 def _holds(shape: dict[str, Shape], lines: Lines) -> bool:
-    """Whether the shape holds these lines as it is. That is not tried where its nulls would outweigh their text."""
+    """Return whether the shape holds these lines as it is. Say no, untried, if its nulls would outweigh their text."""
     objects = sum(text.count(b"{") for text in lines.texts)
     if key_count(shape) * objects > MAX_SLOTS + sum(map(len, lines.texts)):
         return False
@@ -106,7 +106,8 @@ def _holds(shape: dict[str, Shape], lines: Lines) -> bool:
 
 
 def _infer(lines: Lines, fits: bool) -> Shape:
-    if fits and (table := parse_fast(lines, None, "infer")) is not None:
+    table = parse_fast(lines, None, "infer") if fits else None
+    if table is not None:
         return shape_of_type(pa.struct(table.schema))
     shape: dict[str, Shape] = {}
     for index in range(len(lines.texts)):

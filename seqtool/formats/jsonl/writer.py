@@ -73,7 +73,7 @@ class JsonLinesWriter(Writer[list[pa.Buffer]]):
 
 
 def _safe_writes(text: bytes) -> Iterator[bytes]:
-    """As many lines as a pipe takes at once, or one line. Wherever a kill cuts these, it is inside a line."""
+    """Cut text into writes that a pipe takes at once, or single lines, so that a kill can only cut inside a line."""
     start = 0
     while start < len(text):
         stop = text.rfind(b"\n", start, start + ATOMIC_BYTES) + 1 or text.index(b"\n", start) + 1
@@ -99,7 +99,7 @@ def _lines(chunk: Chunk) -> pa.Buffer:
 
 
 def _texts(array: pa.Array) -> pa.Array:
-    """Each value as JSON."""
+    """Spell each value as JSON."""
     kind = array.type
     if isinstance(kind, pa.MapType):
         return _texts(array.cast(pa.list_(pa.struct({"key": kind.key_type, "value": kind.item_type}))))
@@ -136,7 +136,7 @@ def _joined(*parts: "str | pa.Array") -> pa.Array:
 
 
 def _text_array(texts: Iterable[str]) -> pa.Array:
-    """`pa.array` and `pa.scalar` import pandas, which costs more time and memory than a small job."""
+    """Make an array of text without `pa.array`, whose import of pandas costs more than a small job."""
     encoded = [text.encode() for text in texts]
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
     return pa.Array.from_buffers(TEXT, len(encoded), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))])

@@ -39,7 +39,7 @@ _connecting = threading.Lock()
 
 
 def connection() -> Connection:
-    """The connection for this process and its present settings."""
+    """Return the connection for this process and its present settings."""
     settings = tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
     with _connecting:
         return _connect(settings)
@@ -47,7 +47,7 @@ def connection() -> Connection:
 
 @functools.lru_cache(maxsize=1)
 def _connect(settings: object) -> Connection:
-    """The SDK reads the environment and the profile itself. `settings` only renews the cache."""
+    """Make a client. The SDK reads the environment and the profile itself, so `settings` only renews the cache."""
     session = botocore.session.Session()
     # Of the AWS SDKs, only Python's does not read AWS_REGION.
     if region := os.environ.get("AWS_REGION"):
@@ -70,7 +70,7 @@ def _connect(settings: object) -> Connection:
 
 
 def _forget_connection() -> None:
-    """A forked child has none of its parent's threads, and must not use its sockets."""
+    """Drop the connection in a forked child, which has none of its threads and must not use its sockets."""
     global _connecting
     _connecting = threading.Lock()
     _connect.cache_clear()
@@ -80,7 +80,7 @@ os.register_at_fork(after_in_child=_forget_connection)
 
 
 def locate(address: str) -> dict[str, str]:
-    """The bucket and the key, as a request names them."""
+    """Return the bucket and the key, as a request names them."""
     bucket, _, key = address.removeprefix(S3).rstrip("/").partition("/")
     return {"Bucket": bucket, "Key": key}
 
@@ -114,7 +114,7 @@ def _unless_status(*statuses: int) -> Iterator[None]:
 
 
 def version_of(address: str) -> Version | None:
-    """None where there is no such object."""
+    """Return an object's size, ETag and time, or None where there is no such object."""
     with requesting(address) as client, _unless_status(404):
         if locate(address)["Key"]:
             found = client.head_object(**locate(address))
@@ -123,7 +123,7 @@ def version_of(address: str) -> Version | None:
 
 
 def read_start(address: str, size: int | None) -> bytes | None:
-    """An object's first bytes, or with None all of them, in one request. None where there is no such object."""
+    """Fetch an object's first bytes, or with None all of them. Return None where there is no such object."""
     with requesting(address) as client, _unless_status(404):
         if locate(address)["Key"]:
             # An empty object has no range.
@@ -148,7 +148,7 @@ def get(client: Any, **request: str) -> tuple[bytes, str | None]:
 
 
 def _listing(folder: str, **request: Any) -> Iterator[str]:
-    """The keys and common prefixes under a folder, relative to it."""
+    """Yield the keys and common prefixes under a folder, relative to it."""
     place = locate(folder)
     prefix = f"{place['Key']}/" if place["Key"] else ""
     with requesting(folder, "list") as client, _unless_status(404):
@@ -158,17 +158,17 @@ def _listing(folder: str, **request: Any) -> Iterator[str]:
 
 
 def keys_below(folder: str) -> list[str]:
-    """The objects under a prefix, relative to it, without those that only mark a folder."""
+    """Return the objects under a prefix, relative to it, without those that only mark a folder."""
     return [key for key in _listing(folder) if key and not key.endswith("/")]
 
 
 def entries_of(folder: str) -> dict[str, bool]:
-    """The names directly under a prefix, and whether each is a folder."""
+    """Return the names directly under a prefix, and whether each is a folder."""
     return {key.rstrip("/"): key.endswith("/") for key in _listing(folder, Delimiter="/") if key.rstrip("/")}
 
 
 def exists(address: str) -> bool:
-    """Whether there is such an object, or any under such a prefix."""
+    """Return whether there is such an object, or any under such a prefix."""
     first_only = {"MaxItems": 1, "PageSize": 1}
     return version_of(address) is not None or bool(list(_listing(address, PaginationConfig=first_only)))
 
