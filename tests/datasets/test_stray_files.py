@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shlex
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import pytest
 
 import seqtool
 from seqtool.datasets import merging
+from seqtool.datasets.inputs import InputOptions
+from seqtool.datasets.open_input import open_input
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.jsonl import reader
 
@@ -87,3 +90,31 @@ def test_each_shard_is_scanned_once(host_cli, monkeypatch):
     host_cli("pad", "--to", "longest", "d", "-o", "o/")
     assert lines("o/0.jsonl") == [{"x": [1.0, 0.0]}]
     assert len(scanned) == 3
+
+
+def test_a_scan_serves_another_process_until_the_file_changes():
+    shards({"x": [1], "y": None})
+    with open_input(["d"], InputOptions()) as source:
+        options = InputOptions(scans=pickle.loads(pickle.dumps(source.scans)))
+    with open_input(["d"], options) as again:
+        assert again.scans == options.scans and again.schema.types == source.schema.types
+    shards({"z": 1})
+    with open_input(["d"], options) as changed:
+        assert list(changed.schema.types) == ["z"]
+
+
+def test_free_form_keys_beside_a_parquet_shard(host_cli, monkeypatch):
+    monkeypatch.setattr(merging, "MAX_ADDED_COLUMNS", 3)
+    shards(*({f"key{number}": 0, "id": number} for number in range(8)))
+    host_cli("convert", "d/7.jsonl", "--keep", "id", "-o", "8.parquet")
+    host_cli("convert", "d", "8.parquet", "--keep", "id", "-o", "out.jsonl")
+    assert [row["id"] for row in lines("out.jsonl")] == [*range(8), 7]
+
+
+def test_json_arrays_and_bare_values_keep_their_format_in_a_folder(host_cli):
+    Path("d/a.json").write_text('[{"x": 1}, {"x": 2}]')
+    host_cli("convert", "d", "-o", "o/")
+    assert lines("o/a.json") == [{"x": 1}, {"x": 2}]
+    np.arange(3, dtype="<u2").tofile("a.bin")
+    host_cli("reverse", "a.bin", "--dtype", "uint16", "-o", "b/")
+    assert np.fromfile("b/a.bin", "<u2").tolist() == [2, 1, 0]
