@@ -1,6 +1,5 @@
 """Array files that are not more rows: the lengths of flat values, and the columns of one table."""
 
-import glob
 import os
 import re
 import shlex
@@ -66,6 +65,8 @@ def _first_sharded_column(paths: Sequence[str]) -> str | None:
         return None
     if not all(_have_equal_rows([own[number] for own in sets.values()]) for number in first):
         return None
+    import glob
+
     return os.path.join(glob.escape(os.path.dirname(paths[0])), "[0-9]*".join(map(glob.escape, words)))
 
 
