@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from seqtool.compute.columns import nulls_or_zeros
 from seqtool.compute.join import Span
 from seqtool.data import arrow_buffers
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import AnyColumn, Array, ArrowColumn, Column, HostArray, offsets_of
+from seqtool.data.column import AnyColumn, ArrowColumn, Column, HostArray, offsets_of
 from seqtool.data.from_arrow import as_column, row_offsets
 from seqtool.data.sizes import row_bytes
 from seqtool.data.to_arrow import as_arrow
@@ -70,7 +71,7 @@ class _Sequences:
         self._null_rows = _null_rows(columns)
         buffers = {"values": [column.values for column in columns]}
         if any(column.nulls is not None for column in columns):
-            buffers["nulls"] = [_nulls(column, device) for column in columns]
+            buffers["nulls"] = [nulls_or_zeros(device, column) for column in columns]
         # For the values and for the nulls: the chunks' buffers as one source, and each row's start in it.
         self._sources: dict[str, tuple[Span, HostArray]] = {}
         for field, parts in buffers.items():
@@ -133,7 +134,3 @@ def _null_rows(columns: Sequence[Column]) -> HostArray | None:
         return None
     masks = [np.zeros(column.rows, np.bool_) if column.null_rows is None else column.null_rows for column in columns]
     return np.concatenate(masks)
-
-
-def _nulls(column: Column, device: Device) -> Array:
-    return device.zeros(column.values.shape, np.uint8) if column.nulls is None else column.nulls

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from tests.reference.rows import shuffled_rows
 from tests.verbs.files import ragged, write
 
 PAD = "pad -c x --to 300"
@@ -47,3 +48,12 @@ def test_from_an_array_writer(host_cli, line):
         write({"x": pa.array([1] * 40 + [last]), "id": np.arange(41)}, f"{name}.arrow")
     done = host_cli(*line.split(), "a.arrow", "b.arrow", "c.arrow", "-o", "out.npz", status=3)
     assert "b.arrow, row 40, column 'x'" in done.stderr
+
+
+def test_from_the_json_writer(host_cli):
+    """No row has a text in this time zone, so the first to be written is refused."""
+    for name in "ab":
+        write({"x": pa.array(range(41), pa.timestamp("s", "No/Where"))}, f"{name}.arrow")
+    done = host_cli("shuffle", "a.arrow", "b.arrow", "-o", "out.jsonl", status=3)
+    file, row = divmod(shuffled_rows(82)[0], 41)
+    assert f"{'ab'[file]}.arrow, row {row}, column 'x'" in done.stderr

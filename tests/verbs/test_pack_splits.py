@@ -30,3 +30,14 @@ def test_later_steps_see_the_same_order_at_any_chunk_size(host_cli):
 
 def test_without_such_an_output_split_is_a_column_like_any_other(host_cli):
     assert "'split' would be lost" in refusal(host_cli, "pack --to 64", TABLE, 2)
+
+
+def test_a_null_split_is_not_packed_into_another(host_cli):
+    table = {"x": ragged([1, 1, 1]), "split": ["train", None, "train"]}
+    assert "null" in host_cli("pack", "--to", 4, write(table), "-o", "{split}.arrow", status=3).stderr
+
+
+def test_a_pre_pass_packs_the_splits_apart_too(host_cli):
+    table = {"x": ragged([2, 3, 1]), "split": ["train", "val", "train"]}
+    host_cli(*["pack", "--to", "64", "then", "pad", "--to", "longest"], write(table), "-o", "{split}.arrow")
+    assert read("train.arrow")["x"].to_pylist() == [[0, 1, 5]]

@@ -118,3 +118,12 @@ def test_each_file_has_its_own_order(host_cli):
     host_cli("shuffle", "in", "-o", "out/", "--per-file")
     first, second = (read(f"out/{name}.arrow")["id"].to_pylist() for name in "ab")
     assert first != second and sorted(first) == sorted(second) == list(range(50))
+
+
+@pytest.mark.gpu
+def test_arrays_on_a_gpu_stay_there():
+    import cupy
+
+    rows = np.arange(40_000).reshape(5000, 8)
+    found = Chain(Shuffle())(cupy.asarray(rows), seed=0)
+    assert isinstance(found, cupy.ndarray) and np.array_equal(found.get(), rows[shuffled_rows(5000)])
