@@ -124,8 +124,8 @@ def mixed_chain(folder, scale):
 
 
 def longest_chain(folder, scale):
-    """The limit of 1,000 steps, on 100 M cells."""
-    return chain_into_stalled_pipe(folder, [FILTER, "reverse"] * 500, int(100_000 * scale))
+    """The limit of 1,000 steps, on 10 M cells. It shows what the threads and the stages themselves take."""
+    return chain_into_stalled_pipe(folder, [FILTER, "reverse"] * 500, int(10_000 * scale))
 
 
 CASES = {
