@@ -109,7 +109,7 @@ def test_a_failed_upload_leaves_the_old_object(s3, blocks):
 
     put(s3, "out/a", b"old")
     with pytest.raises(seqtool.RunError, match="the disk failed"):
-        upload.publish([(url(s3, "out/a"), failing())])
+        upload.publish([(url(s3, "out/a"), (blocks << 22) + 1, failing())])
     gc.collect()
     assert objects(s3, "out") == {"a": b"old"}
     assert not client.connection().client.list_multipart_uploads(Bucket=s3.base_path.strip("/")).get("Uploads")
