@@ -101,6 +101,18 @@ def best_fit(folder, scale):
     return Case(words, pairs, len(values), int(values.sum(dtype=np.int64)))
 
 
+def shuffle(folder, scale):
+    """The plain batch's rows in a random order."""
+    case = one_batch(folder, scale, "batch.arrows", None)
+    return case._replace(words=("shuffle", "then", *case.words))
+
+
+def piped_shuffle(folder, scale):
+    """The same through a pipe, whose number of rows is not known beforehand."""
+    case = piped_batch(folder, scale)
+    return case._replace(words=("shuffle", "then", *case.words))
+
+
 def chain_into_stalled_pipe(folder, steps, rows):
     """Return the case of steps that keep every cell, in rows of the same length, for a reader that dawdles."""
     values = np.random.default_rng(0).integers(0, 50_000, rows * ROW_CELLS, np.int32)
@@ -138,6 +150,8 @@ CASES = {
     "many-files": many_files,
     "many-shards": many_shards,
     "best-fit": best_fit,
+    "shuffle": shuffle,
+    "piped-shuffle": piped_shuffle,
     "long-chain": long_chain,
     "mixed-chain": mixed_chain,
     "longest-chain": longest_chain,
