@@ -7,6 +7,7 @@ from seqtool.data.annotations import Annotations
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
+from seqtool.options.run import SPLIT
 from seqtool.stages.aggregates import Longest
 from seqtool.stages.base import Stage
 from seqtool.stages.counters import Ledger, Step
@@ -103,6 +104,14 @@ class Planner:
             if kind.is_sequence or not kind.is_integer:
                 raise UsageError(f"{flag} needs one integer a row, and this is {kind}", column=number)
         return number
+
+    def split_type(self, touched: Collection[str]) -> ColumnType | None:
+        """Return the type of `split` if a step that moves cells between rows must keep the splits apart.
+
+        It need not if the output is not written by split, or if that column is among the step's own, the `touched`.
+        """
+        has_splits = self.writes_splits and SPLIT in self.visible and SPLIT not in touched
+        return self.types[SPLIT] if has_splits and not self.types[SPLIT].is_sequence else None
 
     def new_name(self, name: str, replace: bool) -> str:
         if name in self.lineage.get(self.step.number, {}):

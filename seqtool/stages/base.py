@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
+from seqtool.options.run import SPLIT
 from seqtool.runtime.resources import Resources
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Counters, Ledger, Step
@@ -108,6 +109,12 @@ class StreamStage(Stage):
     """Carries state from chunk to chunk, so it sees them in order, with their offsets on the host."""
 
     works_on_device = False
+    # The type of the column `split`, where it works on each split apart.
+    split: ColumnType | None = None
+
+    def push_projection(self, needed: list[str]) -> list[str] | None:
+        """Ask for `split` even if nothing later does, so that a pre-pass sees the same rows."""
+        return super().push_projection(needed if self.split is None else list(dict.fromkeys([*needed, SPLIT])))
 
     @property
     def scope(self) -> Scope:

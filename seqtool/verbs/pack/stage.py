@@ -10,22 +10,21 @@ from seqtool.compute.join import stack_cells, stack_offsets
 from seqtool.compute.pieces import Cutting, Lineup, Rule, offsets_every, places_among, positions_in
 from seqtool.compute.rows import lengths_of
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import Array, ArrowColumn, Column, HostArray
+from seqtool.data.column import Array, Column, HostArray
 from seqtool.data.from_arrow import as_column, row_offsets
 from seqtool.data.origin import Origin
 from seqtool.data.sizes import mean_cell_bytes
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
-from seqtool.options.run import SPLIT
 from seqtool.stages.base import Run, Scope
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Cells, Counters, Step
 from seqtool.stages.regroup import Regroup, RegroupTask
 from seqtool.stages.spill import SpillStore
+from seqtool.stages.splits import split_by_split
 from seqtool.verbs.pack.buffer import Buffer
 from seqtool.verbs.pack.part import Part
-from seqtool.verbs.pack.splits import each_split
 
 INT32S = ColumnType(pa.int32(), is_sequence=True)
 # A piece's start, end, length and bin, and what sorting them needs. Millions of short rows took 92 each.
@@ -61,30 +60,21 @@ class PackStage(Regroup):
         writes |= {name: kind for name, kind in added if name is not None}
         super().__init__(step, list(packing.types), writes, packing.by_default)
         self.to, self.lengths_as, self.positions_as = packing.to, packing.lengths_as, packing.positions_as
-        self._split = packing.split
+        self.split = packing.split
 
     @property
     def scope(self) -> Scope:
         return "file"
 
-    def push_projection(self, needed: list[str]) -> list[str] | None:
-        """Ask for `split` even if nothing later does, so that a pre-pass sees the same rows."""
-        return super().push_projection(needed if self._split is None else list(dict.fromkeys([*needed, SPLIT])))
-
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         """Yield the packed rows. Each has many sources, so a later step's error gives its own number."""
         rows = 0
-        for chunk in super().stream(chunks, run) if self._split is None else self._split_by_split(chunks, run):
+        stream = super().stream
+        for chunk in stream(chunks, run) if self.split is None else split_by_split(stream, chunks, run, self.split):
             step = run.resources.chunk_rows or max(chunk.rows, 1)
             chunk = chunk._replace(origin=Origin(f"the result of {self.step}", rows))
             yield from (chunk.slice(at, min(at + step, chunk.rows)) for at in range(0, chunk.rows, step))
             rows += chunk.rows
-
-    def _split_by_split(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
-        assert self._split is not None
-        for name, own in each_split(chunks, run):
-            for chunk in super().stream(own, run):
-                yield chunk.with_columns({SPLIT: ArrowColumn(self._split, pa.repeat(name, chunk.rows))})
 
     @property
     def _needs_seams(self) -> bool:

@@ -58,8 +58,7 @@ class Pack(ColumnVerb):
             raise UsageError(f"{added[0]!r} would replace the only column to pack", hint="Choose another name.")
         types = {name: planner.types[name] for name in names}
         by_default = not self.given("columns", "all_columns")
-        has_splits = planner.writes_splits and SPLIT in planner.visible and SPLIT not in (*names, *added)
-        split = planner.types[SPLIT] if has_splits and not planner.types[SPLIT].is_sequence else None
+        split = planner.split_type([*names, *added])
         packing = Packing(types, by_default, self.to, self.lengths_as or None, self.positions_as or None, split)
 
         carried = names if split is None else [*names, SPLIT]

@@ -17,6 +17,7 @@ from seqtool.data.types import ColumnType
 from seqtool.stages.base import BlockingStage, Run
 from seqtool.stages.counters import Cells, Step, add_counters, cells_of
 from seqtool.stages.spill import OriginColumns, Partition, SpillStore, compact
+from seqtool.stages.splits import split_by_split
 
 
 class WholeRoll(NamedTuple):
@@ -30,22 +31,31 @@ class WholeRoll(NamedTuple):
 class RollInput(BlockingStage):
     """Rolls columns across the whole input. The first row out may be the last row in, so all rows are stored."""
 
-    def __init__(self, step: Step, rolls: Mapping[str, WholeRoll], types: Mapping[str, ColumnType]) -> None:
+    def __init__(
+        self, step: Step, rolls: Mapping[str, WholeRoll], types: Mapping[str, ColumnType], split: ColumnType | None
+    ) -> None:
         writes = {name: types[roll.source] for name, roll in rolls.items()}
         super().__init__(step, [roll.source for roll in rolls.values()], writes)
-        self.rolls = rolls
+        self.rolls, self.split = rolls, split
+        # The splits come out one after another.
+        self.changes_rows = split is not None
 
     def describe(self) -> str:
-        return f"roll {', '.join(map(repr, self.reads))} across the whole input, spilling what does not fit in memory"
+        extent = "the whole input" if self.split is None else "each split"
+        return f"roll {', '.join(map(repr, self.reads))} across {extent}, spilling what does not fit in memory"
+
+    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        stream = super().stream
+        return stream(chunks, run) if self.split is None else split_by_split(stream, chunks, run, self.split)
 
     @contextlib.contextmanager
     def collect(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Iterable[Chunk]]:
-        unmoved_names = [name for name in self.needed_after if name not in self.rolls]
         origins = OriginColumns()
         with SpillStore(run) as store:
             unmoved, row_ids = Partition(store), Partition(store)
             rolling = {name: _Rolling(store, roll, self.writes[name]) for name, roll in self.rolls.items()}
             for chunk in chunks:
+                unmoved_names = [name for name in chunk.columns if name in self.needed_after and name not in self.rolls]
                 unmoved.add(compact(chunk.only(unmoved_names), run))
                 row_ids.add(origins.attach(chunk.only([])))
                 for name, roll in self.rolls.items():

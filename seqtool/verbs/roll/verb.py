@@ -18,7 +18,8 @@ class Roll(ResultVerb):
     """Move cells along one or more axes, round the end or with a fill behind them.
 
     On axis 1 the size is each row's own length. Axis 0 rolls the rows of the whole input, and flat rolls all its values
-    and keeps the shape. Those two take any column, and spill what does not fit in --memory.
+    and keeps the shape. Those two take any column, and spill what does not fit in --memory. Where the output is written
+    by `split`, each split is rolled apart.
     """
 
     name = "roll"
@@ -81,9 +82,8 @@ class Roll(ResultVerb):
             targets[name]: WholeRoll(name, by[0], self.axis == "flat", fills.get(name), is_counted=len(by) == 1)
             for name, by in shifts.items()
         }
-        planner.add(
-            RollInput(planner.step, rolls, planner.types), {name: [roll.source] for name, roll in rolls.items()}
-        )
+        stage = RollInput(planner.step, rolls, planner.types, planner.split_type([*shifts, *rolls]))
+        planner.add(stage, {name: [roll.source] for name, roll in rolls.items()}, drops=False)
 
     def _plan_within(
         self, planner: Planner, source: str, target: str, shifts: dict[int, Any], fill: Cell | None

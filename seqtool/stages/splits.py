@@ -1,13 +1,15 @@
-"""Sorts a stream's rows by their `split`, so that `pack` never joins two splits."""
+"""Sorts a stream's rows by their `split`, so that a stage never moves cells between two splits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.data import arrow_buffers
 from seqtool.data.chunk import Chunk
+from seqtool.data.column import ArrowColumn
 from seqtool.data.to_arrow import as_arrow
+from seqtool.data.types import ColumnType
 from seqtool.devices.cpu import HOST
 from seqtool.options.run import SPLIT
 from seqtool.stages.base import Run
@@ -15,7 +17,16 @@ from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.spill import OriginColumns, Partition, SpillStore, compact, fetch
 
 
-def each_split(chunks: Iterator[Chunk], run: Run) -> Iterator[tuple[pa.Scalar, Iterator[Chunk]]]:
+def split_by_split(
+    stream: Callable[[Iterator[Chunk], Run], Iterator[Chunk]], chunks: Iterator[Chunk], run: Run, kind: ColumnType
+) -> Iterator[Chunk]:
+    """Yield what `stream` makes of each split alone, with the column `split`, of the type `kind`, put back."""
+    for name, own in _each_split(chunks, run):
+        for chunk in stream(own, run):
+            yield chunk.with_columns({SPLIT: ArrowColumn(kind, pa.repeat(name, chunk.rows))})
+
+
+def _each_split(chunks: Iterator[Chunk], run: Run) -> Iterator[tuple[pa.Scalar, Iterator[Chunk]]]:
     """Yield each split's name and chunks, which must be consumed before the next split.
 
     Splits come as they first appear, whatever the chunk size. The first streams through while the others are stored.
