@@ -253,3 +253,14 @@ def test_resume_notices_changed_code_in_a_script():
         1,
     ]
     assert pq.read_table("out/a.parquet")["id"].to_pylist() == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("taken", "dropped"),
+    [([1, 1, 1], 1), ([0, 0, 0], 0), ([1, 1], 2), ([0, 0], 0), ([1, 0], 2)],
+    ids=["more rows, fewer cells", "more rows, more cells", "shorter in its place", "longer in its place", "swapped"],
+)
+def test_only_the_rows_lengths_tell_what_is_dropped(taken, dropped):
+    pq.write_table(pa.table({"x": [[1, 2, 3], [4]]}), "two.parquet")
+    report = Chain(verb_of(lambda batch: batch.take(taken) if len(batch) else batch)).run("two.parquet", "out.parquet")
+    assert report.steps[0].columns["x"].dropped == dropped
