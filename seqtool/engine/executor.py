@@ -10,9 +10,10 @@ from seqtool.devices.base import Device
 from seqtool.engine.segment import Segment
 from seqtool.plan.pipeline import Pipeline, place_transfers
 from seqtool.plan.plan import Plan
-from seqtool.stages.accounting import stream_counted
+from seqtool.stages.accounting import StreamAccount
 from seqtool.stages.base import AtOnceStage, ChunkStage, Run, Stage, StreamStage
 from seqtool.stages.chunk_context import ChunkContext
+from seqtool.stages.counters import Counters
 
 _opening = threading.RLock()
 
@@ -41,6 +42,7 @@ class Execution:
         self.run = run._replace(
             resources=run.resources.for_depth(sum(bool(group.stages) for group in self._groups) + 2)
         )
+        self._accounts: list[StreamAccount] = []
         self._rows = [0] * (len(self._groups) + 1)  # into each group, and out of the last
         levels = itertools.accumulate((group.changes_rows for group in self._groups), initial=0)
         self._starts = [rows_before.get(level, 0) for level in levels]
@@ -52,13 +54,22 @@ class Execution:
         for index, (stages, resident) in enumerate(self._groups):
             chunks = self._numbered(chunks, index)
             if stages and isinstance(stages[0], StreamStage):
-                chunks = stream_counted(stages[0], chunks, run._replace(start=self._starts[index]))
+                self._accounts.append(StreamAccount(stages[0]))
+                chunks = self._accounts[-1].stream(chunks, run._replace(start=self._starts[index]))
             else:
                 chunk_stages = [stage for stage in stages if isinstance(stage, ChunkStage)]
                 chunks = Segment(chunk_stages, run, resident).stream(chunks)
             if any(stage.changes_rows and not stage.only_reorders for stage in stages):
                 run = run._replace(rows=None)
         return self._numbered(chunks, len(self._groups))
+
+    def counters(self) -> Counters:
+        """Return the counts so far: the stages' own, completed by what was measured around the stream stages."""
+        counters = self.run.counters.copy()
+        for account in self._accounts:
+            for key, measured in account.measured.items():
+                counters[key] = counters.get(key, measured).with_losses_dropped()
+        return counters
 
     @property
     def rows_in(self) -> int:

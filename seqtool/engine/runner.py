@@ -140,17 +140,17 @@ class Runner:
         capabilities, alignment = capabilities_of(sink), AlignmentWatch(plan, source.schema)
         source = source.copying(copied_columns(plan, capabilities, alignment.names))
         execution, chunks = self.start(plan.main, source, context, capabilities.on_device, alignment, is_written=True)
-        counters = execution.run.counters
 
         def results() -> Generator[Chunk, None, None]:
             with contextlib.closing(chunks):
                 yield from alignment.watch_output(chunks)
             # Here an error still keeps the output from appearing.
             self.device()
-            self._check_dropped(dropped_shares(plan, counters))
+            self._check_dropped(dropped_shares(plan, execution.counters()))
 
         with self._turn_on_gpu(source):
             size = sink.write(results(), execution.run.resources)
+        counters = execution.counters()
         device, steps = self.device(), step_reports(plan, counters, execution.rows_after)
         counts = (execution.rows_in, execution.rows_out, size, steps, dropped_shares(plan, counters))
         warnings = plan.warnings + alignment.warnings()

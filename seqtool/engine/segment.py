@@ -85,7 +85,7 @@ class Segment:
         return ChunkOutcome(results)
 
     def _run_stages(self, chunk: Chunk, device: Device) -> ChunkOutcome:
-        context = ChunkContext(chunk, device, self._run.shard)
+        context = ChunkContext(chunk, device, self._run.salt)
         try:
             for stage in self._stages:
                 context.origin = context.origin.for_stage(stage.reads, stage.writes)

@@ -1,5 +1,6 @@
 """Runs a stage and counts the cells that it loses, so that no verb can forget to."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
 
@@ -8,7 +9,7 @@ from seqtool.data.column import AnyColumn
 from seqtool.data.types import ColumnType
 from seqtool.stages.base import ChunkStage, Run, StreamStage
 from seqtool.stages.chunk_context import ChunkContext
-from seqtool.stages.counters import Cells, cells_of
+from seqtool.stages.counters import Cells, Counters, Ledger, cells_of
 
 
 def run_counted(stage: ChunkStage, context: ChunkContext) -> None:
@@ -40,23 +41,39 @@ def run_counted(stage: ChunkStage, context: ChunkContext) -> None:
             context.counters[number, name] = first if last is None else first.then(last)
 
 
-def stream_counted(stage: StreamStage, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
-    """Run a stream stage, and complete its counts once it has given all its rows."""
-    ledger, number = stage.ledger, stage.step.number
-    if ledger is None:
-        yield from stage.stream(chunks, run)
-        return
-    taken, given = _Totals(), _Totals()
-    results = given.of(stage.stream(taken.of(chunks), run))
-    del chunks
-    yield from results
-    rows_change = stage.changes_rows or taken.rows != given.rows
-    names = [name for name in stage.needed_after if rows_change or name in stage.writes]
-    for name, sources in ledger.countable(names, taken.types, stage.writes, rows_change).items():
-        measured = Cells(max(taken.cells[source] for source in sources), given.cells[name])
-        # Cells that all came through are left to the step's other stages, which would count them again.
-        if rows_change or measured.cells_in != measured.cells_out:
-            run.counters[number, name] = run.counters.get((number, name), measured).with_losses_dropped()
+class StreamAccount:
+    """Runs a stream stage, and measures what it has done to the cells so far, since a later `head` may stop it."""
+
+    def __init__(self, stage: StreamStage) -> None:
+        self._stage = stage
+        self._taken, self._given = _Totals(), _Totals()
+        self.measured: Counters = {}
+
+    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        stage = self._stage
+        if stage.ledger is None:
+            yield from stage.stream(chunks, run)
+            return
+        results = self._given.of(stage.stream(self._taken.of(chunks), run))
+        del chunks
+        with contextlib.closing(results):
+            for chunk in results:
+                if not stage.counts_as_it_goes:
+                    self._measure(stage.ledger)
+                yield chunk
+        self._measure(stage.ledger)
+
+    def _measure(self, ledger: Ledger) -> None:
+        stage, taken, given = self._stage, self._taken, self._given
+        rows_change = stage.changes_rows or taken.rows != given.rows
+        names = [name for name in stage.needed_after if rows_change or name in stage.writes]
+        measured = {}
+        for name, sources in ledger.countable(names, taken.types, stage.writes, rows_change).items():
+            cells = Cells(max(taken.cells[source] for source in sources), given.cells[name])
+            # Cells that all came through are left to the step's other stages, which would count them again.
+            if rows_change or cells.cells_in != cells.cells_out:
+                measured[stage.step.number, name] = cells
+        self.measured = measured
 
 
 class _Totals:
@@ -67,7 +84,7 @@ class _Totals:
         self.cells: Counter[str] = Counter()
         self.types: dict[str, ColumnType] = {}
 
-    def of(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def of(self, chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
         try:
             for chunk in chunks:
                 self.rows += chunk.rows

@@ -28,7 +28,7 @@ class Run(NamedTuple):
     get_device: Callable[[], Device]  # waits for one that is still starting
     resources: Resources
     counters: Counters
-    shard: str = ""  # salts the random numbers, such as with the path of a file that is a whole input by itself
+    salt: str = ""  # for the random numbers, such as the path of a file that is a whole input by itself
     start: int = 0  # for a stream stage: the number of its first row
     rows: int | None = None  # for a stream stage: how many rows it will get, where that is known beforehand
     spill_dir: str | None = None  # the folder for what does not fit in memory; None is TMPDIR
@@ -109,6 +109,9 @@ class StreamStage(Stage):
     """Carries state from chunk to chunk, so it sees them in order, with their offsets on the host."""
 
     works_on_device = False
+    # Whether it counts each row's cells before it gives their result. If not, and a later `head` stops it, all that
+    # it has taken and not given counts as dropped.
+    counts_as_it_goes = False
     # The type of the column `split`, where it works on each split apart.
     split: ColumnType | None = None
 

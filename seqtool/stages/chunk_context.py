@@ -22,9 +22,9 @@ ALIGNMENT_HINT = "The step needs its columns to have equal lengths in every row;
 class ChunkContext:
     """One chunk's columns and counters. A column goes to the device when a stage first asks, and stays there."""
 
-    def __init__(self, chunk: Chunk, device: Device, shard: str = "") -> None:
+    def __init__(self, chunk: Chunk, device: Device, salt: str = "") -> None:
         self.device = device
-        self.shard = shard
+        self.salt = salt
         self.rows = chunk.rows
         self.start = chunk.start
         self.origin = chunk.origin

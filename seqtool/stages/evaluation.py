@@ -223,7 +223,7 @@ class Evaluation:
     def _random_key(self, draw: str) -> int:
         import hashlib
 
-        text = f"{self._expression.seed}\0{draw}\0{self._context.shard}"
+        text = f"{self._expression.seed}\0{draw}\0{self._context.salt}"
         return int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()[:8], "little")
 
     def _error(self, pending: _Pending, item: int, number: int) -> Exception:

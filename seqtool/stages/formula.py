@@ -55,7 +55,6 @@ class Overwrite(Compute):
         fill, dictionary = self.fill.added_to(source.dictionary)
         column = Evaluation(self.expression, context, fill).column(self.writes[self.target])
         context[self.target] = column._replace(dictionary=dictionary, null_rows=source.null_rows)
-        context.count(self.step, self.target, len(column.values), len(column.values))
         if fill is not self.fill:
             # It was made for this chunk alone, and is freed on return.
             context.device.wait()
@@ -71,8 +70,6 @@ class Copy(ChunkStage):
 
     def run(self, context: ChunkContext) -> None:
         context[self.target] = column = context.columns[self.source]
-        # A result that the step had set aside is counted under its real name.
-        context.counters.pop((self.step.number, self.source), None)
         cells = cells_of(column)
         context.count(self.step, self.target, cells, cells)
 

@@ -31,6 +31,7 @@ class Regroup(AtOnceStage):
 
     changes_rows = True
     works_on_device = True
+    counts_as_it_goes = True
     # The option that makes a row smaller.
     size_flag: str
 
@@ -50,7 +51,7 @@ class Regroup(AtOnceStage):
 
     @abstractmethod
     def tasks(self, chunks: Iterator[Chunk], run: Run) -> Iterator[RegroupTask | Counters]:
-        """Yield the tasks in order, and among them the counts of their cells."""
+        """Yield the tasks in order, each after the counts of its cells."""
 
     @abstractmethod
     def whole(self, context: ChunkContext) -> Chunk: ...

@@ -50,10 +50,10 @@ class ShuffleStage(BlockingStage, AtOnceStage):
         origins = OriginColumns()
         with SpillStore(run) as store:
             carried = (origins.attach(chunk.only(self.needed_after)) for chunk in chunks)
-            yield map(origins.detach, reorder(store, carried, lambda rows: self._order(rows, run.shard), run.rows))
+            yield map(origins.detach, reorder(store, carried, lambda rows: self._order(rows, run.salt), run.rows))
 
     def at_once(self, context: ChunkContext) -> Chunk:
-        context.take_rows(self._order(context.rows, context.shard).rows_at(np.arange(context.rows)), self.needed_after)
+        context.take_rows(self._order(context.rows, context.salt).rows_at(np.arange(context.rows)), self.needed_after)
         return context.finish(self.needed_after)
 
     def _order(self, rows: int, salt: str) -> Permutation:

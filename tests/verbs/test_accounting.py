@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seqtool import Chain, DataError
+from seqtool import Chain, DataError, Head, Reverse
 from seqtool.data.column import Column
 from seqtool.stages.base import ChunkStage, StreamStage
 from seqtool.stages.program import Op
@@ -78,6 +78,18 @@ def test_a_forgetful_verb_fails_max_dropped(add_stages, column, share):
         chain.run("in.parquet", "out.parquet", keep=column, max_dropped=0)
 
 
+@pytest.mark.parametrize("between", [(), (Reverse(),)])
+def test_a_head_hides_no_loss_of_a_forgetful_stream(between):
+    chain = Chain(forgetful(lambda planner: planner.add(Skip(planner.step))), *between, Head(rows=1))
+    assert chain.run("in.parquet", "out.parquet").dropped == {"x": 0.75}
+    with pytest.raises(DataError, match="more than --max-dropped 0"):
+        chain.run("in.parquet", "out.parquet", max_dropped=0)
+
+
+def test_a_head_hides_no_loss_of_window():
+    assert Chain.parse("window --size 1 --step 2 then head -n 1").run("in.parquet", "o.parquet").dropped == {"x": 0.25}
+
+
 @pytest.mark.parametrize(
     "steps",
     [
@@ -90,6 +102,9 @@ def test_a_forgetful_verb_fails_max_dropped(add_stages, column, share):
         "gather-pad --before 1",
         "pack --to 4 --keep x",
         "head -n 1",
+        "roll --axis 0 --by 1 then head -n 1 --chunk-rows 1",
+        "window --size 1 then head -n 1 --keep id --chunk-rows 1",
+        "pack --to 1 then head -n 1 --keep x --chunk-rows 1",
     ],
 )
 def test_some_verbs_remove_no_data(host_cli, steps):

@@ -48,4 +48,3 @@ class OverwriteCells(ChunkStage):
             values=gather(device, entries, everything, column.values, self.fill.pattern, status),
             nulls=None if nulls is None else gather(device, entries, everything, nulls, self.fill.null_pattern, status),
         )
-        context.count(self.step, self.target, cells, cells)

@@ -57,11 +57,11 @@ class WindowStage(Regroup):
             cell = sum(mean_cell_bytes(as_column(chunk.columns[name])) for name in self.moved)
             others = (row_bytes(chunk.columns[name]) for name in self._repeated)
             each = sum(others, np.minimum(lengths, self.size) * cell + _INDEX_BYTES)
+            yield self._counters(chunk, lengths, counts)
             before = offsets_of(counts)
             for first, stop, size in _ranges(before, each, run.resources.chunk_bytes, run.resources.chunk_rows):
                 make = functools.partial(self._some_windows, chunk, before)
                 yield RegroupTask(make, first, stop, self.require_room(size, "a window", run))
-            yield self._counters(chunk, lengths, counts)
 
     def _opened(self, name: str, column: AnyColumn) -> AnyColumn:
         """Return the column as buffers where that saves importing Arrow's `take`, which is slow."""
