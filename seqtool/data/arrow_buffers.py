@@ -12,6 +12,8 @@ from seqtool.data.column import HostArray, offsets_of
 from seqtool.errors import RunError
 
 MAX_SMALL_OFFSET = 2**31 - 1
+# The types whose values are runs of bytes between offsets.
+TEXTS = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
 
 
 def is_list_view(kind: pa.DataType) -> bool:
@@ -35,6 +37,15 @@ def item_type(list_type: pa.DataType) -> pa.DataType:
     return list_type.field(0).type
 
 
+def child_types(kind: pa.DataType) -> list[pa.DataType]:
+    return [kind.field(index).type for index in range(kind.num_fields)]
+
+
+def struct_fields(array: pa.StructArray) -> list[pa.Array]:
+    """Return a struct's fields as they are stored, without its own nulls."""
+    return [array.field(index) for index in range(array.type.num_fields)]
+
+
 def null_mask(array: pa.Array) -> HostArray | None:
     """Return a mask that is true at each null, or None where there is none."""
     if array.null_count == 0:
@@ -52,18 +63,18 @@ def flat_values(array: pa.Array, dtype: DTypeLike) -> HostArray:
 
 
 def stored_offsets(array: pa.Array) -> HostArray:
-    """Return where in `array.values` the rows of a list that is no view begin and end, null rows included."""
+    """Return where in its values the rows of a text, or of a list that is no view, begin and end, nulls included."""
     if is_fixed_list(array.type):
         return np.arange(array.offset, array.offset + len(array) + 1, dtype=np.int64) * int(array.type.list_size)
     if len(array) == 0:
         return np.zeros(1, np.int64)
-    return _numbers(array.buffers()[1], _offset_dtype(array.type), array.offset, len(array) + 1)
+    return _numbers(array.buffers()[1], offset_dtype(array.type), array.offset, len(array) + 1)
 
 
 def list_ranges(array: pa.Array) -> tuple[HostArray, HostArray]:
     """Return each row's start in `array.values`, and its length, which is 0 for a null row."""
     if is_list_view(array.type):
-        dtype = _offset_dtype(array.type)
+        dtype = offset_dtype(array.type)
         starts, lengths = (_numbers(buffer, dtype, array.offset, len(array)) for buffer in array.buffers()[1:3])
     else:
         offsets = stored_offsets(array)
@@ -103,7 +114,7 @@ def list_array(kind: pa.DataType, offsets: HostArray, items: pa.Array, nulls: Ho
             f"one chunk holds {offsets[-1]} cells, and an Arrow list at most {MAX_SMALL_OFFSET}",
             hint="Make the chunks smaller with --chunk-rows.",
         )
-    buffers = [validity(nulls), pa.py_buffer(np.ascontiguousarray(offsets, _offset_dtype(kind)))]
+    buffers = [validity(nulls), pa.py_buffer(np.ascontiguousarray(offsets, offset_dtype(kind)))]
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[items])
 
 
@@ -128,12 +139,12 @@ def safe_to_take(array: pa.Array) -> pa.Array:
 
 
 def _nests_fixed_lists(kind: pa.DataType) -> bool:
-    inner = [kind.field(index).type for index in range(kind.num_fields)]
-    return any((is_fixed_list(kind) and is_fixed_list(child)) or _nests_fixed_lists(child) for child in inner)
+    return any((is_fixed_list(kind) and is_fixed_list(item)) or _nests_fixed_lists(item) for item in child_types(kind))
 
 
-def _offset_dtype(list_type: pa.DataType) -> type[np.integer]:
-    return np.int64 if is_large_list(list_type) else np.int32
+def offset_dtype(kind: pa.DataType) -> type[np.integer]:
+    is_large = is_large_list(kind) or pa.types.is_large_string(kind) or pa.types.is_large_binary(kind)
+    return np.int64 if is_large else np.int32
 
 
 def validity(nulls: HostArray | None) -> pa.Buffer | None:

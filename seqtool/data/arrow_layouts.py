@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from seqtool.data import arrow_buffers as buffers
 from seqtool.data.arrow_buffers import is_any_list, is_fixed_list, is_large_list, is_list_view, item_type
+from seqtool.data.arrow_nesting import with_inner_fields
 from seqtool.data.column import HostArray
 from seqtool.errors import DataError
 
@@ -31,10 +32,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     if isinstance(kind, pa.MapType):
         return pa.map_(plain_type(kind.key_type), plain_type(kind.item_type))
     if is_any_list(kind):
-        item = plain_type(item_type(kind))
-        if is_fixed_list(kind):
-            return pa.list_(item, kind.list_size)
-        return pa.large_list(item) if is_large_list(kind) else pa.list_(item)
+        return with_inner_fields(kind, [pa.field("item", plain_type(item_type(kind)))])
     if isinstance(kind, pa.StructType):
         return pa.struct([(field.name, plain_type(field.type)) for field in kind])
     return _WITHOUT_VIEW.get(kind.id, kind)
@@ -137,7 +135,7 @@ def _conform_list(array: pa.Array, target: pa.DataType) -> pa.Array:
 def _hides_items(array: pa.Array) -> bool:
     """Return whether a null list, at any depth, owns items. Arrow allows that, but its Parquet writer does not."""
     if isinstance(array.type, pa.StructType):
-        return any(_hides_items(array.field(index)) for index in range(len(array.type)))
+        return any(map(_hides_items, buffers.struct_fields(array)))
     if not is_any_list(array.type):
         return False
     if is_list_view(array.type):

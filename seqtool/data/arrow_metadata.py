@@ -5,16 +5,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqtool.data import spark_schema
 from seqtool.data.types import Schema
 
+# In a field's metadata: the categories of its dictionaries, which are never written out under this key.
+CATEGORIES_KEY = b"seqtool.categories"
 
-def field_metadata(source: pa.Field, written_as: pa.DataType) -> dict[bytes, bytes]:
-    """Return a field's metadata, without any extension that was noted there for another type."""
-    metadata: dict[bytes, bytes] = source.metadata or {}
-    if source.type == written_as:
-        return metadata
-    return {key: value for key, value in metadata.items() if not key.startswith(b"ARROW:extension:")}
+
+def written_field(source: pa.Field, kind: pa.DataType, extensions: tuple[str, ...] = ("",)) -> pa.Field:
+    """Return an input's field with this type.
+
+    An extension that its metadata notes stays only if the type does, and if its name begins with one of `extensions`.
+    """
+    metadata = dict(source.metadata or {})
+    metadata.pop(CATEGORIES_KEY, None)
+    extension = metadata.get(b"ARROW:extension:name", b"").decode(errors="replace")
+    if source.type != kind or not extension.startswith(extensions):
+        metadata = {key: value for key, value in metadata.items() if not key.startswith(b"ARROW:extension:")}
+    return pa.field(source.name, kind, source.nullable or pa.types.is_null(kind), metadata or None)
 
 
 def schema_metadata(schema: Schema) -> dict[bytes, bytes]:
@@ -71,6 +78,12 @@ def _geo(entry: Any, schema: Schema) -> Any:
     return entry
 
 
+def _spark(entry: Any, schema: Schema) -> Any:
+    from seqtool.data.spark_schema import corrected
+
+    return corrected(entry, schema)
+
+
 def _whole_schema(entry: Any, schema: Schema) -> Any:
     """Keep an Avro schema only if all of it is still true, since readers take it for the file's."""
     return entry if [field["name"] for field in entry["fields"]] == _untouched(schema) == list(schema.types) else None
@@ -84,7 +97,7 @@ _CORRECTIONS: dict[bytes, Callable[[Any, Schema], Any]] = {
     b"huggingface": _huggingface,
     b"pandas": _pandas,
     b"geo": _geo,
-    b"org.apache.spark.sql.parquet.row.metadata": spark_schema.corrected,
+    b"org.apache.spark.sql.parquet.row.metadata": _spark,
     b"parquet.avro.schema": _whole_schema,
     b"awkward_array_metadata": _awkward,
 }

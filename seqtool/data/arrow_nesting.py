@@ -45,12 +45,10 @@ def leaf_types(kind: pa.DataType, path: str = "") -> Iterator[tuple[str, pa.Data
 
 def leaf_arrays(array: pa.Array) -> Iterator[pa.Array]:
     """Yield the arrays of `leaf_types`. Those inside a list are not cut to its rows."""
-    if isinstance(array.type, pa.MapType):
-        yield from leaf_arrays(array.values)
-    elif not inner_fields(array.type):
+    if not inner_fields(array.type):
         yield array
     elif isinstance(array.type, pa.StructType):
-        for index in range(array.type.num_fields):
-            yield from leaf_arrays(array.field(index))
+        for field in buffers.struct_fields(array):
+            yield from leaf_arrays(field)
     else:
         yield from leaf_arrays(array.values)

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from seqtool.data import arrow_buffers as buffers
 from seqtool.data.arrow_layouts import conform, plain_type
+from seqtool.data.arrow_metadata import CATEGORIES_KEY
 from seqtool.data.arrow_nesting import leaf_arrays, leaf_types
 from seqtool.errors import DataError
 
-KEY = b"seqtool.categories"
+KEY = CATEGORIES_KEY
 # Unordered dictionaries that differ are joined up to this size. Past it they are an encoding, not a list of categories.
 MOST_JOINED_BYTES = 1 << 20
 # Nor is a single one of more than this.
@@ -104,8 +105,6 @@ def noting(field: pa.Field, found: Mapping[str, Categories]) -> pa.Field:
 
 def noted_in(field: pa.Field) -> dict[str, Categories]:
     """Read the categories that `noting` has put in a field's metadata."""
-    if KEY not in (field.metadata or {}):
-        return {}
     batch = pa.ipc.open_stream(field.metadata[KEY]).read_next_batch()
     return {
         inner.name: Categories(array.dictionary, inner.type.index_type, inner.type.ordered, bool(inner.metadata))

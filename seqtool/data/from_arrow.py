@@ -13,7 +13,7 @@ def column_type(arrow_type: pa.DataType) -> ColumnType:
     plain = plain_type(arrow_type)
     if not buffers.is_any_list(plain):
         return ColumnType(plain)
-    element, cell_shape = plain_type(buffers.item_type(plain)), []
+    element, cell_shape = buffers.item_type(plain), []
     while buffers.is_fixed_list(element):
         cell_shape.append(element.list_size)
         element = element.value_type

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from seqtool.data.arrow_buffers import child_types
 from seqtool.data.column import ArrowColumn, Column
 from seqtool.data.from_arrow import row_offsets
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
@@ -22,7 +23,7 @@ def nesting_excess(kind: pa.DataType) -> str | None:
     """Return the cause if a type nests too deeply. It walks level by level, so no depth exhausts the stack."""
     level = [kind]
     for _ in range(MAX_NESTING + 1):
-        level = [stored.field(index).type for stored in map(_stored, level) for index in range(stored.num_fields)]
+        level = [child for parent in level for child in child_types(_stored(parent))]
         if not level:
             return None
     return f"its type nests deeper than {MAX_NESTING} levels"

@@ -1,30 +1,32 @@
 """Gives the columns that no step has changed their input's Arrow types back: the inverse of `arrow_layouts`."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.data import arrow_buffers as buffers
-from seqtool.data import categories
 from seqtool.data.arrow_layouts import plain_type
-from seqtool.data.arrow_metadata import field_metadata
+from seqtool.data.arrow_metadata import CATEGORIES_KEY, written_field
 from seqtool.data.arrow_nesting import inner_fields, inner_paths, with_inner_fields
-from seqtool.data.categories import Categories
 from seqtool.data.chunk import Chunk
 from seqtool.data.to_arrow import arrow_schema, record_batch
 from seqtool.data.types import Schema
 from seqtool.errors import DataError
 
-EXTENSION_NAME = b"ARROW:extension:name"
+if TYPE_CHECKING:
+    from seqtool.data.categories import Categories
+
+# The categories of a column's dictionaries, by path.
+Known: TypeAlias = "dict[str, Categories]"
 
 
 class Limits(NamedTuple):
     """What a format's readers can take. Anything else is written in its plain type."""
 
     extensions: tuple[str, ...] = ("",)  # how their names may begin
-    holds_categories: Callable[[Categories], bool] = lambda _: True
+    holds_categories: "Callable[[Categories], bool]" = lambda _: True
     # Whether each batch's dictionary must begin with the one before. The batches must then be restored in order.
     has_one_dictionary: bool = False
 
@@ -35,7 +37,7 @@ class SourceTypes:
     def __init__(self, schema: Schema, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
         self.plain = arrow_schema(schema)
-        self._categories = {name: categories.noted_in(field) for name, field in schema.untouched.items()}
+        self._categories = {name: _noted_categories(field) for name, field in schema.untouched.items()}
         fields = []
         for plain in self.plain:
             source = schema.untouched.get(plain.name, plain)
@@ -71,15 +73,10 @@ class SourceTypes:
             error.column = name
             raise
 
-    def _field(self, source: pa.Field, plain: pa.DataType, known: dict[str, Categories], path: str) -> pa.Field:
-        kind = self._type(source.type, plain, known, path)
-        metadata = dict(field_metadata(source, kind))
-        metadata.pop(categories.KEY, None)
-        if not metadata.get(EXTENSION_NAME, b"").decode(errors="replace").startswith(self._limits.extensions):
-            metadata = {key: value for key, value in metadata.items() if not key.startswith(b"ARROW:extension:")}
-        return pa.field(source.name, kind, source.nullable or pa.types.is_null(kind), metadata or None)
+    def _field(self, source: pa.Field, plain: pa.DataType, known: Known, path: str) -> pa.Field:
+        return written_field(source, self._type(source.type, plain, known, path), self._limits.extensions)
 
-    def _type(self, source: pa.DataType, plain: pa.DataType, known: dict[str, Categories], path: str) -> pa.DataType:
+    def _type(self, source: pa.DataType, plain: pa.DataType, known: Known, path: str) -> pa.DataType:
         if isinstance(source, pa.DictionaryType | pa.RunEndEncodedType):
             source = source.value_type
         own = known.get(path)
@@ -97,7 +94,7 @@ class SourceTypes:
         fields = [self._field(field, item.type, known, item_path) for field, item, item_path in inner]
         return with_inner_fields(plain if buffers.is_list_view(source) else source, fields)
 
-    def _array(self, array: pa.Array, target: pa.DataType, known: dict[str, Categories], path: str) -> pa.Array:
+    def _array(self, array: pa.Array, target: pa.DataType, known: Known, path: str) -> pa.Array:
         if array.type == target:
             return array
         if isinstance(target, pa.DictionaryType):
@@ -118,17 +115,25 @@ class SourceTypes:
 
         nulls = buffers.null_mask(array)
         if isinstance(target, pa.StructType):
-            fields = restored([array.field(index) for index in range(len(target))])
+            fields = restored(buffers.struct_fields(array))
             return buffers.struct_array(target, len(array), fields, nulls)
         items = buffers.spanned_items(array)
         if buffers.is_fixed_list(target):
             return pa.Array.from_buffers(target, len(array), [buffers.validity(nulls)], children=restored([items]))
         if isinstance(target, pa.MapType):
-            items = buffers.struct_array(target.field(0).type, len(items), restored([items.field(0), items.field(1)]))
+            items = buffers.struct_array(target.field(0).type, len(items), restored(buffers.struct_fields(items)))
         else:
             (items,) = restored([items])
         offsets = buffers.stored_offsets(array)
         return buffers.list_array(target, offsets - offsets[0], items, nulls)
+
+
+def _noted_categories(field: pa.Field) -> Known:
+    if CATEGORIES_KEY not in (field.metadata or {}):
+        return {}
+    from seqtool.data.categories import noted_in
+
+    return noted_in(field)
 
 
 def _filled(array: pa.Array, field: pa.Field) -> pa.Array:

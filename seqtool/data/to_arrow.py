@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data import arrow_buffers as buffers
-from seqtool.data import categories
 from seqtool.data.arrow_layouts import conform
-from seqtool.data.arrow_metadata import field_metadata, schema_metadata
+from seqtool.data.arrow_metadata import schema_metadata, written_field
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, ArrowColumn, Column, HostArray
 from seqtool.data.types import Schema
@@ -32,13 +31,9 @@ def arrow_schema(schema: Schema) -> pa.Schema:
     fields = []
     for name, kind in schema.types.items():
         source = schema.untouched.get(name)
-        if source is None:
-            fields.append(pa.field(name, kind.arrow))
-        else:
-            nullable = source.nullable or pa.types.is_null(kind.arrow)
-            metadata = dict(field_metadata(source, kind.arrow))
-            metadata.pop(categories.KEY, None)
-            fields.append(pa.field(name, kind.arrow, nullable, metadata or None))
+        fields.append(
+            pa.field(name, kind.arrow) if source is None else written_field(source, kind.arrow).with_name(name)
+        )
     return pa.schema(fields, schema_metadata(schema) or None)
 
 

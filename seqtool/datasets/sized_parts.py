@@ -16,7 +16,7 @@ import pyarrow as pa
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import ArrowColumn, HostArray, offsets_of
 from seqtool.data.origin import RowIds
-from seqtool.data.row_bytes import row_bytes
+from seqtool.data.sizes import value_bytes
 from seqtool.data.to_arrow import as_arrow
 from seqtool.datasets.parts import Pieces
 from seqtool.formats.writer import NothingToWrite, Target, Writer
@@ -52,7 +52,9 @@ class Blocks:
     def add(self, chunk: Chunk) -> Iterator[Chunk]:
         columns = {name: ArrowColumn(column.type, as_arrow(column)) for name, column in chunk.columns.items()}
         chunk = chunk.with_columns(columns)
-        sizes: HostArray = sum((row_bytes(column.array) for column in columns.values()), np.zeros(chunk.rows, np.int64))
+        sizes: HostArray = sum(
+            (value_bytes(column.array) for column in columns.values()), np.zeros(chunk.rows, np.int64)
+        )
         ends = offsets_of(np.maximum(sizes, LEAST_ROW_BYTES))
         start = 0
         while start < chunk.rows:

@@ -46,3 +46,11 @@ def check_dtypes_apply(words: Sequence[str], readers: Sequence[Reader]) -> None:
         if column not in inferred:
             hint = f"{did_you_mean(column, inferred)}Other formats store their types: change one with `cast`."
             raise UsageError(f"--dtype names the column {column!r}, which no JSON input has", hint=hint)
+
+
+def check_token_type(reader: Reader, declared: pa.DataType) -> None:
+    """Refuse a --dtype that contradicts the header of a token file."""
+    stored = reader.schema.field("values").type.value_type if reader.kind in TOKEN_KINDS else declared
+    if declared != stored:
+        cause = f"--dtype says {declared}, but this {reader.kind} file says that it holds {stored}"
+        raise UsageError(cause, hint="Leave out --dtype. To change the type, add `then cast --to TYPE`.")
