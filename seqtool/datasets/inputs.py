@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
-from seqtool.datasets.listing import ListingOptions
+from seqtool.datasets.files import ListingOptions
 from seqtool.runtime.resources import Resources
 
 

@@ -8,12 +8,11 @@ import pyarrow as pa
 
 from seqtool.data.types import ColumnType, Schema
 from seqtool.datasets import pandas_index
-from seqtool.datasets.folders.exclusions import exclude_option
+from seqtool.datasets.files import DataFile, Partition, exclude_option
 from seqtool.datasets.inputs import InputOptions
-from seqtool.datasets.listing import DataFile
 from seqtool.datasets.merging import FileSchema, is_same_schema, merged_schema, set_aside_excess, undescribed
 from seqtool.datasets.pandas_index import IndexColumn, RangeIndex
-from seqtool.datasets.partitions import Partition, partition_of, partition_types, split_field
+from seqtool.datasets.partitions import partition_types, split_field
 from seqtool.datasets.source_types import align_documents, keep_source_types
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.detect import open_reader
@@ -60,7 +59,7 @@ def open_files(
             _settle_schema(reader, indexes[-1], readers[-1] if readers else None)
         readers.append(reader)
     columns = pandas_index.index_columns(readers, indexes, options.extra_rows[0] if options.extra_rows else 0)
-    partitions = (partition_of(file.relative) | ({SPLIT: file.split.name} if file.split else {}) for file in files)
+    partitions = ({**file.partition, SPLIT: file.split.name} if file.split else file.partition for file in files)
     return list(map(OpenFile, readers, partitions, columns)), unopened
 
 
@@ -102,7 +101,7 @@ def input_schema(
     faults = keep_source_types(schema, readers, resources) | faults
     if faults and faults.keys() == schema.types.keys():
         raise next(iter(faults.values()))
-    partitions = partition_types([partition_of(file.relative) for file in files])
+    partitions = partition_types([file.partition for file in files])
     added = [name for name in partitions if name not in schema.types]
     for name in added:
         schema.types[name], schema.untouched[name] = ColumnType(partitions[name]), pa.field(name, partitions[name])

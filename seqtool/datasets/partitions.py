@@ -3,27 +3,17 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqtool.data import arrow_buffers as buffers
-from seqtool.errors import UsageError
+from seqtool.datasets.files import FolderSplit, Partition
 from seqtool.options.run import MERGE_REFUSAL, SPLIT
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 # Only what reads back as it was spelled: 007 stays text.
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-
-Partition = dict[str, str | None]
-
-
-class FolderSplit(NamedTuple):
-    """The split of a Hugging Face folder that a file belongs to."""
-
-    name: str
-    refusal: UsageError | None  # for a run that would merge it with the folder's others
 
 
 def split_field(splits: Sequence[FolderSplit], is_stored: bool) -> pa.Field:

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
+from seqtool.datasets.files import ListingOptions
 from seqtool.datasets.inputs import Input, InputOptions
-from seqtool.datasets.listing import ListingOptions
 from seqtool.datasets.open_input import open_input
 from seqtool.datasets.outputs import OutputOptions, plan_output
 from seqtool.devices import choose, offload

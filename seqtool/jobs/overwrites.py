@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from seqtool.datasets.listing import ListingOptions, data_files, would_be_found
+from seqtool.datasets.files import ListingOptions
+from seqtool.datasets.listing import data_files, would_be_found
 from seqtool.datasets.output_names import NUMBER, NamePattern, filled, root_of
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
@@ -79,7 +80,8 @@ class Overwrites:
         report = self._options.report
         if report is None:
             return
-        from seqtool.shards.layout import MANIFEST, RECORDS, SUCCESS, Folder
+        from seqtool.datasets.files import MANIFEST, RECORDS, SUCCESS
+        from seqtool.shards.layout import Folder
 
         folder = Folder.at(output)
         self._output_folder = folder.root

@@ -14,8 +14,9 @@ import os
 import time
 from collections.abc import Collection, Iterator, Sequence
 
+from seqtool.datasets.files import RECORDS, SUCCESS
 from seqtool.errors import RunError
-from seqtool.shards.layout import RECORDS, SUCCESS, Folder, Shard
+from seqtool.shards.layout import Folder, Shard
 from seqtool.shards.records import bookkeeping_files
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote

@@ -6,10 +6,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from seqtool.datasets.files import MANIFEST, SUCCESS
 from seqtool.shards import claim
 from seqtool.shards.earlier import Earlier
 from seqtool.shards.job import FolderJob
-from seqtool.shards.layout import MANIFEST, SUCCESS, Folder
+from seqtool.shards.layout import Folder
 from seqtool.shards.records import Record, path_of
 from seqtool.storage.addresses import is_remote
 from seqtool.storage.commit import atomic_file, remove_durably

@@ -5,11 +5,12 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from seqtool.datasets.listing import files_below
+from seqtool.datasets.files import RECORDS
+from seqtool.datasets.folders.dataset import files_below
 from seqtool.errors import UsageError
 from seqtool.shards import claim
 from seqtool.shards.job import FolderJob
-from seqtool.shards.layout import RECORDS, Places, Shard, unnumbered
+from seqtool.shards.layout import Places, Shard, unnumbered
 from seqtool.shards.records import Record, content_of, has_content, measure_input, source_of
 from seqtool.storage import filesystem
 

@@ -9,9 +9,10 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from seqtool.datasets.files import RECORDS
 from seqtool.errors import RunError, UsageError
 from seqtool.shards.fingerprint import Fingerprint
-from seqtool.shards.layout import RECORDS, Folder, Shard
+from seqtool.shards.layout import Folder, Shard
 from seqtool.shards.records import OutputRecord, Record, content_of, load, measure_input
 from seqtool.storage.output_file import OutputFile
 from seqtool.storage.source import reading

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from seqtool.datasets.listing import DataFile, ListingOptions, data_files
+from seqtool.datasets.files import MANIFEST, RECORDS, SUCCESS, DataFile, ListingOptions
+from seqtool.datasets.listing import data_files
 from seqtool.datasets.output_names import COLUMN, NUMBER, file_name, part_name
 from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.errors import UsageError
@@ -15,9 +16,6 @@ from seqtool.shards.fingerprint import Fingerprint
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.commit import is_written_through
 
-SUCCESS = "_SUCCESS"
-MANIFEST = "_manifest.json"
-RECORDS = "_shards"
 JSONL_SUFFIX = {"gzip": ".gz", "zstd": ".zst"}
 _KNOWN = "|".join(re.escape(extension) for extension in [*EXTENSIONS, ".json"])
 NAME = re.compile(rf"(.+?)({_KNOWN})?(\.gz|\.zst|\.bz2|\.lz4)?", re.IGNORECASE | re.DOTALL)

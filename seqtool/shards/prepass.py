@@ -21,7 +21,8 @@ import pyarrow as pa
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import Schema
 from seqtool.datasets import merging, pandas_index
-from seqtool.datasets.listing import DataFile, check_order
+from seqtool.datasets.files import DataFile
+from seqtool.datasets.listing import check_order
 from seqtool.engine.context import ShardContext
 from seqtool.engine.runner import Runner
 from seqtool.errors import DataError, SeqtoolError, UsageError

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
+from seqtool.datasets.files import RECORDS
 from seqtool.errors import SeqtoolError, UsageError
-from seqtool.shards.layout import RECORDS, Folder, Shard
+from seqtool.shards.layout import Folder, Shard
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote
 from seqtool.storage.commit import atomic_file

@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seqtool.datasets.listing import ListingOptions, files_below, would_be_found
+from seqtool.datasets.files import ListingOptions
+from seqtool.datasets.folders.dataset import files_below
+from seqtool.datasets.listing import would_be_found
 from tests.formats.tables import rows
 
 HEX = "0123456789abcdef"

@@ -1,17 +1,21 @@
-"""Refuses a folder that shows that its writer, or its download, did not finish."""
+"""Finds the signs that a folder's writer, or its download, did not finish."""
 
 import os
 import re
 from collections.abc import Sequence
 
-from seqtool.datasets.folders.hints import glob_of_all
+from seqtool.datasets.files import SUCCESS
 from seqtool.datasets.folders.names import is_passed_over
-from seqtool.datasets.folders.search import Search
+from seqtool.datasets.folders.search import Search, glob_of_all
 from seqtool.errors import DataError
+from seqtool.storage.source import reading
+from seqtool.storage.unfinished import MARKERS, markers_in
 
-SUCCESS = "_SUCCESS"
 NUMBERED = re.compile(r"(.*?)(?<![0-9])([0-9]+)([-_]of[-_]([0-9]{1,9}))(?![0-9]).*")
 UNCOMMITTED = re.compile(r"_temporary|\.spark-staging-.*")
+STREAM_LOG = "_spark_metadata"
+STREAM_BATCH = re.compile(r"[0-9]+(\.compact)?")
+STREAM_ENTRY = re.compile(r'"path"\s*:\s*"([^"]+)"')
 
 
 def read_anyway(folder: str, paths: Sequence[str]) -> str:
@@ -67,3 +71,44 @@ def _first_absent(numbers: set[int], count: int) -> int | None:
     """Return the first missing number, if any. Most writers count from 0, and some from 1."""
     first = 1 if count in numbers and 0 not in numbers else 0
     return next((number for number in range(first, first + count) if number not in numbers), None)
+
+
+def check_no_unfinished_set(search: Search, paths: Sequence[str]) -> None:
+    """Refuse parts or splits that a killed run was replacing: in a folder even absent ones, in a glob those found."""
+    tree = search.tree
+    roots = [tree.real(folder) for folder in search.visited if MARKERS in tree.entries(folder)]
+    roots += [folder for folder in tree.ancestors(search.root) if tree.exists(os.path.join(folder, MARKERS))]
+    if not roots:
+        return
+    found = set(map(tree.real, paths))
+    whole = tuple(os.path.join(tree.real(folder), "") for folder in search.whole)
+    for root in roots:
+        for listed in markers_in(root).values():
+            for path in map(tree.real, listed):
+                if path in found or (path.startswith(whole) and not search.is_excluded(path)):
+                    cause = "a run was killed while it replaced these files, or is replacing them now"
+                    hint = f"Run it again. To read what is there, remove {os.path.join(root, MARKERS)}."
+                    raise DataError(cause, hint=hint, path=path)
+
+
+def committed_only(search: Search, paths: Sequence[str]) -> list[str]:
+    """Leave out the files of a Spark stream that its log does not list. Spark writes their rows again."""
+    kept = list(paths)
+    for folder in search.visited:
+        if search.tree.entries(folder).get(STREAM_LOG):
+            # The log has absolute addresses, which a copy of the folder outdates. The names are unique.
+            committed, start = _logged_names(search, os.path.join(folder, STREAM_LOG)), os.path.join(folder, "")
+            kept = [path for path in kept if not path.startswith(start) or os.path.basename(path) in committed]
+    return kept
+
+
+def _logged_names(search: Search, log: str) -> set[str]:
+    from urllib.parse import unquote
+
+    names: set[str] = set()
+    for batch in filter(STREAM_BATCH.fullmatch, search.tree.entries(log)):
+        path = os.path.join(log, batch)
+        with reading(path):
+            text = (search.tree.read(path) or b"").decode()
+        names.update(unquote(os.path.basename(address)) for address in STREAM_ENTRY.findall(text))
+    return names

@@ -1,17 +1,15 @@
 """Files that may or may not be data. What is plainly a description is left out, and the rest is refused."""
 
 import functools
+import json
 import os
 import re
 from collections.abc import Sequence
 
-from seqtool.datasets.folders.exclusions import exclude_option
 from seqtool.datasets.folders.names import COMPRESSION, DATA_EXTENSION
-from seqtool.datasets.folders.tree import head
-from seqtool.errors import UsageError
+from seqtool.datasets.folders.search import Search
 from seqtool.formats.lookalikes import is_report
 from seqtool.options.formats import FORMATS
-from seqtool.storage.protocol import Tree
 from seqtool.storage.source import HEAD_BYTES
 
 SNIFFED_BYTES = 1 << 20
@@ -27,40 +25,33 @@ COPY_MARK = re.compile(rf"^(?:{_COPY_WORDS})(?: of )?[-._]?|(?:[-._ ]+(?:{_COPY_
 SPARE_FOLDER = re.compile(r"(?:[^=]*[-_. ])?(?:bak|backups?|old)|te?mp|trash|cache", re.IGNORECASE)
 
 
-def without_descriptions(tree: Tree, paths: Sequence[str]) -> list[str]:
+def without_descriptions(search: Search, paths: Sequence[str]) -> list[str]:
     """Leave out seqtool's reports, logs of plain text, and files such as `meta.json` that hold one JSON object."""
-    paths = [path for path in paths if not _is_report(tree, path)]
+    paths = [path for path in paths if not _is_report(search, path)]
     has_other_formats = not all(path.endswith(".json") for path in paths)
 
     def describes(path: str) -> bool:
         if path.endswith(".log"):
-            return not head(tree, path, SNIFFED_BYTES).lstrip().startswith(b"{")
+            return not search.head(path, SNIFFED_BYTES).lstrip().startswith(b"{")
         named = DESCRIPTION.fullmatch(os.path.basename(path)) if path.endswith(".json") else None
-        return named is not None and (has_other_formats or not named[1]) and _is_one_object(tree, path)
+        return named is not None and (has_other_formats or not named[1]) and _is_one_object(search, path)
 
     return [path for path in paths if not describes(path)] or list(paths)
 
 
-def _is_report(tree: Tree, path: str) -> bool:
+def _is_report(search: Search, path: str) -> bool:
     # A named pipe would lose what is read here.
     if path.endswith(BINARY_EXTENSIONS) or (os.path.exists(path) and not os.path.isfile(path)):
         return False
-    return is_report(head(tree, path, HEAD_BYTES))
+    return is_report(search.head(path, HEAD_BYTES))
 
 
-def check_no_doubt(tree: Tree, paths: Sequence[str]) -> None:
-    """Refuse a file that may describe the others, or repeat one's rows."""
-    _check_links(tree, paths)
-    _check_side_files(tree, paths)
-    _check_copies(paths)
-
-
-def _check_links(tree: Tree, paths: Sequence[str]) -> None:
+def check_no_links(search: Search, paths: Sequence[str]) -> None:
     """Refuse a link to another of the files, or to its folder.
 
     Links to one file elsewhere are fine: a download cache stores equal shards once.
     """
-    real_folder = functools.cache(tree.real)
+    real_folder = functools.cache(search.tree.real)
 
     def place(path: str) -> str:
         folder, name = os.path.split(path)
@@ -75,23 +66,24 @@ def _check_links(tree: Tree, paths: Sequence[str]) -> None:
     for path in paths:
         targets = [place(path)]
         if os.path.islink(path):
-            targets += [place(os.path.join(os.path.dirname(path), os.readlink(path))), tree.real(path)]
+            targets += [place(os.path.join(os.path.dirname(path), os.readlink(path))), search.tree.real(path)]
         for target in targets:
             if originals.get(target, path) != path:
-                raise _refusal(
+                raise search.doubt(
                     f"a link makes this the same file as {originals[target]}, so it would be read twice", path
                 )
 
 
-def _check_side_files(tree: Tree, paths: Sequence[str]) -> None:
+def check_no_side_files(search: Search, paths: Sequence[str]) -> None:
+    """Refuse a file that may describe the others."""
     suspects = {path: what for path in paths if (what := _suspicion(path))}
     if len(suspects) == len(paths):
         suspects = {}
     if not all(path.endswith(".json") for path in paths):
-        objects = [path for path in paths if path.endswith(".json") and _is_one_object(tree, path)]
+        objects = [path for path in paths if path.endswith(".json") and _is_one_object(search, path)]
         suspects |= dict.fromkeys(objects, "a description of the data")
     for path, what in suspects.items():
-        raise _refusal(f"this may be {what}, and would be read as rows", path)
+        raise search.doubt(f"this may be {what}, and would be read as rows", path)
 
 
 def _suspicion(path: str) -> str | None:
@@ -103,10 +95,8 @@ def _suspicion(path: str) -> str | None:
     return "a log" if name.endswith(".log") else None
 
 
-def _is_one_object(tree: Tree, path: str) -> bool:
-    import json
-
-    text = head(tree, path, SNIFFED_BYTES).decode("utf-8-sig", errors="replace").strip()
+def _is_one_object(search: Search, path: str) -> bool:
+    text = search.head(path, SNIFFED_BYTES).decode("utf-8-sig", errors="replace").strip()
     if not text.startswith("{"):
         return False
     try:
@@ -115,7 +105,7 @@ def _is_one_object(tree: Tree, path: str) -> bool:
         return True  # it goes on past the bytes that were read
 
 
-def _check_copies(paths: Sequence[str]) -> None:
+def check_no_copies(search: Search, paths: Sequence[str]) -> None:
     """Refuse two files of a folder whose names differ only in the format, the compression or the mark of a copy."""
     forms = [(path, form) for path in paths if (form := FORM.fullmatch(os.path.basename(path)))]
     originals: dict[tuple[str, str], str] = {}
@@ -125,10 +115,10 @@ def _check_copies(paths: Sequence[str]) -> None:
     for path, form in forms:
         for stem in (form[1], COPY_MARK.sub("", form[1])):
             if (original := originals.get((os.path.dirname(path), stem), path)) != path:
-                raise _refusal(f"this may hold the same rows as {original}, which would then be read twice", path)
+                raise search.doubt(f"this may hold the same rows as {original}, which would then be read twice", path)
 
 
-def check_no_spare_folder(folder: str, paths: Sequence[str]) -> None:
+def check_no_spare_folder(search: Search, folder: str, paths: Sequence[str]) -> None:
     """Refuse a sub-folder such as `backup/` beside other data."""
     start = os.path.join(folder, "")
     spare, has_other_data = None, False
@@ -140,9 +130,4 @@ def check_no_spare_folder(folder: str, paths: Sequence[str]) -> None:
         else:
             spare = spare or start + "/".join(names[:depth])
     if spare and has_other_data:
-        raise _refusal("this folder may hold copies or scratch files, which would be read as rows", spare)
-
-
-def _refusal(cause: str, path: str) -> UsageError:
-    hint = f"Leave it out with {exclude_option(path)}\nIf it is data, also name it as one more input."
-    return UsageError(cause, hint=hint, path=path)
+        raise search.doubt("this folder may hold copies or scratch files, which would be read as rows", spare)

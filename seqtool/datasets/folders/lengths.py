@@ -1,21 +1,15 @@
 """Array files that are not more rows: the lengths of flat values, and the columns of one table."""
 
+import glob
 import os
 import re
 import shlex
 from collections.abc import Sequence
 
-from seqtool.datasets.folders.exclusions import exclude_option
+from seqtool.datasets.files import ARRAYS, exclude_option
 from seqtool.errors import UsageError
 
-ARRAYS = (".npy", ".npz", ".bin")
-USUAL_NAME = "lengths.npy"
 CUTS = re.compile(r"(?:.*[-._])?(?:seq)?(lengths?|lens?|offsets)(?:[-._]?[0-9]+)?\.npy")
-
-
-def lengths_beside(path: str, name: str) -> str | None:
-    """Return where `-o DIR/ --lengths-out NAME` puts the lengths of an array file."""
-    return f"{path[:-4]}.{os.path.basename(name)}" if path.endswith(ARRAYS) else None
 
 
 def check_no_lengths(paths: Sequence[str]) -> None:
@@ -65,8 +59,6 @@ def _first_sharded_column(paths: Sequence[str]) -> str | None:
         return None
     if not all(_have_equal_rows([own[number] for own in sets.values()]) for number in first):
         return None
-    import glob
-
     return os.path.join(glob.escape(os.path.dirname(paths[0])), "[0-9]*".join(map(glob.escape, words)))
 
 

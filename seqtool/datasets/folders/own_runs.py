@@ -1,20 +1,17 @@
 """The folders that seqtool wrote with `-o DIR/`. Their manifest and records say what each file is."""
 
+import json
 import os
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from seqtool.datasets.folders.completeness import SUCCESS, read_anyway
-from seqtool.datasets.folders.exclusions import exclude_option
-from seqtool.datasets.folders.lengths import ARRAYS
+from seqtool.datasets.files import ARRAYS, MANIFEST, RECORDS, SUCCESS, exclude_option
+from seqtool.datasets.folders.completeness import read_anyway
 from seqtool.datasets.folders.search import Search
 from seqtool.errors import DataError, UsageError
 from seqtool.storage import filesystem
 from seqtool.storage.source import reading
-
-MANIFEST = "_manifest.json"
-RECORDS = "_shards"
 
 
 class Written(NamedTuple):
@@ -75,8 +72,6 @@ def _load(search: Search, paths: Sequence[str], folder: str, base: str, inside: 
 
 
 def _json_object(path: str) -> dict[str, Any]:
-    import json
-
     try:
         with reading(path):
             content = json.loads(filesystem.read_bytes(path) or b"{}")
@@ -123,8 +118,7 @@ def check_not_nested(search: Search, runs: Sequence[RecordedRun], paths: Sequenc
     for folder, start in zip(nested, starts, strict=True):
         if other is not None and any(path.startswith(start) for path in paths):
             cause = f"this is the output of a seqtool run, beside other data such as {other}"
-            hint = f"Leave it out with {exclude_option(folder)}\nTo read it too, also name it as one more input."
-            raise UsageError(cause, hint=hint, path=folder)
+            raise search.doubt(cause, folder, "To read it too")
 
 
 def recorded_lengths(run: RecordedRun) -> dict[str, str]:

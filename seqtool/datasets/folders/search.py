@@ -1,14 +1,21 @@
 """Walks a folder, or matches a glob, past everything whose name shows that it is no data."""
 
 import fnmatch
+import glob
 import os
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 
-from seqtool.datasets.folders.exclusions import GLOB, is_excluded
+from seqtool.datasets.files import WILDCARD, exclude_option
 from seqtool.datasets.folders.names import is_hidden, is_passed_over, natural_key
+from seqtool.errors import UsageError
 from seqtool.formats import huggingface
+from seqtool.storage import filesystem
 from seqtool.storage.protocol import Tree
+from seqtool.storage.source import reading
 
+GLOB = re.compile(WILDCARD)
 MEGATRON_CACHES = ("cache", "index-cache")
 
 
@@ -32,6 +39,20 @@ class Search:
 
     def is_excluded(self, path: str) -> bool:
         return is_excluded(self._exclude, path, self.relative(path))
+
+    def head(self, path: str, size: int) -> bytes:
+        """Return a file's first bytes, and name the file if that fails."""
+        with reading(path):
+            return self.tree.read(path, size) or b""
+
+    def doubt(self, cause: str, path: str, if_wanted: str = "If it is data") -> UsageError:
+        """Return the refusal of a file or folder, which says how to leave it out and how to take it after all."""
+        way = "also name it as one more input."
+        output = os.path.join(path, "") if self.tree.is_folder(path) else path
+        # As an input of its own it would lose its sub-folder, so a run in place could not replace it.
+        if self.is_output_folder(self.root) and "/" in self.relative(output):
+            way = f"then change it in a run of its own: {shlex.join([path, '-o', output])}"
+        return UsageError(cause, hint=f"Leave it out with {exclude_option(path)}\n{if_wanted}, {way}", path=path)
 
     def folder(self, folder: str) -> list[str]:
         self.whole[folder] = list(self._walk(folder, frozenset()))
@@ -112,3 +133,47 @@ class Search:
 
     def _has_index(self, folder: str) -> bool:
         return any(name.endswith(".idx") for name in self.tree.entries(folder))
+
+
+def is_excluded(patterns: Sequence[str], path: str, relative: str) -> bool:
+    """Return whether a glob matches the name, the path below the input, or the whole path."""
+    return any(_matches(pattern.rstrip("/"), path, relative) for pattern in patterns)
+
+
+def _matches(pattern: str, path: str, relative: str) -> bool:
+    pairs = [(os.path.basename(relative), pattern), (relative, pattern.removeprefix("./"))]
+    if pattern.startswith("**/"):
+        pairs.append((relative, pattern.removeprefix("**/")))
+    # A leading wildcard would also match the folders above the input.
+    if "/" in pattern and not GLOB.match(pattern):
+        absolute = filesystem.of(path).absolute
+        pairs.append((absolute(path), absolute(pattern)))
+    return any(text == wanted or fnmatch.fnmatchcase(text, wanted) for text, wanted in pairs)
+
+
+def not_excluded(paths: list[str], exclude: Sequence[str]) -> list[str]:
+    """Apply --exclude to several inputs, such as a shell makes of `data/*`.
+
+    One that lies inside another input stays: it was excluded there in order to be named here.
+    """
+    starts = {os.path.dirname(GLOB.split(path)[0]) if GLOB.search(path) else path.rstrip("/") for path in paths}
+
+    def stays(path: str) -> bool:
+        if GLOB.search(path) or not is_excluded(exclude, path, os.path.basename(path.rstrip("/"))):
+            return True
+        names = path.rstrip("/").split("/")
+        return any("/".join(names[:depth]) in starts for depth in range(len(names)))
+
+    kept = list(filter(stays, paths))
+    if not kept:
+        raise UsageError("--exclude leaves out every input")
+    return kept
+
+
+def glob_of_all(folder: str, paths: Sequence[str]) -> str:
+    """Return a quoted glob for these files, which are all the data below the folder."""
+    start = os.path.join(folder, "")
+    extensions = {os.path.splitext(path)[1] for path in paths}
+    extension = extensions.pop() if len(extensions) == 1 else ""
+    depth = "**/" if any("/" in path[len(start) :] for path in paths) else ""
+    return shlex.quote(f"{glob.escape(start)}{depth}*{extension}")

@@ -1,14 +1,14 @@
 """Tells the splits and configurations of a folder apart, as `datasets` does, so that none are merged unasked."""
 
 import fnmatch
+import glob
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 
-from seqtool.datasets.folders.hints import glob_of_all, selecting
-from seqtool.datasets.folders.search import Search
-from seqtool.datasets.folders.tree import head
-from seqtool.datasets.partitions import FolderSplit
+from seqtool.datasets.files import FolderSplit
+from seqtool.datasets.folders.search import Search, glob_of_all
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
 
@@ -24,6 +24,7 @@ HUB_SHARD = re.compile(r"([\w.]+)-\d{5}-of-\d{5}.*")
 CARD = "README.md"
 CARD_BYTES = 4 << 20
 SHOWN_SPLITS = 6
+SHOWN_FILES = 8
 
 
 def splits_of(search: Search, folder: str, paths: Sequence[str]) -> dict[str, FolderSplit]:
@@ -97,7 +98,7 @@ def _declared_in_card(search: Search, folder: str) -> Iterator[tuple[str, str]]:
     """Yield CONFIG/SPLIT and a glob for each entry under `configs:` in the YAML header of a dataset card."""
     if search.tree.entries(folder).get(CARD, True):
         return
-    card = head(search.tree, os.path.join(folder, CARD), CARD_BYTES).decode(errors="replace").replace("\r", "")
+    card = search.head(os.path.join(folder, CARD), CARD_BYTES).decode(errors="replace").replace("\r", "")
     header = re.match(r"---\n(.*?\n)---", card, re.DOTALL)
     section = re.search(r"^configs: *\n((?:[- ].*\n|\n)*)", header[1], re.MULTILINE) if header else None
     config = split = ""
@@ -120,8 +121,29 @@ def _refusal(folder: str, groups: dict[str, list[str]]) -> UsageError:
     more = ", ..." if len(labels) > SHOWN_SPLITS else ""
     first = labels[0]
     others = [path for label in labels[1:] for path in groups[label]]
-    example = selecting(groups[first], others, word=first.rpartition("/")[2])
+    example = _selecting(groups[first], others, word=first.rpartition("/")[2])
     cause = f"the folder holds several splits or configurations, which would be merged: {', '.join(names)}{more}"
     everything = glob_of_all(folder, [*groups[first], *others])
     hint = f"Name the one that you want, such as {example}\nTo merge them, give a glob: {everything}"
     return UsageError(cause, hint=hint, path=folder)
+
+
+def _selecting(wanted: Sequence[str], others: Sequence[str], word: str) -> str:
+    """Spell the wanted files, and none of the others, as a folder, a glob or a list. `word` may be in their names."""
+    start = os.path.commonprefix(list(wanted))  # noqa: RUF071 (part of a name is wanted)
+    folder = start[: start.rfind("/") + 1]
+    rivals = [path for path in others if path.startswith(folder)]
+    if folder and not rivals:
+        return shlex.quote(folder)
+    if len(wanted) > 1:
+        stem = start[len(folder) :].rstrip("0123456789")
+        depth = "**/" if any("/" in path[len(folder) :] for path in wanted) else ""
+        for name in (f"{glob.escape(stem)}*", f"*{glob.escape(word)}*"):
+            if all(_has(path, folder, name) for path in wanted) and not any(_has(p, folder, name) for p in rivals):
+                return shlex.quote(f"{glob.escape(folder)}{depth}{name}")
+    shown = shlex.join(wanted[:SHOWN_FILES])
+    return shown if len(wanted) <= SHOWN_FILES else f"{shown} and so on"
+
+
+def _has(path: str, folder: str, pattern: str) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for name in path[len(folder) :].split("/"))
