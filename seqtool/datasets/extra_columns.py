@@ -1,14 +1,15 @@
-"""--with: columns from .npy files, set beside another input's."""
+"""--with: columns from .npy files, set beside those of the input's files."""
 
 import contextlib
-import copy
 import sys
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
+from typing import Self
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
-from seqtool.datasets.inputs import Input, InputSplit
+from seqtool.datasets.file_input import FileInput
+from seqtool.datasets.inputs import InputOptions, InputSplit
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.arrays.npy import npy_at
 from seqtool.formats.arrays.stored import StoredArray
@@ -16,26 +17,22 @@ from seqtool.runtime.resources import Resources
 from seqtool.storage.source import reading
 
 
-class WithColumns(Input):
-    def __init__(self, base: Input, columns: Sequence[tuple[str, str]], within: tuple[int, int] | None = None) -> None:
-        """Add the arrays to `base`. If that is one file of the input, `within` has its first row and all the rows."""
-        self._base = base
-        self._first_row = within[0] if within else 0
-        self._spans = [range(self._first_row, sys.maxsize)]  # the arrays' rows that go with the base's, in turn
-        self._is_whole = within is None
-        self._whole_rows = within[1] if within else None
+class WithColumns(FileInput):
+    def __init__(
+        self, paths: Sequence[str], options: InputOptions, rereadable: bool, resources: Resources | None
+    ) -> None:
+        super().__init__(paths, options, rereadable, resources)
+        self._first_row = options.extra_rows[0] if options.extra_rows else 0
+        self._whole_rows = options.extra_rows[1] if options.extra_rows else None
+        self._spans = [range(self._first_row, sys.maxsize)]  # the arrays' rows that go with the files', in turn
+        self._is_whole = options.extra_rows is None
         self._arrays: dict[str, StoredArray] = {}
-        types = dict(base.schema.types)
-        for name, path in columns:
-            if name in types:
+        for name, path in options.extra_columns:
+            if name in self.schema.types:
                 raise UsageError(f"--with adds a column {name!r}, which exists already", hint="Give it another name.")
             self._arrays[name] = npy_at(path)
-            types[name] = self._arrays[name].column_type
-        self.schema = base.schema._replace(types=types)
-        self.rows, self.size, self.description = base.rows, base.size, base.description
-        self.kind, self.is_inferred, self.stored_schema = base.kind, base.is_inferred, base.stored_schema
-        self.scans = base.scans
-        rows = base.rows if self._whole_rows is None else self._whole_rows
+            self.schema.types[name] = self._arrays[name].column_type
+        rows = self.rows if self._is_whole else self._whole_rows
         if rows is not None:
             self._check_rows(rows, is_all=True)
 
@@ -46,7 +43,7 @@ class WithColumns(Input):
         step = max(1, resources.chunk_bytes // max(1, sum(self._arrays[name].row_bytes for name in added)))
         spans, span = iter(self._spans), range(0)
         own = [name for name in names if name not in added]
-        with contextlib.closing(self._base.chunks(own, resources, limit)) as chunks:
+        with contextlib.closing(super().chunks(own, resources, limit)) as chunks:
             for chunk in chunks:
                 # No chunk has rows of two splits.
                 while not span:
@@ -61,7 +58,7 @@ class WithColumns(Input):
             self._check_rows(span.start, is_all=True)
 
     def input_splits(self, nbytes: int) -> list[InputSplit]:
-        splits = self._base.input_splits(nbytes)
+        splits = super().input_splits(nbytes)
         if any(own.stop is None for own in splits):
             hint = "Convert the input to Parquet first."
             raise UsageError("--with cannot be matched to parts of a stream, whose rows are not counted yet", hint=hint)
@@ -69,26 +66,14 @@ class WithColumns(Input):
             self._check_rows(sum((own.stop or 0) - own.start for own in splits), is_all=True)
         return splits
 
-    def only(self, splits: Sequence[InputSplit]) -> Input:
-        twin = copy.copy(self)
-        twin._base, twin._is_whole, twin._spans = self._base.only(splits), False, []
-        twin.rows, twin.size = twin._base.rows, twin._base.size
+    def only(self, splits: Sequence[InputSplit]) -> Self:
+        twin = super().only(splits)
+        twin._is_whole, twin._spans = False, []
         for own in splits:
             assert own.stop is not None and own.rows_before_file is not None, "`input_splits` refuses streams"
             first = self._first_row + own.rows_before_file
             twin._spans.append(range(first + own.start, first + own.stop))
         return twin
-
-    def copying(self, forms: Mapping[str, object]) -> Input:
-        twin = copy.copy(self)
-        twin._base = self._base.copying(forms)
-        return twin
-
-    def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
-        return self._base.integer_bytes([name for name in names if name not in self._arrays], resources)
-
-    def ways(self, names: Sequence[str], resources: Resources, limit: int | None = None) -> dict[str, str]:
-        return self._base.ways([name for name in names if name not in self._arrays], resources, limit)
 
     def _read(self, name: str, start: int, stop: int, resources: Resources) -> AnyColumn:
         array = self._arrays[name]

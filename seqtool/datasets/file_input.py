@@ -1,11 +1,10 @@
 """Files as an input. The pieces of all of them go through one parallel map, so small files overlap too."""
 
-import bisect
 import contextlib
 import copy
 import itertools
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 from seqtool.data.chunk import Chunk, Origin
 from seqtool.data.column import AnyColumn, Column
@@ -16,9 +15,7 @@ from seqtool.data.to_arrow import as_arrow
 from seqtool.datasets.inputs import Input, InputOptions, InputSplit
 from seqtool.datasets.listing import check_order, data_files
 from seqtool.datasets.opening import OpenFile, input_schema, open_files
-from seqtool.datasets.partitions import repeated
 from seqtool.errors import DataError, SeqtoolError, unknown_column
-from seqtool.formats.dtypes import check_dtypes_apply
 from seqtool.formats.reader import LEAVE_OUT, Batch, Opening, PassThroughChunk, Piece, Reader, Request
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import STANDARD_INPUT, changed, reading
@@ -35,16 +32,17 @@ class FileInput(Input):
     def __init__(
         self, paths: Sequence[str], options: InputOptions, rereadable: bool, resources: Resources | None
     ) -> None:
-        cuts = options.offsets_from if options.lengths_from is None else options.lengths_from
         with_files = tuple(path for _, path in options.extra_columns)
-        files = data_files(paths, options.listing._replace(lengths_from=cuts, with_files=with_files))
+        files = data_files(paths, options.listing._replace(lengths_from=options.cuts_from, with_files=with_files))
         if options.extra_columns:
             check_order(files)
         # `_unopened` says why the readers end before the files do.
         opening = Opening(None, rereadable, resources, options.dtypes, options.scans)
         self._files, self._unopened = open_files(files, options, opening)
         self._readers = [file.reader for file in self._files]
-        if options.inferred_schema is None and self._unopened is None:
+        if options.dtypes and options.inferred_schema is None and self._unopened is None:
+            from seqtool.formats.dtypes import check_dtypes_apply
+
             check_dtypes_apply(options.dtypes, self._readers)
         self.schema, self._faults = input_schema(self._files, files, options.inferred_schema, resources)
         self._copied: Mapping[str, object] = {}
@@ -108,7 +106,7 @@ class FileInput(Input):
             before = None if before is None or rows is None else before + rows
         return splits
 
-    def only(self, splits: Sequence[InputSplit]) -> Input:
+    def only(self, splits: Sequence[InputSplit]) -> Self:
         for own in splits:
             if own.file >= len(self._readers) or self._readers[own.file].name != own.path:
                 raise changed(own.path, "moved among the input's files")
@@ -168,8 +166,11 @@ class FileInput(Input):
             stop = own.start + limit
         if stop == own.start:
             return
-        boundaries = (file.reader.boundaries() if own.start else None) or [0, 0]
-        row = boundaries[bisect.bisect_right(boundaries, own.start, hi=len(boundaries) - 1) - 1]
+        row = 0
+        if own.start and (boundaries := file.reader.boundaries()):
+            import bisect
+
+            row = boundaries[bisect.bisect_right(boundaries, own.start, hi=len(boundaries) - 1) - 1]
         # The last split reads to the file's end, and so finds what a read of the whole file finds there.
         if limit is None and stop == file.reader.rows:
             stop = None
@@ -223,6 +224,8 @@ class FileInput(Input):
         if index is not None and index.name == name:
             found = index.array(task.origin.file_row(start), batch.rows)
         elif found is None:
+            from seqtool.datasets.partitions import repeated
+
             with reading(str(task.origin.path), name):
                 found = repeated(task.file.partition.get(name), kind.arrow, batch.rows)
         elif isinstance(found, PassThroughChunk):
@@ -243,6 +246,8 @@ def _within(wanted: range, first: int, rows: int) -> range:
 
 def _row_ranges(reader: Reader, nbytes: int) -> list[tuple[int, int | None]]:
     """Cut a file at its boundaries into ranges of about `nbytes`, taking its rows to be of one size."""
+    import bisect
+
     boundaries = reader.boundaries()
     if boundaries is None:
         return [(0, reader.rows)]

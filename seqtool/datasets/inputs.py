@@ -25,6 +25,10 @@ class InputOptions(NamedTuple):
     inferred_schema: pa.Schema | None = None
     scans: Mapping[str, object] = {}  # the `Input.scans` of an earlier opening
 
+    @property
+    def cuts_from(self) -> str | None:
+        return self.offsets_from if self.lengths_from is None else self.lengths_from
+
 
 class InputSplit(NamedTuple):
     """Consecutive rows of one file, as plain data: any process that opens the same input can read them.

@@ -8,17 +8,15 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from seqtool.data import annotations
-from seqtool.data.arrow_buffers import is_fixed_list
+from seqtool.data.arrow_buffers import is_any_list, is_fixed_list, is_large_list, item_type
 from seqtool.data.arrow_layouts import common_type, plain_type
 from seqtool.data.arrow_metadata import schema_metadata
 from seqtool.data.from_arrow import column_type
-from seqtool.data.limits import nesting_excess, type_excess
 from seqtool.data.types import Schema
 from seqtool.datasets import geoparquet, pandas_index
-from seqtool.datasets.widening import widened_to
 from seqtool.errors import DataError, UsageError
 from seqtool.formats import huggingface
-from seqtool.formats.reader import LEAVE_OUT, Reader
+from seqtool.formats.reader import LEAVE_OUT
 
 # What says in a file's metadata how to read a column's values, its name in an error, and what can change it.
 MEANINGS = (
@@ -29,6 +27,8 @@ MEANINGS = (
 MAX_ADDED_COLUMNS = 4096
 # The column that stands for those. A run that would write it is refused.
 OTHER_KEYS = "(free-form keys)"
+SIGNED = {8: pa.int8(), 16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
+TIME_UNITS = ("s", "ms", "us", "ns")
 
 
 class FileSchema(NamedTuple):
@@ -198,18 +198,6 @@ def _metadata(files: Sequence[FileSchema]) -> dict[bytes, bytes]:
     return metadata
 
 
-def set_aside_excess(reader: Reader) -> None:
-    """Make a fault of each column whose type is past the limits, so that nothing else has to look into it."""
-    for index, field in enumerate(reader.schema):
-        name = field.name
-        if cause := nesting_excess(field.type) or type_excess(column_type(field.type)):
-            reader.faults = {
-                **reader.faults,
-                name: DataError(cause, hint=f"{LEAVE_OUT}.", path=reader.name, column=name),
-            }
-            reader.schema = reader.schema.set(index, pa.field(name, pa.null()))
-
-
 def _repeated_names(file: FileSchema) -> dict[str, DataError]:
     return {
         name: DataError("several columns have this name", hint=f"{LEAVE_OUT}.", path=file.name, column=name)
@@ -227,4 +215,47 @@ def _common(first: pa.DataType, second: pa.DataType, inferred: bool) -> pa.DataT
     if is_fixed_list(first) and is_fixed_list(second) and first.list_size != second.list_size:
         # Batches that were each padded to their own longest row.
         first = pa.list_(first.value_type)
-    return common_type(widened_to(first, second), widened_to(second, first))
+    return common_type(_widened_to(first, second), _widened_to(second, first))
+
+
+def _widened_to(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
+    """Return a plain type with each of its elements wide enough for that of `other` too, where no value changes."""
+    if is_any_list(kind) and is_any_list(other) and not pa.types.is_map(kind):
+        item = _widened_to(item_type(kind), item_type(other))
+        if is_fixed_list(kind):
+            return pa.list_(item, kind.list_size)
+        return pa.large_list(item) if is_large_list(kind) else pa.list_(item)
+    if isinstance(kind, pa.StructType) and isinstance(other, pa.StructType):
+        others = {field.name: field.type for field in other}
+        return pa.struct([(field.name, _widened_to(field.type, others.get(field.name, field.type))) for field in kind])
+    wider = _wider_time(kind, other) if pa.types.is_temporal(kind) else _wider_number(kind, other)
+    return kind if wider is None else wider
+
+
+def _wider_number(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
+    if not all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in (first, second)):
+        return None
+    for wide, narrow in ((first, second), (second, first)):
+        if _holds(wide, narrow):
+            return wide
+    if pa.types.is_integer(first) and pa.types.is_integer(second):
+        return SIGNED.get(2 * max(first.bit_width, second.bit_width))
+    return None
+
+
+def _holds(wide: pa.DataType, narrow: pa.DataType) -> bool:
+    for is_kind in (pa.types.is_floating, pa.types.is_signed_integer, pa.types.is_unsigned_integer):
+        if is_kind(wide) and is_kind(narrow):
+            return bool(wide.bit_width >= narrow.bit_width)
+    if pa.types.is_floating(narrow) or pa.types.is_unsigned_integer(wide):
+        return False
+    # A signed integer or a float has room for every integer of half its bits.
+    return bool(wide.bit_width > narrow.bit_width)
+
+
+def _wider_time(kind: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+    """Return the finer unit. It has a shorter range, and the cast refuses a value outside it."""
+    if kind.id != other.id or not (pa.types.is_timestamp(kind) or pa.types.is_duration(kind)):
+        return None
+    unit = max(kind.unit, other.unit, key=TIME_UNITS.index)
+    return pa.timestamp(unit, kind.tz) if pa.types.is_timestamp(kind) else pa.duration(unit)

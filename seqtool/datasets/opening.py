@@ -1,25 +1,30 @@
-"""Opens each file of an input, and finds the one schema that they have together."""
+"""Opens each file of an input, and finds the one schema that they have together.
+
+What only several files, a pandas index, categories or partitions need is imported where they are met.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from seqtool.data.types import ColumnType, Schema
-from seqtool.datasets import pandas_index
+from seqtool.data.arrow_nesting import leaf_types
+from seqtool.data.from_arrow import column_type
+from seqtool.data.limits import nesting_excess, type_excess
+from seqtool.data.types import Schema
 from seqtool.datasets.files import DataFile, Partition, exclude_option
 from seqtool.datasets.inputs import InputOptions
-from seqtool.datasets.merging import FileSchema, is_same_schema, merged_schema, set_aside_excess, undescribed
-from seqtool.datasets.pandas_index import IndexColumn, RangeIndex
-from seqtool.datasets.partitions import partition_types, split_field
-from seqtool.datasets.source_types import align_documents, keep_source_types
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.detect import open_reader
-from seqtool.formats.reader import Opening, Reader
+from seqtool.formats.reader import LEAVE_OUT, Opening, Reader
 from seqtool.options.run import SPLIT
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import reading
+
+if TYPE_CHECKING:
+    from seqtool.datasets.pandas_index import IndexColumn, RangeIndex
+    from seqtool.datasets.source_types import Parts
 
 
 class OpenFile(NamedTuple):
@@ -27,13 +32,11 @@ class OpenFile(NamedTuple):
 
     reader: Reader
     partition: Partition
-    index_column: IndexColumn | None
+    index_column: "IndexColumn | None"
 
     @property
     def schema(self) -> pa.Schema:
-        if self.index_column is None:
-            return self.reader.schema
-        return pandas_index.with_index(self.reader.schema, self.index_column)
+        return self.reader.schema if self.index_column is None else self.index_column.added_to(self.reader.schema)
 
 
 def open_files(
@@ -55,17 +58,19 @@ def open_files(
             break
         # pyarrow decodes a field's name only when asked, and a damaged one should name its file.
         with reading(reader.name):
-            indexes.append(pandas_index.range_index(reader))
-            _settle_schema(reader, indexes[-1], readers[-1] if readers else None)
+            indexes.append(_settle_schema(reader, readers[-1] if readers else None))
         readers.append(reader)
-    columns = pandas_index.index_columns(readers, indexes, options.extra_rows[0] if options.extra_rows else 0)
+    columns: list[IndexColumn | None] = [None] * len(readers)
+    if any(indexes):
+        from seqtool.datasets.pandas_index import index_columns
+
+        columns = index_columns(readers, indexes, options.extra_rows[0] if options.extra_rows else 0)
     partitions = ({**file.partition, SPLIT: file.split.name} if file.split else file.partition for file in files)
     return list(map(OpenFile, readers, partitions, columns)), unopened
 
 
 def _with_cuts(opening: Opening, file: DataFile, options: InputOptions, count: int) -> Opening:
-    given = options.offsets_from if options.lengths_from is None else options.lengths_from
-    if (where := file.lengths or given) is None:
+    if (where := file.lengths or options.cuts_from) is None:
         return opening
     from seqtool.formats.arrays.row_cuts import RowCuts
 
@@ -73,59 +78,109 @@ def _with_cuts(opening: Opening, file: DataFile, options: InputOptions, count: i
     return opening._replace(cuts=RowCuts(where, are_offsets, must_be_key=count > 1 and file.lengths is None))
 
 
-def _settle_schema(reader: Reader, index: RangeIndex | None, previous: Reader | None) -> None:
-    if previous is not None and is_same_schema(reader.schema, previous.schema):
-        # Thousands of shards then share one schema, whose metadata can be large.
-        if index is None or pandas_index.KEY in (previous.schema.metadata or {}):
-            reader.schema = previous.schema
-        return
-    set_aside_excess(reader)
-    if index is None:
-        reader.schema = pandas_index.without_range(reader.schema)
+def _settle_schema(reader: Reader, previous: Reader | None) -> "RangeIndex | None":
+    """Bring the reader's schema to the form in which it is merged. Return the file's pandas range index."""
+    index = None
+    if _is_from_pandas(reader):
+        from seqtool.datasets.pandas_index import range_index
+
+        index = range_index(reader)
+    if previous is not None:
+        from seqtool.datasets.merging import is_same_schema
+
+        if is_same_schema(reader.schema, previous.schema):
+            # Thousands of shards then share one schema, whose metadata can be large.
+            if index is None or _is_from_pandas(previous):
+                reader.schema = previous.schema
+            return index
+    _set_aside_excess(reader)
+    if index is None and _is_from_pandas(reader):
+        from seqtool.datasets.pandas_index import without_range
+
+        reader.schema = without_range(reader.schema)
+    return index
+
+
+def _is_from_pandas(reader: Reader) -> bool:
+    return b"pandas" in (reader.schema.metadata or {})
+
+
+def _set_aside_excess(reader: Reader) -> None:
+    """Make a fault of each column whose type is past the limits, so that nothing else has to look into it."""
+    for index, field in enumerate(reader.schema):
+        if cause := nesting_excess(field.type) or type_excess(column_type(field.type)):
+            fault = DataError(cause, hint=f"{LEAVE_OUT}.", path=reader.name, column=field.name)
+            reader.faults = {**reader.faults, field.name: fault}
+            reader.schema = reader.schema.set(index, pa.field(field.name, pa.null()))
 
 
 def input_schema(
     opened: Sequence[OpenFile], files: Sequence[DataFile], shared: pa.Schema | None, resources: Resources | None
 ) -> tuple[Schema, dict[str, DataError]]:
     """Return the columns of the files and of their partitions, and why some of them cannot be read."""
-    if shared is None and len(opened) == len(files) and all(_is_empty_text(file.reader) for file in opened):
-        cause = "the file is empty" if len(files) == 1 else "this file is empty, and so is every other"
-        raise DataError(cause, path=opened[0].reader.name)
     readers = [file.reader for file in opened]
-    align_documents(readers)
-    described = [
-        FileSchema(file.reader.name, file.schema, file.reader.is_inferred, file.reader.faults) for file in opened
-    ]
-    schema, faults = merged_schema(described, shared)
-    _check_related(opened, files)
-    faults = keep_source_types(schema, readers, resources) | faults
+    if shared is None and len(opened) == len(files) and all(map(_is_empty_text, readers)):
+        cause = "the file is empty" if len(files) == 1 else "this file is empty, and so is every other"
+        raise DataError(cause, path=readers[0].name)
+    if sum(reader.kind == "Megatron" for reader in readers) > 1:
+        from seqtool.formats.arrays.megatron import align
+
+        align(readers)
+    schema, faults = _stored_schema(opened, shared)
+    _check_related(readers, files)
+    if special := _special_columns(readers):
+        from seqtool.datasets.source_types import keep_source_types
+
+        faults = keep_source_types(schema, special, resources) | faults
     if faults and faults.keys() == schema.types.keys():
         raise next(iter(faults.values()))
-    partitions = partition_types([file.partition for file in files])
-    added = [name for name in partitions if name not in schema.types]
-    for name in added:
-        schema.types[name], schema.untouched[name] = ColumnType(partitions[name]), pa.field(name, partitions[name])
-    splits = [file.split for file in files if file.split]
-    if splits:
-        field = split_field(splits, is_stored=SPLIT in schema.types)
-        if SPLIT not in schema.types:
-            schema.types[SPLIT], schema.untouched[SPLIT] = ColumnType(field.type), field
-            added.append(SPLIT)
-    return undescribed(schema, added), faults
+    if any(file.partition or file.split for file in files):
+        from seqtool.datasets.partitions import with_partitions
+
+        schema = with_partitions(schema, files)
+    return schema, faults
 
 
-def _check_related(opened: Sequence[OpenFile], files: Sequence[DataFile]) -> None:
+def _stored_schema(opened: Sequence[OpenFile], shared: pa.Schema | None) -> tuple[Schema, dict[str, DataError]]:
+    """Return the files' merged schema and its faults. One file whose columns all differ in name needs no merging."""
+    first = opened[0].schema
+    fields = {field.name: field for field in first}
+    if len(opened) == 1 and shared is None and len(fields) == len(first):
+        types = {name: column_type(field.type) for name, field in fields.items()}
+        return Schema(types, first.metadata or {}, fields), dict(opened[0].reader.faults)
+    from seqtool.datasets.merging import FileSchema, merged_schema
+
+    each = [FileSchema(file.reader.name, file.schema, file.reader.is_inferred, file.reader.faults) for file in opened]
+    return merged_schema(each, shared)
+
+
+def _special_columns(readers: Sequence[Reader]) -> "dict[str, Parts]":
+    """Return each file's field, for the columns with metadata, a dictionary or an extension type in any file."""
+    # Equal schemas are one object, however many files there are.
+    schemas = {id(reader.schema): reader.schema for reader in readers}
+    names = {field.name for schema in schemas.values() for field in schema if _is_special(field)}
+    fields = {key: {field.name: field for field in schema if field.name in names} for key, schema in schemas.items()}
+    found: dict[str, Parts] = {}
+    for reader in readers:
+        for name, field in fields[id(reader.schema)].items():
+            if not pa.types.is_null(field.type):
+                found.setdefault(name, []).append((reader, field))
+    return found
+
+
+def _is_special(field: pa.Field) -> bool:
+    kinds = (pa.DictionaryType, pa.BaseExtensionType)
+    return bool(field.metadata) or any(isinstance(leaf, kinds) for _, leaf in leaf_types(field.type))
+
+
+def _check_related(readers: Sequence[Reader], files: Sequence[DataFile]) -> None:
     """Refuse a JSON file of a folder that shares no column with another file. Its rows would be nulls in theirs."""
-    if not any(file.reader.is_inferred for file in opened):
+    if not any(reader.is_inferred for reader in readers):
         return
-    readers = [(own.reader, file) for own, file in zip(opened, files, strict=False) if len(own.reader.schema)]
-    holders = Counter(name for reader, _ in readers for name in reader.schema.names)
-    strangers = [
-        reader
-        for reader, file in readers
-        if reader.is_inferred and not file.is_named and all(holders[name] == 1 for name in reader.schema.names)
-    ]
-    if strangers and len(readers) > 1:
+    holders = Counter(name for reader in readers for name in reader.schema.names)
+    found = [reader for reader, file in zip(readers, files, strict=False) if reader.is_inferred and not file.is_named]
+    strangers = [reader for reader in found if {holders[name] for name in reader.schema.names} == {1}]
+    if strangers and sum(len(reader.schema) > 0 for reader in readers) > 1:
         path = min(strangers, key=lambda reader: reader.rows or 0).name
         hint = f"Leave it out with {exclude_option(path)}\nIf it is data, name the files one by one."
         raise UsageError("this file shares no column with the others, so it may be no data", hint=hint, path=path)

@@ -26,6 +26,12 @@ class IndexColumn(NamedTuple):
         labels = self.source.labels
         return buffers.flat_array(pa.int64(), labels.start + np.arange(start, start + rows) * labels.step)
 
+    def added_to(self, schema: pa.Schema) -> pa.Schema:
+        """Add the column, and describe it so that pandas makes it the index again."""
+        described = {"name": self.source.name, "field_name": self.name, "metadata": None}
+        described |= {"pandas_type": "int64", "numpy_type": "int64"}
+        return _described(schema.append(pa.field(self.name, pa.int64())), [described])
+
 
 def range_index(reader: Reader) -> RangeIndex | None:
     """Read a file's range index. Like pandas, ignore one whose length is not the file's."""
@@ -55,7 +61,7 @@ def _index_entries(schema: pa.Schema) -> list[Any]:
 
 
 def index_columns(
-    readers: Sequence[Reader], indexes: Sequence[RangeIndex | None], first_row: int = 0
+    readers: Sequence[Reader], indexes: Sequence[RangeIndex | None], first_row: int
 ) -> list[IndexColumn | None]:
     """Choose the files whose range index becomes a column."""
     stored = [reader.schema.field(at).type for reader in readers for at in reader.schema.get_all_field_indices(UNNAMED)]
@@ -84,13 +90,6 @@ def _only_count_rows(indexes: Sequence[RangeIndex], first_row: int) -> bool:
                 return False
             stop = index.labels.stop
     return True
-
-
-def with_index(schema: pa.Schema, column: IndexColumn) -> pa.Schema:
-    """Add the column, and describe it so that pandas makes it the index again."""
-    described = {"name": column.source.name, "field_name": column.name, "metadata": None}
-    described |= {"pandas_type": "int64", "numpy_type": "int64"}
-    return _described(schema.append(pa.field(column.name, pa.int64())), [described])
 
 
 def without_range(schema: pa.Schema) -> pa.Schema:

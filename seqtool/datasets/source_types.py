@@ -1,7 +1,7 @@
 """Collects from all of an input's files what its columns need in order to be written as they came."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
@@ -20,21 +20,15 @@ MOST_UNORDERED_DICTIONARIES = 32
 # Field metadata that says what the values mean, such as a geometry's coordinate system or a Polars Enum's categories.
 DEFINING_KEYS = (b"ARROW:extension:name", b"ARROW:extension:metadata", b"_PL_ENUM_VALUES2", marks.PARQUET_ANNOTATIONS)
 
-Parts = list[tuple[Reader, pa.Field]]
+Parts = list[tuple[Reader, pa.Field]]  # a column's field in each file
 
 
-def align_documents(readers: Sequence[Reader]) -> None:
-    """Give all Megatron files the same columns, and number their documents through."""
-    if sum(reader.kind == "Megatron" for reader in readers) > 1:
-        from seqtool.formats.arrays.megatron import align
-
-        align(readers)
-
-
-def keep_source_types(schema: Schema, readers: Sequence[Reader], resources: Resources | None) -> dict[str, DataError]:
+def keep_source_types(
+    schema: Schema, columns: Mapping[str, Parts], resources: Resources | None
+) -> dict[str, DataError]:
     """Complete the merged schema's `untouched` fields. Return a fault for each column on which files disagree."""
     faults = {}
-    for name, parts in _special_columns(readers).items():
+    for name, parts in columns.items():
         if name not in schema.untouched:
             continue
         try:
@@ -47,25 +41,6 @@ def keep_source_types(schema: Schema, readers: Sequence[Reader], resources: Reso
 
 class _Disagreement(DataError):
     pass
-
-
-def _special_columns(readers: Sequence[Reader]) -> dict[str, Parts]:
-    """Return each file's field, for the columns with metadata, a dictionary or an extension type in any file."""
-    # Equal schemas are one object, however many files there are.
-    schemas = {id(reader.schema): reader.schema for reader in readers}
-    names = {field.name for schema in schemas.values() for field in schema if _is_special(field)}
-    fields = {key: {field.name: field for field in schema if field.name in names} for key, schema in schemas.items()}
-    found: dict[str, Parts] = {}
-    for reader in readers:
-        for name, field in fields[id(reader.schema)].items():
-            if not pa.types.is_null(field.type):
-                found.setdefault(name, []).append((reader, field))
-    return found
-
-
-def _is_special(field: pa.Field) -> bool:
-    kinds = (pa.DictionaryType, pa.BaseExtensionType)
-    return bool(field.metadata) or any(isinstance(leaf, kinds) for _, leaf in leaf_types(field.type))
 
 
 def _merged_field(merged: pa.Field, parts: Parts) -> pa.Field:
