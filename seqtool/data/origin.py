@@ -1,7 +1,7 @@
 """Where rows came from, so that an error can name the file and the row after any filter or reordering."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -12,12 +12,13 @@ ROW_BITS = 41
 # In place of the number of a row that cannot be traced.
 UNKNOWN_ROW = (1 << ROW_BITS) - 1
 
+if TYPE_CHECKING:
 
-class RowPlace(TypedDict):
-    """A source and a row in it, as the keyword arguments of an error."""
+    class RowPlace(TypedDict):
+        """A source and a row in it, as the keyword arguments of an error."""
 
-    path: str | None
-    row: int | None
+        path: str | None
+        row: int | None
 
 
 class Origin(NamedTuple):
@@ -32,7 +33,7 @@ class Origin(NamedTuple):
     # The origins of columns that moved apart from their rows. The key None is for errors that name no column.
     moved: "Mapping[str | None, Origin] | None" = None
 
-    def place(self, row: int, column: str | None = None) -> RowPlace:
+    def place(self, row: int, column: str | None = None) -> "RowPlace":
         """Return where a row's value in this column came from."""
         origin = self.of_column(column)
         source, number = divmod(origin.file_row(row), 1 << ROW_BITS)

@@ -57,7 +57,6 @@ class Writer(ABC, Generic[Encoded]):
     flat_header: ClassVar[int | None] = None
 
     @classmethod
-    @abstractmethod
     def check(cls, target: Target) -> None:
         """Raise UsageError for what the schema, or the file that is there, shows to be impossible."""
 

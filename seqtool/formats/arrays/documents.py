@@ -10,7 +10,6 @@ from seqtool.data.from_arrow import as_column
 from seqtool.errors import DataError
 from seqtool.formats.arrays.row_cuts import BLOCK_ROWS
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.runtime.buffers import BufferPool
 from seqtool.storage.output_file import OutputFile
 
 # A document's first row in the output, and its number in the input.
@@ -26,7 +25,7 @@ class DocumentIndex:
         self.has_one_row_each = entries.rows in (0, rows + 1)
         last = 0
         for start in range(0, entries.rows, BLOCK_ROWS):
-            block = entries.read(start, min(start + BLOCK_ROWS, entries.rows), BufferPool(0))
+            block = entries.read(start, min(start + BLOCK_ROWS, entries.rows))
             if (np.diff(block, prepend=last) < 0).any() or block[-1] > rows or (start == 0 and block[0]):
                 raise DataError(f"the documents do not begin at rising sequences from 0 to {rows}")
             self.has_one_row_each &= np.array_equal(block, np.arange(start, start + len(block)))
@@ -42,7 +41,7 @@ class DocumentIndex:
             return rows
         first, last = np.searchsorted(self._firsts, [start, stop - 1], side="right").tolist()
         skipped = (first - 1) * BLOCK_ROWS
-        entries = self._entries.read(skipped, min(last * BLOCK_ROWS, self._entries.rows), BufferPool(0))
+        entries = self._entries.read(skipped, min(last * BLOCK_ROWS, self._entries.rows))
         numbers: HostArray = skipped + np.searchsorted(entries, rows, side="right") - 1
         return numbers
 

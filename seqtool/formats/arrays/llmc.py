@@ -8,19 +8,15 @@ from seqtool.data.chunk import Chunk
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.arrays.npy import lengths_in_file
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
-from seqtool.formats.arrays.sink import ValueSink, WriteJob
+from seqtool.formats.arrays.sink import WriteJob
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.arrays.token_files import LLMC_SIGNATURES, is_llmc
-from seqtool.formats.arrays.writers import ColumnWriter, only_column, only_stored
+from seqtool.formats.arrays.writers import LLMC_SIGNATURES, ColumnWriter, only_column
 from seqtool.formats.reader import Opening, Sniffed
 from seqtool.formats.writer import Target
-from seqtool.storage.commit import Commit
 from seqtool.storage.source import cut_short
 
 HEADER_BYTES = 1024
 MAX_TOKENS = 2**31 - 1
-
-__all__ = ["LlmcWriter", "is_llmc", "open_llmc"]
 
 
 def open_llmc(file: Sniffed, opening: Opening) -> ArrayReader:
@@ -50,12 +46,6 @@ class LlmcWriter(ColumnWriter):
             hint = "Add `then cast --to uint16`, or uint32 for a vocabulary of more than 65536 tokens."
             raise UsageError(f"llm.c holds uint16 or uint32 tokens, not {kind}", hint=hint, column=name)
 
-    def _open(self, target: Target, commit: Commit) -> ValueSink:
-        column = only_stored(target, self.kind)
-        self._file = commit.create(target.path, seekable=True)
-        self._signature = LLMC_SIGNATURES[str(column.type.element)]
-        return ValueSink(self._file, HEADER_BYTES, column, self.kind, flat=True)
-
     def encode(self, chunk: Chunk) -> WriteJob:
         job = super().encode(chunk)
         if self._values.cells > MAX_TOKENS:
@@ -65,4 +55,5 @@ class LlmcWriter(ColumnWriter):
 
     def finish(self) -> None:
         super().finish()
-        self._file.write_at(0, (self._signature + struct.pack("<i", self._values.cells)).ljust(HEADER_BYTES, b"\0"))
+        signature = LLMC_SIGNATURES[self._values.dtype.name]
+        self._file.write_at(0, (signature + struct.pack("<i", self._values.cells)).ljust(HEADER_BYTES, b"\0"))

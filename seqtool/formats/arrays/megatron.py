@@ -9,7 +9,6 @@ A row is a sequence. Where documents are not one sequence each, their numbers ar
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +23,9 @@ from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import BLOCK_ROWS, Lengths
 from seqtool.formats.arrays.sink import ValueSink, row_lengths
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.arrays.token_files import MEGATRON_MAGIC, head_of, is_llmc
-from seqtool.formats.arrays.writers import only_column, only_stored
+from seqtool.formats.arrays.writers import MEGATRON_MAGIC, is_llmc, only_column, only_stored
 from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.formats.writer import NothingToWrite, Target, Writer
-from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit, is_written_through
 from seqtool.storage.filesystem import open_source
@@ -39,55 +36,35 @@ HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, documents 
 TYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "float64": 6, "float32": 7, "uint16": 8}
 
 
-class Index(NamedTuple):
-    dtype: np.dtype[np.generic]
-    lengths: Lengths
-    documents: DocumentIndex
-    modes: StoredArray | None
-
-
-class MegatronReader(Reader):
-    kind = "Megatron"
-    rows: int
-
-    def __init__(self, tokens: ArrayReader, index: Index) -> None:
-        super().__init__(tokens.name, tokens.size)
-        self.rows = tokens.rows
-        self.index = index
+class MegatronReader(ArrayReader):
+    def __init__(self, tokens: Source, index: Source) -> None:
+        with reading(index.name):
+            dtype, lengths, self.documents, self.modes = _read_index(index)
+        declared = lengths.total * dtype.itemsize
+        if tokens.size != declared:
+            detail = f"its index declares {declared} bytes, and it has {tokens.size}"
+            if tokens.size < declared:
+                raise cut_short(detail, tokens.name)
+            raise DataError(f"{detail}, so they are not a pair", path=tokens.name)
+        super().__init__("Megatron", tokens, {ONLY_COLUMN: StoredArray(tokens, 0, dtype, (lengths.total,))}, lengths)
         self.first_document = 0  # how many the input's files before this one have
-        self._tokens = tokens
-        self.set_columns([self])
-
-    def set_columns(self, readers: Sequence["MegatronReader"]) -> None:
-        """Take the columns that any of these files needs."""
-        fields = []
-        if not all(reader.index.documents.has_one_row_each for reader in readers):
-            counts = (sum(reader.rows for reader in readers), sum(reader.index.documents.count for reader in readers))
-            fields.append(
-                pa.field(DOCUMENT, pa.int64(), False, {marks.MEGATRON_DOCUMENTS: DocumentStarts.mark(*counts)})
-            )
-        if any(reader.index.modes is not None for reader in readers):
-            fields.append(pa.field(MODE, pa.int8(), False, {marks.MEGATRON_MODES: b""}))
-        self.schema = pa.schema([*self._tokens.schema, *fields])
-
-    def boundaries(self) -> range | None:
-        return self._tokens.boundaries()
+        align([self])
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         tokens = {name: kind for name, kind in request.types.items() if name == ONLY_COLUMN}
         row = request.start
-        for piece in self._tokens.pieces(request._replace(types=tokens)):
-            yield piece._replace(load=partial(self._load, piece, row, request))
+        for piece in super().pieces(request._replace(types=tokens)):
+            yield piece._replace(load=partial(self._with_index, piece, row, request))
             row += piece.rows
 
-    def _load(self, piece: Piece, start: int, request: Request) -> list[Batch]:
+    def _with_index(self, piece: Piece, start: int, request: Request) -> list[Batch]:
         (batch,) = piece.load()
-        columns, stop, modes = dict(batch.columns), start + piece.rows, self.index.modes
+        columns, stop, modes = dict(batch.columns), start + piece.rows, self.modes
         if DOCUMENT in request.types:
-            columns[DOCUMENT] = Column.of_array(self.first_document + self.index.documents.numbers(start, stop))
+            columns[DOCUMENT] = Column.of_array(self.first_document + self.documents.numbers(start, stop))
         if MODE in request.types:
             # 0 is text, and Megatron's default.
-            values = np.zeros(piece.rows, np.int8) if modes is None else modes.read(start, stop, BufferPool(0))
+            values = np.zeros(piece.rows, np.int8) if modes is None else modes.read(start, stop)
             columns[MODE] = Column.of_array(values)
         return [Batch(columns, piece.rows)]
 
@@ -95,12 +72,17 @@ class MegatronReader(Reader):
 def align(readers: Sequence[Reader]) -> None:
     """Give the Megatron files among the readers the same columns, and number their documents through."""
     files = [reader for reader in readers if isinstance(reader, MegatronReader)]
-    files[0].set_columns(files)
-    beside, documents = list(files[0].schema)[1:], 0
+    fields = []
+    if not all(file.documents.has_one_row_each for file in files):
+        mark = DocumentStarts.mark(sum(file.rows for file in files), sum(file.documents.count for file in files))
+        fields.append(pa.field(DOCUMENT, pa.int64(), False, {marks.MEGATRON_DOCUMENTS: mark}))
+    if any(file.modes is not None for file in files):
+        fields.append(pa.field(MODE, pa.int8(), False, {marks.MEGATRON_MODES: b""}))
+    documents = 0
     for file in files:
-        file.schema = pa.schema([file.schema.field(ONLY_COLUMN), *beside])
+        file.schema = pa.schema([file.schema.field(ONLY_COLUMN), *fields])
         file.first_document = documents
-        documents += file.index.documents.count
+        documents += file.documents.count
 
 
 def open_megatron(file: Sniffed, opening: Opening) -> Reader:
@@ -109,17 +91,7 @@ def open_megatron(file: Sniffed, opening: Opening) -> Reader:
     if cuts is not None:
         raise UsageError(f"{cuts.option} is for flat arrays, and a Megatron index has its own lengths")
     index, tokens = (_part(path, extension) for extension in (".idx", ".bin"))
-    with reading(index.name):
-        parsed = _read_index(index)
-    dtype, lengths = parsed.dtype, parsed.lengths
-    values = StoredArray(tokens, 0, dtype, (lengths.total,))
-    declared = lengths.total * dtype.itemsize
-    if tokens.size != declared:
-        detail = f"its index declares {declared} bytes, and it has {tokens.size}"
-        if tokens.size < declared:
-            raise cut_short(detail, tokens.name)
-        raise DataError(f"{detail}, so they are not a pair", path=tokens.name)
-    return MegatronReader(ArrayReader("Megatron", tokens, {ONLY_COLUMN: values}, lengths), parsed)
+    return MegatronReader(tokens, index)
 
 
 def _prefix(path: str) -> str:
@@ -136,7 +108,8 @@ def _part(path: str, extension: str) -> Source:
     return source
 
 
-def _read_index(index: Source) -> Index:
+def _read_index(index: Source) -> tuple[np.dtype[np.generic], Lengths, DocumentIndex, StoredArray | None]:
+    """Return the tokens' type, the sequences' lengths, the documents and any modes."""
     header = index.read_at(0, HEADER.size)
     if not MEGATRON_MAGIC.startswith(header[: len(MEGATRON_MAGIC)]):
         raise DataError("this is not a Megatron index")
@@ -155,7 +128,7 @@ def _read_index(index: Source) -> Index:
     row = position = 0
     for block in lengths.blocks():
         expected = position + offsets_of(block) * dtype.itemsize
-        wrong = np.flatnonzero(starts.read(row, row + len(block), BufferPool(0)) != expected[:-1])
+        wrong = np.flatnonzero(starts.read(row, row + len(block)) != expected[:-1])
         if wrong.size:
             raise DataError("the sequence does not begin where the one before it ends", row=row + int(wrong[0]))
         row, position = row + len(block), int(expected[-1])
@@ -163,7 +136,7 @@ def _read_index(index: Source) -> Index:
     if declared < index.size < declared + rows:
         raise cut_short(f"it has modes for {index.size - declared} of {rows} sequences")
     modes = StoredArray(index, declared, np.dtype("i1"), (rows,)) if rows and index.size > declared else None
-    return Index(dtype, lengths, DocumentIndex(entries, rows), modes)
+    return dtype, lengths, DocumentIndex(entries, rows), modes
 
 
 class MegatronWriter(Writer[bytes]):
@@ -181,7 +154,7 @@ class MegatronWriter(Writer[bytes]):
             hint = f"Add `then cast --to TYPE`, with one of: {', '.join(TYPE_CODES)}."
             raise UsageError(f"Megatron cannot hold the type {kind}", hint=hint, column=name)
         tokens = _prefix(target.path) + ".bin"
-        if not target.is_format_stated and is_llmc(head_of(tokens)):
+        if not target.is_format_stated and is_llmc(tokens):
             hint = "Choose another name, or add --format megatron to replace it."
             raise UsageError("Megatron's tokens would replace this llm.c file", hint=hint, path=tokens)
 
@@ -190,10 +163,8 @@ class MegatronWriter(Writer[bytes]):
         return [_prefix(target.path) + extension for extension in (".bin", ".idx")]
 
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
-        column = only_stored(target, self.kind)
-        self._dtype = column.dtype
         tokens = commit.create(_prefix(target.path) + ".bin", seekable=True)
-        self._tokens = ValueSink(tokens, 0, column, self.kind, flat=True)
+        self._tokens = ValueSink(tokens, 0, only_stored(target, self.kind), self.kind, flat=True)
         self._index = commit.create(_prefix(target.path) + ".idx", seekable=True)
         self._index.seek(HEADER.size)
         documents = marks.marked(target.schema, marks.MEGATRON_DOCUMENTS).items()
@@ -221,10 +192,10 @@ class MegatronWriter(Writer[bytes]):
         self._index.write(encoded)
 
     def finish(self) -> None:
-        rows, position = self._tokens.rows, 0
+        rows, dtype, position = self._tokens.rows, self._tokens.dtype, 0
         for start in range(0, rows, BLOCK_ROWS):
             stored = self._index.read_at(HEADER.size + 4 * start, 4 * min(BLOCK_ROWS, rows - start))
-            starts = position + offsets_of(np.frombuffer(stored, "<i4").astype(np.int64)) * self._dtype.itemsize
+            starts = position + offsets_of(np.frombuffer(stored, "<i4").astype(np.int64)) * dtype.itemsize
             self._index.write(starts[:-1].astype("<i8"))
             position = int(starts[-1])
         entries = 0
@@ -234,7 +205,7 @@ class MegatronWriter(Writer[bytes]):
         if self._modes is not None:
             for modes in self._modes[1].blocks():
                 self._index.write(modes)
-        self._index.write_at(0, HEADER.pack(MEGATRON_MAGIC, 1, TYPE_CODES[self._dtype.name], rows, entries))
+        self._index.write_at(0, HEADER.pack(MEGATRON_MAGIC, 1, TYPE_CODES[dtype.name], rows, entries))
         if not self._tokens.cells:
             cause = "there are no tokens to write, and Megatron cannot open an empty .bin file"
             hint = "Check the steps that drop rows or cells. Parquet and Arrow can hold an empty result."

@@ -10,7 +10,6 @@ from seqtool.data.column import HostArray
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.errors import DataError
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.runtime.buffers import BufferPool
 from seqtool.storage.source import reading
 
 BLOCK_ROWS = 1 << 18
@@ -37,7 +36,7 @@ class Lengths:
         with reading(array.name):
             if len(array.shape) != 1 or (array.dtype.kind not in "iu" and array.rows):
                 raise DataError(f"{what} are integers along one axis, but these are {array.dtype} of {array.shape}")
-            if self.rows < 0 or (are_offsets and array.read(0, 1, BufferPool(0))[0] != 0):
+            if self.rows < 0 or (are_offsets and array.read(0, 1)[0] != 0):
                 hint = "There is one offset more than there are rows. For lengths, use --lengths-from."
                 raise DataError("the offsets do not begin with 0", hint=hint)
             # The cells before each block, and then all of them.
@@ -54,15 +53,14 @@ class Lengths:
     def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[HostArray]:
         """Yield the lengths of the rows from `first` to `stop`, a block at a time."""
         stop = self.rows if stop is None else stop
-        pool = BufferPool(0)
         # Each offset is read once, since a compressed array cannot go back.
-        previous = self._array.read(first, first + 1, pool) if self._are_offsets and first < stop else None
+        previous = self._array.read(first, first + 1) if self._are_offsets and first < stop else None
         for start in range(first, stop, BLOCK_ROWS):
             end = min(start + BLOCK_ROWS, stop)
             if previous is None:
-                lengths = self._array.read(start, end, pool)
+                lengths = self._array.read(start, end)
             else:
-                offsets = self._array.read(start + 1, end + 1, pool)
+                offsets = self._array.read(start + 1, end + 1)
                 lengths = np.diff(np.concatenate([previous, offsets]).astype(np.int64))
                 previous = offsets[-1:]
             self._check(lengths, start)

@@ -49,7 +49,7 @@ class ValueSink:
 
     def __init__(self, file: OutputFile, start: int, column: Stored, format_name: str, flat: bool) -> None:
         """Write the column from byte `start`. Unless it is `flat`, all rows must have one length."""
-        self.name, self._kind, self._dtype = column
+        self.name, self._kind, self.dtype = column
         self.rows = 0
         self.cells = 0
         self._file = file
@@ -70,20 +70,23 @@ class ValueSink:
             if not self._flat:
                 wrong = np.flatnonzero(lengths != self._length)
                 uneven = int(wrong[0]) if wrong.size else None
-        offset = self._start + self.cells * self._kind.cell_elements * self._dtype.itemsize
+        offset = self._start + self.cells * self._kind.cell_elements * self.dtype.itemsize
         self.rows, self.cells = self.rows + chunk.rows, self.cells + cells
 
         def job() -> None:
             column = as_column(chunk.columns[self.name])
             self._check(chunk, column, uneven)
             try:
-                values = elements.to_numpy(column, self._dtype)
+                values = elements.to_numpy(column, self.dtype)
             except DataError as error:
                 error.column = self.name
                 raise
             self._file.write_at(offset, values.reshape(-1).view(np.uint8))
 
         return job
+
+    def finish(self) -> None:
+        """Write what is known only after the last chunk."""
 
     def _check(self, chunk: Chunk, column: Column, uneven: int | None) -> None:
         """Raise for the first row that the format cannot hold."""
@@ -123,7 +126,7 @@ class NpySink(ValueSink):
     def _header(self) -> bytes:
         is_dense = self._kind.is_sequence and not self._flat
         leading = (self.rows, self._length or 0) if is_dense else (self.cells,)
-        return header_bytes(self._dtype, (*leading, *self._kind.cell_shape))
+        return header_bytes(self.dtype, (*leading, *self._kind.cell_shape))
 
 
 class LengthSink(NpySink):

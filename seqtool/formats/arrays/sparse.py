@@ -5,7 +5,6 @@ from collections.abc import Callable
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.arrays.row_cuts import RowCuts
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.runtime.buffers import BufferPool
 
 # The keys that describe the whole matrix.
 DESCRIPTIONS = ("format", "shape", "_is_array")
@@ -46,5 +45,5 @@ def _points_at_columns(arrays: Arrays) -> bool:
     shape, offsets = arrays.get("shape"), arrays.get("indptr")
     if not (isinstance(shape, StoredArray) and isinstance(offsets, StoredArray) and shape.shape == (2,)):
         return False
-    rows, columns = shape.read(0, 2, BufferPool(0)).tolist()
+    rows, columns = shape.read(0, 2).tolist()
     return bool(rows != columns == offsets.rows - 1)

@@ -51,9 +51,9 @@ class StoredArray:
         """Return a function that reads these rows on any thread. Call this in the order of the rows."""
         return partial(self.read, start, stop, pool)
 
-    def read(self, start: int, stop: int, pool: BufferPool) -> HostArray:
+    def read(self, start: int, stop: int, pool: BufferPool | None = None) -> HostArray:
         """Read rows [start, stop), C-contiguous and in native byte order."""
-        rows = pool.empty((stop - start, *self.shape[1:]), self.dtype)
+        rows = (np if pool is None else pool).empty((stop - start, *self.shape[1:]), self.dtype)
         if rows.size and self._fortran:
             self._fill_column_major(rows, start)
         elif rows.size:

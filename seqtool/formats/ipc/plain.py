@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from seqtool.data.arrow_buffers import TEXTS, child_types, offset_dtype
 from seqtool.data.column import HostArray
 from seqtool.errors import DataError
 from seqtool.formats.ipc.metadata import Message
@@ -17,7 +18,6 @@ from seqtool.storage.source import Source, cut_short
 
 # A batch up to this size is read whole, which takes fewer calls.
 WHOLE_BYTES = 512 << 10
-TEXTS = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
 LISTS = (pa.ListType, pa.LargeListType)
 
 
@@ -87,8 +87,7 @@ def plain_rows(source: Source, schema: pa.Schema, names: list[str], message: Mes
         elif stored in (pa.string_view(), pa.binary_view()):
             count += next(view_buffers)
         own = [next(buffers) for _ in range(count)]
-        children = [next_node(stored.field(index).type) for index in range(stored.num_fields)]
-        return _Node(kind, length, nulls != 0, own, children)
+        return _Node(kind, length, nulls != 0, own, [next_node(child) for child in child_types(stored)])
 
     try:
         nodes = {field.name: next_node(field.type) for field in schema}
@@ -106,7 +105,7 @@ def _is_simple(kind: pa.DataType) -> bool:
     if pa.types.is_map(kind) or pa.types.is_null(kind):
         return False
     if isinstance(kind, (*LISTS, pa.FixedSizeListType, pa.StructType)):
-        return all(_is_simple(kind.field(index).type) for index in range(kind.num_fields))
+        return all(map(_is_simple, child_types(kind)))
     return kind in TEXTS or pa.types.is_primitive(kind) or isinstance(kind, pa.FixedSizeBinaryType)
 
 
@@ -157,8 +156,7 @@ def _read(file: pa.NativeFile, node: _Node, start: int, stop: int) -> pa.Array:
 
 def _offsets(file: pa.NativeFile, node: _Node, start: int, stop: int) -> HostArray:
     """Return the offsets from `start` to `stop`, both included."""
-    is_large = isinstance(node.kind, pa.LargeListType) or node.kind in (pa.large_string(), pa.large_binary())
-    width = 8 if is_large else 4
+    width = np.dtype(offset_dtype(node.kind)).itemsize
     return np.frombuffer(_bytes(file, node.buffers[1], start * width, (stop + 1) * width), f"<i{width}")
 
 

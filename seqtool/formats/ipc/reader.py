@@ -12,12 +12,11 @@ import pyarrow as pa
 
 from seqtool.data.limits import check_held_whole
 from seqtool.errors import SeqtoolError
-from seqtool.formats.ipc import CONTINUATION, MAGIC
+from seqtool.formats.ipc import CONTINUATION, END_MARKER_KEY, MAGIC
 from seqtool.formats.ipc.file import END_BYTES, START, IpcFile
-from seqtool.formats.ipc.marker import without_promise
 from seqtool.formats.ipc.plain import PlainRows
 from seqtool.formats.ipc.slices import BatchSlice, dictionary_bytes, slices
-from seqtool.formats.ipc.spill import Mappings, Spill
+from seqtool.formats.ipc.spill import Spill
 from seqtool.formats.ipc.stream import Stream
 from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.runtime.resources import Resources
@@ -49,7 +48,7 @@ class IpcReader(Reader):
             opened = IpcFile(source, file, Spill(self.name)) if has_footer else self._stream(file, Spill(self.name))
             if isinstance(opened, IpcFile):
                 opened.check_is_one()
-            self.schema = without_promise(opened.schema)
+            self.schema = _without_promise(opened.schema)
 
     def boundaries(self) -> list[int] | None:
         return self._batch_starts if self._has_footer else None
@@ -68,7 +67,7 @@ class IpcReader(Reader):
             else:
                 batches = self._stream(file, spill).batches(list(request.types), self._source)
             parts = _parts(batches, self.schema, request, chunk_bytes)
-            yield from _pieces(self, parts, request, spill.mappings, lambda: True)
+            yield from _pieces(self, parts, request, spill, lambda: True)
 
     def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
         # A file's dictionaries hold for all its batches, where a stream's may be replaced.
@@ -88,7 +87,7 @@ class PipeReader(Reader):
         self._pipe = pipe
         self._spill = Spill(pipe.name)
         stream = Stream(pipe, lambda: not pipe.peek(1), self._spill)
-        self.schema = without_promise(stream.schema)
+        self.schema = _without_promise(stream.schema)
         self._batches: Iterator[pa.RecordBatch] | None = stream.batches(self.schema.names, None)
 
     def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
@@ -106,7 +105,11 @@ class PipeReader(Reader):
         assert batches is not None, "a pipe that is read twice must be opened as rereadable"
         spill = self._spill.fit(request.resources)
         parts = _parts(batches, self.schema, request, spill.held_bytes)
-        yield from _pieces(self, parts, request, spill.mappings, self._pipe.is_ready)
+        yield from _pieces(self, parts, request, spill, self._pipe.is_ready)
+
+
+def _without_promise(schema: pa.Schema) -> pa.Schema:
+    return schema.with_metadata({key: value for key, value in (schema.metadata or {}).items() if key != END_MARKER_KEY})
 
 
 def _with_dictionaries(schema: pa.Schema, request: Request) -> list[str]:
@@ -138,7 +141,7 @@ def _parts(
 
 
 def _pieces(
-    reader: Reader, parts: Iterator[BatchSlice], request: Request, mappings: Mappings, is_ready: Callable[[], bool]
+    reader: Reader, parts: Iterator[BatchSlice], request: Request, spill: Spill, is_ready: Callable[[], bool]
 ) -> Iterator[Piece]:
     """Join small parts into pieces, as long as the next one `is_ready`."""
     # Joining batches would join their dictionaries too, which can overflow the indices.
@@ -149,7 +152,7 @@ def _pieces(
     def taken() -> Iterator[Piece]:
         nonlocal waiting, nbytes
         if waiting:
-            piece = _piece(reader.name, waiting, nbytes, mappings)
+            piece = _piece(reader.name, waiting, nbytes, spill)
             waiting, nbytes = [], 0
             yield piece
 
@@ -168,17 +171,17 @@ def _pieces(
     yield from taken()
 
 
-def _piece(path: str, parts: list[pa.RecordBatch | PlainRows], nbytes: int, mappings: Mappings) -> Piece:
+def _piece(path: str, parts: list[pa.RecordBatch | PlainRows], nbytes: int, spill: Spill) -> Piece:
     """Make a piece that can be taken apart again: sound parts fail to join if their run ends overflow."""
 
     def apart() -> Iterator[Piece]:
-        return (_piece(path, [part], nbytes // len(parts), mappings) for part in parts)
+        return (_piece(path, [part], nbytes // len(parts), spill) for part in parts)
 
-    load = partial(_load, path, parts, mappings)
+    load = partial(_load, path, parts, spill)
     return Piece(sum(map(len, parts)), nbytes, load, apart=apart if len(parts) > 1 else None)
 
 
-def _load(path: str, parts: list[pa.RecordBatch | PlainRows], mappings: Mappings) -> list[Batch]:
+def _load(path: str, parts: list[pa.RecordBatch | PlainRows], spill: Spill) -> list[Batch]:
     columns = {}
     for name in parts[0].column_names:
         with reading(path, name):
@@ -186,7 +189,7 @@ def _load(path: str, parts: list[pa.RecordBatch | PlainRows], mappings: Mappings
             # A slice's own first and last offsets say what is copied.
             for array in arrays:
                 array.validate()
-            columns[name] = pa.concat_arrays(arrays) if len(arrays) > 1 or mappings else arrays[0]
+            columns[name] = pa.concat_arrays(arrays) if len(arrays) > 1 or spill.has_mappings else arrays[0]
             columns[name].validate(full=True)
-    mappings.evict()
+    spill.evict()
     return [Batch(columns, sum(map(len, parts)))]

@@ -54,8 +54,7 @@ def _measured_bytes(array: pa.Array) -> int:
     if isinstance(kind, pa.BaseExtensionType):
         return _measured_bytes(array.storage)
     if isinstance(kind, pa.StructType):
-        return sum(_measured_bytes(array.field(index)) for index in range(len(kind)))
+        return sum(map(_measured_bytes, buffers.struct_fields(array)))
     if buffers.is_any_list(kind) and not buffers.is_list_view(kind):
         return _measured_bytes(buffers.spanned_items(array))
-    is_text = kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
-    return int(array.nbytes) if is_text or pa.types.is_primitive(kind) else 0
+    return int(array.nbytes) if kind in buffers.TEXTS or pa.types.is_primitive(kind) else 0

@@ -22,42 +22,23 @@ TRUSTED_BYTES = 256 << 20
 ALIGNMENT = 8
 
 
-class Mappings:
-    """Temporary files whose bytes cost no memory until they are used. Each lasts as long as any of its buffers.
+class Spill:
+    """Reads one input's message bodies: into memory while they are small, and else into a mapped temporary file.
 
-    An input is never mapped: if it were cut, the next use of its pages would kill the process.
+    Such a file's bytes cost no memory until they are used, and it lasts as long as any of its buffers. An input is
+    never mapped: if it were cut, the next use of its pages would kill the process.
     """
 
-    def __init__(self) -> None:
-        self._live: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-        self._changing = threading.Lock()
-
-    def __bool__(self) -> bool:
-        return bool(self._live)
-
-    def of(self, file: SpillFile) -> pa.Buffer:
-        """Map a file."""
-        pages = mmap.mmap(file.descriptor, 0, access=mmap.ACCESS_READ)
-        with self._changing:
-            self._live.add(pages)
-        return pa.py_buffer(pages)
-
-    def evict(self) -> None:
-        """Give back the pages that were used so far."""
-        with self._changing:
-            live = list(self._live)
-        for pages in live:
-            pages.madvise(mmap.MADV_DONTNEED)
-
-
-class Spill:
-    """Reads one input's message bodies: into memory while they are small, and else into a mapped file."""
-
     def __init__(self, name: str) -> None:
-        self.mappings = Mappings()
         self.held_bytes = SMALL_BYTES  # the most that a batch may take in memory
         self._memory = ALWAYS_HELD_BYTES
         self._name = name
+        self._mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self._changing = threading.Lock()
+
+    @property
+    def has_mappings(self) -> bool:
+        return bool(self._mappings)
 
     def fit(self, resources: Resources) -> "Spill":
         """Take the limits from a run's memory budget."""
@@ -84,7 +65,19 @@ class Spill:
         file.require_free(size)
         for block in blocks:
             file.append([block])
-        return self.mappings.of(file) if file.size else pa.py_buffer(b"")
+        if not file.size:
+            return pa.py_buffer(b"")
+        pages = mmap.mmap(file.descriptor, 0, access=mmap.ACCESS_READ)
+        with self._changing:
+            self._mappings.add(pages)
+        return pa.py_buffer(pages)
+
+    def evict(self) -> None:
+        """Give back the mapped pages that were used so far."""
+        with self._changing:
+            live = list(self._mappings)
+        for pages in live:
+            pages.madvise(mmap.MADV_DONTNEED)
 
     def unpacked(self, message: Message, body: pa.Buffer) -> tuple[bytes, int, Iterator[Any]]:
         """Return the head, the body's size and the body's blocks of the message with no buffer compressed."""
@@ -102,7 +95,7 @@ class Spill:
     def _evicting(self, blocks: Iterable[Any]) -> Iterator[Any]:
         for block in blocks:
             yield block
-            self.mappings.evict()
+            self.evict()
 
 
 def plain_size(start: Any, stored_bytes: int) -> int:

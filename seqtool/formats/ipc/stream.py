@@ -8,8 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from seqtool.errors import DataError
-from seqtool.formats.ipc import CONTINUATION
-from seqtool.formats.ipc.marker import promises_end
+from seqtool.formats.ipc import CONTINUATION, END_MARKER_KEY
 from seqtool.formats.ipc.metadata import INT64, Message
 from seqtool.formats.ipc.plain import PlainRows, plain_rows
 from seqtool.formats.ipc.spill import Spill, plain_size
@@ -37,7 +36,7 @@ class Stream:
             with self._noticing_cuts():
                 while (batch := self._next_batch(names, source)) is not None:
                     yield batch
-            if promises_end(self._reader.schema) and not self._messages.is_after_end_marker:
+            if END_MARKER_KEY in (self._reader.schema.metadata or {}) and not self._messages.is_after_end_marker:
                 raise _unfinished("the stream has no end marker")
             if self._is_at_end():
                 return

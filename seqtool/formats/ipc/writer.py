@@ -8,11 +8,10 @@ import pyarrow as pa
 from seqtool.data.chunk import Chunk
 from seqtool.data.source_types import Limits, SourceTypes
 from seqtool.data.to_arrow import record_batch
-from seqtool.formats.ipc.marker import promising_end
+from seqtool.formats.ipc import END_MARKER_KEY
 from seqtool.formats.writer import Target, Writer
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit
-from seqtool.storage.output_file import OutputFile
 from seqtool.storage.pipe_sink import PipeSink
 
 
@@ -22,13 +21,8 @@ class FileWriter(Writer[pa.RecordBatch]):
     # A file has one dictionary for a column, so values that were too many to list beforehand are written plain.
     limits = Limits(holds_categories=lambda known: known.is_complete or len(known.values) > 0, has_one_dictionary=True)
 
-    @classmethod
-    def check(cls, target: Target) -> None:
-        """Accept any schema, since Arrow holds every type."""
-
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         self._types = SourceTypes(target.schema, self.limits)
-        self._schema = self._types.schema
         compression = None if target.compression == "none" else target.compression
         options = pa.ipc.IpcWriteOptions(
             compression=compression,
@@ -37,10 +31,10 @@ class FileWriter(Writer[pa.RecordBatch]):
             emit_dictionary_deltas=self.limits.has_one_dictionary,
         )
         self._file = commit.create(target.path)
-        self._encoder = self._open(self._file, options)
+        self._encoder = self._open(options)
 
-    def _open(self, file: OutputFile, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchFileWriter:
-        return pa.ipc.new_file(file, self._schema, options=options)
+    def _open(self, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchFileWriter:
+        return pa.ipc.new_file(self._file, self._types.schema, options=options)
 
     def encode(self, chunk: Chunk) -> Callable[[], pa.RecordBatch]:
         if self.limits.has_one_dictionary:
@@ -58,8 +52,9 @@ class StreamWriter(FileWriter):
     kind = "Arrow stream"
     limits = Limits()
 
-    def _open(self, file: OutputFile, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchStreamWriter:
-        return pa.ipc.new_stream(file, promising_end(self._schema), options=options)
+    def _open(self, options: pa.ipc.IpcWriteOptions) -> pa.ipc.RecordBatchStreamWriter:
+        metadata = {**(self._types.schema.metadata or {}), END_MARKER_KEY: b"required"}
+        return pa.ipc.new_stream(self._file, self._types.schema.with_metadata(metadata), options=options)
 
     def append(self, encoded: pa.RecordBatch) -> None:
         super().append(encoded)

@@ -73,11 +73,6 @@ def merged(first: Shape, second: Shape) -> Shape:
     return first
 
 
-def with_items(shape: Shape, kind: pa.DataType) -> Shape:
-    """Return the same levels of arrays, around values of this type."""
-    return [with_items(shape[0], kind)] if isinstance(shape, list) else kind
-
-
 def widened(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     """Return the type that holds a column's values in two files."""
     # With --dtype, a file that has only nulls there knows the items' type, but not that they stand in arrays.

@@ -3,14 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Collection
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from seqtool.data.arrow_buffers import flat_values
+from seqtool.data.arrow_nesting import leaf_arrays
 from seqtool.data.types import DTYPES
 from seqtool.errors import DataError
 from seqtool.formats.jsonl.inference import SCALARS
@@ -33,13 +34,8 @@ class _Unreadable(ValueError):
     """Stands in a record for a value that has no one reading, so that only a run that needs the value fails."""
 
 
-class Columns(NamedTuple):
-    schema: pa.Schema
-    declared: Collection[str]  # those with a type from --dtype, to which their values are converted
-
-
-def parse(lines: Lines, columns: Columns) -> dict[str, pa.Array]:
-    schema = columns.schema
+def parse(lines: Lines, schema: pa.Schema, declared: Collection[str]) -> dict[str, pa.Array]:
+    """Parse the schema's columns. The values of those that --dtype has `declared` are converted to their type."""
     table = parse_fast(lines, schema, "ignore") if schema.names else None
     if table is not None:
         return {name: table[name].chunk(0) for name in schema.names}
@@ -49,7 +45,7 @@ def parse(lines: Lines, columns: Columns) -> dict[str, pa.Array]:
         record = parse_line(lines, index)
         for name, kind in types.items():
             try:
-                values[name].append(_fitted(record.get(name), kind, name in columns.declared))
+                values[name].append(_fitted(record.get(name), kind, name in declared))
             except ValueError as error:
                 hint = (
                     f"Give the key one type on every line, read it as text with --dtype {name}=string, or {LEAVE_OUT}."
@@ -116,7 +112,7 @@ def parse_fast(lines: Lines, schema: pa.Schema | None, other_keys: str) -> pa.Ta
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=other_keys),
         )
         table.validate(full=True)
-        leaves = [leaf for column in table.columns for part in column.chunks for leaf in _leaves(part)]
+        leaves = [leaf for column in table.columns for part in column.chunks for leaf in leaf_arrays(part)]
     except (pa.ArrowException, UnicodeDecodeError):
         return None
     is_whole = len(table) == len(lines.texts) and all(column.num_chunks == 1 for column in table.columns)
@@ -132,16 +128,6 @@ def _is_deep(text: bytes) -> bool:
     brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
     opens = (brackets == ord("[")) | (brackets == ord("{"))
     return bool(np.cumsum(np.where(opens, 1, -1)).max(initial=0) > MAX_DEPTH)
-
-
-def _leaves(array: pa.Array) -> Iterator[pa.Array]:
-    if isinstance(array.type, pa.StructType):
-        for index in range(len(array.type)):
-            yield from _leaves(array.field(index))
-    elif isinstance(array.type, pa.ListType):
-        yield from _leaves(array.values)
-    else:
-        yield array
 
 
 def _may_be_rounded(leaves: list[pa.Array], text: bytes) -> bool:

@@ -10,19 +10,10 @@ import pyarrow as pa
 
 from seqtool.errors import DataError
 from seqtool.formats.dtypes import parse_dtypes
-from seqtool.formats.jsonl.inference import (
-    FREE_FORM,
-    NULL,
-    Shape,
-    arrow_type,
-    key_count,
-    shape_of_type,
-    widened,
-    with_items,
-)
+from seqtool.formats.jsonl.inference import FREE_FORM, NULL, Shape, arrow_type, key_count, shape_of_type, widened
 from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Place, Text, line_blocks
 from seqtool.formats.jsonl.objects import object_blocks
-from seqtool.formats.jsonl.parsing import Columns, parse
+from seqtool.formats.jsonl.parsing import parse
 from seqtool.formats.jsonl.scan import FEW_KEYS, Scan, infer_block
 from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.runtime.resources import Resources
@@ -77,7 +68,7 @@ class JsonReader(Reader):
         faults = {}
         for name, shape in scan.columns.items():
             if name in dtypes:
-                self._shapes[name] = with_items(shape, dtypes[name])
+                self._shapes[name] = _with_items(shape, dtypes[name])
             elif scan.has_free_form_keys(name):
                 faults[name] = self._free_form(name)
                 self._shapes[name] = NULL
@@ -96,7 +87,7 @@ class JsonReader(Reader):
         for name, kind in types.items():
             if kind == FREE_FORM:
                 raise self._free_form(name)
-        columns = Columns(pa.schema(types), self._declared)
+        schema = pa.schema(types)
         block_bytes, memory = _sizes(request.resources)
         # A key that a row lacks takes about the memory of a character.
         keys = key_count(shape_of_type(pa.struct(types)))
@@ -108,9 +99,12 @@ class JsonReader(Reader):
             for start in range(0, len(lines.texts), step):
                 part = lines.slice(start, start + step)
                 nbytes = max(_weight(part), BYTES_PER_CHARACTER * keys * len(part.texts))
-                yield Piece(len(part.texts), nbytes, partial(_load, part, columns))
+                yield Piece(len(part.texts), nbytes, partial(self._load, part, schema))
             if not lines.texts:
                 return
+
+    def _load(self, lines: Lines, schema: pa.Schema) -> list[Batch]:
+        return [Batch(parse(lines, schema, self._declared), len(lines.texts))]
 
     def _blocks(self, block_bytes: int, memory: int, place: Place) -> Iterator[Lines]:
         if self._has_lines:
@@ -148,6 +142,11 @@ def _check_is_one_row(columns: Mapping[str, Shape]) -> None:
         raise DataError("the file is a single JSON object, which may be one row or a whole table", hint=hint)
 
 
+def _with_items(shape: Shape, kind: pa.DataType) -> Shape:
+    """Return the same levels of arrays, around values of this type."""
+    return [_with_items(shape[0], kind)] if isinstance(shape, list) else kind
+
+
 def _sizes(resources: Resources) -> tuple[int, int]:
     """Return the most bytes of a block, and of a row."""
     return min(BLOCK_BYTES, max(1024, resources.chunk_bytes // BYTES_PER_CHARACTER)), resources.memory
@@ -155,7 +154,3 @@ def _sizes(resources: Resources) -> tuple[int, int]:
 
 def _weight(lines: Lines) -> int:
     return BYTES_PER_CHARACTER * sum(map(len, lines.texts))
-
-
-def _load(lines: Lines, columns: Columns) -> list[Batch]:
-    return [Batch(parse(lines, columns), len(lines.texts))]

@@ -108,7 +108,7 @@ def _texts(array: pa.Array) -> pa.Array:
         lists = buffers.list_array(pa.large_list(TEXT), offsets, _texts(items), buffers.null_mask(array))
         texts = _joined("[", pc.binary_join(lists, _scalar(",")), "]")
     elif isinstance(kind, pa.StructType):
-        members = [(field.name, _texts(array.field(index))) for index, field in enumerate(kind)]
+        members = zip(kind.names, map(_texts, buffers.struct_fields(array)), strict=True)
         texts = pc.if_else(array.is_valid(), _objects(members, len(array)), pa.nulls(1, TEXT)[0])
     elif kind in (pa.string(), TEXT):
         texts = _text_array(map(_quoted, array.to_pylist()))
@@ -153,6 +153,6 @@ def _quoted(text: str | None) -> str:
 
 def _has_text(kind: pa.DataType) -> bool:
     if buffers.is_any_list(kind) or isinstance(kind, pa.StructType | pa.MapType):
-        return all(_has_text(kind.field(index).type) for index in range(kind.num_fields))
+        return all(map(_has_text, buffers.child_types(kind)))
     is_plain = pa.types.is_primitive(kind) and not pa.types.is_interval(kind)
     return bool(is_plain or pa.types.is_decimal(kind) or kind in (pa.null(), pa.string(), TEXT))

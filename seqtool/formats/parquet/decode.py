@@ -1,18 +1,18 @@
 """From pages to rows. The CPU reads the levels, and either device unpacks the values."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from seqtool.data.column import Array, Column, HostArray, offsets_of
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST, Cpu
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.decompress import decompress
 from seqtool.formats.parquet.faults import Verdict, check, require
-from seqtool.formats.parquet.launching import for_each, put_table, unsigned
+from seqtool.formats.parquet.launching import bytes_at, for_each, put_table, unsigned
 from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.pages import PageRun
 
@@ -44,6 +44,18 @@ def decode_on_cpu(cpu: Cpu, lists: NumberLists, runs: Iterable[PageRun], most_ro
     fragment = unpacked(cpu, lists, pages, most_rows)
     del buffers
     return fragment
+
+
+def decompress(pages: HostArray, chosen: HostArray) -> list[Any]:
+    """Point the chosen pages at their decompressed data. Return the buffers, which the caller must keep alive."""
+    buffers, indices = [], np.flatnonzero(chosen)
+    for address, size, codec, plain_size in pages[["at", "size", "codec", "plain"]][indices].tolist():
+        decode = _snappy if codec == tables.SNAPPY else _zstd
+        buffers.append(decode(bytes_at(address, size), plain_size))
+    pages["at"][indices] = [HOST.address(buffer) for buffer in buffers]
+    pages["size"][indices] = pages["plain"][indices]
+    pages["codec"][indices] = tables.UNCOMPRESSED
+    return buffers
 
 
 def unpacked(device: Device, lists: NumberLists, pages: HostArray, most_rows: int) -> Fragment:
@@ -89,6 +101,24 @@ def in_cells(elements: Column) -> Column:
     shape = (int(offsets[-1]), *kind.cell_shape)
     nulls = None if elements.nulls is None else elements.nulls.reshape(shape)
     return Column(kind, elements.values.reshape(shape), offsets, null_rows, nulls)
+
+
+def _snappy(stream: memoryview, size: int) -> HostArray:
+    # On tokens cramjam takes 0.62 of the time of pyarrow, which calls memmove for each tag. It compresses no faster.
+    import cramjam
+
+    plain = np.empty(size, np.uint8)
+    try:
+        filled = cramjam.snappy.decompress_raw_into(stream, plain.data)
+    except cramjam.DecompressionError:
+        filled = None
+    require(filled == size, Verdict.BAD_COMPRESSION)
+    return plain
+
+
+def _zstd(stream: memoryview, size: int) -> Any:
+    # For a buffer of its own pyarrow lets go of the GIL twice as often, and many threads then queue for it.
+    return pa.Codec("zstd").decompress(stream, size, asbytes=True)
 
 
 def _read_levels(

@@ -1,5 +1,6 @@
 """Encodes a list column's row groups as version 2 pages. The CPU writes the levels, and either device the values."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -56,17 +57,9 @@ def encode_groups(
 
 def _coalesced(parts: list[Column]) -> Iterator[Column]:
     """Yield the parts, with runs of small ones joined."""
-    run: list[Column] = []
-    for part in parts:
-        if not part.is_on_device and part.nbytes < SMALL_PART_BYTES:
-            run.append(part)
-            continue
-        if run:
-            yield _concatenated(run)
-        yield part
-        run = []
-    if run:
-        yield _concatenated(run)
+    runs = itertools.groupby(parts, lambda part: not part.is_on_device and part.nbytes < SMALL_PART_BYTES)
+    for is_small, run in runs:
+        yield from [_concatenated(list(run))] if is_small else run
 
 
 def _concatenated(parts: list[Column]) -> Column:

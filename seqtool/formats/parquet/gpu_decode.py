@@ -12,8 +12,7 @@ from seqtool.data.column import Array, HostArray
 from seqtool.devices.cpu import HOST, Cpu
 from seqtool.devices.gpu import Gpu
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.decode import WARP, Fragment, unpacked
-from seqtool.formats.parquet.decompress import decompress
+from seqtool.formats.parquet.decode import WARP, Fragment, decompress, unpacked
 from seqtool.formats.parquet.faults import Verdict, require
 from seqtool.formats.parquet.launching import ALIGNMENT, for_each, gathered, laid_out, put_table
 from seqtool.formats.parquet.nesting import NumberLists

@@ -10,21 +10,12 @@ from seqtool.data import arrow_buffers as buffers
 from seqtool.data.arrow_nesting import inner_fields, leaf_arrays, leaf_types, with_inner_fields
 from seqtool.data.column import HostArray
 from seqtool.errors import DataError
-from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.footer import Footer
 
 # Where the file does not tell the unit, it is judged from the first rows.
 SAMPLE_BATCHES, BATCH_ROWS = 64, 4096
 MOST_MICROSECONDS = (2**63 - 1) // 1000
 SPARK_KEY = b"org.apache.spark."
-
-
-def columns(footer: Footer) -> list[int]:
-    """Return the numbers of the top-level fields that have an INT96 leaf."""
-    if not footer.has_physical(tables.INT96):
-        return []
-    each = enumerate(footer.columns)
-    return [number for number, own in each if any(leaf.form.physical == tables.INT96 for leaf in own)]
 
 
 def stated_unit(metadata: dict[bytes, bytes], column: int) -> str | None:
@@ -53,20 +44,23 @@ def in_utc(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
     return with_inner_fields(kind, fields) if fields else kind
 
 
-def unit_of(kind: pa.DataType, micro: pa.DataType) -> str:
-    """Return the unit of the INT96 leaves in a column's type, given its type when they are read as microseconds."""
-    pairs = zip(leaf_types(kind), leaf_types(micro), strict=True)
-    is_finer = any(pa.types.is_timestamp(leaf) and leaf.unit != twin.unit for (_, leaf), (_, twin) in pairs)
-    return "ns" if is_finer else "us"
-
-
 def has_nanoseconds(micro: pa.Array, nano: pa.Array) -> bool:
     """Return whether a column, read in both units, has nanoseconds. For far years both sides wrap around alike."""
     return any((coarse * 1000 != fine).any() for coarse, fine in _times(micro, nano))
 
 
-def exact(micro: pa.Array, nano: pa.Array, unit: str, name: str) -> pa.Array:
-    """Return the column in this unit. Raise DataError if that changes a value."""
+def exact(schema: pa.Schema, batch: pa.RecordBatch, in_nanoseconds: pa.RecordBatch) -> pa.RecordBatch:
+    """Return a batch that was read in microseconds with the schema's units. Raise DataError if that changes a value."""
+    for name, nano in zip(in_nanoseconds.schema.names, in_nanoseconds.columns, strict=True):
+        micro = batch[name]
+        pairs = zip(leaf_types(schema.field(name).type), leaf_types(micro.type), strict=True)
+        is_finer = any(pa.types.is_timestamp(leaf) and leaf.unit != twin.unit for (_, leaf), (_, twin) in pairs)
+        _check_unit(micro, nano, "ns" if is_finer else "us", name)
+        batch = batch.set_column(batch.schema.get_field_index(name), name, nano if is_finer else micro)
+    return batch
+
+
+def _check_unit(micro: pa.Array, nano: pa.Array, unit: str, name: str) -> None:
     if unit == "us" and has_nanoseconds(micro, nano):
         cause = "an INT96 timestamp has nanoseconds, where the start of the file promised microseconds"
         hint = "Save the file again with pyarrow, which then stores nanoseconds, or leave the column out with --drop."
@@ -75,7 +69,6 @@ def exact(micro: pa.Array, nano: pa.Array, unit: str, name: str) -> pa.Array:
         cause = "its INT96 timestamps have both nanoseconds and years outside 1677 to 2262, which no Arrow type holds"
         hint = "Save it again after reading it with pyarrow's coerce_int96_timestamp_unit='us', or --drop the column."
         raise DataError(cause, hint=hint, column=name)
-    return micro if unit == "us" else nano
 
 
 def _times(micro: pa.Array, nano: pa.Array) -> Iterator[tuple[HostArray, HostArray]]:

@@ -7,14 +7,12 @@ import pyarrow as pa
 
 from seqtool import __version__
 from seqtool.formats.parquet import tables
-from seqtool.formats.parquet.footer import Footer, Leaf, SchemaNode, chunk_starts
-from seqtool.formats.parquet.thrift import BINARY, I32, I64, LIST, STRUCT, ThriftField, binary, integer, list_of, struct
+from seqtool.formats.parquet.footer import Footer, Leaf, chunk_starts
+from seqtool.formats.parquet.thrift import BINARY, I32, I64, LIST, STRUCT, binary, integer, list_of, struct
 
 # Other readers trust statistics only from a writer that names itself in this form.
 WRITER = f"seqtool version {__version__} (build pyarrow-{pa.__version__})".encode()
 FORMAT_VERSION = 2
-# Fields of a SchemaElement.
-NAME, CONVERTED_TYPE, LOGICAL_TYPE = 4, 6, 10
 
 
 class ColumnChunk(NamedTuple):
@@ -69,23 +67,6 @@ def file_footer(template: Footer, groups: Sequence[bytes], rows: int) -> bytes:
         (6, BINARY, binary(WRITER)),
         (7, LIST, list_of(STRUCT, [order] * template.chunks.shape[1])),
     )
-
-
-def annotated_tail(footer: bytes, node: SchemaNode, converted: int, logical: bytes) -> tuple[bytes, int]:
-    """Return new bytes for what follows the name in a SchemaElement of pyarrow's, and where the old ones end."""
-    fields: dict[int, ThriftField] = {}
-    number, position = NAME, node.name_stop
-    while header := footer[position]:
-        number, start = number + (header >> 4), position + 1
-        if number == LOGICAL_TYPE:
-            position = node.logical_stop
-        else:
-            # All the others are integers, which end with a byte under 128.
-            position = next(at for at in range(start, len(footer)) if footer[at] < 128) + 1
-        fields[number] = (number, header & 15, footer[start:position])
-    fields[CONVERTED_TYPE] = (CONVERTED_TYPE, I32, integer(converted) if converted >= 0 else b"")
-    fields[LOGICAL_TYPE] = (LOGICAL_TYPE, STRUCT, logical)
-    return struct(*sorted(fields.values()), last=NAME), position + 1
 
 
 def _chunk(leaf: Leaf, chunk: ColumnChunk, start: int) -> bytes:

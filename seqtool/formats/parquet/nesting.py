@@ -33,9 +33,11 @@ class NumberLists(NamedTuple):
 
     @classmethod
     def of(cls, kind: ColumnType, form: Form) -> "NumberLists | None":
-        if not is_direct(kind):
+        stored_as = STORED_AS.get(f"{kind.dtype.kind}{kind.dtype.itemsize}") if kind.is_numeric else None
+        is_cell_direct = len(kind.cell_shape) < MAX_LIST_DEPTH and 0 < kind.cell_elements <= MAX_CELL_ELEMENTS
+        if stored_as is None or not (kind.is_sequence and is_cell_direct):
             return None
-        physical, width = _stored_as(kind)
+        physical, width = stored_as
         depth = form.repetitions.count(tables.REPEATED)
         fits = (form.physical, form.width or width, depth) == (physical, width, 1 + len(kind.cell_shape))
         is_plain_nest = (
@@ -59,12 +61,3 @@ class NumberLists(NamedTuple):
         return np.array(
             [depth, len(meanings), *meanings, *padding, *strides, *[0] * (MAX_LIST_DEPTH - depth)], np.int64
         )
-
-
-def is_direct(kind: ColumnType) -> bool:
-    is_list = kind.is_sequence and len(kind.cell_shape) < MAX_LIST_DEPTH and 0 < kind.cell_elements <= MAX_CELL_ELEMENTS
-    return is_list and kind.is_numeric and kind.dtype.kind != "b"
-
-
-def _stored_as(kind: ColumnType) -> tuple[int, int]:
-    return STORED_AS[f"{kind.dtype.kind}{kind.dtype.itemsize}"]

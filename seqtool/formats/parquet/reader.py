@@ -10,8 +10,7 @@ from seqtool.data.column import Column
 from seqtool.data.limits import check_held_whole
 from seqtool.formats.parquet.direct import CPU_COPIES, ColumnChunks, DirectReader
 from seqtool.formats.parquet.faults import LeftToPyarrow
-from seqtool.formats.parquet.footer import Footer
-from seqtool.formats.parquet.joined import check_single
+from seqtool.formats.parquet.footer import Footer, check_single
 from seqtool.formats.parquet.routing import route
 from seqtool.formats.parquet.stored import StoredColumn, StoredField, StoredGroup
 from seqtool.formats.parquet.with_pyarrow import ArrowReader, schema_of

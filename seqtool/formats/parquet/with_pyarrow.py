@@ -13,7 +13,7 @@ from pyarrow._parquet import ParquetWriter as Encoder
 
 from seqtool.data.arrow_layouts import conform
 from seqtool.formats import marks
-from seqtool.formats.parquet import annotations, int96, tables
+from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.footer import MAGIC, Footer, framed
 from seqtool.storage.source import Source
 
@@ -32,12 +32,14 @@ def schema_of(source: Source, footer: Footer) -> pa.Schema:
     schema, stored = decoder.schema_arrow, decoder.metadata.metadata or {}
     # Beside a stored Arrow schema, pyarrow passes over the file's other keys.
     metadata = {key: value for key, value in stored.items() if key != b"ARROW:schema"} | (schema.metadata or {})
-    times, notes = int96.columns(footer), annotations.lost_by_pyarrow(footer)
-    if not times and not notes:
+    times, has_lost_types = footer.int96_columns(), footer.has_lost_types()
+    if not times and not has_lost_types:
         return schema.with_metadata(metadata) if metadata else schema
+    from seqtool.formats.parquet import annotations, int96
+
     fields = list(schema)
     footer.check_fields(len(fields))
-    for column, note in notes.items():
+    for column, note in annotations.lost_by_pyarrow(footer).items():
         field = fields[column]
         fields[column] = field.with_metadata({**(field.metadata or {}), marks.PARQUET_ANNOTATIONS: note})
     in_nanoseconds = _footer_decoder(footer.without_groups(), "ns").schema_arrow if times else schema
@@ -52,6 +54,8 @@ def schema_of(source: Source, footer: Footer) -> pa.Schema:
 
 def _sampled_unit(source: Source, footer: Footer, column: int) -> str:
     """Return the unit that the first rows of a column of INT96 timestamps need."""
+    from seqtool.formats.parquet import int96
+
     leaves = [leaf.number for leaf in footer.columns[column] if leaf.form.physical == tables.INT96]
     groups = [number for number, rows in enumerate(footer.rows.tolist()) if rows]
     # Damage is reported by the run that reads the column.
@@ -70,12 +74,13 @@ class ArrowReader:
         self._source = source
         self._footer = footer
         self._schema = schema
-        self._types = [schema.field(name).type for name in names]
+        self._fields = [schema.field(name) for name in names]
 
     @functools.cached_property
     def _metadata(self) -> "pa.FileMetaData":
         data = self._footer.data
-        spelled = " ".join(str(kind.storage_type if _is_tensor(kind) else kind) for kind in self._types)
+        kinds = (field.type for field in self._fields)
+        spelled = " ".join(str(kind.storage_type if _is_tensor(kind) else kind) for kind in kinds)
         # A tensor column gets its type back afterwards. Other extensions cannot do without the stored schema.
         if not READS_NULL_FIXED_LISTS and "fixed_size_list<" in spelled and "extension<" not in spelled:
             data = without_arrow_schema(data)
@@ -86,20 +91,19 @@ class ArrowReader:
         found, declared = 0, sum(self._footer.rows[list(groups)].tolist())
         with self._source.open() as file:
             decoder = _decoder(file, self._metadata)
-            wanted = set(leaves)
-            times = [
-                column for column in int96.columns(self._footer) if self._footer.columns[column][0].number in wanted
-            ]
+            with_int96 = (self._footer.columns[column] for column in self._footer.int96_columns())
+            times = sorted({leaf.number for own in with_int96 for leaf in own}.intersection(leaves))
             # INT96 is decoded in both units, which shows whether the schema's holds each value.
             twin = _decoder(file, self._metadata, "ns") if times else None
-            twin_leaves = [leaf.number for column in times for leaf in self._footer.columns[column]]
-            twins = twin.iter_batches(rows, groups, twin_leaves, use_threads=False) if twin else None
+            twins = twin.iter_batches(rows, groups, times, use_threads=False) if twin else None
             for batch in decoder.iter_batches(rows, groups, leaves, use_threads=False):
                 found += batch.num_rows
                 if found > declared:
                     break
                 if twins is not None:
-                    batch = self._with_exact_times(batch, next(twins))
+                    from seqtool.formats.parquet import int96
+
+                    batch = int96.exact(self._schema, batch, next(twins))
                 # In a file sorted by length the rows here may be far above the mean.
                 for each in filter(None, (decoder, twin)):
                     each.set_batch_size(min(rows, batch.num_rows * nbytes // max(1, batch.nbytes) + 1))
@@ -114,20 +118,10 @@ class ArrowReader:
             for group in self._footer.rows.nonzero()[0].tolist():
                 yield from itertools.islice(decoder.iter_batches(1, [group], leaves, use_threads=False), 1)
 
-    def _with_exact_times(self, batch: pa.RecordBatch, in_nanoseconds: pa.RecordBatch) -> pa.RecordBatch:
-        for name, nano in zip(in_nanoseconds.schema.names, in_nanoseconds.columns, strict=True):
-            index = batch.schema.get_field_index(name)
-            micro = batch.column(index)
-            unit = int96.unit_of(self._schema.field(name).type, micro.type)
-            batch = batch.set_column(index, name, int96.exact(micro, nano, unit, name))
-        return batch
-
     def _with_tensors(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        if not any(map(_is_tensor, self._types)):
-            return batch
-        for field in self._schema:
+        for field in (field for field in self._fields if _is_tensor(field.type)):
             index, kind = batch.schema.get_field_index(field.name), field.type
-            if _is_tensor(kind) and index >= 0 and not _is_tensor(batch.column(index).type):
+            if index >= 0 and not _is_tensor(batch.column(index).type):
                 batch = batch.set_column(index, field, kind.wrap_array(conform(batch.column(index), kind.storage_type)))
         return batch
 

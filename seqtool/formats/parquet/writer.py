@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from seqtool.data.arrow_buffers import TEXTS
 from seqtool.data.chunk import Chunk
 from seqtool.data.from_arrow import as_column
 from seqtool.data.source_types import Limits, SourceTypes
@@ -16,7 +17,7 @@ from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.errors import DataError, UsageError
 from seqtool.formats import marks
-from seqtool.formats.parquet import annotations, metadata, tables
+from seqtool.formats.parquet import metadata, tables
 from seqtool.formats.parquet.encode import encode_groups
 from seqtool.formats.parquet.faults import LeftToPyarrow
 from seqtool.formats.parquet.footer import MAGIC, Footer, chunk_starts, framed
@@ -39,9 +40,7 @@ DEFAULT_COMPRESSION = "snappy"
 # Each row group of a batch takes half a MiB on the GPU, however small it is.
 MOST_BATCH_GROUPS = 64
 # Readers give a dictionary back only for text and bytes.
-LIMITS = Limits(
-    holds_categories=lambda known: known.values.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-)
+LIMITS = Limits(holds_categories=lambda known: known.values.type in TEXTS)
 
 # Each row group's rows, and its chunks in the order of the leaves.
 Encoded = list[tuple[int, list[ColumnChunk]]]
@@ -235,7 +234,11 @@ def _template_of(schema: bytes) -> Footer:
             notes[column] = own.pop(marks.PARQUET_ANNOTATIONS)
         fields.append(field.with_metadata(own) if own else field.remove_metadata())
     template = Footer.of_file(encoded(pa.schema(fields, parsed.metadata), "none"))
-    return annotations.annotated(template, notes) if notes else template
+    if not notes:
+        return template
+    from seqtool.formats.parquet.annotations import annotated
+
+    return annotated(template, notes)
 
 
 def _is_storable(kind: pa.DataType) -> bool:
