@@ -10,15 +10,12 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from seqtool.datasets.output_layout import OutputLayout
-from seqtool.datasets.output_names import NamePattern, root_of
+from seqtool.datasets.output_layout import NamePattern, OutputLayout, root_of
 from seqtool.datasets.output_writing import Series
 from seqtool.errors import UsageError
 from seqtool.storage import filesystem
 from seqtool.storage.commit import SIGNED_BYTES, Commit, signature
 from seqtool.storage.unfinished import FileSet
-
-REMOVE = "Remove or move it, or write to another folder."
 
 
 def staging_name(template: str) -> str:
@@ -27,41 +24,55 @@ def staging_name(template: str) -> str:
     return root + (re.sub(r"-?\{n\}", "", template[len(root) :]).replace("/", "-").strip(".") or "parts")
 
 
+def check_old_parts(layout: OutputLayout, split: str | None) -> None:
+    """Refuse, before the work is done, if the split's old parts have a gap in their numbers."""
+    if any(layout.limit):
+        _surplus_parts([(pattern, 0) for pattern in layout.patterns(split)], _abandoned(layout))
+
+
 def complete_set(layout: OutputLayout, written: list[Series], commit: Commit) -> list[str]:
     """Add to the commit what makes its files one set. Return the old files that it will remove."""
-    template = layout.template
-    root = root_of(template)
-    files = FileSet(os.path.join(filesystem.absolute(root), ""), template[len(root) :])
-    commit.mark_while_publishing(files)
+    files = commit.file_set = _file_set(layout)
     # A reader that knows no markers at least misses the first part of an unfinished set.
     commit.publish_last(first for series in written for first in series.first_paths)
     new = set(map(filesystem.absolute, commit.paths))
-    any_split = [pattern for column in layout.targets for pattern in layout.patterns(column, None)]
-
-    def is_ours(old: str) -> bool:
-        is_below = old.startswith(files.root) and ".." not in old.split("/")
-        return is_below or any(pattern.matches(old) for pattern in any_split)
-
-    abandoned = {old for listed in files.left_markers().values() for old in listed if is_ours(old)}
+    abandoned = _abandoned(layout)
     removed = sorted(abandoned - new)
     if any(layout.limit):
         counts = [
-            (pattern, series.parts)
-            for series in written
-            for column in series.columns
-            for pattern in layout.patterns(column, series.split)
+            (pattern, series.parts) for series in written for pattern in layout.patterns(series.split, series.columns)
         ]
         removed += map(filesystem.absolute, _surplus_parts(counts, abandoned))
     if layout.is_dataset_dict:
         from seqtool.formats.ipc.dataset_writer import write_dataset_dict
 
-        write_dataset_dict(root, [str(series.split) for series in written], commit)
+        write_dataset_dict(root_of(layout.template), [str(series.split) for series in written], commit)
     elif layout.by_split:
-        removed += filter(is_ours, _stale_splits(files, {*new, *removed}))
+        removed += _only_ours(layout, _stale_splits(files, {*new, *removed}))
         _write_record(files, commit)
     for old in removed:
         commit.remove(old)
     return removed
+
+
+def _file_set(layout: OutputLayout) -> FileSet:
+    root = root_of(layout.template)
+    return FileSet(os.path.join(filesystem.absolute(root), ""), layout.template[len(root) :])
+
+
+def _abandoned(layout: OutputLayout) -> set[str]:
+    """Return the files that killed runs were replacing."""
+    return set(_only_ours(layout, itertools.chain(*_file_set(layout).left_markers().values())))
+
+
+def _only_ours(layout: OutputLayout, listed: Iterable[str]) -> list[str]:
+    """Return those paths of a marker or a record that this output could have written."""
+    root, patterns = _file_set(layout).root, layout.patterns(None)
+    return [
+        path
+        for path in listed
+        if (path.startswith(root) and ".." not in path.split("/")) or any(pattern.matches(path) for pattern in patterns)
+    ]
 
 
 def _surplus_parts(counts: Iterable[tuple[NamePattern, int]], abandoned: Collection[str]) -> list[str]:
@@ -81,7 +92,8 @@ def _surplus_parts(counts: Iterable[tuple[NamePattern, int]], abandoned: Collect
         for number, path in old.items():
             if number > gap and filesystem.absolute(path) not in abandoned:
                 cause = "this file would pass for a part, and no run is known to have written it"
-                raise UsageError(cause, hint=REMOVE, path=path)
+                hint = f"Part {gap} is missing. Remove or move the later ones, or write to another folder."
+                raise UsageError(cause, hint=hint, path=path)
             if number >= count:
                 surplus.append(path)
     return surplus
@@ -100,7 +112,7 @@ def _stale_splits(files: FileSet, accounted: Collection[str]) -> list[str]:
         size, _ = filesystem.stamp(path) or (0, "")
         if signature(size, filesystem.read_bytes(path, SIGNED_BYTES) or b"") != signed:
             cause = "an earlier run wrote this file for a split that this run lacks, and it has changed since"
-            raise UsageError(cause, hint=REMOVE, path=path)
+            raise UsageError(cause, hint="Remove or move it, or write to another folder.", path=path)
         stale.append(path)
     return stale
 

@@ -9,7 +9,7 @@ from seqtool.data import arrow_buffers as buffers
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import ArrowColumn
 from seqtool.data.to_arrow import as_arrow
-from seqtool.datasets.output_names import file_name
+from seqtool.datasets.output_layout import file_name
 from seqtool.errors import DataError
 from seqtool.formats.huggingface import SIDE_FILES
 from seqtool.options.run import SPLIT

@@ -9,11 +9,18 @@ import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
-from seqtool.datasets.output_layout import OutputLayout, PartLimit
-from seqtool.datasets.output_names import COLUMN, FIELD, NUMBER, SPLIT_FIELD, NamePattern, filled
+from seqtool.datasets.output_layout import (
+    COLUMN,
+    FIELDS,
+    NUMBER,
+    SPLIT_FIELD,
+    NamePattern,
+    OutputLayout,
+    PartLimit,
+    filled,
+)
 from seqtool.datasets.output_writing import OutputWriting, Series
 from seqtool.errors import UsageError
-from seqtool.formats import huggingface
 from seqtool.formats.writer import NothingToWrite, SinkCapabilities, Target, Writer
 from seqtool.options.formats import EXTENSIONS, FORMAT_NAMES, FORMATS, load
 from seqtool.options.run import SPLIT, RunOptions
@@ -52,7 +59,10 @@ class Guard(Protocol):
 class Output:
     """The files of one result. Given the caller's `commit`, they appear when that ends."""
 
-    def __init__(self, path: str, layout: OutputLayout, commit: Commit | None, guard: Guard | None) -> None:
+    def __init__(
+        self, path: str, schema: Schema, layout: OutputLayout, commit: Commit | None, guard: Guard | None
+    ) -> None:
+        self.schema = schema  # of the columns that are written
         self._path, self._layout = path, layout
         self._commit, self._guard = commit, guard
         self.warnings: list[str] = []
@@ -86,8 +96,10 @@ class Output:
         elif layout.by_split and split is None:
             guard.check_file([], [])
         else:
-            patterns = [pattern for column in layout.targets for pattern in layout.patterns(column, split)]
-            guard.check_set(patterns, self._path if layout.is_dataset_dict else None)
+            from seqtool.datasets.output_set import check_old_parts
+
+            guard.check_set(layout.patterns(split), self._path if layout.is_dataset_dict else None)
+            check_old_parts(layout, split)
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         """Write and commit, and return the bytes written. After any exception the old output is as it was."""
@@ -135,7 +147,7 @@ def plan_output(
         from seqtool.formats.ipc.dataset_writer import check_folder
 
         check_folder(path)
-        if FIELD.search(path):
+        if any(field in path for field in FIELDS):
             hint = f"Put {SPLIT_FIELD} in the name too, for a dataset each, or merge the splits with --drop {SPLIT}."
             raise UsageError("the column split makes one DatasetDict, whose name has no fields", hint=hint, path=path)
         template = os.path.join(path, SPLIT_FIELD)
@@ -155,7 +167,7 @@ def plan_output(
             hint = f"Choose one with --keep, or put {COLUMN} in the name for a file each."
             raise UsageError(cause, hint=f"{hint} The columns are: {', '.join(map(repr, schema.types))}.", path=path)
         writer.check(target)
-    return Output(path, layout, commit, guard)
+    return Output(path, schema, layout, commit, guard)
 
 
 def _writer_for(path: str, stated: str | None) -> type[Writer[Any]]:
@@ -196,7 +208,11 @@ def _check_lengths_fields(path: str, lengths_files: list[str]) -> None:
 def _refuse_part_of_saved_dataset(path: str) -> None:
     """Refuse to replace a shard of a `save_to_disk` folder, whose JSON files would still describe the old one."""
     folder, name = os.path.split(path)
-    if name.endswith(".arrow") and name in (huggingface.listed_shards(folder) or ()):
+    if not name.endswith(".arrow"):
+        return
+    from seqtool.formats import huggingface
+
+    if name in (huggingface.listed_shards(folder) or ()):
         hint = f"Replace the whole dataset with --format hf -o {folder or os.curdir}."
         raise UsageError(
             "this is a shard of a saved dataset, which `datasets` could not load again", hint=hint, path=path

@@ -3,15 +3,12 @@
 import contextlib
 import functools
 import os
-import shlex
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 
-from seqtool.datasets.files import ListingOptions
+from seqtool.datasets.files import MANIFEST, SUCCESS, ListingOptions
 from seqtool.datasets.listing import data_files, would_be_found
-from seqtool.datasets.output_names import NUMBER, NamePattern, filled, root_of
+from seqtool.datasets.output_layout import NUMBER, NamePattern, filled, root_of
 from seqtool.errors import UsageError
-from seqtool.formats import huggingface
 from seqtool.options.run import RunOptions
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
@@ -45,17 +42,17 @@ class Overwrites:
             for path in lengths:
                 if _places([path]) & needed:
                     raise UsageError("--lengths-out would replace one of the run's inputs", hint=RENAME, path=path)
+        written = _places([*outputs, *lengths])
         for path in (*outputs, *lengths):
             _refuse_shard_of_closed_folder(path)
-            self._refuse_among_inputs(path, _places([*outputs, *lengths]), os.path.basename(path))
-        self._check_report(_places([*outputs, *lengths]))
+            self._refuse_among_inputs(path, written, os.path.basename(path))
+        self._check_report(lambda report: report in written)
 
     def check_set(self, patterns: Sequence[NamePattern], dataset_dict: str | None) -> None:
         """Check a run to numbered parts, or to one split's files. Only a saved dataset may replace its input."""
-        report = self._options.report
-        if report is not None and any(pattern.matches(resolved(report)) for pattern in patterns):
-            raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
-        self._check_report(set())
+        from seqtool.formats import huggingface
+
+        self._check_report(lambda report: any(pattern.matches(report) for pattern in patterns))
         is_saved = dataset_dict is not None and any(
             filesystem.is_file(os.path.join(dataset_dict, name)) for name in (huggingface.STATE, huggingface.SPLITS)
         )
@@ -77,42 +74,25 @@ class Overwrites:
 
     def check_folder(self, output: str) -> None:
         """Check a run to a folder of shards, whose own names the shards' layout checks."""
-        report = self._options.report
-        if report is None:
-            return
-        from seqtool.datasets.files import MANIFEST, RECORDS, SUCCESS
-        from seqtool.shards.layout import Folder
+        from seqtool.shards.layout import Folder, is_written_name
 
         folder = Folder.at(output)
         self._output_folder = folder.root
-        (root,) = _places([folder.root])
-        for place in _places([report]):
-            inside = place.removeprefix(root.rstrip("/") + "/")
-            is_own = inside.partition("/")[0] in (MANIFEST, RECORDS, SUCCESS)
-            if inside != place and (is_own or self._is_shard_name(folder.root, inside)):
-                raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
-        self._check_report(set())
+        root = os.path.join(filesystem.real(folder.root), "")
 
-    def _is_shard_name(self, root: str, name: str) -> bool:
-        from seqtool.shards.layout import Folder, find_shards, unnumbered
+        def is_output(report: str) -> bool:
+            return report.startswith(root) and is_written_name(report[len(root) :], self._inputs, folder, self._options)
 
-        folder, base = Folder.at(root), os.path.basename(name)
-        return any(
-            os.path.basename(unnumbered(shard, base)) == os.path.basename(unnumbered(shard, path))
-            for shard in find_shards(self._inputs, folder, self._options)[1]
-            for path in folder.outputs(shard, [], self._options)
-        )
+        self._check_report(is_output)
 
-    def _check_report(self, outputs: set[str]) -> None:
+    def _check_report(self, is_output: Callable[[str], bool]) -> None:
         report = self._options.report
-        place = _places([report]) if report else set()
-        if not place:
-            return
-        folders = tuple(f"{folder}/" for folder in _places(filter(None, [*self._inputs, self._output_folder])))
-        # An earlier report has been removed by now, so this is something else.
-        is_taken = any(path.startswith(folders) and filesystem.is_file(path) for path in place)
-        if is_taken or place & (outputs | self._data | self._named | self._recipes):
-            raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
+        for place in _places([report] if report else []):
+            folders = tuple(f"{folder}/" for folder in _places(filter(None, [*self._inputs, self._output_folder])))
+            # An earlier report has been removed by now, so this is something else.
+            is_taken = place.startswith(folders) and filesystem.is_file(place)
+            if is_taken or is_output(place) or place in self._data | self._named | self._recipes:
+                raise UsageError("--report would replace the run's input or output", hint=RENAME, path=report)
 
     def _refuse_among_inputs(self, path: str, outputs: set[str], exclude: str) -> None:
         """Refuse an output that the run's folder or glob finds, unless it replaces all that is found."""
@@ -124,6 +104,8 @@ class Overwrites:
         if self._options.format == "hf" and _places([found_by]) == _places([os.path.dirname(path)]):
             return
         if not self._data <= outputs:
+            import shlex
+
             cause = f"the output lies among the files of the input {found_by}, so the next run would read its rows too"
             hint = f"Write it elsewhere, or keep it out of the input with --exclude {shlex.quote(exclude)}."
             raise UsageError(cause, hint=hint, path=path)
@@ -147,14 +129,15 @@ def _refuse_shard_of_closed_folder(path: str) -> None:
     """Refuse to replace one shard under `_SUCCESS`, which would then stand over the results of two chains."""
     if is_remote(path) or not os.path.isfile(path):
         return
-    file = Path(path).resolve()
-    for folder in file.parents:
+    file = os.path.realpath(path)
+    for folder in filesystem.of(file).ancestors(file):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            if (folder / "_SUCCESS").exists():
+            if os.path.exists(os.path.join(folder, SUCCESS)):
                 import json
 
-                shards = json.loads((folder / "_manifest.json").read_bytes())["shards"]
-                if any(folder / output["path"] == file for shard in shards for output in shard.get("outputs", [])):
+                shards = json.loads(filesystem.read_bytes(os.path.join(folder, MANIFEST)) or b"")["shards"]
+                names = (output["path"] for shard in shards for output in shard.get("outputs", []))
+                if os.path.relpath(file, folder) in map(os.path.normpath, names):
                     hint = f"Write the folder again with -o {folder}/ --resume, or write elsewhere."
                     raise UsageError("this is a shard of a finished folder", hint=hint, path=path)
 

@@ -1,13 +1,11 @@
 """The file of --report, which is there only if it describes the latest run."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from types import TracebackType
 
 from seqtool.engine.report import Report
 from seqtool.errors import SeqtoolError
-from seqtool.formats.lookalikes import is_report
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.commit import Commit, is_written_through, remove_durably
@@ -57,16 +55,14 @@ def discard_report(path: str | None, inputs: Sequence[str]) -> None:
     """Remove an earlier run's report, before anything can fail. A file that is no report is left."""
     if path is None or path in inputs or is_written_through(path):
         return
+    from seqtool.formats.lookalikes import is_report
+
     with contextlib.suppress(OSError, SeqtoolError):
-        if is_remote(place := resolved(path, "written")):
-            start = filesystem.read_bytes(place) or b""
-        else:
-            with open(place, "rb") as file:
-                start = file.read(1024)
-        if is_report(start):
+        place = resolved(path, "written")
+        if is_report(filesystem.read_bytes(place, 1024) or b""):
             _remove(place)
 
 
 def _remove(path: str) -> None:
     if not is_written_through(place := resolved(path, "written")):
-        remove_durably([place if is_remote(place) else os.path.realpath(place)])
+        remove_durably([filesystem.real(place)])

@@ -1,11 +1,10 @@
 """Runs a chain from files to an output: one file, or a folder of shards."""
 
 import os
-import shlex
 from collections.abc import Sequence
 
 from seqtool.data.types import Schema
-from seqtool.datasets.output_names import NUMBER, SPLIT_FIELD, check_fields
+from seqtool.datasets.output_layout import NUMBER, SPLIT_FIELD, check_fields
 from seqtool.datasets.outputs import Output, OutputOptions, plan_output
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Destination, Observer, Runner, Sink
@@ -72,6 +71,8 @@ def _check_names(output: Destination, options: RunOptions) -> None:
     if options.writes_folder(output):
         for field in (NUMBER, SPLIT_FIELD):
             if any(field in name for name in names):
+                import shlex
+
                 hint = f"Name the files too, as in -o {shlex.quote(f'out/{field}/data.parquet')}."
                 raise UsageError(f"-o DIR/ writes a file for each input, and takes no {field}", hint=hint)
     elif limits and NUMBER not in path:

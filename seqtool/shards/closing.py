@@ -1,6 +1,5 @@
 """The two files that close a folder. docs/scaling.md describes the manifest, which is a stored format."""
 
-import contextlib
 import json
 import os
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from seqtool.shards.layout import Folder
 from seqtool.shards.records import Record, path_of
 from seqtool.storage.addresses import is_remote
 from seqtool.storage.commit import atomic_file, remove_durably
+from seqtool.storage.swap import remove_empty_folders
 
 VERSION = 1
 
@@ -48,10 +48,8 @@ def close(job: FolderJob, records: Sequence[Record], earlier: Earlier) -> None:
 def _prune(folder: Folder, earlier: Earlier) -> None:
     """Remove the earlier shards that go, the folders that this empties, and then their records."""
     remove_durably([folder.root + path for path in earlier.pruned])
-    for path in [] if is_remote(folder.root) else earlier.pruned:
-        with contextlib.suppress(OSError):
-            while path := os.path.dirname(path):
-                os.rmdir(folder.root + path)
+    if not is_remote(folder.root):
+        remove_empty_folders([folder.root + path for path in earlier.pruned], folder.root)
     remove_durably([path_of(folder, record.input) for record in earlier.obsolete])
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
-from seqtool.datasets.output_names import COLUMN, NUMBER, part_name
+from seqtool.datasets.output_layout import COLUMN, NUMBER, part_name
 from seqtool.datasets.outputs import Output, OutputOptions, plan_output
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Runner

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from seqtool.datasets.files import MANIFEST, RECORDS, SUCCESS, DataFile, ListingOptions
 from seqtool.datasets.listing import data_files
-from seqtool.datasets.output_names import COLUMN, NUMBER, file_name, part_name
+from seqtool.datasets.output_layout import COLUMN, NUMBER, file_name, part_name
 from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.errors import UsageError
 from seqtool.options.formats import EXTENSIONS, FORMATS
@@ -16,6 +16,7 @@ from seqtool.shards.fingerprint import Fingerprint
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.commit import is_written_through
 
+OWN_NAMES = (SUCCESS, MANIFEST, RECORDS)
 JSONL_SUFFIX = {"gzip": ".gz", "zstd": ".zst"}
 _KNOWN = "|".join(re.escape(extension) for extension in [*EXTENSIONS, ".json"])
 NAME = re.compile(rf"(.+?)({_KNOWN})?(\.gz|\.zst|\.bz2|\.lz4)?", re.IGNORECASE | re.DOTALL)
@@ -84,6 +85,15 @@ def unnumbered(shard: Shard, path: str) -> str:
     return os.path.join(parent, name)
 
 
+def is_written_name(name: str, paths: Sequence[str], folder: Folder, options: RunOptions) -> bool:
+    """Return whether a run on these inputs could write a file of this name, which is a path below the folder."""
+    return name.partition("/")[0] in OWN_NAMES or any(
+        os.path.basename(unnumbered(shard, name)) == os.path.basename(unnumbered(shard, path))
+        for shard in find_shards(paths, folder, options)[1]
+        for path in folder.outputs(shard, [], options)
+    )
+
+
 def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> tuple[list[DataFile], list[Shard]]:
     """Return the run's data files, and a shard for each."""
     if not paths or any(map(is_written_through, paths)):
@@ -134,7 +144,7 @@ def _check_names(shards: list[Shard], folder: Folder, options: RunOptions, place
     for shard in shards:
         parts = (shard.stem + shard.extension).split("/")
         has_field = COLUMN in shard.relative or (options.writes_parts and NUMBER in shard.relative)
-        if parts[0] in (SUCCESS, MANIFEST, RECORDS) or ".." in parts or has_field:
+        if parts[0] in OWN_NAMES or ".." in parts or has_field:
             raise UsageError(f"{shard.relative!r} cannot be the name of a file in the output folder", path=shard.path)
         names = [folder.output(shard, part)]
         if (lengths := folder.lengths_out(shard, options.lengths_out, options.format, part)) and "/" in lengths:

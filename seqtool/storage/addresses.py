@@ -4,7 +4,6 @@ import re
 
 from seqtool.errors import UsageError
 
-URI = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 S3 = "s3://"
 
 
@@ -14,7 +13,8 @@ def is_remote(path: str) -> bool:
 
 def resolved(path: str, use: str = "read") -> str:
     """Return a local path or an s3:// address. No error repeats the address, which may hold a password."""
-    if (uri := URI.match(path)) is None:
+    uri = re.match(r"([a-zA-Z][a-zA-Z0-9+.-]+)://", path) if "://" in path else None
+    if uri is None:
         return path
     if uri[1] == "file":
         from urllib.parse import unquote, urlsplit

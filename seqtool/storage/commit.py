@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import stat
 import threading
 import zlib
@@ -11,13 +10,12 @@ from types import TracebackType
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from seqtool.errors import RunError, UsageError
-from seqtool.runtime.descriptors import COPY_BYTES, scratch_file, widen_pipe
+from seqtool.runtime.descriptors import scratch_file, widen_pipe
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.output_file import OutputFile, writing
 from seqtool.storage.pipe_sink import PipeSink, PipeSinks
 from seqtool.storage.staging import StagedFile, sweep
-from seqtool.storage.swap import Markers, swap_files, sync_folders
 from seqtool.storage.write_back import sync
 
 if TYPE_CHECKING:
@@ -25,19 +23,7 @@ if TYPE_CHECKING:
 
 SIGNED_BYTES = 64 << 10
 STANDARD_OUTPUT = "standard output"
-OWN_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 STANDARD_DESCRIPTORS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
-
-
-class _DiskFile(OutputFile):
-    """A file that can give its descriptor back before the last reference to it goes."""
-
-    def close_descriptor(self) -> None:
-        descriptor, self._descriptor = self._descriptor, -1
-        if descriptor >= 0:
-            os.close(descriptor)
-
-    __del__ = close_descriptor
 
 
 class Commit:
@@ -52,19 +38,19 @@ class Commit:
     def __init__(self, pipes: PipeSinks | None = None) -> None:
         self.files: list[OutputFile] = []  # those that are open, in the order of their creation
         self.signatures: dict[str, str] = {}  # of those that were closed, by their paths
+        self.file_set: FileSet | None = None  # gets a marker for as long as it is incomplete
         self._own_pipes = PipeSinks()
         self._pipes = pipes or self._own_pipes
         self._closed_bytes = 0
         self._staged: dict[str, StagedFile] = {}  # by real path, each from before its file exists
         self._unsynced: dict[OutputFile, StagedFile] = {}
-        self._uploads: dict[str, tuple[OutputFile, int, int | None]] = {}  # a file, a start in it and a size
+        self._uploads: dict[str, tuple[OutputFile, int, int | None]] = {}  # a file, and a start and a stop in it
         self._closed_uploads: OutputFile | None = None  # one after another
         self._spooled: list[tuple[OutputFile, OutputFile]] = []
         self._scratch: list[OutputFile] = []
         self._collected: list[OutputFile] | None = None
         self._obsolete: list[str] = []
         self._shared_staging: str | None = None
-        self._set: FileSet | None = None
         self._is_cancelled = self._has_ended = False
         # The thread that opens the next part may outlast a failed run.
         self._lock = threading.RLock()
@@ -101,7 +87,7 @@ class Commit:
     def scratch(self, name: str) -> OutputFile:
         """Open a temporary file for what will be copied into the output `name`."""
         with scratch_file() as unnamed:
-            file = _DiskFile(f"a temporary copy of {name}", os.dup(unnamed.fileno()), is_seekable=True)
+            file = OutputFile(f"a temporary copy of {name}", os.dup(unnamed.fileno()), is_seekable=True)
         self._scratch.append(file)
         if self._collected is not None:
             self._collected.append(file)
@@ -121,10 +107,6 @@ class Commit:
         if not is_remote(path):
             self._shared_staging = os.path.realpath(path)
             sweep(self._shared_staging)
-
-    def mark_while_publishing(self, files: "FileSet") -> None:
-        """Keep a marker beside the set for as long as it is incomplete."""
-        self._set = files
 
     @contextlib.contextmanager
     def collecting(self) -> Iterator[list[OutputFile]]:
@@ -154,10 +136,10 @@ class Commit:
                     self.files.remove(file)
                 if file.path in self._uploads:
                     self._closed_uploads = spool = self._closed_uploads or self.scratch(file.path)
-                    self._uploads[file.path] = spool, spool.size, file.size
+                    self._uploads[file.path] = spool, spool.size, spool.size + file.size
                     for block in file.blocks():
                         spool.write(block)
-            cast(_DiskFile, file).close_descriptor()
+            file.close_descriptor()
 
     def publish_last(self, paths: Iterable[str]) -> None:
         """Treat these files as if they had been created last."""
@@ -211,7 +193,7 @@ class Commit:
             raise UsageError("two outputs would be written to this one file", path=path)
         staged = self._staged[real] = StagedFile(real, self._shared_staging)
         staged.open()
-        file = _DiskFile(path, staged.descriptor, is_seekable=True, is_durable=True)
+        file = OutputFile(path, staged.descriptor, is_seekable=True, is_durable=True)
         self._unsynced[file] = staged
         self.files.append(file)
         if self._collected is not None:
@@ -229,21 +211,27 @@ class Commit:
 
     def _publish(self) -> None:
         self.prepare()
-        markers = Markers(self._set, [*self.paths, *self._obsolete])
+        files, marked = self.file_set, [*self.paths, *self._obsolete]
         if self._uploads:
             from seqtool.storage.s3 import upload
 
-            uploads = []
-            for address, (file, start, known_size) in self._uploads.items():
-                size = file.size if known_size is None else known_size
-                uploads.append((address, size, _blocks(file, start, start + size)))
-            upload.publish(uploads, list(filter(is_remote, self._obsolete)), markers.place)
+            uploads = [
+                (address, (file.size if stop is None else stop) - start, file.blocks(start, stop))
+                for address, (file, start, stop) in self._uploads.items()
+            ]
+            mark = None if files is None else lambda: files.mark(marked)
+            upload.publish(uploads, list(filter(is_remote, self._obsolete)), mark)
         if self._staged:
-            obsolete = [path for path in self._obsolete if not is_remote(path)]
+            new, obsolete = list(self._staged.values()), [path for path in self._obsolete if not is_remote(path)]
             with writing(next(path for path in self.paths if not is_remote(path))):
-                swap_files(list(self._staged.values()), obsolete, markers)
-        else:
-            markers.clear()
+                if files is None and len({*self._staged, *obsolete}) == 1:
+                    new[0].publish()
+                else:
+                    from seqtool.storage.swap import swap_files
+
+                    swap_files(new, obsolete, files, marked)
+        elif files is not None:
+            files.clear_markers()
 
 
 def signature(size: int, start: bytes) -> str:
@@ -251,15 +239,10 @@ def signature(size: int, start: bytes) -> str:
     return f"{size}-{zlib.crc32(start):08x}"
 
 
-def _blocks(file: OutputFile, start: int, stop: int) -> Iterator[bytes]:
-    for offset in range(start, stop, COPY_BYTES):
-        yield file.read_at(offset, min(COPY_BYTES, stop - offset))
-
-
 @contextlib.contextmanager
-def atomic_file(path: str, pipes: PipeSinks | None = None) -> Iterator[BinaryIO]:
+def atomic_file(path: str) -> Iterator[BinaryIO]:
     """Open one file, which appears when the block ends without an error."""
-    with Commit(pipes) as commit:
+    with Commit() as commit:
         yield cast(BinaryIO, commit.create(path))
 
 
@@ -267,8 +250,7 @@ def remove_durably(paths: list[str]) -> None:
     """Remove files so that they stay gone after a power cut, whatever is written later."""
     for path in paths:
         with writing(path):
-            if filesystem.remove(path):
-                sync_folders({os.path.dirname(path) or os.curdir})
+            filesystem.remove(path)
 
 
 def is_written_through(path: str) -> bool:
@@ -283,8 +265,9 @@ def is_written_through(path: str) -> bool:
 
 
 def _own_descriptor(path: str) -> int | None:
-    match = OWN_DESCRIPTOR.fullmatch(path)
-    return int(match[1]) if match else STANDARD_DESCRIPTORS.get(path)
+    folder, _, name = path.rpartition("/")
+    is_numbered = folder in ("/dev/fd", "/proc/self/fd") and name.isdecimal()
+    return int(name) if is_numbered else STANDARD_DESCRIPTORS.get(path)
 
 
 def _open_through(path: str) -> int | None:

@@ -39,5 +39,5 @@ def stamp(path: str) -> tuple[int, str] | None:
     return of(path).stamp(path)
 
 
-def remove(path: str) -> bool:
-    return of(path).remove(path)
+def remove(path: str) -> None:
+    of(path).remove(path)

@@ -4,11 +4,12 @@ import contextlib
 import os
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from seqtool.errors import UsageError
 from seqtool.storage.protocol import Entries, FileSystem
 from seqtool.storage.source import STANDARD_INPUT, Pipe, Source, reading
+from seqtool.storage.write_back import sync
 
 # A stamp covers this much of a file's start, and of its end.
 STAMPED_BYTES = 64 << 10
@@ -74,11 +75,30 @@ class Disk(FileSystem):
         finally:
             os.close(descriptor)
 
-    def remove(self, path: str) -> bool:
+    def remove(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
-            return True
-        return False
+            sync_folders([os.path.dirname(path) or os.curdir])
+
+
+def make_folder(folder: str) -> list[str]:
+    """Make a folder. Return it, and those above it that gained an entry."""
+    changed = [folder]
+    while not os.path.exists(changed[-1]):
+        changed.append(os.path.dirname(changed[-1]))
+    os.makedirs(folder, exist_ok=True)
+    return changed
+
+
+def sync_folders(folders: Iterable[str]) -> None:
+    for folder in sorted(folders):
+        # A drop box may be written to, but not opened.
+        with contextlib.suppress(PermissionError):
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                sync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def stamp_of_open(descriptor: int) -> tuple[int, str]:

@@ -6,12 +6,15 @@ import os
 import select
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seqtool.errors import RunError
 from seqtool.runtime.descriptors import COPY_BYTES, allocate
-from seqtool.storage import direct_io, local
+from seqtool.storage import local
 from seqtool.storage.write_back import WriteBack
+
+if TYPE_CHECKING:
+    from seqtool.storage.direct_io import DirectWriter
 
 WRITE_BACK_BYTES = 4 << 20
 
@@ -26,7 +29,7 @@ class OutputFile(io.RawIOBase):
         self._descriptor = descriptor
         self._is_seekable = is_seekable
         self._write_back = WriteBack(descriptor) if is_durable else None
-        self._direct: direct_io.DirectWriter | None = None
+        self._direct: DirectWriter | None = None
         self._may_write_directly = is_durable
         self._position = 0
         self._written_back = 0
@@ -48,6 +51,8 @@ class OutputFile(io.RawIOBase):
 
     def write_at(self, offset: int, data: Any) -> None:
         """Write at an offset, from any thread. Only the start of a file may be written twice."""
+        from seqtool.storage import direct_io
+
         view = memoryview(data)
         is_bulk = offset >= direct_io.CACHED_BYTES and view.nbytes >= direct_io.SMALLEST_WRITE
         with writing(self.name):
@@ -75,9 +80,11 @@ class OutputFile(io.RawIOBase):
         with writing(self.name):
             return os.pread(self._descriptor, size, offset)
 
-    def blocks(self) -> Iterator[bytes]:
-        """Yield all that was written."""
-        return (self.read_at(offset, COPY_BYTES) for offset in range(0, self.size, COPY_BYTES))
+    def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        """Yield what was written, or a range of it."""
+        stop = self.size if stop is None else stop
+        for offset in range(start, stop, COPY_BYTES):
+            yield self.read_at(offset, min(COPY_BYTES, stop - offset))
 
     def detach_from_file(self) -> None:
         """Send any later write nowhere: a thread's that is still running, or the footer that a destructor adds."""
@@ -107,7 +114,7 @@ class OutputFile(io.RawIOBase):
         self._reach(offset + done)
         return done
 
-    def _put_in_bulk(self, bulk: direct_io.DirectWriter, view: memoryview, offset: int) -> None:
+    def _put_in_bulk(self, bulk: "DirectWriter", view: memoryview, offset: int) -> None:
         """Write whole pages by direct I/O, and through the cache those that two writes may share."""
         first, stop = -offset % bulk.page, len(view) - (offset + len(view)) % bulk.page
         self._put(view[:first], offset)
@@ -119,10 +126,12 @@ class OutputFile(io.RawIOBase):
         with self._growing:
             self.size = max(self.size, size)
 
-    def _open_direct(self) -> direct_io.DirectWriter | None:
+    def _open_direct(self) -> "DirectWriter | None":
+        from seqtool.storage.direct_io import DirectWriter
+
         with self._growing:
             if self._may_write_directly and self._write_back:
-                self._direct = direct_io.DirectWriter.of(self._descriptor, self._write_back)
+                self._direct = DirectWriter.of(self._descriptor, self._write_back)
             self._may_write_directly = False
             return self._direct
 
@@ -149,8 +158,12 @@ class OutputFile(io.RawIOBase):
     def close(self) -> None:
         """Do nothing: a library may close the file that it is given, and the commit still needs it."""
 
-    def __del__(self) -> None:
-        os.close(self._descriptor)
+    def close_descriptor(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    __del__ = close_descriptor
 
 
 @contextlib.contextmanager

@@ -55,5 +55,5 @@ class FileSystem(Tree):
         """Return the size, and a cheap text that changes when the file does. Return None for a missing file."""
 
     @abstractmethod
-    def remove(self, path: str) -> bool:
-        """Remove a file if it is there. Return whether its folder now needs a sync."""
+    def remove(self, path: str) -> None:
+        """Remove a file if it is there, so that it stays gone after a power cut."""

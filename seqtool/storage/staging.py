@@ -12,6 +12,8 @@ import stat
 import time
 import zlib
 
+from seqtool.storage.local import make_folder, sync_folders
+
 # Another machine's process cannot be asked whether it lives, so its file is cleared once it has rested this long.
 ABANDONED_SECONDS = 24 * 3600
 ATTEMPTS = 100
@@ -20,6 +22,11 @@ ATTEMPTS = 100
 def backup_path(path: str) -> str:
     """Return the name under which an old file waits while a set of files is replaced."""
     return _hidden(os.path.dirname(path), path, "old")
+
+
+def remove_backup(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(backup_path(path))
 
 
 def sweep(path: str) -> None:
@@ -86,6 +93,13 @@ class StagedFile:
                 self._has_name = True
                 break
         return self._temporary
+
+    def publish(self) -> None:
+        """Take the old file's place in one rename."""
+        folders = make_folder(os.path.dirname(self.path))
+        os.replace(self.give_name(), self.path)
+        sync_folders(folders)
+        remove_backup(self.path)
 
     def is_at(self, path: str) -> bool:
         """Return whether this very file has that name."""

@@ -7,27 +7,55 @@ import contextlib
 import json
 import os
 import zlib
-from typing import NamedTuple
 
 from seqtool.storage import filesystem
+from seqtool.storage.addresses import is_remote
+from seqtool.storage.local import make_folder, sync_folders
+from seqtool.storage.write_back import sync
 
 MARKERS = ".seqtool-unfinished"  # a folder, in the one that holds the set
 
 
-class FileSet(NamedTuple):
-    """Names the files that one `-o` pattern writes, whichever run wrote them."""
+class FileSet:
+    """The files that one `-o` pattern writes, whichever run wrote them, and their markers."""
 
-    root: str  # the folder above the first field: absolute, with a last slash
-    pattern: str  # below the root
+    def __init__(self, root: str, pattern: str) -> None:
+        self.root = root  # the folder above the first field: absolute, with a last slash
+        self.key = f"{zlib.crc32(os.fsencode(pattern)):08x}"
+        self.marker: str | None = None  # this run's, once it is placed
+        self._earlier: list[str] = []
 
-    @property
-    def key(self) -> str:
-        return f"{zlib.crc32(os.fsencode(self.pattern)):08x}"
+    def mark(self, paths: list[str]) -> None:
+        """Write this run's marker for these files durably, unless it stands already."""
+        if self.marker is not None:
+            return
+        self._earlier = list(self.left_markers())
+        self.marker = f"{self.root}{MARKERS}/{self.key}-{os.urandom(6).hex()}"
+        content = json.dumps([filesystem.absolute(path).removeprefix(self.root) for path in paths]).encode()
+        if is_remote(self.marker):
+            from seqtool.storage.s3 import upload
 
-    def new_marker(self, paths: list[str]) -> tuple[str, bytes]:
-        """Return the path and content of a marker for these files."""
-        names = [filesystem.absolute(path).removeprefix(self.root) for path in paths]
-        return f"{self.root}{MARKERS}/{self.key}-{os.urandom(6).hex()}", json.dumps(names).encode()
+            upload.publish([(self.marker, len(content), [content])])
+            return
+        folders = make_folder(self.root + MARKERS)
+        with open(self.marker, "xb") as file:
+            file.write(content)
+            file.flush()
+            sync(file.fileno())
+        sync_folders(folders)
+
+    def withdraw_marker(self) -> None:
+        """Remove this run's marker, since the old files are as they were."""
+        if self.marker is not None:
+            filesystem.remove(self.marker)
+            with contextlib.suppress(OSError):
+                os.rmdir(self.root + MARKERS)
+
+    def clear_markers(self) -> None:
+        """Remove all of the set's markers, since it is whole."""
+        for path in self._earlier:
+            filesystem.remove(path)
+        self.withdraw_marker()
 
     def left_markers(self) -> dict[str, list[str]]:
         """Return the markers that killed runs left for this set, each with its files."""

@@ -255,3 +255,27 @@ def test_pack_keeps_splits_apart_in_token_files(run):
     run("pack --to 2 in.parquet --keep x --format llmc --cells-per-file 4 -o out/{split}-{n}.bin")
     found = {name: rows[0] for name, rows in values(column="values").items()}
     assert found["train-00000.bin"] == [1, 2, 3, 4] and found["val-00000.bin"] == [12, 13]
+
+
+@pytest.mark.parametrize("name", ["{n}", "{split}-{n}"])
+def test_a_gap_in_the_old_parts_is_refused_before_the_work(run, name):
+    output = f"-o out/{name}.parquet --rows-per-file 1"
+    run(f"convert in.parquet {output}")
+    start = name.replace("{split}", "train").removesuffix("{n}")
+    os.remove(f"out/{start}00001.parquet")
+    # This chain would fail at its fourth row, with status 3.
+    error = run(f"pad --to 3 in.parquet {output} --chunk-rows 1", status=2).stderr
+    assert f"{start}00002.parquet" in error and "Part 1 is missing" in error
+    for number in range(2, 7):
+        Path(f"out/{start}{number:05d}.parquet").unlink(missing_ok=True)
+    run(f"convert in.parquet {output}")
+    assert len(visible()) == len(ROWS)
+
+
+def test_the_removal_of_the_marker_is_synced(run, monkeypatch):
+    calls, unlink = [], os.unlink
+    monkeypatch.setattr(os, "unlink", lambda path: (unlink(path), calls.append(("unlink", os.path.dirname(path)))))
+    monkeypatch.setattr(os, "fsync", lambda fd: calls.append(("sync", os.readlink(f"/proc/self/fd/{fd}"))))
+    run("convert in.parquet -o out/{n}.parquet --rows-per-file 5")
+    markers = os.path.realpath("out/.seqtool-unfinished")
+    assert calls[-2:] == [("unlink", markers), ("sync", markers)]

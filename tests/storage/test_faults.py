@@ -49,8 +49,11 @@ def test_a_failure_at_each_call(tmp_path, output, unnamed_files, fault):
             break
         except (RunError, KeyboardInterrupt):
             outcomes.append([old, new].index(data_in(folder)))
-            assert files_in(folder).keys() == files_in(tmp_path / "1").keys()
+            assert files_in(folder).keys() == files_in(tmp_path / str(1 + outcomes[-1])).keys()
     assert data_in(folder) == new
+    if output in SETS:
+        # The last call syncs the removal of the marker, when the old files are gone.
+        assert outcomes.pop() == 1
     # Only a single file's rename, and the sync after it, cannot be taken back.
     assert len(outcomes) >= 4 and not any(outcomes[:-2]) and (len(old) == 1 or not any(outcomes))
 

@@ -73,9 +73,8 @@ class Bucket(FileSystem):
         version = version_of(path)
         return version and (version.size, (version.etag or version.modified).strip('"'))
 
-    def remove(self, path: str) -> bool:
+    def remove(self, path: str) -> None:
         delete(path)
-        return False
 
     def _is_below_root(self, folder: str) -> bool:
         return f"{folder}/".startswith(f"{self._root}/")

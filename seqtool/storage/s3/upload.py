@@ -26,7 +26,7 @@ def check_size(address: str, size: int) -> None:
 
 
 def publish(
-    uploads: Sequence[Upload], obsolete: Sequence[str] = (), before_swap: Callable[[], object] = lambda: None
+    uploads: Sequence[Upload], obsolete: Sequence[str] = (), before_swap: Callable[[], None] | None = None
 ) -> None:
     """Upload the objects. Of several, the old ones go once the bulk is sent, and before a new one appears."""
     for address, size, _ in uploads:
@@ -37,7 +37,8 @@ def publish(
             if size >= PART_BYTES:
                 unfinished.callback(objects[address].abandon)
                 objects[address].send_parts()
-        before_swap()
+        if before_swap is not None:
+            before_swap()
         old = dict.fromkeys([*reversed(objects), *obsolete])
         if len(old) > 1:
             for address in old:
