@@ -1,4 +1,4 @@
-"""A chain of verbs: the way in for Python, and all that the command line calls."""
+"""A chain of verbs: the way in for Python."""
 
 import dataclasses
 import functools

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 
 from seqtool import __version__
-from seqtool.api.chain import Chain
 from seqtool.cli import allocator, signals
 from seqtool.cli.options import COMMAND_NAMES, OTHER_COMMANDS, CommandOptions
 from seqtool.cli.progress import watching
@@ -14,7 +13,7 @@ from seqtool.cli.terminal import is_terminal, require_input, say
 from seqtool.engine.runner import Destination, Observer
 from seqtool.errors import SeqtoolError, UsageError, did_you_mean
 from seqtool.jobs.report_file import discard_report
-from seqtool.jobs.run import run_job
+from seqtool.jobs.run import explain_job, run_job
 from seqtool.options.run import RunOptions
 from seqtool.runtime.resources import default_memory
 from seqtool.syntax import grammar
@@ -87,13 +86,16 @@ def _run_chain(line: grammar.Line) -> None:
         discard_report(line.options.get("report"), line.inputs)
     options = CommandOptions(**line.options)
     allocator.fit_budget(options.memory or default_memory())
-    verbs = [*(Chain.from_recipe(options.recipe).verbs if options.recipe else ()), *line.verbs]
-    chain = Chain(*grammar.with_default_columns(verbs, line.default_columns))
-    recipes = [options.recipe] if options.recipe else []
-    keywords = {option.field: getattr(options, option.field) for option in RunOptions.options()}
+    verbs, recipes = line.verbs, []
+    if options.recipe:
+        from seqtool.syntax.recipe import read_recipe
+
+        verbs, recipes = [*read_recipe(options.recipe), *verbs], [options.recipe]
+    chain = tuple(grammar.with_default_columns(verbs, line.default_columns))
+    settings = RunOptions(**{option.field: getattr(options, option.field) for option in RunOptions.options()})
     require_input(line.inputs)
     if options.explain:
-        say(chain.explain(line.inputs, options.output, **keywords))
+        say(explain_job(chain, line.inputs, options.output, settings))
         return
 
     output: Destination = options.output
@@ -107,9 +109,7 @@ def _run_chain(line: grammar.Line) -> None:
     is_watched = options.progress or (is_terminal(sys.stderr) and not options.quiet)
     # A bar would be drawn over the lines.
     with watching(is_watched and not (is_on_screen and is_text and is_terminal(sys.stderr))) as observer:
-        report = run_job(
-            chain.verbs, list(line.inputs), output, RunOptions(**keywords), observer or Observer(), recipes
-        )
+        report = run_job(chain, line.inputs, output, settings, observer or Observer(), recipes)
     if preview is not None:
         preview.show()
     for warning in report.warnings:

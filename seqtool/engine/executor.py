@@ -10,6 +10,7 @@ from seqtool.devices.base import Device
 from seqtool.engine.segment import Segment
 from seqtool.plan.pipeline import Pipeline, place_transfers
 from seqtool.plan.plan import Plan
+from seqtool.runtime.parallel import closing_source
 from seqtool.stages.accounting import StreamAccount
 from seqtool.stages.base import AtOnceStage, ChunkStage, Run, Stage, StreamStage
 from seqtool.stages.chunk_context import ChunkContext
@@ -86,15 +87,12 @@ class Execution:
         return self._rows[max(done, default=0)]
 
     def _numbered(self, chunks: Iterator[Chunk], index: int) -> Generator[Chunk, None, None]:
-        try:
+        with closing_source(chunks):
             for chunk in chunks:
                 if chunk.rows:
                     start = self._starts[index] + self._rows[index]
                     self._rows[index] += chunk.rows
                     yield chunk._replace(start=start)
-        finally:
-            if isinstance(chunks, Generator):
-                chunks.close()
 
 
 def can_run_inline(pipeline: Pipeline) -> bool:

@@ -15,7 +15,6 @@ from seqtool.datasets.files import ListingOptions
 from seqtool.datasets.inputs import Input, InputOptions
 from seqtool.datasets.open_input import open_input
 from seqtool.datasets.outputs import OutputOptions, plan_output
-from seqtool.devices import choose, offload
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.engine import auto
@@ -69,11 +68,17 @@ class Runner:
         self.plans = LatestPlan(options)
         self._cpu = Cpu(self.resources.buffers)
         self._gpu: Future[Device] | None = None
+        self._gpu_jobs: threading.Semaphore  # made when a GPU is started
         self._starting = threading.Lock()
-        self._gpu_jobs = threading.Semaphore(offload.JOBS)
         self._bytes_to_come = 0
         if options.device.startswith("cuda"):
-            self._gpu = choose.start_gpu(options.device, options.device_memory)
+            self._start_gpu(options.device)
+
+    def _start_gpu(self, name: str, fallback: Device | None = None) -> None:
+        from seqtool.devices import choose, offload
+
+        self._gpu_jobs = threading.Semaphore(offload.JOBS)
+        self._gpu = choose.start_gpu(name, self.options.device_memory, fallback=fallback)
 
     def __enter__(self) -> "Runner":
         return self
@@ -189,15 +194,20 @@ class Runner:
 
     def _turn_on_gpu(self, source: Input) -> contextlib.AbstractContextManager[object]:
         """Return the lock that limits how many jobs use the GPU at once. Its holder must not wait for another job."""
-        takes_turns = self._gpu is not None and (source.size or 0) >= offload.SMALLEST_BATCH
-        return self._gpu_jobs if takes_turns else contextlib.nullcontext()
+        if self._gpu is None:
+            return contextlib.nullcontext()
+        from seqtool.devices.offload import SMALLEST_BATCH
+
+        return self._gpu_jobs if (source.size or 0) >= SMALLEST_BATCH else contextlib.nullcontext()
 
     def _job_resources(self) -> Resources:
         if self._gpu is None:
             return self.resources
+        from seqtool.devices.offload import Offload
+
         resources, options = self.resources, self.options
         limits = (resources.window_bytes, options.device_memory, options.trust_input)
-        return resources.beside_gpu(offload.Offload.among(resources.jobs, self._gpu, *limits))
+        return resources.beside_gpu(Offload.among(resources.jobs, self._gpu, *limits))
 
     def _read(self, source: Input, pipeline: Pipeline, resources: Resources) -> Iterator[Chunk]:
         known = [rows for rows in (source.rows, pipeline.row_limit) if rows is not None]
@@ -218,7 +228,11 @@ class Runner:
 
     def _start_gpu_if_it_repays(self, plan: Plan, source: Input, capabilities: SinkCapabilities) -> None:
         size = max(self._bytes_to_come, source.size or 0)
-        if self.options.device != "auto" or self._gpu or size < auto.SMALLEST_INPUT or not choose.has_driver():
+        if self.options.device != "auto" or self._gpu or size < auto.SMALLEST_INPUT:
+            return
+        from seqtool.devices.choose import has_driver
+
+        if not has_driver():
             return
         copied = copied_columns(plan, capabilities, ())
         names = [name for name in plan.reads if name not in copied]
@@ -230,7 +244,7 @@ class Runner:
         load = auto.Workload(int(size * share), int(integers * share), *output, rows)
         with self._starting:
             if self._gpu is None and auto.gpu_repays(plan.stages, load, self.resources.threads):
-                self._gpu = choose.start_gpu("cuda", self.options.device_memory, fallback=self._cpu)
+                self._start_gpu("cuda", fallback=self._cpu)
 
     def _check_dropped(self, shares: dict[str, float]) -> None:
         limit = self.options.max_dropped

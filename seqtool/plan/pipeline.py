@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from seqtool.stages.aggregates import RowCount
 from seqtool.stages.base import Aggregate, ChunkStage, Stage, StreamStage
 
 
@@ -31,6 +30,8 @@ class Pipeline(NamedTuple):
 
     def counting_rows(self, level: int) -> "Pipeline":
         """Return the pre-pass that counts the rows at this level."""
+        from seqtool.stages.aggregates import RowCount
+
         ends = [0, *(index + 1 for index, stage in enumerate(self.stages) if stage.changes_rows)]
         return prepass(self.reads, self.stages[: ends[min(level, len(ends) - 1)]], RowCount(level))
 

@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import pyarrow as pa
+
 from seqtool.data.limits import type_excess
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
-from seqtool.options.run import RunOptions
+from seqtool.options.run import MERGE_REFUSAL, SPLIT, RunOptions
 from seqtool.plan.pipeline import Pipeline, prepass, project
 from seqtool.plan.planner import Planner, split_names
-from seqtool.plan.splits import refuse_merged_splits, with_split
 from seqtool.stages.base import Aggregate, Stage, StreamStage
 from seqtool.stages.counters import Step
 
 MAX_STEPS = 1000
 # Each of these pulls its rows through the one before, on one stack.
 MAX_STREAM_STAGES = 100
+TEXT_TYPES = (pa.string(), pa.large_string())
 
 
 class Plannable(Protocol):
@@ -73,7 +75,7 @@ def make_plan(verbs: Sequence[Plannable], schema: Schema, options: RunOptions, f
     written = _written(planner, options)
     _refuse_unasked_losses(planner, options)
     plan = _finished(planner, schema, steps, written)
-    refuse_merged_splits(schema, plan.main.stages, written, options)
+    _refuse_merged_splits(schema, plan.main.stages, written, options)
     return plan
 
 
@@ -92,7 +94,7 @@ def _written(planner: Planner, options: RunOptions) -> list[str]:
     names = [name for name in (planner.names(options.keep) or planner.visible) if name not in dropped]
     if planner.visible and not names:
         raise UsageError("--drop leaves no column to write")
-    return with_split(names, planner, options)
+    return _with_split(names, planner, options)
 
 
 def _refuse_unasked_losses(planner: Planner, options: RunOptions) -> None:
@@ -130,3 +132,30 @@ def _finished(planner: Planner, source: Schema, steps: list[Step], written: list
     )
     schema = Schema({name: planner.types[name] for name in written}, metadata, untouched)
     return Plan(steps, prepasses, main, schema, planner.lineage, planner.warnings)
+
+
+def _with_split(written: list[str], planner: Planner, options: RunOptions) -> list[str]:
+    """Return the columns that the output gets: those that it writes, and `split` if it sorts the rows by that."""
+    field = planner.untouched.get(SPLIT)
+    if field is not None and MERGE_REFUSAL in (field.metadata or {}):
+        planner.untouched[SPLIT] = field.remove_metadata()
+    if not options.writes_splits or SPLIT in written:
+        return written
+    if options.names_splits and SPLIT in planner.left_out:
+        planner.find(SPLIT)
+    if SPLIT in planner.visible and (options.names_splits or planner.types[SPLIT].arrow in TEXT_TYPES):
+        return [*written, SPLIT]
+    return written
+
+
+def _refuse_merged_splits(source: Schema, stages: Iterable[Stage], written: list[str], options: RunOptions) -> None:
+    """Refuse a run on a folder of splits that neither writes, uses nor drops their column."""
+    field = source.untouched.get(SPLIT)
+    refusal = None if field is None else (field.metadata or {}).get(MERGE_REFUSAL)
+    if refusal is None or SPLIT in written or options.drops_split:
+        return
+    # Step 0 settles nulls, in every column.
+    if not any(stage.step.number and SPLIT in stage.reads for stage in stages):
+        cause, _, hint = refusal.decode(errors="surrogateescape").partition("\0")
+        hint += f"\nOr put {{{SPLIT}}} in -o, keep the column {SPLIT}, or merge them with --drop {SPLIT}."
+        raise UsageError(cause, hint=hint)

@@ -8,7 +8,6 @@ from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
 from seqtool.options.run import SPLIT
-from seqtool.stages.aggregates import Longest
 from seqtool.stages.base import Stage
 from seqtool.stages.counters import Ledger, Step
 from seqtool.stages.fused import Fused
@@ -207,6 +206,8 @@ class Planner:
         lengths = {key: program.type.length for key, program in programs.items()}
         names = {key: self.hidden(f"lengths of {key}") for key, length in lengths.items() if length is None}
         if any(name not in self.facts for name in names.values()):
+            from seqtool.stages.aggregates import Longest
+
             # The programs start from the input of the fused stage, which is the last.
             self.stages.insert(-1, Longest(self.step, {name: programs[key] for key, name in names.items()}))
         return lengths | {key: self.facts.get(name) for key, name in names.items()}

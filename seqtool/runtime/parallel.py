@@ -1,8 +1,9 @@
 """An ordered, bounded, parallel map: the one way in which work overlaps."""
 
+import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import Generic, TypeVar
 
@@ -31,18 +32,15 @@ def ordered_map(
     window: _InFlight[Result] = _InFlight(budget, max_items, max_bytes)
 
     def feed() -> None:
-        source = iter(items)
-        try:
-            for item in source:
-                if not window.admit(weigh(item), executor, work, item):
-                    break
-                del item
-            window.finish(None)
-        except BaseException as error:
-            window.finish(error)
-        finally:
-            if isinstance(source, Generator):
-                source.close()
+        with closing_source(items) as source:
+            try:
+                for item in source:
+                    if not window.admit(weigh(item), executor, work, item):
+                        break
+                    del item
+                window.finish(None)
+            except BaseException as error:
+                window.finish(error)
 
     # A daemon, because it may be waiting on a pipe that never speaks again.
     threading.Thread(target=feed, name="seqtool-feed", daemon=True).start()
@@ -57,9 +55,16 @@ def ordered_map(
 
 def serial_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
     """Yield what `ordered_map` does, on the consumer's own thread."""
+    with closing_source(items) as source:
+        yield from map(work, source)
+
+
+@contextlib.contextmanager
+def closing_source(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
+    """Give an iterator of the items, and close it afterwards if it is a generator."""
     source = iter(items)
     try:
-        yield from map(work, source)
+        yield source
     finally:
         if isinstance(source, Generator):
             source.close()

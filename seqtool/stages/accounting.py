@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator, Mapping
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn
 from seqtool.data.types import ColumnType
+from seqtool.runtime.parallel import closing_source
 from seqtool.stages.base import ChunkStage, Run, StreamStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Cells, Counters, Ledger, cells_of
@@ -85,15 +86,12 @@ class _Totals:
         self.types: dict[str, ColumnType] = {}
 
     def of(self, chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
-        try:
+        with closing_source(chunks):
             for chunk in chunks:
                 self.rows += chunk.rows
                 self.cells.update({name: cells_of(column) for name, column in chunk.columns.items()})
                 self.types = self.types or _types(chunk.columns)
                 yield chunk
-        finally:
-            if isinstance(chunks, Generator):
-                chunks.close()
 
 
 def _types(columns: Mapping[str, AnyColumn]) -> dict[str, ColumnType]:

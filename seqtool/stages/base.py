@@ -37,6 +37,7 @@ class Run(NamedTuple):
 class Stage(ABC):
     """A part of a plan. It keeps nothing from chunk to chunk on itself, since the jobs of a run share it."""
 
+    scope: Scope = "row"
     # Whether it adds, drops or reorders rows.
     changes_rows = False
     # Whether its result is its input's rows, whole, in another order.
@@ -50,14 +51,11 @@ class Stage(ABC):
 
     def __init__(self, step: Step, reads: Iterable[str] = (), writes: Mapping[str, ColumnType] | None = None) -> None:
         self.step = step
+        self.fused_steps: list[Step] = []  # the later steps that it does too
         self.reads = list(dict.fromkeys(reads))
         self.writes = dict(writes or {})
         self.needed_after: list[str] = []
         self.is_open = False
-
-    @property
-    def scope(self) -> Scope:
-        return "row"
 
     def push_projection(self, needed: list[str]) -> list[str] | None:
         """Learn which columns are needed after it, and return those that it needs before. None drops the stage.
@@ -76,7 +74,7 @@ class Stage(ABC):
 
     @property
     def steps(self) -> list[Step]:
-        return [self.step]
+        return [self.step, *self.fused_steps]
 
 
 class ChunkStage(Stage):
@@ -108,6 +106,7 @@ class ChunkStage(Stage):
 class StreamStage(Stage):
     """Carries state from chunk to chunk, so it sees them in order, with their offsets on the host."""
 
+    scope: Scope = "dataset"
     works_on_device = False
     # Whether it counts each row's cells before it gives their result. If not, and a later `head` stops it, all that
     # it has taken and not given counts as dropped.
@@ -118,10 +117,6 @@ class StreamStage(Stage):
     def push_projection(self, needed: list[str]) -> list[str] | None:
         """Ask for `split` even if nothing later does, so that a pre-pass sees the same rows."""
         return super().push_projection(needed if self.split is None else list(dict.fromkeys([*needed, SPLIT])))
-
-    @property
-    def scope(self) -> Scope:
-        return "dataset"
 
     @abstractmethod
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:

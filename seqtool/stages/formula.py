@@ -9,7 +9,7 @@ from seqtool.compute.selection import Selection
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
-from seqtool.stages.base import ChunkStage, Scope
+from seqtool.stages.base import ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step, cells_of
 from seqtool.stages.evaluation import Evaluation, Expression
@@ -22,10 +22,7 @@ class Compute(ChunkStage):
     def __init__(self, expression: Expression, target: str, kind: ColumnType, text: str) -> None:
         super().__init__(expression.step, expression.tree.columns, {target: kind})
         self.expression, self.target, self.text = expression, target, text
-
-    @property
-    def scope(self) -> Scope:
-        return self.expression.scope
+        self.scope = expression.scope
 
     def describe(self) -> str:
         return f"{self.target!r} = {self.text}"
@@ -87,6 +84,7 @@ class FilterCells(KeepCells):
         """Plan the filter. Columns that were taken `by_default` are left out if nothing needs them."""
         super().__init__(expression.step, expression.tree.extent.guides[0], sources, types, positions_as)
         self.expression, self.text, self.by_default = expression, text, by_default
+        self.scope = expression.scope
 
     def push_projection(self, needed: list[str]) -> list[str] | None:
         if self.by_default:
@@ -95,10 +93,6 @@ class FilterCells(KeepCells):
         self.writes = {name: kind for name, kind in self.writes.items() if name in (*self.sources, self.positions_as)}
         self.reads = [*self.expression.tree.columns, *self.sources.values()]
         return super().push_projection(needed)
-
-    @property
-    def scope(self) -> Scope:
-        return self.expression.scope
 
     def describe(self) -> str:
         return f"keep the cells of {', '.join(map(repr, self.sources.values()))} where {self.text}"
@@ -119,10 +113,10 @@ class FilterRows(ChunkStage):
         super().__init__(expression.step, expression.tree.columns, writes)
         self.expression, self.text = expression, text
 
-    @property
-    def scope(self) -> Scope:
-        writes_numbers = any(name in self.needed_after for name in self.writes)
-        return "numbered" if writes_numbers else self.expression.scope
+    def push_projection(self, needed: list[str]) -> list[str] | None:
+        writes_numbers = any(name in needed for name in self.writes)
+        self.scope = "numbered" if writes_numbers else self.expression.scope
+        return super().push_projection(needed)
 
     def describe(self) -> str:
         return f"keep the rows where {self.text}"

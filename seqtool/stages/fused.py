@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Mapping
 
-from seqtool.stages.base import ChunkStage, Scope
+from seqtool.stages.base import ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 from seqtool.stages.fused_pass import FusedPass
@@ -17,7 +17,6 @@ class Fused(ChunkStage):
         # Results that nothing uses are still measured: fusion must not hide an error.
         self.unused: list[Program] = []
         self.alignments: list[tuple[Step, dict[str, Program]]] = []
-        self._steps = [step]
 
     def can_extend(self, sources: Iterable[str], operands: Iterable[str], more_ops: int) -> bool:
         """Return whether a step can join the pass. Only the next pass can read an operand that this one writes."""
@@ -30,8 +29,8 @@ class Fused(ChunkStage):
         if old is not None and (old.source != program.source or not _starts_with(program.ops, old.ops)):
             self.unused.append(old)
         self.programs[name] = program
-        if step not in self._steps:
-            self._steps.append(step)
+        if step not in self.steps:
+            self.fused_steps.append(step)
 
     def push_projection(self, needed: list[str]) -> list[str] | None:
         unneeded = [program for name, program in self.programs.items() if name not in needed]
@@ -41,6 +40,8 @@ class Fused(ChunkStage):
         everything = [*self.programs.values(), *self.unused, *compared]
         self.reads = [name for program in everything for name in program.reads]
         self.writes = {name: program.type for name, program in self.programs.items()}
+        operands = (number for program in self.programs.values() for op in program.ops for number in (op.a, op.b))
+        self.scope = "numbered" if any(isinstance(number, RowNumber) for number in operands) else "row"
         return super().push_projection(needed) if everything else None
 
     def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
@@ -58,15 +59,6 @@ class Fused(ChunkStage):
         finished = {name: fused.finish(self.programs[name], column) for name, column in results.items()}
         for name, column in finished.items():
             context[name] = column
-
-    @property
-    def steps(self) -> list[Step]:
-        return self._steps
-
-    @property
-    def scope(self) -> Scope:
-        operands = (number for program in self.programs.values() for op in program.ops for number in (op.a, op.b))
-        return "numbered" if any(isinstance(number, RowNumber) for number in operands) else "row"
 
     def describe(self) -> str:
         lines = ["one pass over each column"]

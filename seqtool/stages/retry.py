@@ -1,19 +1,49 @@
 """What a step does when its work does not fit in the device's memory."""
 
+import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from seqtool.devices.base import Device
 from seqtool.errors import RunError
-from seqtool.runtime.read_write_lock import ReadWriteLock
 
 Result = TypeVar("Result")
 
 # Seconds before work that cannot shrink is tried again, alone. Meanwhile readers and writers finish what they hold.
 RETRY_PAUSES = (0, 0.05, 0.5)
+
+
+class _ReadWriteLock:
+    """Lets work that ran out of memory try again with nothing running beside it."""
+
+    def __init__(self) -> None:
+        self._door = threading.Lock()
+        self._changed = threading.Condition()
+        self._sharing = 0
+
+    @contextlib.contextmanager
+    def shared(self) -> Iterator[None]:
+        with self._door, self._changed:
+            self._sharing += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._sharing -= 1
+                self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with self._door:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._sharing)
+            yield
+
+
 # All jobs of a process share the memory.
-_lock = ReadWriteLock()
+_lock = _ReadWriteLock()
 
 
 class MemoryRetry:

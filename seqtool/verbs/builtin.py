@@ -14,12 +14,12 @@ from seqtool.verbs.filter import Filter as Filter
 from seqtool.verbs.gather.verb import Gather as Gather
 from seqtool.verbs.densify import Densify as Densify
 from seqtool.verbs.sparsify import Sparsify as Sparsify
-from seqtool.verbs.gather_pad.verb import GatherPad as GatherPad
+from seqtool.verbs.gather_pad import GatherPad as GatherPad
 from seqtool.verbs.set import Set as Set
 from seqtool.verbs.cast import Cast as Cast
 from seqtool.verbs.sort import Sort as Sort
 from seqtool.verbs.concat import Concat as Concat
-from seqtool.verbs.window.verb import Window as Window
+from seqtool.verbs.window import Window as Window
 from seqtool.verbs.pack.verb import Pack as Pack
 from seqtool.verbs.shuffle import Shuffle as Shuffle
 from seqtool.verbs.head import Head as Head

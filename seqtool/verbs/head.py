@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from seqtool.data.chunk import Chunk
 from seqtool.options.kinds import INT64_MAX, option, whole_number
 from seqtool.plan.planner import Planner
-from seqtool.stages.base import Run, Scope, StreamStage
+from seqtool.stages.base import Run, StreamStage
 from seqtool.stages.counters import Step
 from seqtool.verbs.base import Example, Verb
 
@@ -22,15 +22,12 @@ class Head(Verb):
 
 
 class HeadStage(StreamStage):
+    scope = "numbered"
     changes_rows = True
 
     def __init__(self, step: Step, rows: int) -> None:
         super().__init__(step)
         self.rows = self.row_limit = rows
-
-    @property
-    def scope(self) -> Scope:
-        return "numbered"
 
     def describe(self) -> str:
         return f"stop after {self.rows} rows"

@@ -7,7 +7,7 @@ from seqtool.compute.layout import Rows, Status
 from seqtool.compute.rows import even_offsets
 from seqtool.data.cell import Cell
 from seqtool.data.types import ColumnType
-from seqtool.stages.base import ChunkStage, Scope
+from seqtool.stages.base import ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.evaluation import Evaluation, Expression
 
@@ -18,15 +18,12 @@ class OverwriteCells(ChunkStage):
     def __init__(self, where: Expression, source: str, target: str, kind: ColumnType, fill: Cell, text: str) -> None:
         super().__init__(where.step, [source, *where.tree.columns], {target: kind})
         self.where, self.source, self.target, self.fill, self.text = where, source, target, fill, text
+        self.scope = where.scope
 
     @staticmethod
     def suits(where: Expression, kind: ColumnType) -> bool:
         guides, shape = where.tree.extent
         return bool(guides) and not shape and kind.cell_elements > 1 and not kind.is_dictionary
-
-    @property
-    def scope(self) -> Scope:
-        return self.where.scope
 
     def describe(self) -> str:
         return f"{self.target!r} = {self.text}"

@@ -1,1 +1,1 @@
-from seqtool.verbs.pack.verb import Pack as Pack
+"""The verb `pack` and its stages."""

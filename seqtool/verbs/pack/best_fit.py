@@ -20,8 +20,7 @@ from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Counters, Step
 from seqtool.stages.regroup import RegroupTask
 from seqtool.stages.spill import SpillStore
-from seqtool.verbs.pack.buffer import Buffer
-from seqtool.verbs.pack.part import columns_by_name
+from seqtool.verbs.pack.buffer import Buffer, columns_by_name
 from seqtool.verbs.pack.stage import INDEX_BYTES, Packing, PackStage, Seams
 
 # What makes packed rows, and the range of the packed cells in which they start.

@@ -17,14 +17,13 @@ from seqtool.data.sizes import mean_cell_bytes
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
-from seqtool.stages.base import Run, Scope
+from seqtool.stages.base import Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Cells, Counters, Step
 from seqtool.stages.regroup import Regroup, RegroupTask
 from seqtool.stages.spill import SpillStore
 from seqtool.stages.splits import split_by_split
-from seqtool.verbs.pack.buffer import Buffer
-from seqtool.verbs.pack.part import Part
+from seqtool.verbs.pack.buffer import Buffer, Part
 
 INT32S = ColumnType(pa.int32(), is_sequence=True)
 # A piece's start, end, length and bin, and what sorting them needs. Millions of short rows took 92 each.
@@ -52,6 +51,7 @@ class Seams(NamedTuple):
 class PackStage(Regroup):
     """What both strategies share."""
 
+    scope = "file"
     size_flag = "--to"
 
     def __init__(self, step: Step, packing: Packing, length: int | None) -> None:
@@ -61,10 +61,6 @@ class PackStage(Regroup):
         super().__init__(step, list(packing.types), writes, packing.by_default)
         self.to, self.lengths_as, self.positions_as = packing.to, packing.lengths_as, packing.positions_as
         self.split = packing.split
-
-    @property
-    def scope(self) -> Scope:
-        return "file"
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         """Yield the packed rows. Each has many sources, so a later step's error gives its own number."""

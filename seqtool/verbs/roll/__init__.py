@@ -1,1 +1,1 @@
-from seqtool.verbs.roll.verb import Roll as Roll
+"""The verb `roll` and its stages."""

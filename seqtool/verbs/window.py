@@ -1,5 +1,3 @@
-"""Makes a row of each sliding window."""
-
 import functools
 from collections.abc import Iterator, Mapping
 
@@ -14,17 +12,55 @@ from seqtool.data.sizes import mean_cell_bytes, row_bytes
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
-from seqtool.stages.base import Run, Scope
+from seqtool.options.kinds import POSITIVE, choice, option
+from seqtool.plan.planner import Planner
+from seqtool.stages.base import Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Cells, Counters, Step
 from seqtool.stages.nulls import null_rows_of
 from seqtool.stages.regroup import Regroup, RegroupTask
+from seqtool.verbs.base import ColumnVerb, Example
+
+
+class Window(ColumnVerb):
+    """Make a row of each sliding window.
+
+    Windows start at 0, and end with the first that reaches the row's end. An empty row has none, and a null row stays.
+    By default every sequence column that is needed later is cut alike. The other columns repeat.
+    """
+
+    name = "window"
+    examples = (
+        Example(
+            "window --size 3 --step 2",
+            {"x": [[1, 2, 3, 4], [5]], "id": [7, 8]},
+            {"x": [[1, 2, 3], [3, 4], [5]], "id": [7, 7, 8]},
+        ),
+    )
+
+    size: int = option(POSITIVE, "The cells in a window.")
+    step: int | None = option(POSITIVE._replace(metavar="S"), "From one window's start to the next. By default --size.")
+    remainder: str = option(
+        choice("keep", "drop"), "What becomes of a last window that is short. drop gives a fixed size.", default="keep"
+    )
+
+    def check(self) -> None:
+        self.require("size")
+
+    def plan(self, planner: Planner) -> None:
+        keeps_short = self.remainder == "keep"
+        length = None if keeps_short else self.size
+        types = {name: planner.types[name].with_length(length) for name in self.select(planner, all_by_default=True)}
+        by_default = not self.given("columns", "all_columns")
+        planner.add(WindowStage(planner.step, types, by_default, self.size, self.step or self.size, keeps_short))
+
 
 # A window's start, end, offset and source row, and the same for a column that repeats.
 _INDEX_BYTES = 48
 
 
 class WindowStage(Regroup):
+    scope = "row"
     size_flag = "--size"
 
     def __init__(
@@ -33,10 +69,6 @@ class WindowStage(Regroup):
         super().__init__(step, list(writes), writes, by_default)
         self.size, self.stride = size, stride
         self._cutting = Cutting(Rule.ALL_WINDOWS if keeps_short else Rule.WHOLE_WINDOWS, size, stride)
-
-    @property
-    def scope(self) -> Scope:
-        return "row"
 
     def describe(self) -> str:
         return f"a row for each window of {self.size} cells, every {self.stride}, of {', '.join(map(repr, self.reads))}"

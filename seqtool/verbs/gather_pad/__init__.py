@@ -1,1 +1,0 @@
-from seqtool.verbs.gather_pad.verb import GatherPad as GatherPad

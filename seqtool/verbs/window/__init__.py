@@ -1,1 +1,0 @@
-from seqtool.verbs.window.verb import Window as Window
