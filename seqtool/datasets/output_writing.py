@@ -4,20 +4,19 @@ import contextlib
 import copy
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from seqtool.data.chunk import Chunk
 from seqtool.datasets.output_layout import OutputLayout
 from seqtool.errors import RunError
-from seqtool.formats.writer import Target, Writer
+from seqtool.formats.writer import EncodeJob, Target, Writer
 from seqtool.runtime.descriptors import allow_many_files
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit
 from seqtool.storage.output_file import OutputFile
 
 if TYPE_CHECKING:
-    from seqtool.datasets.parts import Cutter
-    from seqtool.datasets.sized_parts import BySize
+    from seqtool.datasets.sized_parts import Block, BySize
 
 # Copies of a block that exist while it is encoded.
 BLOCK_COPIES = 4
@@ -25,10 +24,14 @@ BLOCK_COPIES = 4
 CHUNK_OVERHEAD = 2048
 
 
-class _Task(NamedTuple):
-    run: Callable[[], Any]  # on any thread
-    nbytes: int
-    then: Callable[[Any], None]  # with the result, in order
+# Work for any thread. It returns what is left to do, in order, with its result.
+_Task = EncodeJob[Callable[[], None]]
+# Rows for a series: a chunk, or under --max-file-size a measured block.
+_Routed = Generator[tuple["Series", Any], None, None]
+
+
+def _task(writer: Writer[Any], encode: Callable[[], Any], nbytes: int) -> _Task:
+    return EncodeJob(lambda: partial(writer.append, encode()), nbytes)
 
 
 class Series:
@@ -40,37 +43,33 @@ class Series:
         self.first_paths: list[str] = []  # of the first part
         self.has_large_part = False  # one row is more than --max-file-size
         self.gathered = 0  # at least as many bytes as its writers hold back
-        self.cutter: Cutter | None = None
-        self.sized: BySize | None = None
+        self.sized: BySize  # under --max-file-size, unless that cuts rows
         self._layout, self._commit, self._resources = writing.layout, writing.commit, writing.resources
         self._open_part()
-        if any(self._layout.limit):
-            self._choose_cutter(len(writing.series))
+        self._cut = self._cutter(len(writing.series)) if any(self._layout.limit) else lambda chunk: [chunk]
 
-    def tasks(self, chunk: Chunk, sizes: Any) -> Iterator[_Task]:
-        """Yield the work for the next rows. `sizes` are those of a measured block."""
-        pieces: Iterable[Chunk | None] = [chunk]
-        if self.sized is not None:
-            pieces = self.sized.cut(chunk, sizes)
-        elif self.cutter is not None:
-            pieces = self.cutter.cut(chunk)
-        for piece in pieces:
+    def tasks(self, rows: "Chunk | Block") -> Iterator[_Task]:
+        """Yield the work for the next rows."""
+        for piece in self._cut(rows):
             if piece is None:
                 yield from self.close_part()
                 self._open_part()
+            elif isinstance(piece, Chunk):
+                yield from self._gather(piece)
             else:
-                yield from self._encode(piece)
+                yield from self._write_block(piece)
 
     def flush(self) -> Iterator[_Task]:
         """Yield the work for the rows that the writers hold back."""
         self.gathered = 0
         for writer, _ in self._writers:
             for job in writer.jobs(None):
-                yield _Task(*job, writer.append)
+                yield _task(writer, *job)
 
     def close_part(self) -> Iterator[_Task]:
         yield from self.flush()
-        yield _Task(lambda: None, 0, partial(self._finish, self._writers, self._files, self._rows))
+        finish = partial(self._finish, self._writers, self._files, self._rows)
+        yield EncodeJob(lambda: finish, 0)
 
     def _open_part(self) -> None:
         layout = self._layout
@@ -84,21 +83,26 @@ class Series:
         self._files, self._rows = files, 0
         self.parts += 1
 
-    def _encode(self, piece: Chunk) -> Iterator[_Task]:
+    def _gather(self, piece: Chunk) -> Iterator[_Task]:
         self._rows += piece.rows
         gathered, self.gathered = self.gathered + piece.nbytes + CHUNK_OVERHEAD, 0
         for writer, target in self._writers:
             own = piece.only([name for name in target.schema.types if name in piece.columns])
-            if self.sized is not None:
-                yield _Task(writer.encode(own), BLOCK_COPIES * own.nbytes, writer.append)
-                continue
             held = gathered
             for job in writer.jobs(own):
                 held = own.nbytes
-                yield _Task(*job, writer.append)
+                yield _task(writer, *job)
             self.gathered = max(self.gathered, held)
 
-    def _finish(self, writers: list[tuple[Writer[Any], Target]], files: list[OutputFile], rows: int, _: None) -> None:
+    def _write_block(self, block: "Block") -> Iterator[_Task]:
+        """Yield the work that writes the block in one piece, as it was measured."""
+        self._rows += block.chunk.rows
+        for index, (writer, target) in enumerate(self._writers):
+            own = block.chunk.only(list(target.schema.types))
+            encode = partial(block.encoded.__getitem__, index) if block.encoded else writer.encode(own)
+            yield _task(writer, encode, BLOCK_COPIES * own.nbytes)
+
+    def _finish(self, writers: list[tuple[Writer[Any], Target]], files: list[OutputFile], rows: int) -> None:
         for writer, _target in writers:
             writer.finish()
         limit = self._layout.limit.nbytes
@@ -111,7 +115,8 @@ class Series:
         if self._layout.is_set:
             self._commit.close(files)
 
-    def _choose_cutter(self, earlier_series: int) -> None:
+    def _cutter(self, earlier_series: int) -> Callable[[Any], Iterable["Chunk | Block | None"]]:
+        """Return the function that divides rows among the parts."""
         from seqtool.datasets.parts import ByCellsBetweenRows, ByExactCells, ByRows
 
         layout, limit = self._layout, self._layout.limit
@@ -124,18 +129,16 @@ class Series:
         if limit.nbytes and layout.cuts_rows:
             cells = max(1, (limit.nbytes - (layout.writer.flat_header or 0)) // layout.writer.cell_bytes(targets[0]))
         if cells and sequences:
-            self.cutter = (
-                ByExactCells(cells, sequences[0]) if layout.cuts_rows else ByCellsBetweenRows(cells, sequences)
+            return (
+                ByExactCells(cells, sequences[0]).cut if layout.cuts_rows else ByCellsBetweenRows(cells, sequences).cut
             )
-        elif cells:
-            self.cutter = ByRows(cells)
-        elif limit.rows:
-            self.cutter = ByRows(limit.rows)
-        elif limit.nbytes:
-            from seqtool.datasets import sized_parts
+        if rows := cells or limit.rows:
+            return ByRows(rows).cut
+        from seqtool.datasets.sized_parts import BySize
 
-            nbytes = sized_parts.block_bytes(limit.nbytes, targets[0].row_group_size, earlier_series)
-            self.sized = sized_parts.BySize(limit.nbytes, nbytes, layout.writer, targets, self._resources)
+        assert limit.nbytes
+        self.sized = BySize(limit.nbytes, earlier_series, layout.writer, targets, self._resources)
+        return self.sized.cut
 
 
 class OutputWriting:
@@ -158,13 +161,16 @@ class OutputWriting:
     def write(self, chunks: Iterable[Chunk]) -> None:
         routed = self._routed_by_split(chunks) if self.layout.by_split else _routed(self._open(None), chunks)
         if self.layout.limit.nbytes and not self.layout.cuts_rows:
-            measured = self._map(_measure, self._in_blocks(routed), lambda pair: BLOCK_COPIES * pair[1].nbytes)
-        else:
-            measured = _unmeasured(routed)
-        done = self._map(lambda task: (task.then, task.run()), self._tasks(measured), lambda task: task.nbytes)
-        with contextlib.closing(done):
-            for then, result in done:
-                then(result)
+            routed = self._map(
+                lambda pair: (pair[0], pair[0].sized.measure(pair[1])),
+                self._in_blocks(routed),
+                lambda pair: BLOCK_COPIES * pair[1].nbytes,
+            )
+        with contextlib.closing(
+            self._map(lambda task: task.run(), self._tasks(routed), lambda task: task.nbytes)
+        ) as done:
+            for rest in done:
+                rest()
 
     def _open(self, split: str | None) -> list[Series]:
         columns = list(self.layout.targets)
@@ -174,7 +180,7 @@ class OutputWriting:
         self.series += opened
         return opened
 
-    def _routed_by_split(self, chunks: Iterable[Chunk]) -> Generator[tuple[Series, Chunk], None, None]:
+    def _routed_by_split(self, chunks: Iterable[Chunk]) -> _Routed:
         from seqtool.datasets.output_splits import SplitNames, by_split
 
         allow_many_files()
@@ -190,21 +196,19 @@ class OutputWriting:
                     for series in opened[split]:
                         yield series, chunk
 
-    def _in_blocks(self, routed: Generator[tuple[Series, Chunk], None, None]) -> Iterator[tuple[Series, Chunk]]:
+    def _in_blocks(self, routed: _Routed) -> Iterator[tuple[Series, Chunk]]:
         with contextlib.closing(routed):
             for series, chunk in routed:
-                assert series.sized is not None
                 yield from ((series, block) for block in series.sized.blocks.add(chunk))
         for series in self.series:
-            assert series.sized is not None
             yield from ((series, block) for block in series.sized.blocks.flush())
 
-    def _tasks(self, measured: Generator[tuple[Series, Chunk, Any], None, None]) -> Iterator[_Task]:
+    def _tasks(self, routed: _Routed) -> Iterator[_Task]:
         gathered = 0
-        with contextlib.closing(measured):
-            for series, chunk, sizes in measured:
+        with contextlib.closing(routed):
+            for series, rows in routed:
                 gathered -= series.gathered
-                yield from series.tasks(chunk, sizes)
+                yield from series.tasks(rows)
                 gathered += series.gathered
                 # Each split's writer gathers rows as if it were the only one.
                 while self.layout.by_split and gathered > self.resources.max_item_bytes:
@@ -223,22 +227,8 @@ def _with_rows(chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
             chunks.close()
 
 
-def _routed(opened: list[Series], chunks: Iterable[Chunk]) -> Generator[tuple[Series, Chunk], None, None]:
+def _routed(opened: list[Series], chunks: Iterable[Chunk]) -> _Routed:
     with contextlib.closing(_with_rows(chunks)) as source:
         for chunk in source:
             for series in opened:
                 yield series, chunk
-
-
-def _measure(pair: tuple[Series, Chunk]) -> tuple[Series, Chunk, Any]:
-    series, block = pair
-    assert series.sized is not None
-    return series, block, series.sized.measure(block)
-
-
-def _unmeasured(
-    routed: Generator[tuple[Series, Chunk], None, None],
-) -> Generator[tuple[Series, Chunk, Any], None, None]:
-    with contextlib.closing(routed):
-        for series, chunk in routed:
-            yield series, chunk, None

@@ -1,6 +1,5 @@
 """Decides where an output's parts end. The cuts follow from the rows alone, never from how they were chunked."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,13 +11,9 @@ from seqtool.data.from_arrow import as_column, row_offsets
 Pieces = Iterator[Chunk | None]
 
 
-class Cutter(ABC):
-    @abstractmethod
-    def cut(self, chunk: Chunk) -> Pieces:
-        """Divide the next chunk among the parts."""
+class ByRows:
+    """End a part after so many rows."""
 
-
-class ByRows(Cutter):
     def __init__(self, limit: int) -> None:
         self._limit = self._left = limit
 
@@ -34,7 +29,7 @@ class ByRows(Cutter):
             start = stop
 
 
-class ByCellsBetweenRows(Cutter):
+class ByCellsBetweenRows:
     """End a part before the row that would take one of the sequence columns past the limit."""
 
     def __init__(self, limit: int, names: Sequence[str]) -> None:
@@ -61,7 +56,7 @@ class ByCellsBetweenRows(Cutter):
             start = stop
 
 
-class ByExactCells(Cutter):
+class ByExactCells:
     """Cut one sequence column after so many cells, inside a row if need be. Empty rows stay with the earlier part."""
 
     def __init__(self, limit: int, name: str) -> None:

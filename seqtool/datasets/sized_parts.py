@@ -8,7 +8,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,6 @@ from seqtool.data.column import ArrowColumn, HostArray, offsets_of
 from seqtool.data.origin import RowIds
 from seqtool.data.sizes import value_bytes
 from seqtool.data.to_arrow import as_arrow
-from seqtool.datasets.parts import Pieces
 from seqtool.formats.writer import NothingToWrite, Target, Writer
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit
@@ -35,10 +34,18 @@ LARGEST_GAP = 0.1
 SHARED_OVERHEAD = 0.75
 
 
-def block_bytes(limit: int, row_group_size: int | None, earlier_outputs: int) -> int:
+def _block_bytes(limit: int, row_group_size: int | None, earlier_outputs: int) -> int:
     """Return a block's size. Every split gathers one, so those that appear later get smaller ones."""
     usual = min(row_group_size or BLOCK_BYTES, LARGEST_BLOCK)
     return min(limit // 4, usual, max(usual >> earlier_outputs // 4, SMALLEST_BLOCK))
+
+
+class Block(NamedTuple):
+    """Rows that have been through their trial."""
+
+    chunk: Chunk
+    sizes: HostArray  # of the files that would hold them alone
+    encoded: list[Any]  # for each target, if any part can take it as it is
 
 
 class Blocks:
@@ -84,9 +91,14 @@ class BySize:
     """End a part before the block that would take one of its files past the limit."""
 
     def __init__(
-        self, limit: int, block_size: int, writer: type[Writer[Any]], targets: Sequence[Target], resources: Resources
+        self,
+        limit: int,
+        earlier_outputs: int,
+        writer: type[Writer[Any]],
+        targets: Sequence[Target],
+        resources: Resources,
     ) -> None:
-        self.blocks = Blocks(block_size)
+        self.blocks = Blocks(_block_bytes(limit, targets[0].row_group_size, earlier_outputs))
         self._limit = FULLNESS * limit
         self._writer = writer
         self._resources = resources
@@ -94,25 +106,20 @@ class BySize:
         self._targets = [target._replace(path=os.path.join(os.devnull, target.path)) for target in targets]
         self._sizes: HostArray | None = None  # of the open part's files
 
-    def measure(self, block: Chunk | None) -> HostArray:
-        """Return the sizes of the files that would hold this block alone. Any thread may call it."""
-        with _Trial() as trial:
-            for target in self._targets:
-                writer = self._writer(target, trial, self._resources)
-                if block is not None:
-                    writer.append(writer.encode(block.only(list(target.schema.types)))())
-                with contextlib.suppress(NothingToWrite):
-                    writer.finish()
-            return np.array([file.size for file in trial.files])
+    def measure(self, chunk: Chunk) -> Block:
+        """Put the rows through their trial. Any thread may call it."""
+        sizes, encoded = self._trial(chunk)
+        return Block(chunk, sizes, encoded if self._writer.has_row_groups else [])
 
-    def cut(self, block: Chunk, sizes: HostArray) -> Pieces:
-        """Divide the next block, which measured `sizes`, among the parts."""
+    def cut(self, block: Block) -> Iterator[Block | None]:
+        """Divide the next block among the parts. None stands where the next part begins."""
+        chunk, sizes = block.chunk, block.sizes
         together = sizes if self._sizes is None else self._sizes + sizes - self._overhead
         if together.max() > self._limit:
             is_large = (sizes - self._overhead).max() > LARGEST_GAP * self._limit
-            if block.rows > 1 and (is_large or sizes.max() > self._limit):
-                for half in (block.slice(0, block.rows // 2), block.slice(block.rows // 2, block.rows)):
-                    yield from self.cut(half, self.measure(half))
+            if chunk.rows > 1 and (is_large or sizes.max() > self._limit):
+                for half in (chunk.slice(0, chunk.rows // 2), chunk.slice(chunk.rows // 2, chunk.rows)):
+                    yield from self.cut(self.measure(half))
                 return
             if self._sizes is not None:
                 yield None
@@ -122,7 +129,19 @@ class BySize:
 
     @functools.cached_property
     def _overhead(self) -> HostArray:
-        return self.measure(None) * SHARED_OVERHEAD
+        return self._trial(None)[0] * SHARED_OVERHEAD
+
+    def _trial(self, chunk: Chunk | None) -> tuple[HostArray, list[Any]]:
+        encoded = []
+        with _Trial() as trial:
+            for target in self._targets:
+                writer = self._writer(target, trial, self._resources)
+                if chunk is not None:
+                    encoded.append(writer.encode(chunk.only(list(target.schema.types)))())
+                    writer.append(encoded[-1])
+                with contextlib.suppress(NothingToWrite):
+                    writer.finish()
+            return np.array([file.size for file in trial.files]), encoded
 
 
 class _Trial(Commit):

@@ -18,10 +18,6 @@ from seqtool.storage.swap import remove_empty_folders
 VERSION = 1
 
 
-def reopen(folder: Folder) -> None:
-    remove_durably([folder.root + SUCCESS, folder.root + MANIFEST])
-
-
 def close(job: FolderJob, records: Sequence[Record], earlier: Earlier) -> None:
     """Write the manifest, and `_SUCCESS` if no shard failed.
 
@@ -35,7 +31,11 @@ def close(job: FolderJob, records: Sequence[Record], earlier: Earlier) -> None:
     else:
         remove_durably([folder.root + SUCCESS])
     staying = sorted(earlier.staying, key=lambda record: record.input)
-    manifest = {"version": VERSION, "chain": job.chain.chain, "shards": [_entry(it) for it in (*staying, *records)]}
+    manifest = {
+        "version": VERSION,
+        "chain": job.chain.chain,
+        "shards": [_entry(record) for record in (*staying, *records)],
+    }
     with atomic_file(folder.root + MANIFEST) as file:
         file.write(json.dumps(manifest, indent=1).encode() + b"\n")
     if is_whole:

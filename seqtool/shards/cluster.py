@@ -17,7 +17,6 @@ from seqtool.options.run import RunOptions
 from seqtool.shards.fingerprint import absolute, with_absolute_paths
 from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, ShardTask, Stopped, failed, known_error, run_shard
 from seqtool.shards.layout import Shard
-from seqtool.shards.records import Record
 from seqtool.shards.workers import worker_environments, worker_options
 from seqtool.verbs.base import Verb
 
@@ -37,17 +36,16 @@ _starting = threading.Lock()
 def cluster_pool(job: FolderJob, shards: int, size: int, observer: Observer) -> Iterator[ShardPool]:
     """Give a pool of Dask workers, for a run of that many shards and bytes."""
     with _connected(job.options, shards) as (client, options):
-        sent = FolderJob(
-            [with_absolute_paths(verb) for verb in job.verbs],
-            with_absolute_paths(options),
-            job.folder._replace(root=absolute(job.folder.root)),
-            job.chain,
-            absolute(job.claim),
+        sent = job._replace(
+            verbs=[with_absolute_paths(verb) for verb in job.verbs],
+            options=with_absolute_paths(options),
+            folder=job.folder._replace(root=absolute(job.folder.root)),
+            claim=absolute(job.claim),
             is_crowded=True,
         )
         run = os.urandom(8).hex()
 
-        def pool(task: ShardTask, some: Sequence[Shard], label: str) -> dict[str, ShardOutcome]:
+        def pool(task: ShardTask, some: Sequence[Shard]) -> dict[str, ShardOutcome]:
             calls = [_Call(run, task, sent, shard._replace(path=absolute(shard.path)), size) for shard in some]
             return _gather(client, job, calls, observer)
 
@@ -65,7 +63,8 @@ def _gather(client: Any, job: FolderJob, calls: Sequence["_Call"], observer: Obs
             outcome = outcomes[call.shard.relative] = _outcome(future, job, call)
             # Dask computes a result again if its worker is lost while somebody still wants it.
             future.release()
-            observer.advance(outcome.record.rows_in, outcome.report.bytes_out if outcome.report else 0)
+            if outcome.report is not None:
+                observer.advance(outcome.report.rows_in, outcome.report.bytes_out)
             observer.end_shard()
             if outcome.error is not None and not job.options.keep_going:
                 break
@@ -82,7 +81,7 @@ def _outcome(future: Any, job: FolderJob, call: "_Call") -> ShardOutcome:
         error = RunError("each worker that ran it died", hint="Lower --memory, or give the workers more.")
         if call.task is run_shard:
             return failed(job, call.shard, error)
-        return ShardOutcome(Record(call.shard.relative, "", job.chain.chain, []), error=known_error(error, call.shard))
+        return ShardOutcome(error=known_error(error, call.shard))
     except ImportError as error:
         hint = "Install seqtool wherever the scheduler and the workers run."
         raise RunError(f"the cluster cannot import {error.name}", hint=hint) from None

@@ -1,7 +1,6 @@
 """Sorts out what an output folder holds already, so that `_SUCCESS` never stands over the shards of two chains."""
 
 import os
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,11 +9,9 @@ from seqtool.datasets.folders.dataset import files_below
 from seqtool.errors import UsageError
 from seqtool.shards import claim
 from seqtool.shards.job import FolderJob
-from seqtool.shards.layout import Places, Shard, unnumbered
+from seqtool.shards.layout import Places, Shard, is_among, unnumbered
 from seqtool.shards.records import Record, content_of, has_content, measure_input, source_of
 from seqtool.storage import filesystem
-
-PART_NUMBER = re.compile(r"-\d{5,}(?=(\.[^/-]*)?$)")
 
 
 class Earlier(NamedTuple):
@@ -55,7 +52,7 @@ def sort_out(
             left = [file for file in record.outputs if unnumbered(shard, file.path) not in families]
         files = [file.path for file in left if has_content(job.folder, file)]
         is_whole = bool(files) and len(files) == len(record.outputs) and record.error is None
-        is_finished = shard is None and is_whole and not any(_is_among(path, unfinished) for path in files)
+        is_finished = shard is None and is_whole and not any(is_among(path, unfinished) for path in files)
         if is_finished and record.chain == job.chain.chain and not job.options.prune:
             staying.append(record)
             continue
@@ -68,14 +65,15 @@ def sort_out(
             _require_prune(job, files[0], f"which {whose} wrote", is_only_copy=is_in_place or bool(record.applied))
             pruned += files
 
-    known = own | set(pruned) | {file.path for record in records.values() for file in record.outputs}
-    unrecorded = [path for path in present if path not in known and not _is_among(path, own)]
-    if abandoned := [path for path in unrecorded if _is_among(path, unfinished)]:
+    unclaimed = [path for path in present if not is_among(path, own)]
+    recorded = {file.path for record in records.values() for file in record.outputs}
+    abandoned = [path for path in unclaimed if path not in recorded and is_among(path, unfinished)]
+    if abandoned:
         _require_prune(job, abandoned[0], "which a run that did not finish wrote", is_only_copy=is_in_place)
     gone = {record.input for record in obsolete}
     kept = {file.path for record in records.values() if record.input not in gone for file in record.outputs}
-    accounted = own | kept | {*pruned, *abandoned}
-    foreign = [path for path in present if path not in accounted and not _is_among(path, own)]
+    accounted = kept | {*pruned, *abandoned}
+    foreign = [path for path in unclaimed if path not in accounted]
     _refuse_joining(job, shards, staying, spans_files)
     return Earlier(staying, obsolete, pruned + abandoned, foreign)
 
@@ -101,11 +99,6 @@ def _refuse_joining(job: FolderJob, shards: Sequence[Shard], staying: Sequence[R
             output = root + record.outputs[0].path
             cause = f"its rows are in {output} already, and would be written again under another name"
             raise UsageError(cause, hint=f"Remove {output}, or add --prune.", path=shard.path)
-
-
-def _is_among(path: str, outputs: Collection[str]) -> bool:
-    """Whether the file is one of the outputs, where a first part stands for all parts."""
-    return path in outputs or PART_NUMBER.sub("-00000", path) in outputs
 
 
 def _require_prune(job: FolderJob, path: str, whose: str, is_only_copy: bool) -> None:

@@ -1,9 +1,12 @@
 """A whole run that writes a folder: checking it, doing the shards that are left, and closing the folder."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
+from seqtool.datasets.files import MANIFEST, SUCCESS
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import SeqtoolError
@@ -11,11 +14,22 @@ from seqtool.options.run import RunOptions
 from seqtool.shards import claim, closing, in_place, prepass, records
 from seqtool.shards.earlier import Earlier, sort_out
 from seqtool.shards.fingerprint import fingerprint_of
-from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, ShardTask, failed, run_shard, shard_output, try_shard
+from seqtool.shards.job import (
+    FolderJob,
+    LabelledPool,
+    ShardOutcome,
+    ShardPool,
+    ShardTask,
+    failed,
+    run_shard,
+    shard_output,
+    try_shard,
+)
 from seqtool.shards.layout import Folder, Shard, find_shards
 from seqtool.shards.local import local_pool
 from seqtool.shards.records import Record
 from seqtool.shards.totals import total_error, total_report
+from seqtool.storage.commit import remove_durably
 from seqtool.verbs.base import Verb
 
 # `--device auto` judges a run's size from this many of its files.
@@ -45,7 +59,7 @@ def run_folder(
         # The other jobs' records are checked when the folder is closed.
         names = {shard.relative for shard in shards} - {shard.relative for shard in own}
         others = {name: found[name] for name in names & found.keys() if found[name].chain == chain.chain}
-        prepared = prepass.prepare(job, shards, files, others | done, pool)
+        prepared = prepass.Passes(job, shards, others | done, pool).run(files)
         outputs = {shard.relative: _outputs(job, shard, prepared.columns, found) for shard in shards}
         earlier = sort_out(job, shards, outputs, found, prepared.spans_files)
         pending = _pending(prepared, done)
@@ -56,19 +70,18 @@ def run_folder(
         with claim.claimed(folder, job.claim, is_array_job) as claims:
             if claims - {job.claim} != earlier_claims - {job.claim}:
                 earlier = sort_out(job, shards, outputs, records.load_all(folder), prepared.spans_files)
-            claim.take_over(folder, job.claim, [*earlier.pruned, *(it for paths in outputs.values() for it in paths)])
-            closing.reopen(folder)
+            claim.take_over(folder, job.claim, [*earlier.pruned, *itertools.chain(*outputs.values())])
+            remove_durably([folder.root + SUCCESS, folder.root + MANIFEST])
             outcomes = _run(job, pending, prepared.failures, pool)
-            ended = done | {name: outcome.record for name, outcome in outcomes.items()}
+            ended = done | {name: outcome.record for name, outcome in outcomes.items() if outcome.record}
             warnings = _close_if_complete(job, shards, ended, earlier)
 
     errors = [outcome.error for outcome in outcomes.values() if outcome.error is not None]
     counts = {"written": len(outcomes) - len(errors), "skipped": len(own) - len(pending), "failed": len(errors)}
     reports = [outcome.report for outcome in outcomes.values() if outcome.report is not None]
     report = total_report(reports, time.perf_counter() - began, warnings, counts)
-    return report, total_error(
-        errors, len(own), is_in_place=any(shard.is_in_place for shard in own)
-    ) if errors else None
+    is_in_place = any(shard.is_in_place for shard in own)
+    return report, total_error(errors, len(own), is_in_place) if errors else None
 
 
 def explain_folder(verbs: Sequence[Verb], paths: Sequence[str], output: str, options: RunOptions) -> str:
@@ -80,12 +93,12 @@ def explain_folder(verbs: Sequence[Verb], paths: Sequence[str], output: str, opt
     first = (own or shards)[0]
     with Runner(options) as runner, runner.open((), [first.path], prepass.context_for_explaining(job)) as source:
         runner.choose_device(_size(job, own))
-        plan = runner.explain(verbs, source, lambda it: shard_output(job, first, source.kind, it))
+        plan = runner.explain(verbs, source, partial(shard_output, job, first, source.kind))
     return f"Shards: {len(own):,} of {len(shards):,}, each a job like this one for {first.path}\n{plan}"
 
 
 @contextlib.contextmanager
-def _lazy_pool(job: FolderJob, shards: Sequence[Shard], observer: Observer) -> Iterator[ShardPool]:
+def _lazy_pool(job: FolderJob, shards: Sequence[Shard], observer: Observer) -> Iterator[LabelledPool]:
     """Give a pool that starts its threads, GPU or cluster only when it has work."""
     started: list[ShardPool] = []
 
@@ -101,7 +114,7 @@ def _lazy_pool(job: FolderJob, shards: Sequence[Shard], observer: Observer) -> I
                 opening = cluster_pool(job, len(shards), _size(job, some), observer)
             started.append(stack.enter_context(opening))
         observer.begin_shards(len(some), label)
-        outcomes = started[0](task, some, label)
+        outcomes = started[0](task, some)
         return {shard.relative: outcomes[shard.relative] for shard in some if shard.relative in outcomes}
 
     with contextlib.ExitStack() as stack:
@@ -145,7 +158,7 @@ def _outputs(job: FolderJob, shard: Shard, columns: Sequence[str] | None, found:
 
 
 def _run(
-    job: FolderJob, pending: Sequence[Shard], failures: Mapping[str, ShardOutcome], pool: ShardPool
+    job: FolderJob, pending: Sequence[Shard], failures: Mapping[str, ShardOutcome], pool: LabelledPool
 ) -> dict[str, ShardOutcome]:
     sound = [shard._replace(context_digest=prepass.context_digest(shard)) for shard in pending]
     outcomes = pool(run_shard, [shard for shard in sound if shard.relative not in failures], "")
@@ -187,7 +200,8 @@ def _all_records(job: FolderJob, shards: Sequence[Shard], own: dict[str, Record]
 
     known = dict(own)
     # The last files are the likeliest to be unfinished.
-    for record in records.ask_each(current, job.folder, [it for it in reversed(shards) if it.relative not in own]):
+    others = [shard for shard in reversed(shards) if shard.relative not in own]
+    for record in records.ask_each(current, job.folder, others):
         if record is None:
             return None
         known[record.input] = record

@@ -12,7 +12,7 @@ from pathlib import Path
 from seqtool.datasets.files import RECORDS
 from seqtool.errors import RunError, UsageError
 from seqtool.shards.fingerprint import Fingerprint
-from seqtool.shards.layout import Folder, Shard
+from seqtool.shards.layout import Folder, Shard, with_tokens
 from seqtool.shards.records import OutputRecord, Record, content_of, load, measure_input
 from seqtool.storage.output_file import OutputFile
 from seqtool.storage.source import reading
@@ -119,7 +119,7 @@ def _result_stamp(record: Record, shard: Shard) -> str:
     """Return the stamp that the shard's input has once the record's outputs have replaced it."""
     stamps = {file.path: f"{file.bytes}-{file.stamp}" for file in record.outputs}
     name = shard.stem + shard.extension
-    return " ".join(stamps.get(path, "") for path in shard._replace(path=name).inputs)
+    return " ".join(stamps.get(path, "") for path in with_tokens(name))
 
 
 def _history(folder: Folder, shard: Shard, stamp: str, record: Record) -> tuple[Fingerprint, ...]:

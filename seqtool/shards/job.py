@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -40,7 +41,7 @@ class FolderJob(NamedTuple):
 
 
 class ShardOutcome(NamedTuple):
-    record: Record
+    record: Record | None = None  # of a shard that was run for good
     report: Report | None = None
     error: SeqtoolError | None = None
     answer: Any = None  # to a pass over all files
@@ -52,26 +53,32 @@ class Stopped(Exception):
 
 # What a thread or a worker does with a shard. The last argument says whether the run has stopped wanting it.
 ShardTask = Callable[[FolderJob, Shard, Runner, Callable[[], bool]], ShardOutcome]
-# Does a task for each shard, under a label for the progress bar. Without --keep-going it ends at the first failure.
-ShardPool = Callable[[ShardTask, Sequence[Shard], str], dict[str, ShardOutcome]]
+# Does a task for each shard. Without --keep-going it ends at the first failure.
+ShardPool = Callable[[ShardTask, Sequence[Shard]], dict[str, ShardOutcome]]
+# The same, under a label for the progress bar.
+LabelledPool = Callable[[ShardTask, Sequence[Shard], str], dict[str, ShardOutcome]]
+# Failures with a known cause. A task returns them, so that they can be listed.
+FAILURES = (SeqtoolError, MemoryError, OSError)
 
 
 def run_shard(job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> ShardOutcome:
-    """Write a shard and its record. A failure with a known cause is returned, so that it can be listed."""
+    """Write a shard and its record."""
     try:
-        return _write(job, shard, runner, is_stopped, is_trial=False)
+        return _write(job, shard, runner, is_stopped)
     except claim.Displaced:
         raise
-    except (SeqtoolError, MemoryError, OSError) as error:
+    except FAILURES as error:
         return failed(job, shard, error)
 
 
 def try_shard(job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> ShardOutcome:
     """Write a shard and throw it away, to learn whether it would fail."""
     try:
-        return _write(job, shard, runner, is_stopped, is_trial=True)
-    except (SeqtoolError, MemoryError, OSError) as error:
-        return ShardOutcome(Record(shard.relative, "", job.chain.chain, []), error=known_error(error, shard))
+        with Commit() as commit:
+            commit.cancel()
+            return ShardOutcome(report=_ShardSink(job, shard, commit, is_stopped).run(runner))
+    except FAILURES as error:
+        return ShardOutcome(error=known_error(error, shard))
 
 
 def known_error(error: Exception, shard: Shard) -> SeqtoolError:
@@ -99,16 +106,6 @@ def failed(job: FolderJob, shard: Shard, failure: Exception) -> ShardOutcome:
     return ShardOutcome(record, error=error)
 
 
-def _write(
-    job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool], is_trial: bool
-) -> ShardOutcome:
-    # Before the reading, so that a file which changes meanwhile does not pass for finished.
-    size, stamp = records.measure_input(shard)
-    record = Record(shard.relative, stamp, job.chain.chain, [], source=records.source_of(shard))
-    record = record._replace(context=shard.context_digest, answers=dict(shard.answers))
-    return _attempt(_Attempt(job, shard, size, is_stopped), runner, record, is_trial)
-
-
 def shard_output(job: FolderJob, shard: Shard, kind: str, schema: Schema) -> Output:
     options, folder = job.options, job.folder
     name = options.format or format_of_kind(kind)
@@ -122,22 +119,30 @@ def shard_output(job: FolderJob, shard: Shard, kind: str, schema: Schema) -> Out
         raise
 
 
-class _Attempt:
+class _ShardSink:
     """The runner's sink. It fills a commit and leaves it open, for the record may have to come first."""
 
     description = ""
 
-    def __init__(self, job: FolderJob, shard: Shard, size: int, is_stopped: Callable[[], bool]) -> None:
-        self.job, self.shard = job, shard
-        self.commit = Commit()
-        self.pace = Pace(size, is_remote(shard.path), job.is_crowded)
+    def __init__(self, job: FolderJob, shard: Shard, commit: Commit, is_stopped: Callable[[], bool]) -> None:
+        self._job, self._shard, self._commit = job, shard, commit
+        # Before the reading, so that a file which changes meanwhile does not pass for finished.
+        size, self.input_stamp = records.measure_input(shard)
+        self._pace = Pace(size, is_remote(shard.path), job.is_crowded)
         self.parts: int | None = None
         self.is_left_out = False  # it has no rows, and its format has no empty file
         self._has_rows = False
         self._is_stopped = is_stopped
 
-    def planned(self, kind: str, schema: Schema) -> "_Attempt":
-        self.output = shard_output(self.job, self.shard, kind, schema)
+    def run(self, runner: Runner) -> Report:
+        """Run the chain on the shard's input, into this sink."""
+        job, shard = self._job, self._shard
+        context = shard.context._replace(salt=shard.relative if job.options.per_file else "")
+        with self._pace.computing(runner.resources), runner.open(job.verbs, [shard.path], shard.context) as source:
+            return runner.run(job.verbs, source, partial(self._planned, source.kind), context)
+
+    def _planned(self, kind: str, schema: Schema) -> "_ShardSink":
+        self.output = shard_output(self._job, self._shard, kind, schema)
         return self
 
     @property
@@ -146,15 +151,15 @@ class _Attempt:
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         try:
-            written = self.output.fill(self.commit, self._while_wanted(chunks), resources)
-            if self.job.options.writes_parts:
+            written = self.output.fill(self._commit, self._while_wanted(chunks), resources)
+            if self._job.options.writes_parts:
                 self.parts = max(series.parts for series in written)
         except NothingToWrite:
-            if self._has_rows or self.shard.is_in_place:
+            if self._has_rows or self._shard.is_in_place:
                 raise
             self.is_left_out = True
             return 0
-        return self.commit.size
+        return self._commit.size
 
     def _while_wanted(self, chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
         try:
@@ -162,30 +167,37 @@ class _Attempt:
                 if self._is_stopped():
                     raise Stopped
                 self._has_rows |= chunk.rows > 0
-                self.pace.note_output(chunk.nbytes)
+                self._pace.note_output(chunk.nbytes)
                 yield chunk
         finally:
             if isinstance(chunks, Generator):
                 chunks.close()
 
 
-def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) -> ShardOutcome:
-    job, shard, root = attempt.job, attempt.shard, attempt.job.folder.root
-    context = shard.context._replace(salt=shard.relative if job.options.per_file else "")
-    with attempt.commit as commit:
-        with attempt.pace.computing(runner.resources), runner.open(job.verbs, [shard.path], shard.context) as source:
-            report = runner.run(job.verbs, source, partial(attempt.planned, source.kind), context)
-        if is_trial:
+def _write(job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> ShardOutcome:
+    with Commit() as commit:
+        sink = _ShardSink(job, shard, commit, is_stopped)
+        report = sink.run(runner)
+        record = Record(
+            shard.relative,
+            sink.input_stamp,
+            job.chain.chain,
+            outputs=[],
+            rows_in=report.rows_in,
+            rows_out=report.rows_out,
+            cells_dropped=_dropped(report),
+            source=records.source_of(shard),
+            context=shard.context_digest,
+            answers=dict(shard.answers),
+        )
+        superseded = _superseded(job.folder, shard, set(commit.paths), sink.parts)
+        if sink.is_left_out:
             commit.cancel()
+            remove_durably([*commit.paths, *superseded])
+            records.save(job.folder, record)
             return ShardOutcome(record, report)
-        if attempt.is_left_out:
-            commit.cancel()
-            remove_durably([*commit.paths, *_superseded(attempt)])
-            records.save(job.folder, record := record._replace(rows_in=report.rows_in, cells_dropped=_dropped(report)))
-            return ShardOutcome(record, report)
-        for path in _superseded(attempt):
+        for path in superseded:
             commit.remove(path)
-        record = record._replace(rows_in=report.rows_in, rows_out=report.rows_out, cells_dropped=_dropped(report))
         commit.prepare()
         claim.check_held(job.folder, job.claim, has_written=False)
         if shard.is_in_place:
@@ -193,32 +205,29 @@ def _attempt(attempt: _Attempt, runner: Runner, record: Record, is_trial: bool) 
             record = in_place.record_of_result(job.folder, shard, record, job.chain, commit.files)
             records.save(job.folder, record, durably=True)
     if not shard.is_in_place:
+        root = job.folder.root
         files = [OutputRecord(path.removeprefix(root), *(filesystem.stamp(path) or (0, ""))) for path in commit.paths]
         records.save(job.folder, record := record._replace(outputs=files))
     claim.check_held(job.folder, job.claim, has_written=True)
-    return ShardOutcome(record, report._replace(warnings=[*report.warnings, *attempt.output.warnings]))
+    return ShardOutcome(record, report._replace(warnings=[*report.warnings, *sink.output.warnings]))
 
 
-def _superseded(attempt: _Attempt) -> list[str]:
+def _superseded(folder: Folder, shard: Shard, new: set[str], parts: int | None) -> list[str]:
     """Return this shard's files from a run that cut it otherwise. Left there, their rows would be read twice."""
-    folder, shard = attempt.job.folder, attempt.shard
-    new = set(attempt.commit.paths)
     families = {unnumbered(shard, path) for path in new}
     earlier = records.load(folder, shard.relative)
     left = {path: file for file in (earlier.outputs if earlier else []) if (path := folder.root + file.path) not in new}
     old = [path for path, file in left.items() if unnumbered(shard, path) in families and has_content(folder, file)]
-    if attempt.parts is not None:
+    if parts is not None:
         # A run that was killed may have left parts and no record.
         old += itertools.takewhile(
-            filesystem.is_file, (folder.output(shard, part_name(n)) for n in itertools.count(attempt.parts))
+            filesystem.is_file, (folder.output(shard, part_name(n)) for n in itertools.count(parts))
         )
     return [path for path in old if path not in shard.inputs]
 
 
 def _dropped(report: Report) -> dict[str, int]:
-    total: dict[str, int] = {}
+    total: Counter[str] = Counter()
     for step in report.steps:
-        for name, cells in step.columns.items():
-            if cells.dropped:
-                total[name] = total.get(name, 0) + cells.dropped
-    return total
+        total.update({name: cells.dropped for name, cells in step.columns.items() if cells.dropped})
+    return dict(total)

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from seqtool.datasets.files import MANIFEST, RECORDS, SUCCESS, DataFile, ListingOptions
 from seqtool.datasets.listing import data_files
-from seqtool.datasets.output_layout import COLUMN, NUMBER, file_name, part_name
+from seqtool.datasets.output_layout import COLUMN, DIGITS, NUMBER, file_name, part_name
 from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.errors import UsageError
 from seqtool.options.formats import EXTENSIONS, FORMATS
@@ -16,6 +16,7 @@ from seqtool.shards.fingerprint import Fingerprint
 from seqtool.storage.addresses import is_remote, resolved
 from seqtool.storage.commit import is_written_through
 
+PART_NUMBER = rf"-\d{{{DIGITS},}}"
 OWN_NAMES = (SUCCESS, MANIFEST, RECORDS)
 JSONL_SUFFIX = {"gzip": ".gz", "zstd": ".zst"}
 _KNOWN = "|".join(re.escape(extension) for extension in [*EXTENSIONS, ".json"])
@@ -39,8 +40,12 @@ class Shard(NamedTuple):
 
     @property
     def inputs(self) -> list[str]:
-        """A Megatron index stands for its tokens too."""
-        return [self.path, self.path[:-4] + ".bin"] if self.path.endswith(".idx") else [self.path]
+        return with_tokens(self.path)
+
+
+def with_tokens(path: str) -> list[str]:
+    """Return the path, and for a Megatron index that of its tokens too."""
+    return [path, path[:-4] + ".bin"] if path.endswith(".idx") else [path]
 
 
 class Folder(NamedTuple):
@@ -59,12 +64,16 @@ class Folder(NamedTuple):
     def output(self, shard: Shard, part: str | None = None) -> str:
         return self.root + self.columns + _numbered(shard.stem, part) + shard.extension
 
+    def first_files(self, shard: Shard, options: RunOptions) -> list[str]:
+        """Return the shard's output and any file of lengths, with {col} still in them. A first part stands for all."""
+        part = part_name(0) if options.writes_parts else None
+        lengths = self.lengths_out(shard, options.lengths_out, options.format, part)
+        return [self.output(shard, part), lengths] if lengths and "/" in lengths else [self.output(shard, part)]
+
     def outputs(self, shard: Shard, columns: Sequence[str], options: RunOptions) -> list[str]:
         """Return the shard's files for these columns, below the folder. A first part stands for all."""
-        part = part_name(0) if options.writes_parts else None
-        paths = shard._replace(path=self.output(shard, part)).inputs
-        if (lengths := self.lengths_out(shard, options.lengths_out, options.format, part)) and "/" in lengths:
-            paths.append(lengths)
+        output, *lengths = self.first_files(shard, options)
+        paths = [*with_tokens(output), *lengths]
         names = [file_name(column) for column in columns] or [COLUMN]
         each = (path.replace(COLUMN, name) for path in paths for name in (names if COLUMN in path else [""]))
         return [path.removeprefix(self.root) for path in each]
@@ -81,8 +90,13 @@ def unnumbered(shard: Shard, path: str) -> str:
     parent, name = os.path.split(path)
     start = os.path.basename(shard.stem)
     if name.startswith(start):
-        name = start + re.sub(r"^-\d{5,}", "", name[len(start) :])
+        name = start + re.sub(f"^{PART_NUMBER}", "", name[len(start) :])
     return os.path.join(parent, name)
+
+
+def is_among(path: str, outputs: Collection[str]) -> bool:
+    """Return whether the file is one of the outputs, where a first part stands for all parts."""
+    return path in outputs or re.sub(rf"{PART_NUMBER}(?=(\.[^/-]*)?$)", f"-{part_name(0)}", path) in outputs
 
 
 def is_written_name(name: str, paths: Sequence[str], folder: Folder, options: RunOptions) -> bool:
@@ -138,7 +152,6 @@ def _numbered(stem: str, part: str | None) -> str:
 
 
 def _check_names(shards: list[Shard], folder: Folder, options: RunOptions, places: "Places") -> None:
-    part = part_name(0) if options.writes_parts else None
     readers = {places.of(path): shard for shard in shards for path in shard.inputs}
     writers: dict[str, Shard] = {}
     for shard in shards:
@@ -146,10 +159,7 @@ def _check_names(shards: list[Shard], folder: Folder, options: RunOptions, place
         has_field = COLUMN in shard.relative or (options.writes_parts and NUMBER in shard.relative)
         if parts[0] in OWN_NAMES or ".." in parts or has_field:
             raise UsageError(f"{shard.relative!r} cannot be the name of a file in the output folder", path=shard.path)
-        names = [folder.output(shard, part)]
-        if (lengths := folder.lengths_out(shard, options.lengths_out, options.format, part)) and "/" in lengths:
-            names.append(lengths)
-        for name in names:
+        for name in folder.first_files(shard, options):
             if (other := writers.setdefault(place := places.of(name), shard)) is not shard:
                 hint = "Name a folder or a quoted glob above both, which keeps their sub-folders, or rename one."
                 raise UsageError(f"{other.path} and {shard.path} would both be written to {name}", hint=hint)

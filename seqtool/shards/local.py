@@ -46,7 +46,7 @@ def local_pool(job: FolderJob, shards: int, size: int, observer: Observer) -> It
         runner.resources.divide(lanes)
         runner.choose_device(size)
         job = job._replace(is_crowded=lanes >= runner.resources.threads)
-        yield lambda task, some, label: _run(task, job, some, runner, observer)
+        yield lambda task, some: _run(task, job, some, runner, observer)
 
 
 def _run(

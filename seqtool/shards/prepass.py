@@ -30,7 +30,7 @@ from seqtool.formats.arrays.npy import npy_at
 from seqtool.options.formats import EXTENSIONS
 from seqtool.plan.pipeline import Pipeline
 from seqtool.plan.plan import Plan, make_plan
-from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, known_error, shard_output
+from seqtool.shards.job import FAILURES, FolderJob, LabelledPool, ShardOutcome, known_error, shard_output
 from seqtool.shards.layout import Shard
 from seqtool.shards.records import Record
 from seqtool.stages.aggregates import RowCount
@@ -44,13 +44,6 @@ class Prepared(NamedTuple):
     failures: dict[str, ShardOutcome]  # of the files that a pass could not read, under --keep-going
     columns: list[str] | None  # that are written; None where no file is left to tell
     spans_files: bool = False  # a step's result for one file depends on the others
-
-
-def prepare(
-    job: FolderJob, shards: Sequence[Shard], files: Sequence[DataFile], finished: Mapping[str, Record], pool: ShardPool
-) -> Prepared:
-    """Check the chain against the first file, and give each of this job's shards its context. Nothing is written."""
-    return _Passes(job, shards, finished, pool).run(files)
 
 
 def context_for_explaining(job: FolderJob) -> ShardContext:
@@ -122,9 +115,11 @@ def context_digest(shard: Shard) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32] if any(facts) else ""
 
 
-class _Passes:
+class Passes:
+    """Checks the chain against the first file, and gives each of this job's shards its context. It writes nothing."""
+
     def __init__(
-        self, job: FolderJob, shards: Sequence[Shard], finished: Mapping[str, Record], pool: ShardPool
+        self, job: FolderJob, shards: Sequence[Shard], finished: Mapping[str, Record], pool: LabelledPool
     ) -> None:
         self._job = job
         self._all = shards
@@ -157,7 +152,7 @@ class _Passes:
         return Prepared(self._shards, self._failures, list(plan.schema.types), spans_files)
 
     def _merge_types(self) -> dict[str, _Description]:
-        asked = [shard for shard in self._shards if self._is_one_input or may_be_text(shard)]
+        asked = [shard for shard in self._shards if self._is_one_input or _may_be_text(shard)]
         # The other jobs of an array have left their answers, as far as they have come.
         answers = {name: record.answers.get(TYPES) for name, record in self._finished.items()}
         files = _descriptions(self._all, answers | self._ask(TYPES, _types_of, asked))
@@ -296,11 +291,10 @@ _Question = Callable[[FolderJob, Shard, Runner], Any]
 def _ask_file(
     question: _Question, job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]
 ) -> ShardOutcome:
-    record = Record(shard.relative, "", job.chain.chain, [])
     try:
-        return ShardOutcome(record, answer=question(job, shard, runner))
-    except (SeqtoolError, MemoryError, OSError) as error:
-        return ShardOutcome(record, error=known_error(error, shard))
+        return ShardOutcome(answer=question(job, shard, runner))
+    except FAILURES as error:
+        return ShardOutcome(error=known_error(error, shard))
 
 
 def _types_of(job: FolderJob, shard: Shard, runner: Runner) -> tuple[tuple[str, bool], Mapping[str, object]]:
@@ -334,7 +328,7 @@ def _state_of(job: FolderJob, shard: Shard, runner: Runner) -> Any:
         return runner.aggregate(plan.prepasses[0], source, shard.context) if plan.prepasses else None
 
 
-def may_be_text(shard: Shard) -> bool:
+def _may_be_text(shard: Shard) -> bool:
     return EXTENSIONS.get(os.path.splitext(shard.path)[1].lower(), "jsonl") == "jsonl"
 
 

@@ -30,7 +30,7 @@ def _total_step(steps: Sequence[StepReport]) -> StepReport:
     for step in steps:
         for name, cells in step.columns.items():
             columns[name] = columns.get(name, Cells()).plus(cells)
-    return StepReport(steps[0].verb, sum(it.rows_in for it in steps), sum(it.rows_out for it in steps), columns)
+    return StepReport(steps[0].verb, sum(step.rows_in for step in steps), sum(step.rows_out for step in steps), columns)
 
 
 def _dropped(reports: Sequence[Report]) -> dict[str, float]:
