@@ -131,7 +131,7 @@ def test_an_array_of_json_jobs_agrees_on_types_before_it_closes(host_cli):
     assert Path("out/a.jsonl").read_text() == '{"x":[1.0]}\n' and os.path.exists("out/_SUCCESS")
 
 
-@pytest.mark.parametrize("output", ["out/{column}.npy", "out/{split}/", "{COL}.npy", "a-{n:03}.parquet", "{}.npy"])
+@pytest.mark.parametrize("output", ["out/{column}.npy", "out/{part}/", "{COL}.npy", "a-{n:03}.parquet", "{}.npy"])
 def test_an_unknown_field_is_refused(host_cli, output):
     write("a.parquet", [[1]])
     assert "there is no field" in host_cli("convert", "a.parquet", "-o", output, status=2).stderr
