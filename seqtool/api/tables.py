@@ -6,10 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from seqtool.data.categories import with_categories
-from seqtool.data.chunk import Chunk, Origin
+from seqtool.data.chunk import Chunk, Origin, split
 from seqtool.data.from_arrow import arrow_column, column_type
 from seqtool.data.source_types import SourceTypes
-from seqtool.data.splitting import split
 from seqtool.data.types import Schema
 from seqtool.datasets.inputs import Input
 from seqtool.errors import DataError

@@ -12,7 +12,6 @@ from seqtool.data.arrow_metadata import CATEGORIES_KEY
 from seqtool.data.arrow_nesting import leaf_arrays, leaf_types
 from seqtool.errors import DataError
 
-KEY = CATEGORIES_KEY
 # Unordered dictionaries that differ are joined up to this size. Past it they are an encoding, not a list of categories.
 MOST_JOINED_BYTES = 1 << 20
 # Nor is a single one of more than this.
@@ -100,12 +99,12 @@ def noting(field: pa.Field, found: Mapping[str, Categories]) -> pa.Field:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, pa.schema(fields)) as writer:
         writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields)))
-    return field.with_metadata({**(field.metadata or {}), KEY: sink.getvalue().to_pybytes()})
+    return field.with_metadata({**(field.metadata or {}), CATEGORIES_KEY: sink.getvalue().to_pybytes()})
 
 
 def noted_in(field: pa.Field) -> dict[str, Categories]:
     """Read the categories that `noting` has put in a field's metadata."""
-    batch = pa.ipc.open_stream(field.metadata[KEY]).read_next_batch()
+    batch = pa.ipc.open_stream(field.metadata[CATEGORIES_KEY]).read_next_batch()
     return {
         inner.name: Categories(array.dictionary, inner.type.index_type, inner.type.ordered, bool(inner.metadata))
         for inner, array in zip(batch.schema, batch.columns, strict=True)

@@ -1,10 +1,13 @@
 """Some rows of a table, with their origin."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from seqtool.data.column import AnyColumn, Array, Column, HostArray
 from seqtool.data.origin import Origin as Origin
+
+# A part may be this much larger than asked, so that a chunk cut by an estimate is not cut again.
+TOLERANCE = 1.25
 
 
 class Chunk(NamedTuple):
@@ -46,3 +49,16 @@ class Chunk(NamedTuple):
 
     def only(self, names: "list[str] | tuple[str, ...]") -> "Chunk":
         return self._replace(columns={name: self.columns[name] for name in names})
+
+
+def split(chunk: Chunk, nbytes: int) -> Iterator[Chunk]:
+    """Yield parts of about `nbytes`, or of one row. Rows differ in size, so a part that is too large is cut again."""
+    size = chunk.nbytes
+    if size <= nbytes * TOLERANCE or chunk.rows <= 1:
+        yield chunk
+        return
+    parts = min(chunk.rows, -(-size // nbytes))
+    for index in range(parts):
+        part = chunk.slice(chunk.rows * index // parts, chunk.rows * (index + 1) // parts)
+        # What all rows share, such as a dictionary, does not shrink.
+        yield from split(part, nbytes) if part.nbytes < size else [part]

@@ -6,11 +6,10 @@ import itertools
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self, cast
 
-from seqtool.data.chunk import Chunk, Origin
+from seqtool.data.chunk import Chunk, Origin, split
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
 from seqtool.data.limits import check_row_lengths
-from seqtool.data.splitting import split
 from seqtool.data.to_arrow import as_arrow
 from seqtool.datasets.inputs import Input, InputOptions, InputSplit
 from seqtool.datasets.listing import check_order, data_files

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 
 from seqtool.data import categories
+from seqtool.data.arrow_metadata import CATEGORIES_KEY
 from seqtool.data.arrow_nesting import leaf_types
 from seqtool.data.categories import Categories, dictionary_arrays, dictionary_types
 from seqtool.data.types import Schema
@@ -45,7 +46,7 @@ class _Disagreement(DataError):
 
 def _merged_field(merged: pa.Field, parts: Parts) -> pa.Field:
     metadata = dict(merged.metadata or {})
-    metadata.pop(categories.KEY, None)
+    metadata.pop(CATEGORIES_KEY, None)
     each = [(reader, field.metadata or {}) for reader, field in parts]
     for key in DEFINING_KEYS:
         stated = [(reader, own[key]) for reader, own in each if key in own]

@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from seqtool.data.chunk import Chunk
+from seqtool.data.chunk import Chunk, split
 from seqtool.data.column import AnyColumn, Column
-from seqtool.data.splitting import split
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError, RunError

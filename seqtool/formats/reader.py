@@ -127,9 +127,6 @@ class Reader(ABC):
 
     def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
         """Yield parts of a column that have all its dictionaries between them, and None for any that cannot be seen."""
-        if self.size is None:
-            yield None
-            return
         for piece in self.pieces(Request({name: column_type(self.schema.field(name).type)}, resources, None)):
             yield from (batch.columns[name] for batch in piece.load())
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from seqtool.data import arrow_buffers as buffers
-from seqtool.data.splitting import TOLERANCE
+from seqtool.data.chunk import TOLERANCE
 
 # Rows, and about how many bytes they have.
 BatchSlice: TypeAlias = tuple[pa.RecordBatch, int]

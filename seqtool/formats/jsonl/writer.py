@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 
 from seqtool.data import arrow_buffers as buffers
 from seqtool.data.arrow_layouts import split_list
-from seqtool.data.chunk import Chunk
+from seqtool.data.chunk import Chunk, split
 from seqtool.data.column import offsets_of
-from seqtool.data.splitting import split
 from seqtool.data.to_arrow import as_arrow
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.writer import EncodeJob, Target, Writer

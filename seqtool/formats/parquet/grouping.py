@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from seqtool.data.chunk import Chunk
-from seqtool.data.splitting import split
+from seqtool.data.chunk import Chunk, split
 from seqtool.formats.parquet.stored import StoredColumn
 from seqtool.formats.parquet.with_pyarrow import MAX_GROUP_ROWS
 

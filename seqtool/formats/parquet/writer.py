@@ -97,7 +97,6 @@ class ParquetWriter(Writer[Encoded]):
         self._described: list[bytes] = []
         self._rows = 0
         self._file = commit.create(target.path)
-        self._position = 0
 
     def jobs(self, chunk: Chunk | None) -> Iterator[EncodeJob[Encoded]]:
         if chunk is not None and self._offload is not None and not self._gathers_on_device:
@@ -115,7 +114,7 @@ class ParquetWriter(Writer[Encoded]):
     def append(self, encoded: Encoded) -> None:
         self._file.expect(sum(len(chunk.data) for _, chunks in encoded for chunk in chunks))
         for rows, chunks in encoded:
-            self._described.append(metadata.row_group(self._leaves, chunks, rows, self._position or len(MAGIC)))
+            self._described.append(metadata.row_group(self._leaves, chunks, rows, self._file.size or len(MAGIC)))
             self._rows += rows
             for chunk in chunks:
                 self._write(chunk.data)
@@ -124,9 +123,9 @@ class ParquetWriter(Writer[Encoded]):
         self._write(framed(metadata.file_footer(self._template, self._described, self._rows)))
 
     def _write(self, data: Any) -> None:
-        if not self._position:
-            self._position = self._file.write(MAGIC)
-        self._position += self._file.write(data)
+        if not self._file.size:
+            self._file.write(MAGIC)
+        self._file.write(data)
 
     def _is_batch_full(self) -> bool:
         """Return whether to encode the gathered row groups now. A GPU takes many at once."""
