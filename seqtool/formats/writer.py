@@ -53,6 +53,7 @@ class Writer(ABC, Generic[Encoded]):
     holds_one_column: ClassVar[bool] = False
     has_row_groups: ClassVar[bool] = False
     takes_lengths_out: ClassVar[bool] = False
+    has_portable_pieces: ClassVar[bool] = False  # what `encode` gives may be appended to any file of the same schema
     # For a format of bare cells, which can be cut anywhere: the bytes before the first.
     flat_header: ClassVar[int | None] = None
 

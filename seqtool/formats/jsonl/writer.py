@@ -32,6 +32,7 @@ GZIP_LEVEL = 6
 class JsonLinesWriter(Writer[list[pa.Buffer]]):
     kind = "JSON Lines"
     compressions = ("gzip", "zstd", "none")
+    has_portable_pieces = True
 
     @classmethod
     def check(cls, target: Target) -> None:

@@ -50,6 +50,7 @@ class ParquetWriter(Writer[Encoded]):
     kind = "Parquet"
     compressions = tuple(tables.CODECS)
     has_row_groups = True
+    has_portable_pieces = True
 
     @classmethod
     def check(cls, target: Target) -> None:
