@@ -32,18 +32,34 @@ def run_job(
     _check_names(place, options)
     options = options.for_output(place)
     overwrites = Overwrites(verbs, inputs, options, recipes)
+    outputs: list[Output] = []
+
+    def sink_for(schema: Schema) -> Sink:
+        if callable(place):
+            overwrites.check_file([], [])
+            report_file.open()
+            return place(schema)
+        outputs.append(plan_output(place, OutputOptions.of(options), schema, commit, overwrites))
+        outputs[-1].check()
+        report_file.open()
+        return outputs[-1]
+
+    failure = None
     # A pipe gets its end after the report is saved, so that its reader fails whenever this run does.
-    with PipeSinks() as pipes, ReportFile(options.report, pipes) as report_file:
+    with PipeSinks() as pipes, ReportFile(options.report, pipes) as report_file, Commit(pipes) as commit:
         if isinstance(place, str) and writes_folder:
             from seqtool.shards.folder import run_folder
 
             overwrites.check_folder(place)
             report_file.open()
             report, failure = run_folder(verbs, inputs, place, options, observer)
-            report_file.write(report)
         else:
-            report = _run_to_file(verbs, inputs, place, options, observer, overwrites, pipes, report_file)
-            failure = None
+            with Runner(options, observer) as runner, runner.open(verbs, inputs) as source:
+                report = runner.run(verbs, source, sink_for)
+            warnings = [text for output in outputs for text in output.warnings]
+            report = report._replace(warnings=[*report.warnings, *warnings])
+        # Before the output appears, so that a report which cannot be saved leaves the old one.
+        report_file.write(report)
     if failure is not None:
         raise failure
     return report
@@ -83,35 +99,3 @@ def _check_names(output: Destination, options: RunOptions) -> None:
     elif NUMBER in path and not limits:
         hint = "Add --rows-per-file N, --cells-per-file N or --max-file-size SIZE."
         raise UsageError(f"{NUMBER} numbers parts, and nothing says where they end", hint=hint, path=path)
-
-
-def _run_to_file(
-    verbs: Sequence[Verb],
-    inputs: list[str],
-    place: Destination,
-    options: RunOptions,
-    observer: Observer,
-    overwrites: Overwrites,
-    pipes: PipeSinks,
-    report_file: ReportFile,
-) -> Report:
-    outputs: list[Output] = []
-
-    def sink_for(schema: Schema) -> Sink:
-        if callable(place):
-            overwrites.check_file([], [])
-            report_file.open()
-            return place(schema)
-        output = plan_output(place, OutputOptions.of(options), schema, commit, overwrites)
-        output.check()
-        outputs.append(output)
-        report_file.open()
-        return output
-
-    with Commit(pipes) as commit:
-        with Runner(options, observer) as runner, runner.open(verbs, inputs) as source:
-            report = runner.run(verbs, source, sink_for)
-        report = report._replace(warnings=[*report.warnings, *(text for output in outputs for text in output.warnings)])
-        # Before the output appears, so that a report which cannot be saved leaves the old one.
-        report_file.write(report)
-    return report

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from seqtool.errors import RunError, SeqtoolError
 from seqtool.formats.writer import NothingToWrite, SinkCapabilities
 from seqtool.options.formats import format_of_kind
 from seqtool.options.run import RunOptions
+from seqtool.runtime.parallel import serial_map
 from seqtool.runtime.resources import Resources
 from seqtool.shards import claim, in_place, records
 from seqtool.shards.fingerprint import Fingerprint
@@ -151,7 +152,7 @@ class _ShardSink:
 
     def write(self, chunks: Iterable[Chunk], resources: Resources) -> int:
         try:
-            written = self.output.fill(self._commit, self._while_wanted(chunks), resources)
+            written = self.output.fill(self._commit, serial_map(self._noted, chunks), resources)
             if self._job.options.writes_parts:
                 self.parts = max(series.parts for series in written)
         except NothingToWrite:
@@ -161,17 +162,12 @@ class _ShardSink:
             return 0
         return self._commit.size
 
-    def _while_wanted(self, chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
-        try:
-            for chunk in chunks:
-                if self._is_stopped():
-                    raise Stopped
-                self._has_rows |= chunk.rows > 0
-                self._pace.note_output(chunk.nbytes)
-                yield chunk
-        finally:
-            if isinstance(chunks, Generator):
-                chunks.close()
+    def _noted(self, chunk: Chunk) -> Chunk:
+        if self._is_stopped():
+            raise Stopped
+        self._has_rows |= chunk.rows > 0
+        self._pace.note_output(chunk.nbytes)
+        return chunk
 
 
 def _write(job: FolderJob, shard: Shard, runner: Runner, is_stopped: Callable[[], bool]) -> ShardOutcome:

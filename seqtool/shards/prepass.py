@@ -23,6 +23,7 @@ from seqtool.data.types import Schema
 from seqtool.datasets import merging, pandas_index
 from seqtool.datasets.files import DataFile
 from seqtool.datasets.listing import check_order
+from seqtool.datasets.merging import FileSchema
 from seqtool.engine.context import ShardContext
 from seqtool.engine.runner import Runner
 from seqtool.errors import DataError, SeqtoolError, UsageError
@@ -64,19 +65,13 @@ def check_jobs_agree(job: FolderJob, shards: Sequence[Shard], records: Sequence[
             raise DataError(cause, hint=hint, path=shard.path)
 
 
-class _Description(NamedTuple):
-    """A file's answer to the pass for types."""
-
-    schema: pa.Schema
-    is_inferred: bool
-
-
-def _descriptions(shards: Sequence[Shard], answers: Mapping[str, Any]) -> dict[str, _Description]:
+def _descriptions(shards: Sequence[Shard], answers: Mapping[str, Any]) -> dict[str, FileSchema]:
+    """Return the schema of each file that has answered the pass for types."""
     known = ((shard.relative, answers.get(shard.relative)) for shard in shards)
-    return {name: _Description(_decoded(answer[0]), *answer[1:]) for name, answer in known if answer}
+    return {name: FileSchema(name, _decoded(answer[0]), answer[1]) for name, answer in known if answer}
 
 
-def _with_types(shards: Sequence[Shard], files: Mapping[str, _Description], per_file: bool) -> list[Shard]:
+def _with_types(shards: Sequence[Shard], files: Mapping[str, FileSchema], per_file: bool) -> list[Shard]:
     """Return the shards with the types that the described files have together."""
     merged = merging.common_schema((name, file.schema, file.is_inferred) for name, file in files.items())
     common = {field.name: field for field in merged}
@@ -135,9 +130,11 @@ class Passes:
         if options.with_ and self._is_one_input:
             self._refuse_under_shard("--with")
             check_order(files)
-            self._count_rows(0, needs_total=True)
-        elif self._is_one_input and options.shard is None and any(map(_has_unnamed_index, described.values())):
-            # A range index that only counts the rows of all files is no column.
+        # A range index that only counts the rows of all files is no column.
+        has_index = options.shard is None and any(
+            pandas_index.UNNAMED in file.schema.names for file in described.values()
+        )
+        if self._is_one_input and (options.with_ or has_index):
             self._count_rows(0, needs_total=True)
         source = self._first_schema()
         if source is None:
@@ -151,7 +148,7 @@ class Passes:
         spans_files = bool(plan.prepasses) or any(stage.scope in ("numbered", "dataset") for stage in plan.stages)
         return Prepared(self._shards, self._failures, list(plan.schema.types), spans_files)
 
-    def _merge_types(self) -> dict[str, _Description]:
+    def _merge_types(self) -> dict[str, FileSchema]:
         asked = [shard for shard in self._shards if self._is_one_input or _may_be_text(shard)]
         # The other jobs of an array have left their answers, as far as they have come.
         answers = {name: record.answers.get(TYPES) for name, record in self._finished.items()}
@@ -161,10 +158,9 @@ class Passes:
         self._shards = list(self._job.options.own_share(typed))
         return files
 
-    def _refuse_other_meanings(self, files: Mapping[str, _Description], reads: Sequence[str]) -> None:
+    def _refuse_other_meanings(self, files: Mapping[str, FileSchema], reads: Sequence[str]) -> None:
         """Refuse to read a column of one type whose values mean different things in two files."""
-        schemas = [merging.FileSchema(name, file.schema, file.is_inferred) for name, file in files.items()]
-        faults = merging.meaning_conflicts(schemas)
+        faults = merging.meaning_conflicts(list(files.values()))
         for name in reads:
             if name in faults:
                 faults[name].hint = f"{faults[name].hint} --per-file keeps each file's own."
@@ -298,17 +294,13 @@ def _ask_file(
 
 
 def _types_of(job: FolderJob, shard: Shard, runner: Runner) -> tuple[tuple[str, bool], Mapping[str, object]]:
-    """Return the file's `_Description`, with the schema as text, and the scan that spares later openings theirs."""
+    """Return the file's schema as text, whether that was inferred, and the scan that spares later openings theirs."""
     with runner.open_bare([shard.path], ShardContext(schema=pa.schema([]))) as source:
         schema = pa.schema([]) if source.stored_schema is None else source.stored_schema
         # pandas' entry counts the file's rows, and without it most files have one schema.
         metadata = {key: value for key, value in (schema.metadata or {}).items() if key != pandas_index.KEY}
         packed = zlib.compress(schema.with_metadata(metadata).serialize(), 1)
         return (base64.b64encode(packed).decode(), source.is_inferred), source.scans
-
-
-def _has_unnamed_index(file: _Description) -> bool:
-    return pandas_index.UNNAMED in file.schema.names
 
 
 def _rows_of(level: int, job: FolderJob, shard: Shard, runner: Runner) -> Any:

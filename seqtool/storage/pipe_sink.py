@@ -15,14 +15,17 @@ ATOMIC_BYTES = select.PIPE_BUF - HELD_BYTES
 
 
 class PipeSink(OutputFile):
-    """Keeps the end of each write until the next, and sends the two in one piece: no kill falls on the seam."""
+    """Writes to a pipe, holding back the last bytes so that a killed run never looks complete.
+
+    They are sent in one piece with the start of the next write.
+    """
 
     def __init__(self, name: str, descriptor: int, earlier: list["PipeSink"]) -> None:
         super().__init__(name, descriptor, is_seekable=False)
         self._status = os.fstat(descriptor)
         # Some shells make their pipes of sockets.
         self.is_pipe = stat.S_ISFIFO(self._status.st_mode) or stat.S_ISSOCK(self._status.st_mode)
-        # Outlets that lead to one place, as a report that follows the data down a pipe, share what is held.
+        # Sinks that lead to one place, as a report that follows the data down a pipe, share what is held.
         twins = (other for other in earlier if os.path.samestat(other._status, self._status))
         self._held: bytearray = next((twin._held for twin in twins), bytearray())
 
