@@ -109,7 +109,7 @@ class BySize:
     def measure(self, chunk: Chunk) -> Block:
         """Put the rows through their trial. Any thread may call it."""
         sizes, encoded = self._trial(chunk)
-        return Block(chunk, sizes, encoded if self._writer.has_row_groups else [])
+        return Block(chunk, sizes, encoded if self._writer.has_portable_pieces else [])
 
     def cut(self, block: Block) -> Iterator[Block | None]:
         """Divide the next block among the parts. None stands where the next part begins."""
