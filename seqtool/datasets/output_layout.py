@@ -30,6 +30,11 @@ def file_name(text: str) -> str:
     return re.sub(r"^[.-]|[%/\\\x00-\x1f\x7f]", lambda found: f"%{ord(found[0]):02X}", text) or "%"
 
 
+def text_of(name: str) -> str:
+    """Return the text that a name with %XX stands for."""
+    return "" if name == "%" else re.sub(r"%([0-9A-F]{2})", lambda found: chr(int(found[1], 16)), name)
+
+
 def part_name(number: int) -> str:
     return f"{number:0{DIGITS}d}"
 

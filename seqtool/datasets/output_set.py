@@ -1,17 +1,16 @@
 """Finds what an earlier run wrote to the same {n} or {split} pattern and this run does not replace.
 
-Parts are known by their numbers. Any name could be a split's, so those files are known only by a hidden record.
+Parts are known by their numbers. Any name could be a split's or a column's, so the rest is known by the set's record.
 """
 
-import contextlib
 import itertools
-import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
-from seqtool.datasets.output_layout import NamePattern, OutputLayout, root_of
+from seqtool.datasets.output_layout import COLUMN, NamePattern, OutputLayout, root_of, text_of
 from seqtool.datasets.output_writing import Series
+from seqtool.datasets.set_record import PREFIX, RecordedFile, encode_record, read_record
 from seqtool.errors import UsageError
 from seqtool.storage import filesystem
 from seqtool.storage.commit import SIGNED_BYTES, Commit, signature
@@ -47,12 +46,30 @@ def complete_set(layout: OutputLayout, written: list[Series], commit: Commit) ->
         from seqtool.formats.ipc.dataset_writer import write_dataset_dict
 
         write_dataset_dict(root_of(layout.template), [str(series.split) for series in written], commit)
-    elif layout.by_split:
-        removed += _only_ours(layout, _stale_splits(files, {*new, *removed}))
-        _write_record(files, commit)
+    else:
+        removed += _stale_files(layout, {*new, *removed})
+        commit.create(_record_path(files)).write(encode_record(files.root, _recorded(layout, written, commit)))
     for old in removed:
         commit.remove(old)
     return removed
+
+
+def record_hidden_columns(layout: OutputLayout, written: list[Series], commit: Commit) -> None:
+    """Record the files of a plain {col} output, if a reader of the folder would take one for no data by its name."""
+    from seqtool.datasets.folders.doubts import DESCRIPTION
+    from seqtool.datasets.folders.names import is_passed_over
+
+    files = _file_set(layout)
+    parts = layout.template[len(root_of(layout.template)) :].split("/")
+    names = [
+        (part.replace(COLUMN, layout.values(column, None)[COLUMN]), depth < len(parts))
+        for column in layout.targets
+        for depth, part in enumerate(parts, 1)
+    ]
+    if any(is_passed_over(name, is_folder) or DESCRIPTION.fullmatch(name) for name, is_folder in names):
+        # Columns that earlier runs wrote stay.
+        recorded = read_record(_record_path(files)) | _recorded(layout, written, commit)
+        commit.create(_record_path(files)).write(encode_record(files.root, recorded))
 
 
 def _file_set(layout: OutputLayout) -> FileSet:
@@ -99,29 +116,33 @@ def _surplus_parts(counts: Iterable[tuple[NamePattern, int]], abandoned: Collect
     return surplus
 
 
-def _stale_splits(files: FileSet, accounted: Collection[str]) -> list[str]:
+def _stale_files(layout: OutputLayout, accounted: Collection[str]) -> list[str]:
     """Return the files that the set's record lists, other than the `accounted` ones."""
-    recorded: Mapping[str, str] = {}
-    with contextlib.suppress(ValueError, TypeError):
-        recorded = dict(json.loads(filesystem.read_bytes(_record_path(files)) or b""))
+    recorded = read_record(_record_path(_file_set(layout)))
     stale = []
-    for name, signed in recorded.items():
-        path = os.path.join(files.root, name)
+    for path in _only_ours(layout, recorded):
         if path in accounted or not filesystem.is_file(path):
             continue
         size, _ = filesystem.stamp(path) or (0, "")
-        if signature(size, filesystem.read_bytes(path, SIGNED_BYTES) or b"") != signed:
-            cause = "an earlier run wrote this file for a split that this run lacks, and it has changed since"
+        if signature(size, filesystem.read_bytes(path, SIGNED_BYTES) or b"") != recorded[path].signature:
+            cause = "an earlier run wrote this file, which this run would remove, and it has changed since"
             raise UsageError(cause, hint="Remove or move it, or write to another folder.", path=path)
         stale.append(path)
     return stale
 
 
-def _write_record(files: FileSet, commit: Commit) -> None:
-    """Add the record of the commit's closed files to it."""
-    record = {filesystem.absolute(path).removeprefix(files.root): signed for path, signed in commit.signatures.items()}
-    commit.create(_record_path(files)).write(json.dumps(record, indent=0).encode())
+def _recorded(layout: OutputLayout, written: list[Series], commit: Commit) -> dict[str, RecordedFile]:
+    """Return what the record says of each new file, by its absolute path."""
+    files = {}
+    for series in written:
+        split = None if series.split is None else text_of(series.split)
+        for column in series.columns:
+            named = column if COLUMN in layout.template else None
+            for pattern in layout.patterns(series.split, [column]):
+                for path in map(pattern.path, range(series.parts)):
+                    files[filesystem.absolute(path)] = RecordedFile(commit.signatures.get(path), split, named)
+    return files
 
 
 def _record_path(files: FileSet) -> str:
-    return f"{files.root}.seqtool-splits-{files.key}"
+    return f"{files.root}{PREFIX}{files.key}"

@@ -53,6 +53,9 @@ class SplitNames:
     def add(self, split: str, chunk: Chunk) -> str:
         """Return the name of a new split, whose first rows are `chunk`."""
         name = file_name(split)
+        if name.startswith("_") and not self._is_dataset_dict:
+            # Spark and Arrow would pass over the file.
+            name = f"%5F{name[1:]}"
         way_out = f"Write one table, with {SPLIT} as a column."
         if self._is_dataset_dict:
             way_out = f"Write one dataset with --drop {SPLIT}, or write Parquet."

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
+from seqtool.datasets.files import lengths_beside
 from seqtool.datasets.output_layout import (
     COLUMN,
     FIELDS,
@@ -25,6 +26,7 @@ from seqtool.formats.writer import NothingToWrite, SinkCapabilities, Target, Wri
 from seqtool.options.formats import EXTENSIONS, FORMAT_NAMES, FORMATS, load
 from seqtool.options.run import SPLIT, RunOptions
 from seqtool.runtime.resources import Resources
+from seqtool.storage import filesystem
 from seqtool.storage.addresses import resolved
 from seqtool.storage.commit import Commit, is_written_through
 
@@ -89,10 +91,11 @@ class Output:
             return
         if not layout.is_set:
             targets = [layout.target(column, None, 0) for column in layout.targets]
-            guard.check_file(
-                [path for target in targets for path in layout.writer.files(target)],
-                [path for target in targets for path in layout.writer.lengths_files(target)],
-            )
+            paths = [path for target in targets for path in layout.writer.files(target)]
+            lengths = [path for target in targets for path in layout.writer.lengths_files(target)]
+            guard.check_file(paths, lengths)
+            if layout.writer.takes_lengths_out:
+                _refuse_stale_lengths(paths, lengths)
         elif layout.by_split and split is None:
             guard.check_file([], [])
         else:
@@ -117,6 +120,10 @@ class Output:
                 if self._guard is not None:
                     self._guard.check_removed(removed)
                 commit.prepare()
+            elif COLUMN in self._path:
+                from seqtool.datasets.output_set import record_hidden_columns
+
+                record_hidden_columns(self._layout, series, commit)
         return size
 
     def fill(self, commit: Commit, chunks: Iterable[Chunk], resources: Resources) -> list[Series]:
@@ -203,6 +210,20 @@ def _check_lengths_fields(path: str, lengths_files: list[str]) -> None:
             if (field in path) != (field in lengths):
                 hint = "Each file of values has its own lengths, so put it in both names or in neither."
                 raise UsageError(f"only one of -o and --lengths-out has {field}", hint=hint)
+
+
+def _refuse_stale_lengths(paths: list[str], lengths: list[str]) -> None:
+    """Refuse to replace flat values and leave their old lengths, by which a reader of the folder would cut them."""
+    for path in paths:
+        beside = lengths_beside(path, None)
+        if beside is None or not filesystem.is_file(beside) or not filesystem.is_file(path):
+            continue
+        if filesystem.real(beside) not in map(filesystem.real, [*paths, *lengths]):
+            import shlex
+
+            cause = f"these are the lengths of the old {path}, and would cut the new one"
+            hint = f"Remove them, or replace them too with --lengths-out {shlex.quote(beside)}"
+            raise UsageError(cause, hint=hint, path=beside)
 
 
 def _refuse_part_of_saved_dataset(path: str) -> None:

@@ -42,6 +42,16 @@ def listed_shards(folder: str) -> list[str] | None:
         return None
 
 
+def listed_splits(folder: str) -> list[str] | None:
+    """Return the splits of a saved DatasetDict in their order, or None for any other folder."""
+    import json
+
+    try:
+        return list(map(str, json.loads(filesystem.read_bytes(os.path.join(folder, SPLITS)) or b"")["splits"]))
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
 def class_labels(schema: pa.Schema) -> dict[str, list[Any]]:
     """Return, for each column with ClassLabel features at any depth, the names that their numbers stand for."""
     text = (schema.metadata or {}).get(METADATA_KEY, b"")

@@ -53,10 +53,10 @@ class Overwrites:
         from seqtool.formats import huggingface
 
         self._check_report(lambda report: any(pattern.matches(report) for pattern in patterns))
-        is_saved = dataset_dict is not None and any(
+        if dataset_dict is not None and any(
             filesystem.is_file(os.path.join(dataset_dict, name)) for name in (huggingface.STATE, huggingface.SPLITS)
-        )
-        if is_saved:
+        ):
+            self._refuse_unread_splits(dataset_dict)
             return
         for pattern in patterns:
             existing = pattern.existing(filesystem.of(root_of(pattern.template))).values()
@@ -84,6 +84,17 @@ class Overwrites:
             return report.startswith(root) and is_written_name(report[len(root) :], self._inputs, folder, self._options)
 
         self._check_report(is_output)
+
+    def _refuse_unread_splits(self, dataset_dict: str) -> None:
+        """Refuse to write a DatasetDict in place of one that the run reads only a part of."""
+        from seqtool.formats.huggingface import listed_shards, listed_splits
+
+        folders = [os.path.join(dataset_dict, name) for name in listed_splits(dataset_dict) or []]
+        shards = {path: _places(os.path.join(path, name) for name in listed_shards(path) or []) for path in folders}
+        unread = [path for path in folders if not shards[path] <= self._data]
+        if unread and any(own & self._data for own in shards.values()):
+            hint = "Write to another folder, or change one split at a time, with its folder as the input and as -o."
+            raise UsageError("the run does not read all of this split, and would remove it", hint=hint, path=unread[0])
 
     def _check_report(self, is_output: Callable[[str], bool]) -> None:
         report = self._options.report

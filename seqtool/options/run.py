@@ -139,6 +139,8 @@ class RunOptions(Options):
         flags = self.given(*FOLDER_OPTIONS)
         if flags:
             hint = "--format hf writes one dataset." if self.format == "hf" else "Give -o DIR/, with the slash."
+            if isinstance(output, str) and ("{n}" in output or f"{{{SPLIT}}}" in output):
+                hint = f"A run to {{n}} or {{{SPLIT}}} takes one process. Leave {flags[0]} out."
             raise UsageError(f"{flags[0]} needs a folder of shards as the output", hint=hint)
         return False
 

@@ -75,7 +75,7 @@ def make_plan(verbs: Sequence[Plannable], schema: Schema, options: RunOptions, f
     written = _written(planner, options)
     _refuse_unasked_losses(planner, options)
     plan = _finished(planner, schema, steps, written)
-    _refuse_merged_splits(schema, plan.main.stages, written, options)
+    _refuse_merged_splits(schema, plan.main.stages, written, options, can_keep=SPLIT not in planner.left_out)
     return plan
 
 
@@ -113,6 +113,8 @@ def _refuse_unasked_losses(planner: Planner, options: RunOptions) -> None:
     words = names if any("," in name for name in names) else [",".join(names)]
     way_out = " ".join(f"{flag} {shlex.quote(word)}" for word in words)
     hint = f"To leave {'it' if len(lost) == 1 else 'them'} out, add {way_out}"
+    if SPLIT in lost and not options.writes_splits:
+        hint = f"To keep the splits apart, put {{{SPLIT}}} in -o. Without that their rows are mixed.\n{hint}"
     raise UsageError(f"{', '.join(map(repr, lost))} would be lost: {cause}", hint=hint, step=str(step))
 
 
@@ -148,7 +150,9 @@ def _with_split(written: list[str], planner: Planner, options: RunOptions) -> li
     return written
 
 
-def _refuse_merged_splits(source: Schema, stages: Iterable[Stage], written: list[str], options: RunOptions) -> None:
+def _refuse_merged_splits(
+    source: Schema, stages: Iterable[Stage], written: list[str], options: RunOptions, can_keep: bool
+) -> None:
     """Refuse a run on a folder of splits that neither writes, uses nor drops their column."""
     field = source.untouched.get(SPLIT)
     refusal = None if field is None else (field.metadata or {}).get(MERGE_REFUSAL)
@@ -157,5 +161,6 @@ def _refuse_merged_splits(source: Schema, stages: Iterable[Stage], written: list
     # Step 0 settles nulls, in every column.
     if not any(stage.step.number and SPLIT in stage.reads for stage in stages):
         cause, _, hint = refusal.decode(errors="surrogateescape").partition("\0")
-        hint += f"\nOr put {{{SPLIT}}} in -o, keep the column {SPLIT}, or merge them with --drop {SPLIT}."
+        keep = f" keep the column {SPLIT}," if can_keep else ""
+        hint += f"\nOr put {{{SPLIT}}} in -o for an output each,{keep} or merge them with --drop {SPLIT}."
         raise UsageError(cause, hint=hint)

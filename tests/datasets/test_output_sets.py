@@ -206,7 +206,7 @@ def test_a_dataset_dict_and_its_column(run):
     run("convert in.parquet --keep x --format hf -o ds")
     assert sorted(os.listdir("ds")) == ["dataset_dict.json", "test", "train", "val"]
     run("convert ds -o all.parquet")
-    assert pq.read_table("all.parquet")["split"].to_pylist() == sorted(SPLITS)
+    assert pq.read_table("all.parquet")["split"].to_pylist() == sorted(SPLITS, key=SPLITS.index)
     assert pq.read_schema("all.parquet").field("split").metadata is None
     assert json.loads(run("info ds --json").stdout)["rows"] == 7
     for words in (

@@ -32,5 +32,5 @@ def test_a_set_in_a_bucket_replaces_the_old_one_or_is_marked(host_cli, s3, monke
 
     host_cli("convert", "new.parquet", *options)
     names = sorted(file.base_name for file in s3.get_file_info(fs.FileSelector("out", recursive=True)))
-    assert names[1:] == ["a-00000.parquet", "a-00001.parquet"] and names[0].startswith(".seqtool-splits")
+    assert names[1:] == ["a-00000.parquet", "a-00001.parquet"] and names[0].startswith(".seqtool-set-")
     assert read(out + "/")["x"].to_pylist() == [5, 6]

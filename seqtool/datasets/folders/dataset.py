@@ -131,7 +131,8 @@ def _check_dataset(
         doubts.check_no_spare_folder(search, folder, own)
         if is_merged:
             splits |= splits_of(search, folder, own)
-            lengths.check_no_columns(folder, [path for path in own if path not in recorded])
+            lengths.check_no_columns(folder, [path for path in own if path not in recorded and path not in splits])
+            own_runs.check_one_column_of_set(search, own)
     return splits
 
 

@@ -31,6 +31,8 @@ def without_descriptions(search: Search, paths: Sequence[str]) -> list[str]:
     has_other_formats = not all(path.endswith(".json") for path in paths)
 
     def describes(path: str) -> bool:
+        if path in search.declared:
+            return False
         if path.endswith(".log"):
             return not search.head(path, SNIFFED_BYTES).lstrip().startswith(b"{")
         named = DESCRIPTION.fullmatch(os.path.basename(path)) if path.endswith(".json") else None
@@ -83,7 +85,8 @@ def check_no_side_files(search: Search, paths: Sequence[str]) -> None:
         objects = [path for path in paths if path.endswith(".json") and _is_one_object(search, path)]
         suspects |= dict.fromkeys(objects, "a description of the data")
     for path, what in suspects.items():
-        raise search.doubt(f"this may be {what}, and would be read as rows", path)
+        if path not in search.declared:
+            raise search.doubt(f"this may be {what}, and would be read as rows", path)
 
 
 def _suspicion(path: str) -> str | None:
@@ -114,8 +117,14 @@ def check_no_copies(search: Search, paths: Sequence[str]) -> None:
             originals.setdefault((os.path.dirname(path), form[1]), path)
     for path, form in forms:
         for stem in (form[1], COPY_MARK.sub("", form[1])):
-            if (original := originals.get((os.path.dirname(path), stem), path)) != path:
+            original = originals.get((os.path.dirname(path), stem), path)
+            if original != path and not _are_one_set(search, path, original):
                 raise search.doubt(f"this may hold the same rows as {original}, which would then be read twice", path)
+
+
+def _are_one_set(search: Search, path: str, other: str) -> bool:
+    recorded = search.recorded
+    return path in recorded and other in recorded and recorded[path][0] == recorded[other][0]
 
 
 def check_no_spare_folder(search: Search, folder: str, paths: Sequence[str]) -> None:
@@ -124,10 +133,9 @@ def check_no_spare_folder(search: Search, folder: str, paths: Sequence[str]) -> 
     spare, has_other_data = None, False
     for parent in dict.fromkeys(os.path.dirname(path[len(start) :]) for path in paths):
         names = parent.split("/")
-        depth = next((depth for depth, name in enumerate(names, 1) if SPARE_FOLDER.fullmatch(name)), None)
-        if depth is None:
-            has_other_data = True
-        else:
-            spare = spare or start + "/".join(names[:depth])
+        suspects = [start + "/".join(names[:at]) for at, name in enumerate(names, 1) if SPARE_FOLDER.fullmatch(name)]
+        suspect = next((path for path in suspects if path not in search.declared), None)
+        has_other_data = has_other_data or suspect is None
+        spare = spare or suspect
     if spare and has_other_data:
         raise search.doubt("this folder may hold copies or scratch files, which would be read as rows", spare)

@@ -110,6 +110,18 @@ def check_one_column(run: RecordedRun, paths: Sequence[str]) -> None:
             raise UsageError(cause, hint=f"Name one column's folder, such as {shlex.quote(column)}", path=run.folder)
 
 
+def check_one_column_of_set(search: Search, paths: Sequence[str]) -> None:
+    """Refuse to read the files that {col} gave to several columns."""
+    first_columns: dict[str, str | None] = {}
+    for path in paths:
+        if path in search.recorded:
+            record, file = search.recorded[path]
+            if first_columns.setdefault(record, file.column) != file.column:
+                cause = "its files hold the columns of the same rows, and would be read as more rows"
+                hint = f"Name one column's files, such as {shlex.quote(path)}"
+                raise UsageError(cause, hint=hint, path=os.path.dirname(record) or os.curdir)
+
+
 def check_not_nested(search: Search, runs: Sequence[RecordedRun], paths: Sequence[str]) -> None:
     """Refuse an output folder that lies among other data, which is likely to be what it was made from."""
     nested = [run.folder for run in runs if run.folder in search.visited and run.folder != search.root]

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from seqtool.datasets.files import WILDCARD, exclude_option
 from seqtool.datasets.folders.names import is_hidden, is_passed_over, natural_key
-from seqtool.errors import UsageError
+from seqtool.datasets.set_record import PREFIX, RecordedFile, read_record
+from seqtool.errors import DataError, UsageError
 from seqtool.formats import huggingface
 from seqtool.storage import filesystem
 from seqtool.storage.protocol import Tree
@@ -29,7 +30,10 @@ class Search:
         self.whole: dict[str, list[str]] = {}  # the files of each folder that was named or matched
         self._start = len(os.path.join(root, ""))
         self._output_folder = output_folder and tree.real(output_folder)
-        self._saved: set[str] = set()  # the shards whose order a state.json gives
+        # The files and folders that a set's record or a dataset_dict.json names. They are data whatever their names.
+        self.declared: set[str] = set()
+        self.recorded: dict[str, tuple[str, RecordedFile]] = {}  # each with the path of its record
+        self._saved: dict[str, int] = {}  # for saved shards: how many of their last names a JSON file puts in order
 
     def relative(self, path: str) -> str:
         return path[self._start :]
@@ -68,31 +72,79 @@ class Search:
     def _names(self, path: str) -> list[str]:
         """Return the names to sort by. Those of saved shards are equal, so a stable sort keeps their order."""
         names = self.relative(path).split("/")
-        return [*names[:-1], ""] if path in self._saved else names
+        return [*names[: -self._saved[path]], ""] if path in self._saved else names
+
+    def _visit(self, folder: str) -> None:
+        """Note a folder, and what its records declare."""
+        if folder in self.visited:
+            return
+        self.visited[folder] = None
+        entries = self.tree.entries(folder)
+        if huggingface.SPLITS in entries:
+            self.declared.update(os.path.join(folder, name) for name in huggingface.listed_splits(folder) or [])
+        start = len(os.path.join(folder, ""))
+        for record in (os.path.join(folder, name) for name in entries if name.startswith(PREFIX)):
+            with reading(record):
+                files = read_record(record)
+            for path, file in files.items():
+                parent, name = os.path.split(path)
+                if name in huggingface.SIDE_FILES and os.path.join(parent, huggingface.SHARD) in files:
+                    continue
+                self.recorded[path] = record, file
+                below = path
+                while len(below) > start and below not in self.declared:
+                    self.declared.add(below)
+                    below = os.path.dirname(below)
+
+    def _is_passed_over(self, path: str, is_folder: bool) -> bool:
+        return path not in self.declared and is_passed_over(os.path.basename(path), is_folder)
 
     def _walk(self, folder: str, ancestors: frozenset[str]) -> Iterator[str]:
         if (real := self.tree.real(folder)) in ancestors:
             return
-        self.visited[folder] = None
+        self._visit(folder)
         entries = self.tree.entries(folder)
-        if (shards := huggingface.saved_shards(folder, entries)) is not None:
-            self._saved.update(shards)
+        if (shards := self._saved_shards(folder)) is not None:
             yield from (shard for shard in shards if not self.is_excluded(shard))
             return
         for name, is_folder in sorted(entries.items()):
             path = os.path.join(folder, name)
-            if self._is_left_out(path, is_folder) or is_passed_over(name, is_folder):
+            if self._is_left_out(path, is_folder) or self._is_passed_over(path, is_folder):
                 continue
             if is_folder:
                 yield from self._walk(path, ancestors | {real})
             else:
                 yield path
 
+    def _saved_shards(self, folder: str) -> list[str] | None:
+        """Return the shards of a saved Dataset or DatasetDict in their order, or None for any other folder."""
+        entries = self.tree.entries(folder)
+        shards = huggingface.saved_shards(folder, entries)
+        if shards is not None:
+            self._saved.update(dict.fromkeys(shards, 1))
+            return shards
+        splits = huggingface.listed_splits(folder) if huggingface.SPLITS in entries else None
+        if splits is None:
+            return None
+        shards = []
+        for name in splits:
+            path = os.path.join(folder, name)
+            if self.is_excluded(path):
+                continue
+            own = huggingface.saved_shards(path, self.tree.entries(path)) if entries.get(name) else None
+            if own is None:
+                cause = f"{huggingface.SPLITS} lists this split, and there is no saved dataset here"
+                raise DataError(cause, hint=f"Restore it, or read the rest with {exclude_option(path)}", path=path)
+            self._visit(path)
+            shards += own
+        self._saved.update(dict.fromkeys(shards, 2))
+        return shards
+
     def _match(self, folder: str, parts: Sequence[str], ancestors: frozenset[str]) -> Iterator[str]:
         if not parts or list(parts) == ["**"]:
             yield from self.folder(folder)
             return
-        self.visited[folder] = None
+        self._visit(folder)
         part, rest = parts[0], parts[1:]
         if part == "**":
             if (real := self.tree.real(folder)) in ancestors:
@@ -116,7 +168,9 @@ class Search:
         entries = self.tree.entries(folder)
         is_spelled = is_hidden(part) or is_passed_over(part, is_folder=False) or part.startswith("cache-")
         names = [name for name in entries if fnmatch.fnmatchcase(name, part)]
-        return {name: entries[name] for name in names if is_spelled or not is_passed_over(name, entries[name])}
+        if not is_spelled:
+            names = [name for name in names if not self._is_passed_over(os.path.join(folder, name), entries[name])]
+        return {name: entries[name] for name in names}
 
     def _is_left_out(self, path: str, is_folder: bool) -> bool:
         if self.is_excluded(path):
@@ -127,7 +181,7 @@ class Search:
     def _is_megatron_cache(self, folder: str) -> bool:
         """Return whether this is Megatron's `cache/` of sample indices, beside PREFIX.idx or in a folder PREFIX."""
         parent, name = os.path.split(folder)
-        if name not in MEGATRON_CACHES or self._has_index(folder):
+        if name not in MEGATRON_CACHES or folder in self.declared or self._has_index(folder):
             return False
         return self._has_index(parent) or self.tree.exists(parent + ".idx")
 

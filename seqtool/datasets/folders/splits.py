@@ -9,8 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from seqtool.datasets.files import FolderSplit
 from seqtool.datasets.folders.search import Search, glob_of_all
+from seqtool.datasets.output_layout import file_name
+from seqtool.datasets.partitions import partition_of
 from seqtool.errors import UsageError
 from seqtool.formats import huggingface
+from seqtool.options.run import SPLIT
 
 SPLIT_WORDS = "train|training|validation|valid|dev|val|test|testing|eval|evaluation"
 # As in `train`, `trainset` and `validation_matched`.
@@ -28,10 +31,23 @@ SHOWN_FILES = 8
 
 
 def splits_of(search: Search, folder: str, paths: Sequence[str]) -> dict[str, FolderSplit]:
-    """Return each file's split, if the folder is one Hugging Face dataset. Refuse any other folder of several."""
+    """Return each file's split, if the folder is one {split} output or Hugging Face dataset. Refuse other splits."""
     start = len(os.path.join(folder, ""))
     saved = {visited.rstrip("/") for visited in search.visited if huggingface.SPLITS in search.tree.entries(visited)}
     declared = list(_declared_in_card(search, folder))
+
+    # Under `split={split}/` the partition gives the column already.
+    recorded = {
+        path: (record, file.split)
+        for path, (record, file) in search.recorded.items()
+        if file.split is not None and SPLIT not in partition_of(search.relative(path))
+    }
+
+    def by_record(path: str) -> str:
+        if path not in recorded:
+            return ""
+        record, split = recorded[path]
+        return os.path.join(os.path.dirname(record[start:]), file_name(split))
 
     def by_state(path: str) -> str:
         split = os.path.dirname(path)
@@ -56,7 +72,7 @@ def splits_of(search: Search, folder: str, paths: Sequence[str]) -> dict[str, Fo
         return _split_words([os.path.basename(path)])
 
     splits: dict[str, FolderSplit] = {}
-    for label_of in (by_state, by_card, by_shard_name):
+    for label_of in (by_record, by_state, by_card, by_shard_name):
         groups = _grouped(paths, label_of)
         refusal = _refusal(folder, groups) if len(groups.keys() - {""}) > 1 else None
         if label_of is by_shard_name:
@@ -68,9 +84,10 @@ def splits_of(search: Search, folder: str, paths: Sequence[str]) -> dict[str, Fo
         else:
             is_one_dataset = len(set(map(os.path.dirname, groups))) == 1
         if is_one_dataset and "" not in groups and (refusal is not None or not splits):
-            splits = {
-                path: FolderSplit(label.rpartition("/")[2], refusal) for label, own in groups.items() for path in own
-            }
+            for label, own in groups.items():
+                for path in own:
+                    name = recorded[path][1] if label_of is by_record else label.rpartition("/")[2]
+                    splits[path] = FolderSplit(name, refusal)
             if refusal is not None:
                 return splits
         elif refusal is not None:

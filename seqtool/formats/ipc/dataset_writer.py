@@ -1,12 +1,11 @@
 """Writes a folder that Hugging Face `datasets.load_from_disk` reads."""
 
-import contextlib
 import json
 import os
 
 from seqtool.data.source_types import Limits
 from seqtool.errors import UsageError
-from seqtool.formats.huggingface import INFO, SHARD, SPLITS, STATE, listed_shards
+from seqtool.formats.huggingface import INFO, SHARD, SPLITS, STATE, listed_shards, listed_splits
 from seqtool.formats.ipc.writer import StreamWriter
 from seqtool.formats.writer import Target
 from seqtool.runtime.resources import Resources
@@ -62,10 +61,8 @@ def check_folder(path: str) -> None:
 
 def write_dataset_dict(folder: str, splits: list[str], commit: Commit) -> None:
     """List the splits whose datasets the commit has, and remove the folder's old dataset and other old splits."""
-    old_splits: list[str] = []
-    with contextlib.suppress(ValueError, LookupError, TypeError):
-        listed = json.loads(filesystem.read_bytes(os.path.join(folder, SPLITS)) or b"")["splits"]
-        old_splits = [name for name in listed if name == os.path.basename(name) and name not in (*splits, "..")]
+    listed = listed_splits(folder) or []
+    old_splits = [name for name in listed if name == os.path.basename(name) and name not in (*splits, "..")]
     for old in [folder, *(os.path.join(folder, name) for name in old_splits)]:
         shards = listed_shards(old)
         if shards is not None:
