@@ -108,10 +108,11 @@ def _is_from_pandas(reader: Reader) -> bool:
 def _set_aside_excess(reader: Reader) -> None:
     """Make a fault of each column whose type is past the limits, so that nothing else has to look into it."""
     for index, field in enumerate(reader.schema):
+        name = field.name  # pyarrow decodes it only now, where a damaged one still names its file
         if cause := nesting_excess(field.type) or type_excess(column_type(field.type)):
-            fault = DataError(cause, hint=f"{LEAVE_OUT}.", path=reader.name, column=field.name)
-            reader.faults = {**reader.faults, field.name: fault}
-            reader.schema = reader.schema.set(index, pa.field(field.name, pa.null()))
+            fault = DataError(cause, hint=f"{LEAVE_OUT}.", path=reader.name, column=name)
+            reader.faults = {**reader.faults, name: fault}
+            reader.schema = reader.schema.set(index, pa.field(name, pa.null()))
 
 
 def input_schema(

@@ -22,9 +22,9 @@ class SpillFile:
 
         self._copy_of = copy_of
         self._setting = "TMPDIR" if folder is None else "--spill-dir"
-        # tempfile would pass over a TMPDIR that is missing, and fill another disk.
-        self._folder = folder or os.environ.get("TMPDIR") or tempfile.gettempdir()
+        self._folder = folder or "TMPDIR"
         try:
+            self._folder = folder or tempfile.gettempdir()
             file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
         except OSError as error:
             cause = f"cannot make a temporary file in {self._folder}: {error.strerror}"

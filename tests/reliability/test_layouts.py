@@ -47,6 +47,7 @@ CELLS = {
     "lists": lambda number: [number] * number,
 }
 MOVING = [
+    "shuffle --seed 3",
     "convert",
     "head -n 4",
     "reverse -c x",
@@ -84,7 +85,7 @@ def table_of(array):
 
 
 def result(step, array, **options):
-    return Chain.parse(step)(table_of(array), **options).to_pydict()
+    return Chain.parse(step)(table_of(array), seed=0, **options).to_pydict()
 
 
 def test_every_verb_is_tried():

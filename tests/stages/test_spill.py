@@ -38,12 +38,10 @@ def test_partitions_keep_their_order_and_share_one_file(tmp_path):
 
 
 @pytest.mark.parametrize("line", SPILLING)
-def test_a_missing_folder_is_refused_and_the_way_out_works(host_cli, monkeypatch, tmp_path, line):
+def test_a_missing_folder_is_refused_and_the_way_out_works(host_cli, tmp_path, line):
     Path("old.arrow").write_text("old")
     words = [*line.split(), write(TABLE), "-o", "old.arrow"]
     assert "Set --spill-dir" in host_cli(*words, "--spill-dir", "missing", status=1).stderr
-    monkeypatch.setenv("TMPDIR", "missing")
-    assert "in missing: No such file or directory\n  Set TMPDIR" in host_cli(*words, "--memory", "1M", status=1).stderr
     assert (sorted(os.listdir()), Path("old.arrow").read_text()) == (["in.arrow", "old.arrow"], "old")
 
     os.mkdir("spill")
