@@ -75,7 +75,7 @@ def test_a_split_as_a_partition(run):
     assert by_split("V") == dict(zip(NAMES, ROWS, strict=True))
 
 
-@pytest.mark.parametrize("output", ["{col}.npy", "{col}/a.npy", "{col}/{n}.npy --rows-per-file 4"])
+@pytest.mark.parametrize("output", ["{col}.npy", "{col}/a.npy", "{col}/", "{col}/{n}.npy --rows-per-file 4"])
 def test_a_hidden_column_is_not_passed_over(run, output):
     run(f"set y=_id+1 in.parquet --keep _id,y -o C/{output}")
     assert {"_id", "_id.npy"} & set(os.listdir("C"))

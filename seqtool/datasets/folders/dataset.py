@@ -121,7 +121,7 @@ def _check_dataset(
         completeness.check_committed(search, folder, own)
         completeness.check_numbered(search, folder, own)
     for run in runs:
-        own_runs.check_one_column(run, paths)
+        own_runs.check_one_column(search, run, paths)
     lengths.check_no_lengths([path for path in paths if path not in recorded])
     doubts.check_no_links(search, paths)
     doubts.check_no_side_files(search, paths)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from seqtool.datasets.files import ARRAYS, MANIFEST, RECORDS, SUCCESS, exclude_option
 from seqtool.datasets.folders.completeness import read_anyway
+from seqtool.datasets.folders.names import is_hidden
 from seqtool.datasets.folders.search import Search
 from seqtool.errors import DataError, UsageError
 from seqtool.storage import filesystem
@@ -98,11 +99,15 @@ def check_finished(search: Search, run: RecordedRun, folder: str, paths: Sequenc
             raise DataError(f"this file is missing, though {MANIFEST} lists it", hint=hint, path=path)
 
 
-def check_one_column(run: RecordedRun, paths: Sequence[str]) -> None:
+def check_one_column(search: Search, run: RecordedRun, paths: Sequence[str]) -> None:
     """Refuse to read several of the folders that `-o 'out/{col}/'` wrote."""
     found = set(paths)
+    # The search has passed over the folder of a column such as `_id`.
+    names = search.tree.entries(run.folder) if run.folder in search.whole else {}
+    hidden = [os.path.join(run.folder, name) for name in names if is_hidden(name)]
+    starts = tuple(f"{path}/" for path in hidden if not search.is_excluded(path))
     for shard in run.shards:
-        outputs = [path for path in shard.outputs if path in found]
+        outputs = [path for path in shard.outputs if path in found or path.startswith(starts)]
         columns = list(dict.fromkeys(map(os.path.dirname, outputs)))
         if len(columns) > 1:
             column = columns[0].removesuffix(f"/{os.path.dirname(shard.input)}")
