@@ -9,6 +9,9 @@ from typing import Any
 from seqtool.errors import RunError
 from seqtool.runtime.descriptors import free_range
 
+# Smaller holes break the file into so many extents that making them, and closing it, takes most of a run's time.
+MIN_HOLE_BYTES = 64 << 10
+
 
 class SpillFile:
     """A file without a name, so that nothing is left however the process ends. Any thread may use it.
@@ -70,8 +73,9 @@ class SpillFile:
             raise self._failure(error.strerror) from None
 
     def discard(self, offset: int, size: int) -> None:
-        """Give a range that is no longer needed back to the disk."""
-        free_range(self.descriptor, offset, size)
+        """Give a range that is no longer needed back to the disk, unless it is small."""
+        if size >= MIN_HOLE_BYTES:
+            free_range(self.descriptor, offset, size)
 
     def _failure(self, detail: str | None) -> RunError:
         hint = f"Set {self._setting} to a folder with more room than {self._folder}."

@@ -23,8 +23,8 @@ from seqtool.stages.spill import Partition, SpillStore, Stored, compact, fetch, 
 FAN_OUT = 256
 # For each row in memory: its size, its place in the order, and what sorting needs.
 INDEX_BYTES = 32
-# Smaller batches would save no memory that counts.
-MIN_BATCH_BYTES = 1 << 20
+# Smaller batches would save no memory that counts, and the number of pieces grows with the inverse square of this.
+MIN_BATCH_BYTES = 8 << 20
 # Partitions aim at this much of a batch, so that few turn out too large.
 FILL = 0.75
 _POSITION = "\0position"

@@ -16,6 +16,12 @@ from tests.verbs.files import ragged, read, result, write
 COUNTED_OR_NOT = pytest.mark.parametrize("before", ["", "filter --where 'id >= 0' then"])
 
 
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    """Let tables of a few MiB take several partitions and passes."""
+    monkeypatch.setattr("seqtool.stages.reorder.MIN_BATCH_BYTES", 1 << 20)
+
+
 def of_every_type(rows):
     random, ids = np.random.default_rng(0), np.arange(rows)
     lengths = random.integers(0, 40, rows)
