@@ -14,7 +14,7 @@ from seqtool.data.types import Schema
 from seqtool.datasets.files import ListingOptions
 from seqtool.datasets.inputs import Input, InputOptions
 from seqtool.datasets.open_input import open_input
-from seqtool.datasets.outputs import OutputOptions, plan_output
+from seqtool.datasets.outputs import Output, OutputOptions, plan_output
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.engine import auto
@@ -129,7 +129,8 @@ class Runner:
         copied = copied_columns(plan, capabilities, AlignmentWatch(plan, source.schema).names)
         read = source.copying(copied).ways(plan.reads, self.resources, plan.main.row_limit)
         written = {**capabilities.ways, **{name: read[name] for name in copied if "copied" in read.get(name, "")}}
-        return explain(plan, source.schema, source.description, sink.description, device.description, (read, written))
+        schemas = source.schema, sink.schema if isinstance(sink, Output) else plan.schema
+        return explain(plan, schemas, source.description, sink.description, device.description, (read, written))
 
     def run(
         self, verbs: Sequence[Verb], source: Input, output: Destination, context: ShardContext = WHOLE_INPUT

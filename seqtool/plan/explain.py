@@ -10,16 +10,17 @@ from seqtool.stages.base import BlockingStage, Stage, StreamStage
 
 def explain(
     plan: Plan,
-    source: Schema,
+    schemas: tuple[Schema, Schema],
     reading: str,
     writing: str,
     device: str,
     ways: tuple[Mapping[str, str], Mapping[str, str]],
 ) -> str:
-    """Return the plan as text. `ways` says how columns are read, and how they are written."""
+    """Return the plan as text. `schemas` and `ways` each have what is read, and then what is written."""
+    source, output = schemas
     lines = [f"read {reading}", *(_column(name, source, ways[0]) for name in plan.reads)]
     lines += [f"device {device}", *_pipelines(plan)]
-    lines += [f"write {writing}", *(_column(name, plan.schema, ways[1]) for name in plan.schema.types)]
+    lines += [f"write {writing}", *(_column(name, output, ways[1]) for name in output.types)]
     return "\n".join(lines)
 
 

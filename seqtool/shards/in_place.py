@@ -78,10 +78,10 @@ def check_histories(
     for shard in own:
         if has_had(shard, chain) and not resume:
             hint = f"Add --resume to change only the other files. To apply it twice, {afresh}."
-            raise UsageError("this chain has already changed the file in place", hint=hint, path=shard.path)
+            raise UsageError("this chain has already changed the file's rows", hint=hint, path=shard.path)
         if not has_had(shard, chain) and any(chain.has_same_steps(earlier) for earlier in shard.history):
             hint = f"Repeat that command with --resume. To apply them twice, {afresh}."
-            cause = "these steps have already changed the file in place, with other run options or in other words"
+            cause = "these steps have already changed the file's rows, with other run options or in other words"
             raise UsageError(cause, hint=hint, path=shard.path)
 
     endings: dict[tuple[str, ...], Shard] = {}

@@ -52,6 +52,11 @@ def test_parts_end_between_rows(run, option, stops, chunk_rows):
     assert values() == {f"{n:05d}.parquet": ROWS[start:stop] for n, (start, stop) in enumerate(bounds)}
 
 
+def test_explain_lists_no_split_column_among_those_written(run):
+    reading, writing = run("reverse in.parquet -o out/{split}.parquet --explain").stdout.split("\nwrite ")
+    assert "'split'" in reading and "'split'" not in writing and "'x'" in writing
+
+
 @pytest.mark.parametrize("chunk_rows", [1, 100])
 def test_flat_formats_cut_cells_exactly(run, chunk_rows):
     start = f"convert in.parquet --keep x --chunk-rows {chunk_rows}"
