@@ -45,7 +45,9 @@ def test_a_full_disk(tmp_path, name):
     done = on_a_small_disk(f"echo old > disk/{name}; seqtool reverse in.parquet {OUTPUTS[name] or f'-o disk/{name}'}")
     assert done.returncode == 1
     assert "disk/" in done.stderr and "No space left on device" in done.stderr
-    assert files_in(tmp_path / "left") == {name: b"old\n"}
+    # A folder keeps the claim, which says that a run did not finish.
+    left = {path: data for path, data in files_in(tmp_path / "left").items() if not path.startswith("_shards/run-")}
+    assert left == {name: b"old\n"}
 
 
 @pytest.mark.parametrize(
