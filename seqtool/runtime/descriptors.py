@@ -49,13 +49,6 @@ def start_write_back(descriptor: int, offset: int, size: int) -> None:
         call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
 
 
-def allocate(descriptor: int, offset: int, size: int) -> None:
-    """Reserve disk space where the file system can; os.posix_fallocate would write zeros elsewhere."""
-    call = _system_call("fallocate")
-    if call is not None:
-        call(descriptor, FALLOC_FL_KEEP_SIZE, ctypes.c_int64(offset), ctypes.c_int64(size))
-
-
 def free_range(descriptor: int, offset: int, size: int) -> None:
     """Give a file's bytes back to the disk, where the file system can."""
     if (call := _system_call("fallocate")) is not None:

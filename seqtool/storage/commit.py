@@ -13,10 +13,10 @@ from seqtool.errors import RunError, UsageError
 from seqtool.runtime.descriptors import scratch_file, widen_pipe
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
+from seqtool.storage.disks import sync
 from seqtool.storage.output_file import OutputFile, writing
 from seqtool.storage.pipe_sink import PipeSink, PipeSinks
 from seqtool.storage.staging import StagedFile, sweep
-from seqtool.storage.write_back import sync
 
 if TYPE_CHECKING:
     from seqtool.storage.unfinished import FileSet
@@ -205,7 +205,6 @@ class Commit:
         file.finish_writes()
         with writing(file.name):
             sync(staged.descriptor)
-            file.check_write_back()
             staged.give_name()
         del self._unsynced[file]
 

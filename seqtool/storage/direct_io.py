@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from seqtool.data.column import HostArray
-from seqtool.storage.write_back import WriteBack, syncs_by_parts
+from seqtool.storage.disks import is_local_disk
 
 # So much of a file goes through the cache, where the next program finds a small output.
 CACHED_BYTES = 64 << 20
@@ -27,9 +27,9 @@ _places = threading.Semaphore(4)
 class DirectWriter:
     """Copies whole pages to aligned blocks, which threads of its own write. Any thread may call it."""
 
-    def __init__(self, direct: int, cached: int, write_back: WriteBack) -> None:
+    def __init__(self, direct: int, cached: int) -> None:
         """Take over both descriptors, which are of one file, and one of the places."""
-        self._direct, self._cached, self._write_back = direct, cached, write_back
+        self._direct, self._cached = direct, cached
         self._close = weakref.finalize(self, _give_up, direct, cached)
         self.page = max(mmap.PAGESIZE, os.fstat(direct).st_blksize)
         self._threads = ThreadPoolExecutor(BLOCKS, "seqtool-write")
@@ -39,9 +39,9 @@ class DirectWriter:
             self._free.put(block)
 
     @classmethod
-    def of(cls, descriptor: int, write_back: WriteBack) -> "DirectWriter | None":
+    def of(cls, descriptor: int) -> "DirectWriter | None":
         """Return a writer for the file, or None unless it is on a local disk that takes such writes."""
-        if not hasattr(os, "O_DIRECT") or not syncs_by_parts(descriptor) or not _places.acquire(blocking=False):
+        if not hasattr(os, "O_DIRECT") or not is_local_disk(descriptor) or not _places.acquire(blocking=False):
             return None
         opened: list[int] = []
         try:
@@ -50,7 +50,7 @@ class DirectWriter:
         except OSError:
             _give_up(*opened)
             return None
-        return cls(opened[0], opened[1], write_back)
+        return cls(opened[0], opened[1])
 
     def write(self, offset: int, pages: memoryview) -> None:
         """Copy the bytes and queue them. Raise what an earlier write met."""
@@ -79,7 +79,6 @@ class DirectWriter:
             # What is left may not be aligned.
             while done < size:
                 done += os.pwrite(self._cached, block[done:size].data, offset + done)
-            self._write_back.begin(offset, size)
         except BaseException as error:
             self._error = error
         finally:

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 from seqtool.errors import UsageError
+from seqtool.storage.disks import sync
 from seqtool.storage.protocol import Entries, FileSystem
 from seqtool.storage.source import STANDARD_INPUT, Pipe, Source, reading
-from seqtool.storage.write_back import sync
 
 # A stamp covers this much of a file's start, and of its end.
 STAMPED_BYTES = 64 << 10

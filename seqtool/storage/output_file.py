@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from seqtool.errors import RunError
-from seqtool.runtime.descriptors import COPY_BYTES, allocate
+from seqtool.runtime.descriptors import COPY_BYTES, start_write_back
 from seqtool.storage import local
-from seqtool.storage.write_back import WriteBack
 
 if TYPE_CHECKING:
     from seqtool.storage.direct_io import DirectWriter
 
 WRITE_BACK_BYTES = 4 << 20
+# A smaller write at an offset is left for the sync at the end.
+SMALLEST_WRITE_BACK = 256 << 10
 
 
 class OutputFile(io.RawIOBase):
@@ -28,7 +29,7 @@ class OutputFile(io.RawIOBase):
         self.size = 0
         self._descriptor = descriptor
         self._is_seekable = is_seekable
-        self._write_back = WriteBack(descriptor) if is_durable else None
+        self._is_durable = is_durable
         self._direct: DirectWriter | None = None
         self._may_write_directly = is_durable
         self._position = 0
@@ -38,16 +39,10 @@ class OutputFile(io.RawIOBase):
     def write(self, data: Any) -> int:
         size = self._put(data, self._position)
         self._position += size
-        if self._write_back and self._position - self._written_back >= WRITE_BACK_BYTES:
-            with writing(self.name):
-                self._write_back.begin(self._written_back, self._position - self._written_back)
+        if self._is_durable and self._position - self._written_back >= WRITE_BACK_BYTES:
+            start_write_back(self._descriptor, self._written_back, self._position - self._written_back)
             self._written_back = self._position
         return size
-
-    def expect(self, size: int) -> None:
-        """Allocate blocks for the bytes that come next, which ext4 then takes in two thirds of the time."""
-        if self._write_back and size >= WRITE_BACK_BYTES:
-            allocate(self._descriptor, self._position, size)
 
     def write_at(self, offset: int, data: Any) -> None:
         """Write at an offset, from any thread. Only the start of a file may be written twice."""
@@ -59,8 +54,8 @@ class OutputFile(io.RawIOBase):
             bulk = self._open_direct() if is_bulk else None
             if bulk and view.nbytes >= 2 * bulk.page:
                 self._put_in_bulk(bulk, view.cast("B"), offset)
-            elif (size := self._put(view, offset)) and self._write_back:
-                self._write_back.begin(offset, size)
+            elif (size := self._put(view, offset)) >= SMALLEST_WRITE_BACK and self._is_durable:
+                start_write_back(self._descriptor, offset, size)
 
     def finish_writes(self) -> None:
         """Wait for the large `write_at` calls. Until then the file may lack some of what they were given."""
@@ -69,11 +64,6 @@ class OutputFile(io.RawIOBase):
         if self._direct:
             with writing(self.name):
                 self._direct.finish()
-
-    def check_write_back(self) -> None:
-        """Raise if an early sync failed. Call it after the last sync."""
-        if self._write_back:
-            self._write_back.check()
 
     def read_at(self, offset: int, size: int) -> bytes:
         self.finish_writes()
@@ -130,8 +120,8 @@ class OutputFile(io.RawIOBase):
         from seqtool.storage.direct_io import DirectWriter
 
         with self._growing:
-            if self._may_write_directly and self._write_back:
-                self._direct = DirectWriter.of(self._descriptor, self._write_back)
+            if self._may_write_directly:
+                self._direct = DirectWriter.of(self._descriptor)
             self._may_write_directly = False
             return self._direct
 

@@ -10,8 +10,8 @@ import zlib
 
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote
+from seqtool.storage.disks import sync
 from seqtool.storage.local import make_folder, sync_folders
-from seqtool.storage.write_back import sync
 
 MARKERS = ".seqtool-unfinished"  # a folder, in the one that holds the set
 

@@ -27,7 +27,7 @@ def direct(tmp_path, monkeypatch):
     os.unlink(tmp_path / "probe")
     for name, value in {"CACHED_BYTES": PAGE, "SMALLEST_WRITE": 1, "BLOCK_BYTES": 4 * PAGE}.items():
         monkeypatch.setattr(direct_io, name, value)
-    monkeypatch.setattr(direct_io, "syncs_by_parts", lambda _: True)
+    monkeypatch.setattr(direct_io, "is_local_disk", lambda _: True)
     pwrite = os.pwrite
 
     class Sizes(list):

@@ -113,7 +113,6 @@ class ParquetWriter(Writer[Encoded]):
         return partial(self._encode, [RowGroup([chunk], chunk.rows, chunk.nbytes)])
 
     def append(self, encoded: Encoded) -> None:
-        self._file.expect(sum(len(chunk.data) for _, chunks in encoded for chunk in chunks))
         for rows, chunks in encoded:
             self._described.append(metadata.row_group(self._leaves, chunks, rows, self._file.size or len(MAGIC)))
             self._rows += rows
