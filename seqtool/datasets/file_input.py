@@ -44,6 +44,11 @@ class FileInput(Input):
 
             check_dtypes_apply(options.dtypes, self._readers)
         self.schema, self._faults = input_schema(self._files, files, options.inferred_schema, resources)
+        if options.source_as is not None:
+            from seqtool.datasets.source_column import with_source
+
+            sources = [options.source or file.source for file in files]
+            self.schema, self._files = with_source(options.source_as, sources, self.schema, self._files)
         self._copied: Mapping[str, object] = {}
         self.rows = None if self._unopened else _total([reader.rows for reader in self._readers])
         self.size = _total([reader.size for reader in self._readers])

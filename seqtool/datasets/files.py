@@ -34,6 +34,7 @@ class DataFile(NamedTuple):
     lengths: str | None = None  # the file of its own lengths or offsets
     partition: Mapping[str, str | None] = {}  # the values that its folders give, as in `day=1/`
     split: FolderSplit | None = None
+    source: str = ""  # the input that found it, as the user wrote it
 
 
 class ListingOptions(NamedTuple):

@@ -24,6 +24,8 @@ class InputOptions(NamedTuple):
     # For such a run too: the `common_schema` of all the input's files.
     inferred_schema: pa.Schema | None = None
     scans: Mapping[str, object] = {}  # the `Input.scans` of an earlier opening
+    source_as: str | None = None
+    source: str = ""  # for a run on one file of a larger input: the value of that column
 
     @property
     def cuts_from(self) -> str | None:

@@ -15,20 +15,21 @@ from seqtool.storage.source import reading
 
 def data_files(paths: Sequence[str], options: ListingOptions = ListingOptions()) -> list[DataFile]:
     """List the files of an input, in order. Raise an error for a folder that is not the whole of one dataset."""
-    places = [resolved(path) for path in paths or ["-"]]
-    if len(places) > 1 and options.exclude:
+    inputs = [(source, resolved(source)) for source in paths or ["-"]]
+    if len(inputs) > 1 and options.exclude:
         from seqtool.datasets.folders.search import not_excluded
 
-        places = not_excluded(places, options.exclude)
+        wanted = set(not_excluded([place for _, place in inputs], options.exclude))
+        inputs = [(source, place) for source, place in inputs if place in wanted]
     files: list[DataFile] = []
-    for place in places:
+    for source, place in inputs:
         with reading(place):
             if file := _named_file(place):
-                files.append(file)
+                files.append(file._replace(source=source))
             else:
                 from seqtool.datasets.folders.dataset import dataset_files
 
-                files += dataset_files(place, options)
+                files += [file._replace(source=source) for file in dataset_files(place, options)]
     if sum(file.path == "-" for file in files) > 1:
         raise UsageError("standard input is named twice, and can be read only once")
     kept = set(without_indexed([file.path for file in files]))

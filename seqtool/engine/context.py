@@ -21,6 +21,8 @@ class ShardContext(NamedTuple):
     salt: str = ""
     # What an earlier opening found in a pass over this file's text, as `Input.scans`.
     scans: Mapping[str, object] = {}
+    # For --source-as: the input that found this file, as the user wrote it.
+    source: str = ""
 
 
 WHOLE_INPUT = ShardContext()

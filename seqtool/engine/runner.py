@@ -99,6 +99,8 @@ class Runner:
         reading = self._input_options(context)._replace(
             extra_columns=tuple((entry.partition("=")[0], entry.partition("=")[2]) for entry in self.options.with_),
             extra_rows=None if context.total_rows is None else (context.rows_before[0], context.total_rows),
+            source_as=self.options.source_as,
+            source=context.source,
             may_stop_early=any(verb.stops_early for verb in verbs),
         )
         return open_input(paths, reading, any(verb.reads_twice for verb in verbs), self.resources)

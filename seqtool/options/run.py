@@ -12,6 +12,7 @@ from seqtool.options.kinds import (
     FILE_OR_KEY,
     FLAG,
     INT64_MAX,
+    NAME,
     NAMED_FILES,
     PATH,
     PERCENT,
@@ -77,6 +78,7 @@ class RunOptions(Options):
     with_: Sequence[str] | Mapping[str, PathLike] = option(
         NAMED_FILES, "Add a column with as many rows as the input.", default=()
     )
+    source_as: str | None = option(NAME, "Add a text column: the input, as written here, that each row came from.")
     null_rows: str = option(choice("keep", "empty", "drop", "error"), "What to do with null rows.", default="keep")
     null_fill: Any = option(VALUE, "Replace null cells as they are read.")
     device: str = option(

@@ -122,7 +122,8 @@ def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> tu
         if place.startswith(root) and place.endswith("/" + relative) and len(place) - len(relative) < len(root):
             continue
         files.append(file)
-        shard = Shard(path, relative, *_output_name(relative, options))
+        context = ShardContext(source=file.source) if options.source_as else WHOLE_INPUT
+        shard = Shard(path, relative, *_output_name(relative, options), context=context)
         shards.append(shard._replace(is_in_place=places.of(folder.output(shard)) == places.of(path)))
     if not shards:
         raise UsageError("the only data files are those in the output folder", path=folder.root)

@@ -106,7 +106,9 @@ def context_digest(shard: Shard) -> str:
     context = shard.context
     fields = context.schema if context.schema is not None and shard.is_retyped else []
     types = [[field.name, str(field.type)] for field in fields]
-    facts = [types, sorted(context.rows_before.items()), sorted(context.facts.items())]
+    facts: list[object] = [types, sorted(context.rows_before.items()), sorted(context.facts.items())]
+    if context.source:
+        facts.append(context.source)
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32] if any(facts) else ""
 
 
