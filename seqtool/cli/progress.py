@@ -1,6 +1,7 @@
 """A progress bar on standard error."""
 
 import contextlib
+import functools
 import threading
 import time
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from seqtool.cli.terminal import say, size_text
 from seqtool.engine.runner import Observer
+from seqtool.stages.base import Advance
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -24,19 +26,34 @@ class _Bar(Observer):
         self._rows = self._bytes = 0
         self._shards: int | None = None
         self._shards_done = 0
+        self._passes = 0  # that steps have begun since the reading did
         self._counting = threading.Lock()
         self._began = self._logged = time.monotonic()
 
     def begin_pass(self, rows: int | None, is_prepass: bool) -> None:
-        self._total, self._rows, self._bytes, self._began = rows, 0, 0, time.monotonic()
-        label = "first pass" if is_prepass else ""
-        self._progress.reset(self._task, total=rows, description=label, visible=True, figures="")
+        self._total, self._passes = rows, 0
+        self._restart("first pass" if is_prepass else "", rows)
+
+    def begin_step_pass(self, label: str, rows: int | None) -> Advance:
+        """Show this pass in place of the one before, which may still go on."""
+        with self._counting:
+            self._total, self._shards = rows, None
+            self._passes += 1
+            self._restart(label, rows)
+            if not self._progress.console.is_terminal:
+                self._log(label)
+            return functools.partial(self._advance, self._passes)
 
     def begin_shards(self, count: int, label: str) -> None:
-        self._shards, self._shards_done = count, 0
-        self._rows, self._bytes, self._began = 0, 0, time.monotonic()
-        self._progress.reset(self._task, total=count, description=label, visible=True, figures="")
+        self._shards, self._shards_done, self._total, self._passes = count, 0, None, 0
+        self._restart(label, count)
         self._show()
+
+    def _restart(self, label: str, total: int | None) -> None:
+        self._rows, self._bytes, self._began = 0, 0, time.monotonic()
+        # Rich's `reset` keeps the old total where the new one is None.
+        self._progress.remove_task(self._task)
+        self._task = self._progress.add_task(label, total=total, figures="")
 
     def end_shard(self) -> None:
         with self._counting:
@@ -44,10 +61,14 @@ class _Bar(Observer):
             self._show()
 
     def advance(self, rows: int, size: int) -> None:
+        self._advance(0, rows, size)
+
+    def _advance(self, number: int, rows: int, size: int) -> None:
         with self._counting:
-            self._rows += rows
-            self._bytes += size
-            self._show()
+            if number == self._passes:
+                self._rows += rows
+                self._bytes += size
+                self._show()
 
     def _show(self) -> None:
         now = time.monotonic()
@@ -58,9 +79,13 @@ class _Bar(Observer):
         completed = self._rows if self._shards is None else self._shards_done
         self._progress.update(self._task, completed=completed, figures=figures)
         if not self._progress.console.is_terminal and now - self._logged >= LOG_SECONDS:
-            self._logged = now
-            left = self._progress.tasks[0].time_remaining
-            say(figures + ("" if left is None else f", {left:.0f} s left"), self._progress.console.file)  # type: ignore[arg-type]
+            task = self._progress.tasks[0]
+            left = "" if task.time_remaining is None else f", {task.time_remaining:.0f} s left"
+            self._log(f"{task.description}, {figures}{left}".removeprefix(", "))
+
+    def _log(self, line: str) -> None:
+        self._logged = time.monotonic()
+        say(line, self._progress.console.file)  # type: ignore[arg-type]
 
 
 @contextlib.contextmanager

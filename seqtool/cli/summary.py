@@ -28,7 +28,9 @@ def _step_lines(step: StepReport) -> list[str]:
     by_fate: dict[str, list[str]] = {}
     for name, cells in step.columns.items():
         by_fate.setdefault(_fate(cells), []).append(repr(name))
-    lines = [] if step.rows_in == step.rows_out else [f": {_rows(step.rows_in, step.rows_out)}"]
+    counts = {"removed": step.rows_removed, "repeated": step.rows_repeated}
+    fates = "".join(f", {count:,} {word}" for word, count in counts.items() if count)
+    lines = [f": {_rows(step.rows_in, step.rows_out)}{fates}"] if fates or step.rows_in != step.rows_out else []
     return lines + [f", {', '.join(names)}: {fate}" for fate, names in by_fate.items() if fate]
 
 

@@ -15,6 +15,7 @@ from seqtool.stages.accounting import StreamAccount
 from seqtool.stages.base import AtOnceStage, ChunkStage, Run, Stage, StreamStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Counters
+from seqtool.stages.passes import Passes
 
 _opening = threading.RLock()
 
@@ -55,14 +56,21 @@ class Execution:
         for index, (stages, resident) in enumerate(self._groups):
             chunks = self._numbered(chunks, index)
             if stages and isinstance(stages[0], StreamStage):
-                self._accounts.append(StreamAccount(stages[0]))
-                chunks = self._accounts[-1].stream(chunks, run._replace(start=self._starts[index]))
+                chunks = self._through(stages[0], chunks, run._replace(start=self._starts[index], step=stages[0].step))
             else:
                 chunk_stages = [stage for stage in stages if isinstance(stage, ChunkStage)]
                 chunks = Segment(chunk_stages, run, resident).stream(chunks)
             if any(stage.changes_rows and not stage.only_reorders for stage in stages):
                 run = run._replace(rows=None)
         return self._numbered(chunks, len(self._groups))
+
+    def _through(self, stage: StreamStage, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        account = StreamAccount(stage)
+        self._accounts.append(account)
+        if stage.scope != "dataset":
+            return account.stream(chunks, run)
+        passes = Passes(stage, run)
+        return passes.given(account.stream(passes.taken(chunks), run))
 
     def counters(self) -> Counters:
         """Return the counts so far: the stages' own, completed by what was measured around the stream stages."""

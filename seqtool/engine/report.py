@@ -4,14 +4,22 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from seqtool.plan.plan import Plan
-from seqtool.stages.counters import Cells, Counters
+from seqtool.stages.base import Stage
+from seqtool.stages.counters import ROWS, Cells, Counters
 
 
 class StepReport(NamedTuple):
+    """`rows_removed` went in and left nothing in the result, and `rows_repeated` are the copies after each row's first.
+
+    Both are None for a step that joins rows, cuts them up or stops early.
+    """
+
     verb: str
     rows_in: int
     rows_out: int
     columns: Mapping[str, Cells]
+    rows_removed: int | None = None
+    rows_repeated: int | None = None
 
 
 class Report(NamedTuple):
@@ -34,8 +42,14 @@ class Report(NamedTuple):
         def counts(cells: Cells) -> dict[str, int]:
             return dict(zip(("cells_in", "cells_out", "cells_dropped", "cells_padded"), cells, strict=True))
 
-        steps = [step._asdict() | {"columns": {k: counts(v) for k, v in step.columns.items()}} for step in self.steps]
-        return {name: value for name, value in self._asdict().items() if value is not None} | {"steps": steps}
+        def stated(fields: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in fields.items() if value is not None}
+
+        steps = [
+            stated(step._asdict()) | {"columns": {name: counts(cells) for name, cells in step.columns.items()}}
+            for step in self.steps
+        ]
+        return stated(self._asdict()) | {"steps": steps}
 
 
 def step_reports(plan: Plan, counters: Counters, rows_after: Callable[[int], int]) -> list[StepReport]:
@@ -48,8 +62,18 @@ def step_reports(plan: Plan, counters: Counters, rows_after: Callable[[int], int
             if sources and not rows_after(number - 1)
         }
         columns |= {name: cells for (step, name), cells in counters.items() if step == number}
-        reports.append(StepReport(verb, rows_after(number - 1), rows_after(number), columns))
+        rows = columns.pop(ROWS, None)
+        fates: tuple[int, int] | tuple[()] = ()
+        if rows is not None:
+            fates = rows.dropped, rows.cells_out - (rows.cells_in - rows.dropped)
+        elif not any(_makes_other_rows(stage) for stage in plan.stages if stage.step.number == number):
+            fates = 0, 0
+        reports.append(StepReport(verb, rows_after(number - 1), rows_after(number), columns, *fates))
     return reports
+
+
+def _makes_other_rows(stage: Stage) -> bool:
+    return stage.changes_rows and not (stage.only_reorders or stage.only_removes)
 
 
 class _Fate(NamedTuple):

@@ -23,6 +23,7 @@ from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.engine.executor import Execution, final_plan
 from seqtool.engine.handover import capabilities_of, copied_columns
 from seqtool.engine.report import Report, dropped_shares, step_reports
+from seqtool.engine.side_outputs import SideOutputs
 from seqtool.errors import DataError
 from seqtool.formats.writer import SinkCapabilities
 from seqtool.options.run import RunOptions
@@ -30,7 +31,7 @@ from seqtool.plan.pipeline import Pipeline
 from seqtool.plan.plan import Plan
 from seqtool.plan.reuse import LatestPlan
 from seqtool.runtime.resources import Resources
-from seqtool.stages.base import Run
+from seqtool.stages.base import Advance, Run
 from seqtool.verbs.base import Verb
 
 
@@ -52,6 +53,10 @@ class Observer:
 
     def advance(self, rows: int, size: int) -> None:
         pass
+
+    def begin_step_pass(self, label: str, rows: int | None) -> Advance:
+        """Note that a step begins a pass of its own over so many rows, and return what hears how far that is."""
+        return lambda rows, size: None
 
     def begin_shards(self, count: int, label: str) -> None:
         """Note the start of a pass over the shards, which a run that writes a folder has in place of `begin_pass`."""
@@ -125,6 +130,7 @@ class Runner:
 
         plan = self.plans.of(verbs, source.schema, {})
         sink = self._sink(output, plan)
+        SideOutputs().check(plan)
         capabilities = capabilities_of(sink)
         self._start_gpu_if_it_repays(plan, source, capabilities)
         device = self.device()
@@ -135,11 +141,23 @@ class Runner:
         return explain(plan, schemas, source.description, sink.description, device.description, (read, written))
 
     def run(
-        self, verbs: Sequence[Verb], source: Input, output: Destination, context: ShardContext = WHOLE_INPUT
+        self,
+        verbs: Sequence[Verb],
+        source: Input,
+        output: Destination,
+        context: ShardContext = WHOLE_INPUT,
+        side_outputs: SideOutputs | None = None,
     ) -> Report:
-        """Run the chain on the input, pre-passes first, and write the result."""
+        """Run the chain on the input, pre-passes first, and write the result.
+
+        The steps' own tables wait in `side_outputs` for the caller to publish. Without that they appear at the end.
+        """
+        if side_outputs is None:
+            with SideOutputs() as own:
+                return self.run(verbs, source, output, context, own)
         began = time.perf_counter()
         plan = self.plans.of(verbs, source.schema, context.facts)
+        side_outputs.check(plan)
         sink = self._sink(output, plan)
         self._start_gpu_if_it_repays(plan, source, capabilities_of(sink))
         if plan.prepasses:
@@ -147,11 +165,14 @@ class Runner:
             sink = self._sink(output, plan)
         capabilities, alignment = capabilities_of(sink), AlignmentWatch(plan, source.schema)
         source = source.copying(copied_columns(plan, capabilities, alignment.names))
-        execution, chunks = self.start(plan.main, source, context, capabilities.on_device, alignment, is_written=True)
+        execution, chunks = self.start(
+            plan.main, source, context, capabilities.on_device, alignment, is_written=True, side_outputs=side_outputs
+        )
 
         def results() -> Generator[Chunk, None, None]:
             with contextlib.closing(chunks):
                 yield from alignment.watch_output(chunks)
+            self._finish_side_outputs(plan.main, source, context, side_outputs)
             # Here an error still keeps the output from appearing.
             self.device()
             self._check_dropped(dropped_shares(plan, execution.counters()))
@@ -163,6 +184,17 @@ class Runner:
         counts = (execution.rows_in, execution.rows_out, size, steps, dropped_shares(plan, counters))
         warnings = plan.warnings + alignment.warnings()
         return Report(device.name, device.description, time.perf_counter() - began, *counts, warnings)
+
+    def _finish_side_outputs(
+        self, pipeline: Pipeline, source: Input, context: ShardContext, side_outputs: SideOutputs
+    ) -> None:
+        """Run the stages that owe a table because nothing asked them for a row, as before `head -n 0`."""
+        for count, stage in reversed(list(enumerate(pipeline.stages, 1))):
+            if not all(map(side_outputs.has, stage.side_outputs)):
+                first_stages = pipeline._replace(stages=pipeline.stages[:count])
+                _, chunks = self.start(first_stages, source, context, side_outputs=side_outputs)
+                with contextlib.closing(chunks):
+                    next(chunks, None)
 
     def final_plan(self, verbs: Sequence[Verb], source: Input, context: ShardContext) -> Plan:
         """Return the plan, after the pre-passes whose facts the context lacks."""
@@ -186,11 +218,14 @@ class Runner:
         resident: Collection[str] = (),
         alignment: AlignmentWatch | None = None,
         is_written: bool = False,
+        side_outputs: SideOutputs | None = None,
     ) -> tuple[Execution, Generator[Chunk, None, None]]:
         """Return an execution of the pipeline, and its chunks. Nothing is read until the first is asked for."""
         # With nothing to compute or to encode there, a trip to the GPU and back would only cost time.
         resources = self._job_resources() if pipeline.stages or is_written else self.resources
         run = Run(self.device, resources, {}, context.salt, rows=source.rows, spill_dir=self.options.spill_dir)
+        write = None if side_outputs is None else side_outputs.write
+        run = run._replace(on_pass=self._observer.begin_step_pass, write_side_output=write)
         execution = Execution(pipeline, run, resident, context.rows_before)
         chunks = self._read(source, pipeline, execution.run.resources)
         return execution, execution.stream(chunks if alignment is None else alignment.watch_input(chunks))

@@ -12,7 +12,7 @@ from seqtool.errors import UsageError
 from seqtool.options.run import RunOptions
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote, resolved
-from seqtool.storage.commit import is_written_through
+from seqtool.storage.commit import STANDARD_DESCRIPTORS, is_written_through
 from seqtool.verbs.base import Verb
 
 RENAME = "Give it another name."
@@ -27,6 +27,27 @@ class Overwrites:
         self._options = options
         self._recipes = _places(recipes)
         self._output_folder: str | None = None
+        self._side_outputs = [pair for verb in verbs for pair in verb.side_paths.items()]
+
+    def check_side_outputs(self, output: str | None) -> None:
+        """Check the tables that steps write. The other checks compare them with the output's files."""
+        taken = _places(filter(None, [self._options.report]))
+        streams = [STANDARD_DESCRIPTORS.get(path, path) for path in (output, self._options.report) if path]
+        if output and self._options.writes_folder(output):
+            from seqtool.shards.layout import Folder
+
+            self._output_folder = Folder.at(output).root
+        for flag, path in self._side_outputs:
+            place, stream = _places([path]), STANDARD_DESCRIPTORS.get(path, path)
+            if place & (self._data | self._named | self._recipes):
+                raise UsageError(f"{flag} would replace one of the run's inputs", hint=RENAME, path=path)
+            if place & taken or stream in streams:
+                raise UsageError(f"{flag} names a file that the run writes already", hint=RENAME, path=path)
+            taken, streams = taken | place, [*streams, stream]
+            _refuse_shard_of_closed_folder(path)
+            self._refuse_among_inputs(path, set(), os.path.basename(path))
+            if output and (self._output_folder or self._options.format == "hf"):
+                _refuse_inside_dataset(flag, path, self._output_folder or output)
 
     def check_file(self, outputs: Sequence[str], lengths: Sequence[str]) -> None:
         """Check a run to these files, with these files of lengths. The output may be an input."""
@@ -46,13 +67,13 @@ class Overwrites:
         for path in (*outputs, *lengths):
             _refuse_shard_of_closed_folder(path)
             self._refuse_among_inputs(path, written, os.path.basename(path))
-        self._check_report(lambda report: report in written)
+        self._check_beside_output(lambda report: report in written)
 
     def check_set(self, patterns: Sequence[NamePattern], dataset_dict: str | None) -> None:
         """Check a run to numbered parts, or to one split's files. Only a saved dataset may replace its input."""
         from seqtool.formats import huggingface
 
-        self._check_report(lambda report: any(pattern.matches(report) for pattern in patterns))
+        self._check_beside_output(lambda report: any(pattern.matches(report) for pattern in patterns))
         if dataset_dict is not None and any(
             filesystem.is_file(os.path.join(dataset_dict, name)) for name in (huggingface.STATE, huggingface.SPLITS)
         ):
@@ -83,7 +104,7 @@ class Overwrites:
         def is_output(report: str) -> bool:
             return report.startswith(root) and is_written_name(report[len(root) :], self._inputs, folder, self._options)
 
-        self._check_report(is_output)
+        self._check_beside_output(is_output)
 
     def _refuse_unread_splits(self, dataset_dict: str) -> None:
         """Refuse to write a DatasetDict in place of one that the run reads only a part of."""
@@ -96,7 +117,11 @@ class Overwrites:
             hint = "Write to another folder, or change one split at a time, with its folder as the input and as -o."
             raise UsageError("the run does not read all of this split, and would remove it", hint=hint, path=unread[0])
 
-    def _check_report(self, is_output: Callable[[str], bool]) -> None:
+    def _check_beside_output(self, is_output: Callable[[str], bool]) -> None:
+        """Check the files that the run writes besides its output: the steps' tables, and the report."""
+        for flag, path in self._side_outputs:
+            if any(map(is_output, _places([path]))):
+                raise UsageError(f"{flag} names a file that the run writes already", hint=RENAME, path=path)
         report = self._options.report
         for place in _places([report] if report else []):
             folders = tuple(f"{folder}/" for folder in _places(filter(None, [*self._inputs, self._output_folder])))
@@ -134,6 +159,13 @@ class Overwrites:
         from seqtool.shards.fingerprint import named_files
 
         return _places(path for options in (*self._verbs, self._options) for path in named_files(options))
+
+
+def _refuse_inside_dataset(flag: str, path: str, folder: str) -> None:
+    """Refuse a table in the output's folder, whose readers would take its rows for the dataset's."""
+    if any(place.startswith(f"{root.rstrip('/')}/") for place in _places([path]) for root in _places([folder])):
+        cause = f"{flag} lies in the output's folder, and would be read as a part of the dataset"
+        raise UsageError(cause, hint="Write it beside the folder.", path=path)
 
 
 def _refuse_shard_of_closed_folder(path: str) -> None:

@@ -8,6 +8,7 @@ from seqtool.datasets.output_layout import NUMBER, SPLIT_FIELD, check_fields
 from seqtool.datasets.outputs import Output, OutputOptions, plan_output
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Destination, Observer, Runner, Sink
+from seqtool.engine.side_outputs import SideOutputs
 from seqtool.errors import UsageError
 from seqtool.jobs.overwrites import Overwrites
 from seqtool.jobs.report_file import ReportFile, discard_report
@@ -32,6 +33,7 @@ def run_job(
     _check_names(place, options)
     options = options.for_output(place)
     overwrites = Overwrites(verbs, inputs, options, recipes)
+    overwrites.check_side_outputs(place if isinstance(place, str) else None)
     outputs: list[Output] = []
 
     def sink_for(schema: Schema) -> Sink:
@@ -46,7 +48,12 @@ def run_job(
 
     failure = None
     # A pipe gets its end after the report is saved, so that its reader fails whenever this run does.
-    with PipeSinks() as pipes, ReportFile(options.report, pipes) as report_file, Commit(pipes) as commit:
+    with (
+        PipeSinks() as pipes,
+        ReportFile(options.report, pipes) as report_file,
+        Commit(pipes) as commit,
+        SideOutputs(pipes) as side_outputs,
+    ):
         if isinstance(place, str) and writes_folder:
             from seqtool.shards.folder import run_folder
 
@@ -55,7 +62,8 @@ def run_job(
             report, failure = run_folder(verbs, inputs, place, options, observer)
         else:
             with Runner(options, observer) as runner, runner.open(verbs, inputs) as source:
-                report = runner.run(verbs, source, sink_for)
+                report = runner.run(verbs, source, sink_for, side_outputs=side_outputs)
+            commit.adopt(side_outputs.commit)
             warnings = [text for output in outputs for text in output.warnings]
             report = report._replace(warnings=[*report.warnings, *warnings])
         # Before the output appears, so that a report which cannot be saved leaves the old one.

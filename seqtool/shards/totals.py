@@ -30,7 +30,9 @@ def _total_step(steps: Sequence[StepReport]) -> StepReport:
     for step in steps:
         for name, cells in step.columns.items():
             columns[name] = columns.get(name, Cells()).plus(cells)
-    return StepReport(steps[0].verb, sum(step.rows_in for step in steps), sum(step.rows_out for step in steps), columns)
+    rows = sum(step.rows_in for step in steps), sum(step.rows_out for step in steps)
+    fates = [(step.rows_removed, step.rows_repeated) for step in steps if step.rows_removed is not None]
+    return StepReport(steps[0].verb, *rows, columns, *map(sum, zip(*fates, strict=True)))
 
 
 def _dropped(reports: Sequence[Report]) -> dict[str, float]:

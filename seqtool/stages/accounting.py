@@ -10,7 +10,7 @@ from seqtool.data.types import ColumnType
 from seqtool.runtime.parallel import closing_source
 from seqtool.stages.base import ChunkStage, Run, StreamStage
 from seqtool.stages.chunk_context import ChunkContext
-from seqtool.stages.counters import Cells, Counters, Ledger, cells_of
+from seqtool.stages.counters import ROWS, Cells, Counters, Ledger, cells_of
 
 
 def run_counted(stage: ChunkStage, context: ChunkContext) -> None:
@@ -26,6 +26,8 @@ def run_counted(stage: ChunkStage, context: ChunkContext) -> None:
     # The step's earlier stages may have counted the same columns.
     earlier = {name: context.counters.pop((number, name), None) for name in stage.writes}
     stage.run(context)
+    if stage.only_removes:
+        context.count(stage.step, ROWS, rows, context.rows, rows - context.rows)
     rows_change = stage.changes_rows or rows != context.rows
     if rows_change:
         before, names = columns | before, stage.needed_after
@@ -68,7 +70,7 @@ class StreamAccount:
         stage, taken, given = self._stage, self._taken, self._given
         rows_change = stage.changes_rows or taken.rows != given.rows
         names = [name for name in stage.needed_after if rows_change or name in stage.writes]
-        measured = {}
+        measured = {(stage.step.number, ROWS): Cells(taken.rows, given.rows)} if stage.only_removes else {}
         for name, sources in ledger.countable(names, taken.types, stage.writes, rows_change).items():
             cells = Cells(max(taken.cells[source] for source in sources), given.cells[name])
             # Cells that all came through are left to the step's other stages, which would count them again.

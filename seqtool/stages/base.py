@@ -1,14 +1,15 @@
 """The kinds of stage, and what a plan asks of each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.types import ColumnType
+from seqtool.data.types import ColumnType, Schema
 from seqtool.devices.base import Device
 from seqtool.options.run import SPLIT
+from seqtool.runtime.parallel import closing_source
 from seqtool.runtime.resources import Resources
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Counters, Ledger, Step
@@ -20,6 +21,16 @@ from seqtool.stages.counters import Counters, Ledger, Step
 #   dataset   any other rows
 Scope: TypeAlias = Literal["row", "numbered", "file", "dataset"]
 State = TypeVar("State")
+# Takes the further rows and bytes that a pass has done.
+Advance: TypeAlias = Callable[[int, int], None]
+
+
+class SideOutput(NamedTuple):
+    """A table that a step gives besides its rows, and that is published with the output."""
+
+    flag: str  # the option that names it
+    path: str
+    schema: Schema
 
 
 class Run(NamedTuple):
@@ -32,6 +43,23 @@ class Run(NamedTuple):
     start: int = 0  # for a stream stage: the number of its first row
     rows: int | None = None  # for a stream stage: how many rows it will get, where that is known beforehand
     spill_dir: str | None = None  # the folder for what does not fit in memory; None is TMPDIR
+    step: Step | None = None  # for a stream stage: its own
+    on_pass: Callable[[str, int | None], Advance] = lambda label, rows: lambda rows, size: None
+    # Writes a stage's side output. None where it is not wanted, as in a pre-pass.
+    write_side_output: Callable[[SideOutput, Iterable[Chunk], Resources], None] | None = None
+
+    def begin_pass(self, label: str, rows: int | None = None) -> Advance:
+        """Announce a pass of the stage over so many rows, for the progress bar."""
+        return self.on_pass(label if self.step is None else f"{self.step}: {label}", rows)
+
+    def in_pass(self, label: str, chunks: Iterable[Chunk], rows: int | None = None) -> Generator[Chunk, None, None]:
+        """Yield the chunks as a pass, which is announced when the first has come."""
+        advance = None
+        with closing_source(chunks) as source:
+            for chunk in source:
+                advance = advance or self.begin_pass(label, rows)
+                advance(chunk.rows, chunk.nbytes)
+                yield chunk
 
 
 class Stage(ABC):
@@ -42,6 +70,10 @@ class Stage(ABC):
     changes_rows = False
     # Whether its result is its input's rows, whole, in another order.
     only_reorders = False
+    # Whether its result is some of its input's rows, so that the report can call the others removed.
+    only_removes = False
+    # The tables that it hands to `Run.write_side_output`, before it gives its first row.
+    side_outputs: Sequence[SideOutput] = ()
     # Whether it takes cells that are on a GPU, and may leave its results there. If not, it runs on the host.
     works_on_device = True
     # It asks for no more than so many rows of its input.

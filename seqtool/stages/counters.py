@@ -65,6 +65,8 @@ class Ledger(NamedTuple):
 
 # By the step's number and the column's name after the step.
 Counters: TypeAlias = dict[tuple[int, str], Cells]
+# In place of a name: the counts are of rows, and `dropped` are those of which the result has nothing.
+ROWS = "\0rows"
 
 
 def cells_of(column: AnyColumn) -> int:

@@ -106,6 +106,7 @@ class FilterCells(KeepCells):
 
 class FilterRows(ChunkStage):
     changes_rows = True
+    only_removes = True
     cpu_seconds = 1.5
 
     def __init__(self, expression: Expression, text: str, numbers_as: str | None) -> None:

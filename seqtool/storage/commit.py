@@ -150,6 +150,19 @@ class Commit:
                 staged = self._staged.pop(os.path.realpath(path))
                 self._staged[staged.path] = staged
 
+    def adopt(self, other: "Commit") -> None:
+        """Take over the files of a commit on the same pipes, which then has none. They appear before this one's own."""
+        other.prepare()
+        for path in other.paths:
+            if path in self._uploads or os.path.realpath(path) in self._staged:
+                raise UsageError("two outputs would be written to this one file", path=path)
+        self._obsolete = [path for path in self._obsolete if path not in other._staged | other._uploads]
+        self._staged, other._staged = other._staged | self._staged, {}
+        self._uploads, other._uploads = other._uploads | self._uploads, {}
+        self._scratch, other._scratch = other._scratch + self._scratch, []
+        self.files, other.files = other.files + self.files, []
+        self.signatures, other.signatures = other.signatures | self.signatures, {}
+
     def prepare(self) -> None:
         """Do all that is likely to fail short of publishing: send what was spooled, and sync each file."""
         while self._spooled:

@@ -37,6 +37,11 @@ class Verb(Options):
         return False
 
     @property
+    def side_paths(self) -> dict[str, str]:
+        """The paths of its stages' side outputs, by the option that names each."""
+        return {}
+
+    @property
     def results_version(self) -> int | str:
         """A mark that changes with this step's results, so that --resume does not mix old shards with new."""
         return 0

@@ -87,3 +87,23 @@ def test_the_summary(host_cli):
     ]
     assert host_cli(*line.split(), "in.arrow").stderr == ""
     assert "step" not in host_cli(*line.split(), "in.arrow", "--progress", "-q").stderr
+
+
+@pytest.mark.parametrize("chunk_rows", [1, 100])
+def test_the_report_counts_removed_rows(host_cli, chunk_rows):
+    result(
+        host_cli, f"filter --where 'id != 2' then shuffle then pack --to 4 --keep x --chunk-rows {chunk_rows}", TABLE
+    )
+    fates = [(step.get("rows_removed"), step.get("rows_repeated")) for step in report()["steps"]]
+    assert fates == [(1, 0), (0, 0), (None, None)]
+
+
+def test_the_summary_counts_removed_rows(host_cli):
+    stderr = host_cli("filter", "--where", "id != 2", write(TABLE), "-o", "out.arrow", "--progress").stderr
+    assert "  step 1 (filter): 2 rows from 3, 1 removed\n" in stderr
+
+
+def test_progress_shows_each_pass_of_a_step_over_all_rows(host_cli):
+    stderr = host_cli("reverse", "-c", "x", "then", "shuffle", write(TABLE), "-o", "out.arrow", "--progress").stderr
+    assert stderr.splitlines()[:2] == ["step 2 (shuffle): deciding", "step 2 (shuffle): output"]
+    assert re.match(r"step 2 \(shuffle\): output .* 3 of 3 rows", stderr.splitlines()[2])
