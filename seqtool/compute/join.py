@@ -56,6 +56,11 @@ def stack_cells(device: Device, columns: Sequence[Column]) -> Column:
     return _join_buffers(device, columns, lambda buffers: _stack(device, buffers))
 
 
+def copy_into(gpu: Device, buffer: Array, address: int) -> None:
+    # By the element: with a wider unit, which kernel is compiled would depend on the data.
+    gpu.for_each(f"CopyUnits<{buffer.dtype.itemsize}>", buffer.size, buffer, address)
+
+
 def stack_offsets(parts: Sequence[HostArray]) -> HostArray:
     return parts[0] if len(parts) == 1 else offsets_of(np.concatenate([np.diff(part) for part in parts]))
 
@@ -122,7 +127,6 @@ def _stack(device: Device, buffers: Sequence[Array]) -> Array:
         return np.concatenate(buffers, out=out)
     address = device.address(out)
     for buffer in buffers:
-        # By the element: with a wider unit, which kernel is compiled would depend on the data.
-        device.for_each(f"CopyUnits<{buffer.dtype.itemsize}>", buffer.size, buffer, address)
+        copy_into(device, buffer, address)
         address += buffer.nbytes
     return out

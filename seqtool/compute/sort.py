@@ -1,6 +1,7 @@
 """A stable sort within rows."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def sorted_buffers(
     """Sort the buffers within each row by the keys. Each buffer has an entry for each key."""
     results = [device.empty(buffer.shape, buffer.dtype) for buffer in buffers]
     for own_offsets, cells in _stretches(device, offsets, len(keys)):
-        order = _order(device, own_offsets, keys[cells], None if nulls is None else nulls[cells], descending)
+        order = cell_order(device, own_offsets, keys[cells], None if nulls is None else nulls[cells], descending)
         for buffer, result in zip(buffers, results, strict=True):
             _permute(device, order, buffer[cells], result[cells])
     return results
@@ -45,17 +46,29 @@ def _stretches(device: Device, offsets: Array, cells: int) -> Iterator[tuple[Arr
             row = stop
 
 
-def _order(device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool) -> Array:
+def cell_order(device: Device, offsets: Array, keys: Array, nulls: Array | None, descending: bool) -> Array:
     """Return, for each place in the sorted rows, the cell that belongs there."""
-    order, size, kind = device.empty(len(keys), np.uint32), keys.dtype.itemsize, keys.dtype.kind
-    sign = 1 << (8 * size - 1) if kind in "if" else 0
-    sort_keys = (keys, nulls, sign, INFINITY_BITS[size] if kind == "f" else 0, -int(descending))
+    order, size = device.empty(len(keys), np.uint32), keys.dtype.itemsize
+    sort_keys = (keys, nulls, *number_traits(keys.dtype), -int(descending))
     if isinstance(device, Cpu):
         scratch = _items(device, 2 * int(np.diff(offsets).max()), size)
         device.call(f"SortRows<u{8 * size}>", len(offsets) - 1, offsets, *sort_keys, scratch, order)
     elif isinstance(device, Gpu):
         _merge_sort(device, offsets, sort_keys, size, order)
     return order
+
+
+def number_traits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """Return what the kernels need to order a type: its sign bit and the bits of its infinity, or 0 for none."""
+    sign = 1 << (8 * dtype.itemsize - 1) if dtype.kind in "if" else 0
+    return sign, INFINITY_BITS[dtype.itemsize] if dtype.kind == "f" else 0
+
+
+def permuted(device: Device, order: Array, buffer: Array) -> Array:
+    """Return the buffer's cells at these uint32 places."""
+    out = device.empty((len(order), *buffer.shape[1:]), buffer.dtype)
+    _permute(device, order, buffer, out)
+    return out
 
 
 def _permute(device: Device, order: Array, buffer: Array, out: Array) -> None:

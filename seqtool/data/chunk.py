@@ -1,6 +1,6 @@
 """Some rows of a table, with their origin."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from seqtool.data.column import AnyColumn, Array, Column, HostArray
@@ -49,6 +49,14 @@ class Chunk(NamedTuple):
 
     def only(self, names: "list[str] | tuple[str, ...]") -> "Chunk":
         return self._replace(columns={name: self.columns[name] for name in names})
+
+
+def numbered(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Yield the chunks, each with its `start` among them."""
+    start = 0
+    for chunk in chunks:
+        yield chunk._replace(start=start)
+        start += chunk.rows
 
 
 def split(chunk: Chunk, nbytes: int) -> Iterator[Chunk]:

@@ -1,5 +1,6 @@
 """Where rows came from, so that an error can name the file and the row after any filter or reordering."""
 
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
@@ -87,16 +88,23 @@ class RowIds:
         self._numbers: dict[str | None, int] = {}
         self._mixed: Sequence[str | None] = ()
         self._renumbered: HostArray = np.empty(0, np.int64)  # our number for each of `_mixed`
+        self._numbering = threading.Lock()
 
     def of(self, origin: Origin, rows: int) -> HostArray:
-        """Return the rows' ids. Only one thread may call it."""
+        """Return the rows' ids. Any thread may call it."""
+        with self._numbering:
+            if origin.sources is None:
+                first = origin.first_row + (self._number(origin.path) << ROW_BITS)
+            elif origin.sources is not self._mixed or len(origin.sources) != len(self._renumbered):
+                self._mixed = origin.sources
+                self._renumbered = np.array([self._number(path) for path in origin.sources], np.int64)
+            renumbered = self._renumbered
+        if origin.sources is None and origin.picked is None:
+            return np.arange(first, first + rows, dtype=np.int64)
         picked = np.arange(rows, dtype=np.int64) if origin.picked is None else origin.picked
         if origin.sources is None:
-            return np.add(picked, origin.first_row + (self._number(origin.path) << ROW_BITS), dtype=np.int64)
-        if origin.sources is not self._mixed or len(origin.sources) != len(self._renumbered):
-            self._mixed = origin.sources
-            self._renumbered = np.array([self._number(path) for path in origin.sources], np.int64)
-        ids: HostArray = self._renumbered[picked >> ROW_BITS] << ROW_BITS | picked & (1 << ROW_BITS) - 1
+            return np.add(picked, first, dtype=np.int64)
+        ids: HostArray = renumbered[picked >> ROW_BITS] << ROW_BITS | picked & (1 << ROW_BITS) - 1
         return ids
 
     def origin(self, ids: HostArray) -> Origin:

@@ -67,6 +67,11 @@ class ColumnType(NamedTuple):
         return not (self.is_computable or self.element is BFLOAT16)
 
     @property
+    def is_scalar(self) -> bool:
+        """Whether each row is one number or time."""
+        return not (self.is_sequence or self.is_dictionary)
+
+    @property
     def is_computable(self) -> bool:
         """Whether an expression can use the elements. A time counts as a number of its unit."""
         return self.is_numeric or self.is_temporal

@@ -79,6 +79,10 @@ class Cuda(Gpu):
     def free_memory(self) -> int:
         return int(self._runtime.memGetInfo()[0] + self._pool.free_bytes())
 
+    def spare_memory(self) -> float:
+        used = self._pool.used_bytes()
+        return float(min(used + self.free_memory(), self._limit or math.inf) / 2 - used)
+
     def release_idle_memory(self) -> None:
         with self.cupy.cuda.Device(self.index):
             self._pool.free_all_blocks()

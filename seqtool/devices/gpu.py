@@ -1,5 +1,6 @@
 """A device that runs the kernels of kernels/cuda, each specialised and compiled when it is first launched."""
 
+import math
 import os
 import struct
 import threading
@@ -70,6 +71,13 @@ class Gpu(Device):
     def free_memory(self) -> int | None:
         """Return the bytes that could still be allocated, where that is known. Call it while `working`."""
         return None
+
+    def spare_memory(self) -> float:
+        """Return how many more bytes rows may hold for long, or less than 0 if they hold too many.
+
+        Half of the memory is left to the chunks in flight. Call it while `working`.
+        """
+        return math.inf
 
     def stream(self) -> int:
         """Return the handle of the stream that this thread works on."""

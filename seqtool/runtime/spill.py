@@ -1,9 +1,11 @@
 """A temporary file for bytes that do not fit in memory."""
 
+import itertools
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from seqtool.errors import RunError
@@ -11,6 +13,8 @@ from seqtool.runtime.descriptors import free_range
 
 # Smaller holes break the file into so many extents that making them, and closing it, takes most of a run's time.
 MIN_HOLE_BYTES = 64 << 10
+# The most buffers of one system call.
+IOV_MAX = 1024
 
 
 class SpillFile:
@@ -49,28 +53,30 @@ class SpillFile:
         """Write buffers of bytes one after another, and return the offset of the first."""
         views = [memoryview(buffer) for buffer in buffers]
         with self._growing:
-            start = offset = self.size
+            start = self.size
             self.size += sum(view.nbytes for view in views)
-        try:
-            for view in views:
-                while view.nbytes:
-                    written = os.pwrite(self.descriptor, view, offset)
-                    view, offset = view[written:], offset + written
-        except OSError as error:
-            raise self._failure(error.strerror) from None
+        self._transfer(os.pwritev, views, start)
         return start
 
-    def read_into(self, buffer: Any, offset: int) -> None:
-        """Fill a buffer of bytes from the file."""
-        view = memoryview(buffer)
+    def read_into(self, buffers: Sequence[Any], offset: int) -> int:
+        """Fill buffers of bytes from the file, and return the offset after the last."""
+        return self._transfer(os.preadv, [memoryview(buffer) for buffer in buffers], offset)
+
+    def _transfer(self, call: Callable[[int, list[memoryview], int], int], views: list[memoryview], offset: int) -> int:
+        left = deque(view for view in views if view.nbytes)
         try:
-            while view.nbytes:
-                count = os.preadv(self.descriptor, [view], offset)
+            while left:
+                count = call(self.descriptor, list(itertools.islice(left, IOV_MAX)), offset)
                 if not count:
                     raise self._failure("it was cut short")
-                view, offset = view[count:], offset + count
+                offset += count
+                while left and count >= left[0].nbytes:
+                    count -= left.popleft().nbytes
+                if count:
+                    left[0] = left[0][count:]
         except OSError as error:
             raise self._failure(error.strerror) from None
+        return offset
 
     def discard(self, offset: int, size: int) -> None:
         """Give a range that is no longer needed back to the disk, unless it is small."""

@@ -10,11 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import AnyColumn, ArrowColumn, Column, HostArray
+from seqtool.data.column import AnyColumn, ArrowColumn, Column
 from seqtool.data.from_arrow import as_column
 from seqtool.data.origin import RowIds
+from seqtool.data.rows import joined_chunks
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
+from seqtool.devices.gpu import Gpu
+from seqtool.runtime.budget import Reservation
+from seqtool.runtime.parallel import in_groups
 from seqtool.runtime.spill import SpillFile
 from seqtool.stages.base import Run
 
@@ -23,6 +27,8 @@ COLUMN_OVERHEAD = 768
 # The buffers of a Column, of which a stored chunk's header has the sizes.
 _BUFFERS = 4
 _ABSENT = -1
+# Chunks from the disk are joined up to this size, since Python's work for each would cost more than the copy.
+JOINED_BYTES = 1 << 20
 
 
 def held_bytes(chunk: Chunk) -> int:
@@ -39,6 +45,7 @@ def compact(chunk: Chunk, run: Run) -> Chunk:
             columns[name] = ArrowColumn(column.type, pa.concat_arrays([whole, whole.slice(0, 0)]))
         else:
             column = as_column(column)
+            column = column._replace(null_rows=None if column.null_rows is None else column.null_rows.copy())
             columns[name] = column if column.is_on_device else column.map_buffers(np.copy)
     return chunk.with_columns(columns)
 
@@ -80,9 +87,6 @@ class SpillStore:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._reservation = run.resources.budget.reservation()
-        offload = run.resources.offload
-        # More on a GPU would keep the steps before this one from finding memory there.
-        self._device_bytes_left = 0 if offload is None else offload.window_bytes
         self._lock = threading.Lock()
         # A wrong --spill-dir should not fail the run only once the memory is full.
         self._file = None if run.spill_dir is None else SpillFile(run.spill_dir)
@@ -95,17 +99,20 @@ class SpillStore:
             self._file = None
             self._reservation.close()
 
-    def keep(self, chunk: Chunk) -> Stored:
-        """Hold the chunk as it is, or else write it. Any thread may call this."""
+    def keep(self, chunk: Chunk, is_slice: bool = False) -> Stored:
+        """Hold the chunk as it is, or else write it. Any thread may call this.
+
+        Its scalar columns are copied if each `is_slice`, which would hold on to all the memory around it.
+        """
         stored = Stored(chunk.rows, held_bytes(chunk), {name: column.type for name, column in chunk.columns.items()})
         with self._lock:
             is_held = self._reservation.try_grow(stored.nbytes)
-            stays = is_held and chunk.is_on_device and stored.nbytes <= self._device_bytes_left
-            if stays:
-                self._device_bytes_left -= stored.nbytes
-        if not stays:
+        if chunk.is_on_device and not (is_held and self._gpu_has_room()):
             chunk = fetch(chunk, self.run)
         if is_held:
+            if is_slice:
+                scalars = chunk.only([name for name, kind in stored.types.items() if kind.is_scalar])
+                chunk = chunk.with_columns(compact(scalars, self.run).columns)
             return stored._replace(held=Chunk(chunk.columns, chunk.rows))
         buffers = [buffer for column in chunk.columns.values() for buffer in _buffers_of(column)]
         header = np.array([_ABSENT if buffer is None else len(buffer) for buffer in buffers], np.int64)
@@ -118,26 +125,23 @@ class SpillStore:
             if last_use:
                 with self._lock:
                     self._reservation.shrink(min(stored.nbytes, self._reservation.nbytes))
-                    if stored.held.is_on_device:
-                        self._device_bytes_left += stored.nbytes
             return stored.held
-        file, offset = self._open_file(), stored.offset
-
-        def read(size: int) -> HostArray:
-            nonlocal offset
-            buffer = np.empty(size, np.uint8)
-            file.read_into(buffer, offset)
-            offset += size
-            return buffer
-
-        header = read(8 * _BUFFERS * len(stored.types)).view(np.int64).reshape(-1, _BUFFERS)
+        file, header = self._open_file(), np.empty(_BUFFERS * len(stored.types), np.int64)
+        offset = file.read_into([header.view(np.uint8)], stored.offset)
+        buffers = [None if size == _ABSENT else np.empty(size, np.uint8) for size in header.tolist()]
+        offset = file.read_into([buffer for buffer in buffers if buffer is not None], offset)
         columns = {
-            name: _column_of(kind, stored.rows, [None if size == _ABSENT else read(size) for size in sizes])
-            for (name, kind), sizes in zip(stored.types.items(), header.tolist(), strict=True)
+            name: _column_of(kind, stored.rows, buffers[_BUFFERS * index : _BUFFERS * (index + 1)])
+            for index, (name, kind) in enumerate(stored.types.items())
         }
         if last_use:
             file.discard(stored.offset, offset - stored.offset)
         return Chunk(columns, stored.rows)
+
+    def _gpu_has_room(self) -> bool:
+        gpu = self.run.get_device()
+        with gpu.working():
+            return isinstance(gpu, Gpu) and gpu.spare_memory() >= 0
 
     def _open_file(self) -> SpillFile:
         with self._lock:
@@ -152,14 +156,14 @@ class Partition:
     def __init__(self, store: SpillStore) -> None:
         self.nbytes = 0
         self._store = store
-        self._types: Mapping[str, ColumnType] = {}
-        self._first_rows = array.array("q", [0])
+        self.types: Mapping[str, ColumnType] = {}
+        self.first_rows = array.array("q", [0])  # of each chunk, and then the number of all
         self._sizes, self._offsets = array.array("q"), array.array("q")
         self._held: dict[int, Chunk] = {}
 
     @property
     def rows(self) -> int:
-        return self._first_rows[-1]
+        return self.first_rows[-1]
 
     @property
     def chunk_count(self) -> int:
@@ -177,32 +181,48 @@ class Partition:
         """Add a chunk that the store has already."""
         if stored.held is not None:
             self._held[self.chunk_count] = stored.held
-        self._types = stored.types
-        self._first_rows.append(self.rows + stored.rows)
+        self.types = stored.types
+        self.first_rows.append(self.rows + stored.rows)
         self._sizes.append(stored.nbytes)
         self._offsets.append(stored.offset)
         self.nbytes += stored.nbytes
 
+    def chunk(self, index: int) -> Chunk:
+        """Return a chunk, with its `start`."""
+        return self._store.load(self._stored(index))._replace(start=self.first_rows[index])
+
     def chunk_at(self, row: int) -> Chunk:
-        """Return the chunk that has this row, with its `start`."""
-        index = bisect.bisect_right(self._first_rows, row) - 1
-        return self._store.load(self._stored(index))._replace(start=self._first_rows[index])
+        """Return the chunk that has this row."""
+        return self.chunk(bisect.bisect_right(self.first_rows, row) - 1)
 
-    def drain(self) -> Iterator[Chunk]:
-        """Yield the chunks for the last time, each with its `start`. Threads read ahead those that are on disk."""
+    def drain(self, joining: bool = False) -> Iterator[Chunk]:
+        """Yield the chunks for the last time, each with its `start`. Threads read ahead, and may join small ones."""
+        resources, sizes = self._store.run.resources, self._sizes
 
-        def load(index: int) -> Chunk:
-            stored = self._stored(index)
-            self._held.pop(index, None)
-            return self._store.load(stored, last_use=True)._replace(start=self._first_rows[index])
+        def load(group: list[int]) -> Chunk:
+            chunks = [self._store.load(self._stored(index), last_use=True) for index in group]
+            for index in group:
+                self._held.pop(index, None)
+            return joined_chunks(chunks)._replace(start=self.first_rows[group[0]])
 
         if self.is_in_memory:
-            return map(load, range(self.chunk_count))
-        return self._store.run.resources.map(load, range(self.chunk_count), self._sizes.__getitem__)
+            return (load([index]) for index in range(self.chunk_count))
+        # A chunk in memory may be on a GPU, so it stays alone.
+        most = JOINED_BYTES if joining else 0
+        groups = in_groups(range(len(sizes)), lambda index: JOINED_BYTES if index in self._held else sizes[index], most)
+        return resources.map(load, groups, lambda group: sum(sizes[index] for index in group))
+
+    def take_all(self, reservation: Reservation) -> list[Chunk]:
+        """Drain the chunks into a list, and add their bytes to the reservation."""
+        chunks = []
+        for chunk in self.drain(joining=True):
+            chunks.append(chunk)
+            reservation.grow(held_bytes(chunk))
+        return chunks
 
     def _stored(self, index: int) -> Stored:
-        rows = self._first_rows[index + 1] - self._first_rows[index]
-        return Stored(rows, self._sizes[index], self._types, self._held.get(index), self._offsets[index])
+        rows = self.first_rows[index + 1] - self.first_rows[index]
+        return Stored(rows, self._sizes[index], self.types, self._held.get(index), self._offsets[index])
 
 
 class OriginColumns:
@@ -216,7 +236,7 @@ class OriginColumns:
         self._moved: dict[str, str | None] = {}  # by hidden name: the column whose origin it is
 
     def attach(self, chunk: Chunk) -> Chunk:
-        """Add the hidden columns. Only one thread may call it."""
+        """Add the hidden columns. Any thread may call it."""
         origins = {self._ROWS: chunk.origin}
         for name, origin in (chunk.origin.moved or {}).items():
             hidden = f"{self._ROWS} of {name!r}"
@@ -224,6 +244,10 @@ class OriginColumns:
         return chunk.with_columns(
             {hidden: Column(self._TYPE, self._ids.of(origin, chunk.rows)) for hidden, origin in origins.items()}
         )
+
+    def attached(self, chunks: Iterable[Chunk], run: Run) -> Iterator[Chunk]:
+        """Add the hidden columns on the run's threads."""
+        return run.resources.map(self.attach, chunks, lambda chunk: chunk.nbytes + 8 * chunk.rows)
 
     def detach(self, chunk: Chunk) -> Chunk:
         """Turn the hidden columns back into the chunk's origin."""

@@ -49,7 +49,7 @@ class ShuffleStage(BlockingStage, AtOnceStage):
     def collect(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Iterable[Chunk]]:
         origins = OriginColumns()
         with SpillStore(run) as store:
-            carried = (origins.attach(chunk.only(self.needed_after)) for chunk in chunks)
+            carried = origins.attached((chunk.only(self.needed_after) for chunk in chunks), run)
             yield map(origins.detach, reorder(store, carried, lambda rows: self._order(rows, run.salt), run.rows))
 
     def at_once(self, context: ChunkContext) -> Chunk:

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,19 +9,27 @@ from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.errors import UsageError
-from seqtool.options.kinds import COLUMN, FLAG, option
+from seqtool.options.kinds import FLAG, SEED, option, texts
 from seqtool.plan.planner import Planner
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
+from seqtool.stages.formula import Compute
+from seqtool.stages.ordering import SortKey, SortRowsStage
 from seqtool.verbs.base import Example, ResultVerb
+from seqtool.verbs.expression_verb import expression_of, over_cells
+from seqtool.verbs.row_keys import row_key
 
 
 class Sort(ResultVerb):
-    """Sort the cells within each row, by one column.
+    """Sort all rows, or the cells within each row.
 
-    The sort is stable. NaN and then null go last, with --desc too, and text is compared by its bytes. By default every
-    sequence column that is needed later moves alike. The --by column always moves too.
+    A key is a column or an expression. One with a value for each row sorts the rows, and spills what does not fit in
+    --memory. One with a value for each cell sorts within rows: by default every sequence column that is needed later
+    moves alike, and the keys' own columns always do.
+
+    The sort is stable. NaN and then null go last, with --desc too. Text is compared by its bytes, and rows of ordered
+    categories by their order. To turn only one key of numbers around, negate it.
     """
 
     name = "sort"
@@ -31,28 +39,71 @@ class Sort(ResultVerb):
             {"pt": [[5, 9, 7], [1, 2]], "id": [[1, 2, 3], [4, 5]]},
             {"pt": [[9, 7, 5], [2, 1]], "id": [[2, 3, 1], [5, 4]]},
         ),
+        Example("sort --by 'len(x)'", {"x": [[5, 6], [7], [8, 9]]}, {"x": [[7], [5, 6], [8, 9]]}),
     )
 
-    by: str = option(COLUMN, "The column whose cells give the order.")
+    by: Sequence[str] = option(texts("EXPR"), "The key. Repeat it for keys that decide ties.", default=())
     desc: bool = option(FLAG, "Put the largest first.", default=False)
+    seed: int = option(SEED, "For random and randint.", default=0)
 
     def check(self) -> None:
-        self.require("by")
+        if not self.by:
+            raise UsageError("--by is required")
 
     def plan(self, planner: Planner) -> None:
-        by = planner.sequence(self.by, "--by")
-        if by.cell_shape or pa.types.is_nested(by.element) or pa.types.is_interval(by.element):
-            hint = f"For a list of structs, name a field: --by {self.by}.FIELD."
-            raise UsageError(f"--by needs one number or text in each cell, and this is {by}", hint=hint, column=self.by)
+        words = [word for given in self.by for word in _key_words(planner, given)]
+        keys, guides = zip(*(self._key(planner, word, index) for index, word in enumerate(words)), strict=True)
+        if all(guides):
+            self._plan_cells(planner, keys, [name for own in guides for name in own], ", ".join(words))
+        elif any(guides):
+            raise UsageError("one key has a value for each row, and one for each cell", hint="Sort in two steps.")
+        else:
+            self.only_with(False, "a key with a value for each cell", "columns", "all_columns", "as_")
+            sort_keys = [SortKey(row_key(planner, key, "--by"), self.desc) for key in keys]
+            planner.add(SortRowsStage(planner.step, sort_keys, f"{', '.join(words)}, {_direction(self.desc)}"))
+
+    def _key(self, planner: Planner, word: str, index: int) -> tuple[str, Sequence[str]]:
+        """Return the column that holds a key, and the sequences for whose cells it has its values."""
+        if planner.has(word):
+            return word, [word] if planner.types[word].is_sequence else []
+        expression = expression_of(planner, word, self.seed, f"sort key {index}")
+        expression.column = next(iter(expression.tree.columns), None)
+        if expression.tree.extent.shape and not expression.tree.extent.guides:
+            expression = over_cells(expression)
+        name, tree = planner.hidden(f"key {index + 1}"), expression.tree
+        if tree.extent.shape:
+            raise UsageError(f"--by needs one value for each cell or row, and {word!r} has {list(tree.extent.shape)}")
+        planner.add(Compute(expression, name, tree.column_type(planner.types), word), hidden=True, drops=False)
+        return name, tree.extent.guides
+
+    def _plan_cells(self, planner: Planner, keys: Sequence[str], guides: Sequence[str], text: str) -> None:
+        for key in keys:
+            by = planner.types[key]
+            if by.cell_shape or pa.types.is_nested(by.element) or pa.types.is_interval(by.element):
+                hint = f"For a list of structs, name a field: --by {key}.FIELD."
+                raise UsageError(f"--by needs one number or text in each cell, and this is {by}", hint=hint, column=key)
         names = self.select(planner, all_by_default=True) if self.columns or planner.sequences() else []
-        # A field of a list of structs moves with its structs.
-        owners = [name for name in planner.sequences() if self.by.startswith(name + ".")]
-        own = self.by if self.by in planner.visible or not owners else max(owners, key=len)
-        sources = {target: source for source, target in self.targets(planner, names or [own]).items()}
-        sources = sources if own in sources.values() else {own: own} | sources
+        own = list(dict.fromkeys(_owner(planner, guide) for guide in guides))
+        sources = {target: source for source, target in self.targets(planner, names or own).items()}
+        sources = {name: name for name in own if name not in sources.values()} | sources
         types = {target: planner.types[source] for target, source in sources.items()}
-        stage = SortStage(planner.step, self.by, self.desc, sources, types, not self.given("columns", "all_columns"))
+        stage = SortStage(planner.step, keys, text, self.desc, sources, types, not self.given("columns", "all_columns"))
         planner.add(stage, {target: [source] for target, source in sources.items()})
+
+
+def _key_words(planner: Planner, given: str) -> list[str]:
+    """Split a list of columns such as `a,b`. The commas of an expression stand in brackets."""
+    return [given] if planner.has(given) or "(" in given else [word.strip() for word in given.split(",")]
+
+
+def _owner(planner: Planner, name: str) -> str:
+    """Return the column that moves for a key: a field of a list of structs moves with its structs."""
+    owners = [owner for owner in planner.sequences() if name.startswith(owner + ".")]
+    return name if name in planner.visible or not owners else max(owners, key=len)
+
+
+def _direction(descending: bool) -> str:
+    return "falling" if descending else "rising"
 
 
 class SortStage(ChunkStage):
@@ -61,40 +112,48 @@ class SortStage(ChunkStage):
     def __init__(
         self,
         step: Step,
-        by: str,
+        keys: Sequence[str],
+        text: str,
         descending: bool,
         sources: Mapping[str, str],
         types: Mapping[str, ColumnType],
         by_default: bool,
     ) -> None:
         """`sources` has each written column's. With `by_default`, those that nothing needs are not even read."""
-        super().__init__(step, [by, *sources.values()], types)
-        self.by, self.descending, self.sources, self._by_default = by, descending, sources, by_default
+        super().__init__(step, [*keys, *sources.values()], types)
+        self.keys, self.descending, self.sources = keys, descending, sources
+        self._text, self._by_default = text, by_default
 
     def push_projection(self, needed: list[str]) -> list[str] | None:
         self.writes = {name: kind for name, kind in self.writes.items() if name in needed}
         if self._by_default:
-            self.reads = list(dict.fromkeys([self.by, *(self.sources[name] for name in self.writes)]))
+            self.reads = list(dict.fromkeys([*self.keys, *(self.sources[name] for name in self.writes)]))
         return super().push_projection(needed) if self.writes or len(self.reads) > 1 else None
 
     def describe(self) -> str:
-        order = "falling" if self.descending else "rising"
-        return f"sort each row of {', '.join(map(repr, self.writes or self.reads))} by {self.by!r}, {order}"
+        columns = ", ".join(map(repr, self.writes or self.reads))
+        return f"sort each row of {columns} by {self._text}, {_direction(self.descending)}"
 
     def estimate_bytes(self, rows: int, cells: dict[str, int]) -> int:
-        return SCRATCH_BYTES * cells[self.by] + super().estimate_bytes(rows, cells)
+        return SCRATCH_BYTES * cells[self.keys[0]] + super().estimate_bytes(rows, cells)
 
     def run(self, context: ChunkContext) -> None:
         context.require_aligned(self.step, self.reads)
-        device, by = context.device, context[self.by]
-        keys = _ranks(device, by) if by.type.is_dictionary else by.values
-        columns = {name: context[self.sources[name]] for name in self.writes}
-        buffers = [
-            buffer for column in columns.values() for buffer in (column.values, column.nulls) if buffer is not None
-        ]
-        moved = iter(sorted_buffers(device, by.offsets, keys, by.nulls, self.descending, buffers))
-        for name, column in columns.items():
-            context[name] = column._replace(values=next(moved), nulls=None if column.nulls is None else next(moved))
+        device, keys = context.device, [context[name] for name in self.keys]
+        columns = [context[self.sources[name]] for name in self.writes]
+        # From the last key to the first, which is stable. The keys that are still to come move too.
+        while keys:
+            by = keys.pop()
+            values = _ranks(device, by) if by.type.is_dictionary else by.values
+            buffers = [part for each in (*keys, *columns) for part in (each.values, each.nulls) if part is not None]
+            moved = iter(sorted_buffers(device, by.offsets, values, by.nulls, self.descending, buffers))
+            for group in (keys, columns):
+                group[:] = [
+                    each._replace(values=next(moved), nulls=None if each.nulls is None else next(moved))
+                    for each in group
+                ]
+        for name, column in zip(self.writes, columns, strict=True):
+            context[name] = column
 
 
 def _ranks(device: Device, column: Column) -> Array:

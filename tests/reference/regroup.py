@@ -1,7 +1,7 @@
 """The verbs that join, cut up or sort rows."""
 
 from tests.reference.registry import defines
-from tests.reference.table import Col, Refused, fresh_name, require_aligned, row_count, selection, some_columns
+from tests.reference.table import Col, Refused, fresh_name, require_aligned, row_count, some_columns
 
 
 def sequences(table):
@@ -26,34 +26,6 @@ def concat(table, it):
     parts = zip(*(table[name].rows for name in it.columns), strict=True)
     rows = (None if None in rows else [cell for row in rows for cell in row] for rows in parts)
     return table | {it.as_: table[it.columns[0]].with_rows(rows)}
-
-
-def random_sort(random, table):
-    if not (keys := [name for name in sequences(table) if table[name].cell_shape == ()]):
-        return None
-    return selection(random, table) | {"by": random.choice(keys), "desc": random.random() < 0.5}
-
-
-def sorted_positions(keys, descending):
-    positions = range(len(keys))
-    nulls = [at for at in positions if keys[at] is None]
-    nans = [at for at in positions if keys[at] != keys[at]]
-    others = [at for at in positions if keys[at] is not None and keys[at] == keys[at]]
-    return sorted(others, key=keys.__getitem__, reverse=descending) + nans + nulls
-
-
-@defines("sort", random_sort)
-def sort(table, it):
-    names = taken(table, it)
-    require_aligned(table, [it.by, *names])
-    orders = [sorted_positions(row or [], it.desc) for row in table[it.by].rows]
-    result = dict(table)
-    for target, source in ({} if it.by in names else {it.by: it.by}).items() | {
-        (it.as_ or name, name) for name in names
-    }:
-        rows = zip(table[source].rows, orders, strict=True)
-        result[target] = table[source].with_rows(row and [row[at] for at in order] for row, order in rows)
-    return result
 
 
 def random_window(random, table):

@@ -10,7 +10,7 @@ from seqtool.data.column import Column
 from seqtool.devices.cpu import HOST
 from seqtool.runtime.resources import Resources
 from seqtool.stages.base import Run
-from seqtool.stages.reorder import FAN_OUT, scatter
+from seqtool.stages.partitioning import FAN_OUT, scatter
 from seqtool.stages.spill import SpillStore
 from tests.verbs.files import ragged, result, write
 

@@ -19,7 +19,7 @@ COUNTED_OR_NOT = pytest.mark.parametrize("before", ["", "filter --where 'id >= 0
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     """Let tables of a few MiB take several partitions and passes."""
-    monkeypatch.setattr("seqtool.stages.reorder.MIN_BATCH_BYTES", 1 << 20)
+    monkeypatch.setattr("seqtool.stages.partitioning.MIN_BATCH_BYTES", 1 << 20)
 
 
 def of_every_type(rows):

@@ -7,7 +7,7 @@ import pytest
 
 from seqtool import Chain
 from seqtool.compute import sort
-from tests.reference.regroup import sorted_positions
+from tests.reference.ordering import sorted_positions
 from tests.reference.table import edge_values
 from tests.verbs.files import ragged, refusal, result
 
@@ -27,7 +27,7 @@ def test_long_and_short_rows(cli, dtype, desc):
     places = ragged(LENGTHS)
     table = result(cli, "sort --by key" + " --desc" * desc, {"key": keys, "place": places})
     expected = [
-        [row[at] for at in sorted_positions(row_keys, desc)]
+        [row[at] for at in sorted_positions([row_keys], desc)]
         for row_keys, row in zip(keys.to_pylist(), places.to_pylist(), strict=True)
     ]
     assert table["place"].to_pylist() == expected
