@@ -81,6 +81,14 @@ class Contest:
     def output_files(self):
         return [self.output] if self.output.exists() else []
 
+    def answer_of(self, path):
+        return answers.fingerprint(path)
+
+    def entries(self):
+        recipes = {peer: jobs[self.job] for peer, jobs in self.peers.RECIPES.items() if self.job in jobs}
+        tools = [tool for tool in (*DEVICES, *recipes, "floor") if tool in self.rules.tools]
+        return [entry for tool in tools for entry in entries_for(tool, recipes.get(tool), self.rules)]
+
     def arguments(self, entry):
         task = self.task
         if entry.tool in DEVICES:
@@ -99,7 +107,7 @@ class Contest:
         if entry.tool in DEVICES:
             entry.device = json.loads(self.report.read_text())["device"]
         try:
-            answer = {path.name: answers.fingerprint(path) for path in files}
+            answer = {path.name: self.answer_of(path) for path in files}
         except (OSError, ValueError) as error:
             raise Failed(f"its output cannot be read: {error}") from error
         if self.reference is None:
@@ -128,9 +136,7 @@ class Contest:
     def run(self):
         for path in self.task.files:
             warm(path)
-        recipes = {peer: jobs[self.job] for peer, jobs in self.peers.RECIPES.items() if self.job in jobs}
-        tools = [tool for tool in (*DEVICES, *recipes, "floor") if tool in self.rules.tools]
-        entries = [entry for tool in tools for entry in entries_for(tool, recipes.get(tool), self.rules)]
+        entries = self.entries()
         for turn in range(self.rules.runs):
             for entry in entries:
                 if entry.tool == "floor" and self.reference is None:

@@ -63,9 +63,9 @@ def groups_of(columns, by, order_by=()):
 
 
 def random_group(random, table):
-    # A table here has no lists of lists, so every sequence is a key.
+    # A table here has no lists of lists, so every sequence is a key. Later steps count on one `n` a row.
     others = [name for name in table if name not in sequences(table)]
-    by = sequences(table) + random.sample(others, random.randint(0, min(1, len(others))))
+    by = [name for name in table if name in sequences(table) or name == "n"]
     return {"by": random.sample(by, len(by)), "order_by": random.sample(others, random.randint(0, len(others)))}
 
 
