@@ -114,6 +114,10 @@ class Runner:
         """Open the files with their own columns only."""
         return open_input(paths, self._input_options(context), False, self.resources)
 
+    def _open_table(self, path: str) -> contextlib.AbstractContextManager[Input]:
+        """Open a table that a step names. The options for the run's inputs do not apply to it."""
+        return open_input([path], InputOptions(), False, self.resources)
+
     def _input_options(self, context: ShardContext) -> InputOptions:
         options = self.options
         return InputOptions(
@@ -225,7 +229,7 @@ class Runner:
         resources = self._job_resources() if pipeline.stages or is_written else self.resources
         run = Run(self.device, resources, {}, context.salt, rows=source.rows, spill_dir=self.options.spill_dir)
         write = None if side_outputs is None else side_outputs.write
-        run = run._replace(on_pass=self._observer.begin_step_pass, write_side_output=write)
+        run = run._replace(on_pass=self._observer.begin_step_pass, open_table=self._open_table, write_side_output=write)
         execution = Execution(pipeline, run, resident, context.rows_before)
         chunks = self._read(source, pipeline, execution.run.resources)
         return execution, execution.stream(chunks if alignment is None else alignment.watch_input(chunks))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import ColumnType, Schema
@@ -23,6 +23,14 @@ Scope: TypeAlias = Literal["row", "numbered", "file", "dataset"]
 State = TypeVar("State")
 # Takes the further rows and bytes that a pass has done.
 Advance: TypeAlias = Callable[[int, int], None]
+
+
+class Table(Protocol):
+    """A table that a step reads besides its rows, such as a vocabulary."""
+
+    schema: Schema
+
+    def chunks(self, names: Sequence[str], resources: Resources) -> Generator[Chunk, None, None]: ...
 
 
 class SideOutput(NamedTuple):
@@ -45,6 +53,8 @@ class Run(NamedTuple):
     spill_dir: str | None = None  # the folder for what does not fit in memory; None is TMPDIR
     step: Step | None = None  # for a stream stage: its own
     on_pass: Callable[[str, int | None], Advance] = lambda label, rows: lambda rows, size: None
+    # Opens a file, a folder or a glob of any input format.
+    open_table: Callable[[str], AbstractContextManager[Table]] | None = None
     # Writes a stage's side output. None where it is not wanted, as in a pre-pass.
     write_side_output: Callable[[SideOutput, Iterable[Chunk], Resources], None] | None = None
 
