@@ -5,7 +5,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from seqtool.data.chunk import Chunk
+from seqtool.data.column import HostArray
 from seqtool.data.from_arrow import row_offsets
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
@@ -113,3 +116,23 @@ class Regroup(AtOnceStage):
             return RunError(cause, hint=hint, step=str(self.step))
 
         return list(retry.in_parts(device, make, task.start, task.stop, refusal))
+
+
+def output_ranges(
+    before: HostArray, each: HostArray, most_bytes: int, most: int | None
+) -> Iterator[tuple[int, int, int]]:
+    """Yield ranges of new rows and their bytes, from the new rows before each row and the bytes of one of them."""
+    bytes_before = np.append(0.0, np.cumsum(np.diff(before) * each.astype(np.float64)))
+
+    def bytes_up_to(new_row: int) -> float:
+        row = int(np.searchsorted(before[:-1], new_row, "right")) - 1
+        return float(bytes_before[row] + float(new_row - before[row]) * each[row])
+
+    first, total = 0, int(before[-1])
+    while first < total:
+        limit = bytes_up_to(first) + most_bytes
+        row = int(np.searchsorted(bytes_before[:-1], limit, "right")) - 1
+        fitting = int(before[row] + (limit - bytes_before[row]) // each[row])
+        stop = min(max(fitting, first + 1), first + (most or total), total)
+        yield first, stop, int(bytes_up_to(stop) - bytes_up_to(first))
+        first = stop

@@ -23,5 +23,7 @@ from seqtool.verbs.window import Window as Window
 from seqtool.verbs.pack.verb import Pack as Pack
 from seqtool.verbs.shuffle import Shuffle as Shuffle
 from seqtool.verbs.group import Group as Group
+from seqtool.verbs.explode import Explode as Explode
+from seqtool.verbs.mix.verb import Mix as Mix
 from seqtool.verbs.head import Head as Head
 from seqtool.verbs.convert import Convert as Convert

@@ -18,7 +18,7 @@ from seqtool.stages.base import Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Cells, Counters, Step
 from seqtool.stages.nulls import null_rows_of
-from seqtool.stages.regroup import Regroup, RegroupTask
+from seqtool.stages.regroup import Regroup, RegroupTask, output_ranges
 from seqtool.verbs.base import ColumnVerb, Example
 
 
@@ -91,7 +91,7 @@ class WindowStage(Regroup):
             each = sum(others, np.minimum(lengths, self.size) * cell + _INDEX_BYTES)
             yield self._counters(chunk, lengths, counts)
             before = offsets_of(counts)
-            for first, stop, size in _ranges(before, each, run.resources.chunk_bytes, run.resources.chunk_rows):
+            for first, stop, size in output_ranges(before, each, run.resources.chunk_bytes, run.resources.chunk_rows):
                 make = functools.partial(self._some_windows, chunk, before)
                 yield RegroupTask(make, first, stop, self.require_room(size, "a window", run))
 
@@ -153,21 +153,3 @@ class WindowStage(Regroup):
                 type=self.writes[name], null_rows=None if null_rows is None else null_rows[rows]
             )
         return context.finish(self.needed_after)
-
-
-def _ranges(before: HostArray, each: HostArray, most_bytes: int, most: int | None) -> Iterator[tuple[int, int, int]]:
-    """Yield ranges of windows and their bytes, from the windows before each row and the bytes of one of them."""
-    bytes_before = np.append(0.0, np.cumsum(np.diff(before) * each.astype(np.float64)))
-
-    def bytes_up_to(window: int) -> float:
-        row = int(np.searchsorted(before[:-1], window, "right")) - 1
-        return float(bytes_before[row] + float(window - before[row]) * each[row])
-
-    first, total = 0, int(before[-1])
-    while first < total:
-        limit = bytes_up_to(first) + most_bytes
-        row = int(np.searchsorted(bytes_before[:-1], limit, "right")) - 1
-        fitting = int(before[row] + (limit - bytes_before[row]) // each[row])
-        stop = min(max(fitting, first + 1), first + (most or total), total)
-        yield first, stop, int(bytes_up_to(stop) - bytes_up_to(first))
-        first = stop

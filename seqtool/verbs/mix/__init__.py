@@ -1,0 +1,1 @@
+"""The verb `mix` and its stages."""
