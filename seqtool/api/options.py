@@ -7,7 +7,7 @@ _EVERYWHERE = {
     *("keep", "drop", "null_rows", "null_fill"),
     *("device", "memory", "spill_dir", "device_memory", "threads", "chunk_rows", "trust_input"),
 }
-_FOR_READING = {"exclude", "dtype", "lengths_from", "offsets_from", "with_", "source_as"}
+_FOR_READING = {"exclude", "dtype", "lengths_from", "offsets_from", "with_", "source_as", "bad_rows"}
 _ALL = {option.field for option in RunOptions.options()}
 
 

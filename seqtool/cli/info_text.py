@@ -13,12 +13,14 @@ LONGEST_TYPE = 40
 
 def info_text(facts: dict[str, Any], width: int, has_blocks: bool) -> str:
     size = "" if facts["bytes"] is None else f", {size_text(facts['bytes'])}"
+    skipped = f", {counted(facts['bad_rows'], 'bad row')} skipped" if facts.get("bad_rows") else ""
     columns = facts["columns"]
     header = ["column", "type", "values", "nulls"]
     rows = [
         [one_line(name), _type(column["type"]), _values(column), _nulls(column)] for name, column in columns.items()
     ]
-    lines = [f"{one_line(facts['input'])}: {counted(facts['rows'], 'row')}{size}", "", *_table([header, *rows], "<<<<")]
+    lines = [f"{one_line(facts['input'])}: {counted(facts['rows'], 'row')}{skipped}{size}", ""]
+    lines += _table([header, *rows], "<<<<")
     for name, column in columns.items():
         group = next((group for group in facts["aligned"] if name in group), [name])
         if name == group[0] and column.get("lengths"):

@@ -46,7 +46,17 @@ class OtherCommand(NamedTuple):
     options: list[Option]
 
 
-INFO_RUN_OPTIONS = ("exclude", "dtype", "lengths_from", "offsets_from", "source_as", "memory", "threads", "chunk_rows")
+INFO_RUN_OPTIONS = (
+    "exclude",
+    "dtype",
+    "bad_rows",
+    "lengths_from",
+    "offsets_from",
+    "source_as",
+    "memory",
+    "threads",
+    "chunk_rows",
+)
 OTHER_COMMANDS = {
     "info": OtherCommand(
         "[INPUT]... [OPTIONS]",

@@ -13,6 +13,8 @@ def summary(report: Report, output: str | None) -> str:
     if report.shards is not None:
         counts = ", ".join(f"{count:,} {state}" for state, count in report.shards.items() if count) or "none"
         lines = [*lines[: report.shards["written"]], f"Shards: {counts}"]
+    if report.bad_rows:
+        lines.append(f"  skipped {counted(report.bad_rows, 'bad row')}, the first in {report.first_bad_row}")
     for number, step in enumerate(report.steps, 1):
         lines += [f"  step {number} ({step.verb}){line}" for line in _step_lines(step)]
     return "\n".join(lines)

@@ -11,7 +11,7 @@ from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
 from seqtool.data.limits import check_row_lengths
 from seqtool.data.to_arrow import as_arrow
-from seqtool.datasets.inputs import Input, InputOptions, InputSplit
+from seqtool.datasets.inputs import BadRows, Input, InputOptions, InputSplit
 from seqtool.datasets.listing import check_order, data_files
 from seqtool.datasets.opening import OpenFile, input_schema, open_files
 from seqtool.errors import DataError, SeqtoolError, unknown_column
@@ -36,7 +36,7 @@ class FileInput(Input):
         if options.extra_columns:
             check_order(files)
         # `_unopened` says why the readers end before the files do.
-        opening = Opening(None, rereadable, resources, options.dtypes, options.scans)
+        opening = Opening(None, rereadable, resources, options.dtypes, options.scans, options.text)
         self._files, self._unopened = open_files(files, options, opening)
         self._readers = [file.reader for file in self._files]
         if options.dtypes and options.inferred_schema is None and self._unopened is None:
@@ -56,6 +56,7 @@ class FileInput(Input):
         self.kind, self.is_inferred = self._readers[0].kind, self._readers[0].is_inferred
         self.stored_schema = self._files[0].schema
         self.scans = {reader.name: reader.scan for reader in self._readers if reader.scan is not None}
+        self.bad_rows = _bad_rows(self._readers)
         self._splits = [InputSplit(number, reader.name) for number, reader in enumerate(self._readers)]
 
     def chunks(
@@ -295,6 +296,14 @@ def _batched(tasks: Iterator[_PieceTask]) -> Iterator[list[_PieceTask]]:
 
 def _total(counts: list[int | None]) -> int | None:
     return None if None in counts else sum(count or 0 for count in counts)
+
+
+def _bad_rows(readers: list[Reader]) -> BadRows:
+    first = next((reader for reader in readers if reader.bad_rows), None)
+    if first is None:
+        return BadRows()
+    bad, good = sum(reader.bad_rows for reader in readers), sum(reader.rows or 0 for reader in readers)
+    return BadRows(bad, bad / (bad + good), f"{first.name}, line {first.first_bad_line}")
 
 
 def _describe(readers: list[Reader]) -> str:

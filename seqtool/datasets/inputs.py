@@ -9,6 +9,7 @@ import pyarrow as pa
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
 from seqtool.datasets.files import ListingOptions
+from seqtool.formats.reader import TextOptions
 from seqtool.runtime.resources import Resources
 
 
@@ -24,6 +25,7 @@ class InputOptions(NamedTuple):
     # For such a run too: the `common_schema` of all the input's files.
     inferred_schema: pa.Schema | None = None
     scans: Mapping[str, object] = {}  # the `Input.scans` of an earlier opening
+    text: TextOptions = TextOptions()
     source_as: str | None = None
     source: str = ""  # for a run on one file of a larger input: the value of that column
 
@@ -45,6 +47,14 @@ class InputSplit(NamedTuple):
     rows_before_file: int | None = 0  # in the input; None after a stream
 
 
+class BadRows(NamedTuple):
+    """The lines that --bad-rows skip passes over."""
+
+    lines: int = 0
+    share: float = 0.0  # of all the input's rows, good and bad
+    first: str | None = None  # a file and a line
+
+
 class Input(ABC):
     schema: Schema
     rows: int | None  # where known cheaply
@@ -54,6 +64,7 @@ class Input(ABC):
     is_inferred = False  # of the first file, as `Reader.is_inferred`
     stored_schema: pa.Schema | None = None  # of the first file, before any merging
     scans: Mapping[str, object] = {}  # by path: what a pass over a text file found, as plain data
+    bad_rows = BadRows()
 
     @abstractmethod
     def chunks(

@@ -35,6 +35,8 @@ class Report(NamedTuple):
     dropped: Mapping[str, float]
     warnings: list[str]
     shards: Mapping[str, int] | None = None  # of a folder: how many were `written`, `skipped` and `failed`
+    bad_rows: int | None = None  # with --bad-rows skip: the lines passed over, which `rows_in` does not count
+    first_bad_row: str | None = None  # its file and line
 
     def to_dict(self) -> dict[str, Any]:
         """Return what --report writes."""
@@ -81,8 +83,11 @@ class _Fate(NamedTuple):
     whole: float = 0.0  # how many it would have, had none been dropped
 
 
-def dropped_shares(plan: Plan, counters: Counters) -> dict[str, float]:
-    """Return the share of its cells that each written column lost, by following it through the steps."""
+def dropped_shares(plan: Plan, counters: Counters, unread: float = 0.0) -> dict[str, float]:
+    """Return the share of its cells that each written column lost, by following it through the steps.
+
+    `unread` is the share of the rows that were lost before the first step.
+    """
     fates: dict[str, _Fate] = {}
     for step in plan.steps:
         counts = {name: cells for (number, name), cells in counters.items() if number == step.number}
@@ -93,7 +98,8 @@ def dropped_shares(plan: Plan, counters: Counters) -> dict[str, float]:
             fields = [fates[source] for source in sources if source in lineage and source.startswith(name + ".")]
             if fields:
                 fates[name] = min(fates[name], *fields)
-    return {name: 1 - fates[name].kept for name in plan.schema.types if fates.get(name, _Fate()).kept < 1}
+    kept = {name: fates.get(name, _Fate()).kept * (1 - unread) for name in plan.schema.types}
+    return {name: 1 - share for name, share in kept.items() if share < 1}
 
 
 def _fate_after(name: str, sources: list[str], counts: Mapping[str, Cells], fates: Mapping[str, _Fate]) -> _Fate:

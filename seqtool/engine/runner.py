@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
 from seqtool.datasets.files import ListingOptions
-from seqtool.datasets.inputs import Input, InputOptions
+from seqtool.datasets.inputs import BadRows, Input, InputOptions
 from seqtool.datasets.open_input import open_input
 from seqtool.datasets.outputs import Output, OutputOptions, plan_output
 from seqtool.devices.base import Device
@@ -25,6 +25,7 @@ from seqtool.engine.handover import capabilities_of, copied_columns
 from seqtool.engine.report import Report, dropped_shares, step_reports
 from seqtool.engine.side_outputs import SideOutputs
 from seqtool.errors import DataError
+from seqtool.formats.reader import TextOptions
 from seqtool.formats.writer import SinkCapabilities
 from seqtool.options.run import RunOptions
 from seqtool.plan.pipeline import Pipeline
@@ -127,6 +128,7 @@ class Runner:
             listing=ListingOptions.of(options),
             inferred_schema=context.schema,
             scans=context.scans,
+            text=TextOptions.of(options),
         )
 
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:
@@ -179,15 +181,24 @@ class Runner:
             self._finish_side_outputs(plan.main, source, context, side_outputs)
             # Here an error still keeps the output from appearing.
             self.device()
-            self._check_dropped(dropped_shares(plan, execution.counters()))
+            self._check_dropped(dropped_shares(plan, execution.counters(), source.bad_rows.share), source.bad_rows)
 
         with self._turn_on_gpu(source):
             size = sink.write(results(), execution.run.resources)
         counters = execution.counters()
         device, steps = self.device(), step_reports(plan, counters, execution.rows_after)
-        counts = (execution.rows_in, execution.rows_out, size, steps, dropped_shares(plan, counters))
+        counts = (
+            execution.rows_in,
+            execution.rows_out,
+            size,
+            steps,
+            dropped_shares(plan, counters, source.bad_rows.share),
+        )
         warnings = plan.warnings + alignment.warnings()
-        return Report(device.name, device.description, time.perf_counter() - began, *counts, warnings)
+        report = Report(device.name, device.description, time.perf_counter() - began, *counts, warnings)
+        if self.options.bad_rows == "skip":
+            return report._replace(bad_rows=source.bad_rows.lines, first_bad_row=source.bad_rows.first)
+        return report
 
     def _finish_side_outputs(
         self, pipeline: Pipeline, source: Input, context: ShardContext, side_outputs: SideOutputs
@@ -288,10 +299,12 @@ class Runner:
             if self._gpu is None and auto.gpu_repays(plan.stages, load, self.resources.threads):
                 self._start_gpu("cuda", fallback=self._cpu)
 
-    def _check_dropped(self, shares: dict[str, float]) -> None:
+    def _check_dropped(self, shares: dict[str, float], bad_rows: BadRows) -> None:
         limit = self.options.max_dropped
         for name, share in shares.items():
             # The margin absorbs rounding, and is less than one cell in a trillion.
             if limit is not None and share > limit / 100 + 1e-14:
                 cause = f"the chain drops {100 * share:.4g}% of its cells, more than --max-dropped {limit:g}"
+                if bad_rows.lines:
+                    cause += f"; that counts the bad rows, {bad_rows.lines:,} in all, from {bad_rows.first} on"
                 raise DataError(cause, hint="Keep more, or raise the limit. --report counts each step's.", column=name)

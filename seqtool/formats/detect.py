@@ -75,6 +75,8 @@ def _by_content(file: Sniffed, opening: Opening, is_typed: bool) -> Reader:
         reader = _open_as(name, file, opening) if _matches(name, file) else None
         if reader is not None:
             return reader
+    if opening.text.skips_bad_rows and (mended := _open_as("jsonl", file, opening)) is not None:
+        return mended
     # A stray file of a folder is not taken for tokens.
     if is_typed and file.head and _may_be_bare(file.source.name):
         return _open_as("bin", file, opening)

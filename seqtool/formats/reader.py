@@ -10,6 +10,7 @@ from seqtool.data.column import Column
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
+from seqtool.options.run import RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import Source
 
@@ -17,6 +18,16 @@ if TYPE_CHECKING:
     from seqtool.formats.arrays.row_cuts import RowCuts
 
 LEAVE_OUT = "Leave the column out with --drop or --keep"
+
+
+class TextOptions(NamedTuple):
+    """The run options for JSON and CSV."""
+
+    skips_bad_rows: bool = False
+
+    @classmethod
+    def of(cls, options: RunOptions) -> "TextOptions":
+        return cls(options.bad_rows == "skip")
 
 
 class Opening(NamedTuple):
@@ -27,6 +38,7 @@ class Opening(NamedTuple):
     resources: Resources | None
     dtypes: tuple[str, ...] = ()  # TYPE or COL=TYPE
     scans: Mapping[str, object] = {}  # by path: the `Reader.scan` of an earlier opening
+    text: TextOptions = TextOptions()
 
 
 class Sniffed(NamedTuple):
@@ -105,6 +117,8 @@ class Reader(ABC):
     scan: object = None  # what a pass over the whole file found, as plain data that saves the next opening that pass
     is_copy = False  # it reads a temporary copy of a pipe or a compressed stream, which no other process has
     takes_cuts = False  # whether --lengths-from and --offsets-from apply
+    bad_rows = 0  # that --bad-rows skip passes over, which `rows` does not count
+    first_bad_line: int | None = None
 
     def __init__(self, name: str, size: int | None) -> None:
         self.name = name

@@ -72,6 +72,9 @@ class RunOptions(Options):
     dtype: Sequence[str] | Mapping[str, str] = option(
         texts("[COL=]TYPE"), "The type of a bare .bin input, or of a JSON column.", default=()
     )
+    bad_rows: str = option(
+        choice("error", "skip"), "What to do with lines of JSON or CSV that cannot be read.", default="error"
+    )
     lengths_from: str | None = option(FILE_OR_KEY, "Cut flat values into rows. X is a .npy file, or a key of the .npz.")
     offsets_from: str | None = option(FILE_OR_KEY, "The same, by offsets.")
     lengths_out: str | None = option(PATH, "Write a ragged column to .npy as flat values, and its lengths here.")

@@ -11,6 +11,7 @@ LISTED_FAILURES = 10
 
 def total_report(reports: Sequence[Report], seconds: float, warnings: list[str], shards: Mapping[str, int]) -> Report:
     """Return the sum of the reports of the shards that this run wrote."""
+    bad_rows = [report.bad_rows for report in reports if report.bad_rows is not None]
     return Report(
         device=max((report.device for report in reports), default="cpu"),
         device_description=" and ".join(dict.fromkeys(report.device_description for report in reports)),
@@ -22,6 +23,8 @@ def total_report(reports: Sequence[Report], seconds: float, warnings: list[str],
         dropped=_dropped(reports),
         warnings=[*dict.fromkeys(warning for report in reports for warning in report.warnings), *warnings],
         shards=shards,
+        bad_rows=sum(bad_rows) if bad_rows else None,
+        first_bad_row=next((report.first_bad_row for report in reports if report.bad_rows), None),
     )
 
 
@@ -38,8 +41,10 @@ def _total_step(steps: Sequence[StepReport]) -> StepReport:
 def _dropped(reports: Sequence[Report]) -> dict[str, float]:
     """Return each column's dropped share, weighing a shard by the column's cells at the first step that saw it."""
 
-    def weight(report: Report, name: str) -> int:
-        return next((step.columns[name].cells_in for step in report.steps if name in step.columns), report.rows_in)
+    def weight(report: Report, name: str) -> float:
+        cells = next((step.columns[name].cells_in for step in report.steps if name in step.columns), report.rows_in)
+        # A bad row weighs as much as an average one.
+        return cells + (report.bad_rows or 0) * (cells / report.rows_in if report.rows_in else 1)
 
     return {
         name: sum(weight(report, name) * report.dropped.get(name, 0) for report in reports)

@@ -33,6 +33,7 @@ def describe(
             "input": source.description,
             "bytes": source.size,
             "rows": rows,
+            **({"bad_rows": source.bad_rows.lines} if options.bad_rows == "skip" else {}),
             "columns": {name: _facts(types[name], total, pad_to) for name, total in totals.items()},
             "aligned": [group for group in groups if len(group) > 1 and rows],
         }

@@ -1,18 +1,16 @@
 """A text file's lines, in blocks, whatever its compression, encoding and line ends."""
 
+import bisect
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-import pyarrow as pa
 
 from seqtool.data.limits import check_held_whole
 from seqtool.errors import DataError
-from seqtool.storage.source import HEAD_BYTES, Source
+from seqtool.formats.text import WHITE_SPACE, Text
 
 # pyarrow parses less than 2 GiB at once.
 MAX_LINE_BYTES = 1 << 30
-WHITE_SPACE = b" \t\r\n"
 
 
 class Place(NamedTuple):
@@ -21,38 +19,6 @@ class Place(NamedTuple):
     row: int = 0
     line: int = 0
     offset: int = 0  # in the UTF-8 text, after any byte order mark
-
-
-class Text(NamedTuple):
-    source: Source
-    codec: str | None
-    encoding: str
-
-    @property
-    def is_seekable(self) -> bool:
-        return self.codec is None and self.encoding.startswith("utf-8")
-
-    def blocks(self, block_bytes: int, offset: int = 0) -> Iterator[bytes]:
-        """Yield the text as UTF-8, without its byte order mark. Only seekable text takes an `offset`."""
-        decoder = None if self.encoding.startswith("utf-8") else codecs.getincrementaldecoder(self.encoding)()
-        with pa.CompressedInputStream(self.source.open(), self.codec) if self.codec else self.source.open() as file:
-            if self.encoding == "utf-8-sig":
-                file.read(len(codecs.BOM_UTF8))
-            if offset:
-                file.seek(file.tell() + offset)
-            while block := file.read(block_bytes):
-                yield decoder.decode(block).encode() if decoder else block
-        if decoder:
-            decoder.decode(b"", final=True)
-
-    def start(self) -> bytes:
-        """Return the first bytes after any white space."""
-        found = b""
-        for block in self.blocks(HEAD_BYTES):
-            found = (found + block).lstrip(WHITE_SPACE)
-            if len(found) >= HEAD_BYTES:
-                break
-        return found
 
 
 class Lines(NamedTuple):
@@ -76,6 +42,18 @@ def line_blocks(text: Text, block_bytes: int, memory: int, place: Place) -> Iter
         if numbers:
             yield Lines([line for line in texts if line], numbers, place.row, place if text.is_seekable else None)
         place = Place(place.row + len(numbers), place.line + len(texts), place.offset + len(block))
+
+
+def without_lines(blocks: Iterator[Lines], unwanted: Sequence[int]) -> Iterator[Lines]:
+    """Leave out the lines with these sorted numbers, and number the rows without them."""
+    dropped = 0
+    for lines in blocks:
+        start, stop = bisect.bisect_left(unwanted, lines.numbers[0]), bisect.bisect_right(unwanted, lines.numbers[-1])
+        own = set(unwanted[start:stop])
+        texts = [text for text, number in zip(lines.texts, lines.numbers, strict=True) if number not in own]
+        if texts:
+            yield Lines(texts, [number for number in lines.numbers if number not in own], lines.first_row - dropped)
+        dropped += len(own)
 
 
 def check_row_size(what: str, size: int, memory: int) -> None:

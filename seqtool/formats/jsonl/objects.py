@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqtool.errors import DataError
-from seqtool.formats.jsonl.lines import WHITE_SPACE, Lines, Text, check_row_size
+from seqtool.formats.jsonl.lines import Lines, check_row_size
+from seqtool.formats.text import WHITE_SPACE, Text
 from seqtool.storage.source import cut_short
 
 IS_STRUCTURE = bytes(byte in b'[]{}"' for byte in range(256))

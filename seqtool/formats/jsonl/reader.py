@@ -11,11 +11,12 @@ import pyarrow as pa
 from seqtool.errors import DataError
 from seqtool.formats.dtypes import parse_dtypes
 from seqtool.formats.jsonl.inference import FREE_FORM, NULL, Shape, arrow_type, key_count, shape_of_type, widened
-from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Place, Text, line_blocks
+from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Place, line_blocks, without_lines
 from seqtool.formats.jsonl.objects import object_blocks
-from seqtool.formats.jsonl.parsing import parse
+from seqtool.formats.jsonl.parsing import parse, parse_line
 from seqtool.formats.jsonl.scan import FEW_KEYS, Scan, infer_block
 from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
+from seqtool.formats.text import Text
 from seqtool.runtime.resources import Resources
 
 BLOCK_BYTES = 2 << 20
@@ -26,6 +27,8 @@ PRETTY_OBJECT = re.compile(rb"\{[ \t]*[\r\n]")
 JSON_START = re.compile(r"\s*(\{|\[\s*(\{|\]|\Z))|\s{255,}\Z", re.ASCII)
 # Tokens can spell a bracket, but hardly a key's start too.
 CERTAINLY_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+# Where the first line is a bad one.
+LATER_OBJECT = re.compile(rb'\A[^\0-\x08]*\n\s*\{\s*"[^"\n]*"\s*:')
 # An empty file has no bytes to tell its format by. JSON has no header, so under these names it is whole.
 JSON_NAME = re.compile(r"(?i)\.(jsonl?|ndjson)(?P<codec>\.(gz|zstd?|lz4|bz2))?\Z")
 
@@ -39,6 +42,7 @@ def open_json(file: Sniffed, opening: Opening) -> Reader | None:
     # Even nothing has a header once it is compressed.
     may_be_empty = name is not None and (file.source.size > 0 or not name["codec"])
     is_json = bool(JSON_START.match(start)) or (may_be_empty and not start.strip())
+    is_json |= opening.text.skips_bad_rows and bool(LATER_OBJECT.search(file.head))
     if is_json and (name or dtypes.bare is None or CERTAINLY_JSON.match(file.head)):
         return JsonReader(Text(file.source, file.codec, encoding), opening, dtypes.columns, may_be_empty)
     return None
@@ -59,6 +63,11 @@ class JsonReader(Reader):
         self._has_lines = not (self._is_array or is_pretty)
         self.kind = "JSON Lines" if self._has_lines else "JSON"
         self.scan = scan = self._scanned(opening)
+        if scan.bad_lines:
+            self.bad_rows, self.first_bad_line = len(scan.bad_lines), scan.bad_lines[0]
+        if scan.bad_lines and not scan.rows:
+            # A file without one good line is not JSON at all.
+            parse_line(next(self._blocks(BLOCK_BYTES, MAX_LINE_BYTES, Place())), 0)
         if not (scan.rows or self._is_array or may_be_empty):
             raise DataError("the input is empty but for white space")
         if is_pretty and scan.rows == 1:
@@ -93,7 +102,8 @@ class JsonReader(Reader):
         keys = key_count(shape_of_type(pa.struct(types)))
         step = max(1, max(block_bytes, BLOCK_BYTES // 4) // max(1, keys))
         place = self.scan.places[bisect.bisect_left(self.scan.places, request.start, key=lambda place: place.row)]
-        for lines in self._blocks(block_bytes, memory, place):
+        blocks = self._blocks(block_bytes, memory, place)
+        for lines in without_lines(blocks, self.scan.bad_lines) if self.bad_rows else blocks:
             if request.limit is not None:
                 lines = lines.slice(0, max(0, request.limit - lines.first_row))
             for start in range(0, len(lines.texts), step):
@@ -117,9 +127,10 @@ class JsonReader(Reader):
         earlier = opening.scans.get(self.name)
         if isinstance(earlier, Scan) and earlier.version == version:
             return earlier
+        infer = partial(infer_block, skips_bad_rows=opening.text.skips_bad_rows and self._has_lines)
         if resources is None:
-            return Scan(version, map(infer_block, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES, Place())))
-        return Scan(version, resources.map(infer_block, self._blocks(*_sizes(resources), Place()), _weight))
+            return Scan(version, map(infer, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES, Place())))
+        return Scan(version, resources.map(infer, self._blocks(*_sizes(resources), Place()), _weight))
 
     def _free_form(self, name: str) -> DataError:
         cause = f"its objects have free-form keys, over {FEW_KEYS:,} in all, and each would be a field of every row"

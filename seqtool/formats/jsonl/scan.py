@@ -1,6 +1,6 @@
 """The first pass over JSON: its rows' count and types, in memory that free-form keys cannot blow up."""
 
-import contextlib
+from array import array
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Found(NamedTuple):
     nbytes: int
     most_keys: int  # in one row, at most
     place: Place | None
+    bad_lines: list[int]  # that are passed over, and not among the rows
 
 
 class Scan:
@@ -39,6 +40,7 @@ class Scan:
         self.places = [Place()]  # where a read can begin
         self.columns: dict[str, Shape] = {}
         self.rows = 0
+        self.bad_lines = array("q")
         self._nbytes = 0
         self._most_keys = 0
         self._overflowed: set[str] = set()
@@ -47,8 +49,13 @@ class Scan:
             self._add(found)
 
     def _add(self, found: Found) -> None:
-        if found.place and found.place.row and found.place.offset >= self.places[-1].offset + PLACE_BYTES:
-            self.places.append(found.place)
+        if (
+            found.place
+            and self.rows > self.places[-1].row
+            and found.place.offset >= self.places[-1].offset + PLACE_BYTES
+        ):
+            self.places.append(found.place._replace(row=self.rows))
+        self.bad_lines.extend(found.bad_lines)
         self.rows += found.rows
         self._nbytes += found.nbytes
         self._most_keys = max(self._most_keys, found.most_keys)
@@ -69,19 +76,21 @@ class Scan:
         return name in self._overflowed or self.are_free_form(key_count(self.columns[name]))
 
 
-def infer_block(lines: Lines) -> Found:
-    """Find a type for all the lines that parse. The others raise their error only if a run gets that far."""
-    if lines.first_row == 0:
+def infer_block(lines: Lines, skips_bad_rows: bool = False) -> Found:
+    """Find a type for all the lines that parse. The others, unless skipped, fail only a run that gets that far."""
+    if lines.first_row == 0 and not skips_bad_rows:
         # A file that is not JSON at all is refused as that, and not for a missing column.
         parse_line(lines, 0)
     keys = [text.count(b":") for text in lines.texts]
     shape: dict[str, Shape] = {}
+    bad_lines: list[int] = []
     for index, (part, fits) in enumerate(_parts(lines, keys)):
         # In most files the first rows show every key, and then the rest is checked at once.
         if index == 1 and _holds(shape, lines.slice(part.first_row - lines.first_row, len(keys))):
             break
-        merged(shape, _infer(part, fits))
-    return Found(shape, len(keys), sum(map(len, lines.texts)), max(keys), lines.place)
+        merged(shape, _infer(part, fits, bad_lines))
+    skipped = bad_lines if skips_bad_rows else []
+    return Found(shape, len(keys) - len(skipped), sum(map(len, lines.texts)), max(keys), lines.place, skipped)
 
 
 def _parts(lines: Lines, keys: list[int]) -> Iterator[tuple[Lines, bool]]:
@@ -105,12 +114,15 @@ def _holds(shape: dict[str, Shape], lines: Lines) -> bool:
     return parse_fast(lines, pa.schema(list(arrow_type(shape))), "error") is not None
 
 
-def _infer(lines: Lines, fits: bool) -> Shape:
+def _infer(lines: Lines, fits: bool, bad_lines: list[int]) -> Shape:
+    """Return the shape of the lines that parse, and add the numbers of the others to `bad_lines`."""
     table = parse_fast(lines, None, "infer") if fits else None
     if table is not None:
         return shape_of_type(pa.struct(table.schema))
     shape: dict[str, Shape] = {}
     for index in range(len(lines.texts)):
-        with contextlib.suppress(DataError):
+        try:
             merged(shape, shape_of_value(parse_line(lines, index)))
+        except DataError:
+            bad_lines.append(lines.numbers[index])
     return shape
