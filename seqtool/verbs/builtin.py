@@ -25,5 +25,6 @@ from seqtool.verbs.shuffle import Shuffle as Shuffle
 from seqtool.verbs.group import Group as Group
 from seqtool.verbs.explode import Explode as Explode
 from seqtool.verbs.mix.verb import Mix as Mix
+from seqtool.verbs.categorify.verb import Categorify as Categorify
 from seqtool.verbs.head import Head as Head
 from seqtool.verbs.convert import Convert as Convert

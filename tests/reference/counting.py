@@ -2,12 +2,13 @@
 
 import hashlib
 import math
+from collections import Counter
 from fractions import Fraction
 
 from tests.reference.registry import defines
 from tests.reference.regroup import sequences, taken
 from tests.reference.rows import permuted, shuffled_rows
-from tests.reference.table import INTEGERS, Col, Refused, row_count, some_columns
+from tests.reference.table import INTEGERS, Col, Refused, fresh_name, row_count, some_columns
 
 
 def random_explode(random, table):
@@ -80,3 +81,37 @@ def mix(table, it):
     drawn.sort()
     order = [drawn[at] for at in shuffled_rows(len(drawn), it.seed)]
     return {name: column._replace(rows=[column.rows[row] for row in order]) for name, column in table.items()}
+
+
+def random_categorify(random, table):
+    name = random.choice(list(table))
+    as_ = fresh_name(table, "ids") if random.random() < 0.3 else None
+    return {"columns": [name], "as_": as_, "min_count": random.choice([1, 1, 2, 5])}
+
+
+def sort_key(value):
+    """Equal for equal values. All NaNs are one value, which comes last."""
+    return (1, 0) if value != value else (0, value)
+
+
+def elements(item):
+    return [leaf for entry in item for leaf in elements(entry)] if isinstance(item, list) else [item]
+
+
+@defines("categorify", random_categorify)
+def categorify(table, it):
+    column = table[it.columns[0]]
+    counts = Counter(sort_key(value) for value in elements(column.rows) if value is not None)
+    ranked = sorted((key for key in counts if counts[key] >= it.min_count), key=lambda key: (-counts[key], key))
+    ids = {key: number for number, key in enumerate(ranked, 2)}
+
+    def id_of(item, shape):
+        if shape:
+            return [id_of(entry, shape[1:]) for entry in item or [None] * shape[0]]
+        return 1 if item is None else ids.get(sort_key(item), 1)
+
+    if column.cell_shape is None:
+        rows = [id_of(row, ()) for row in column.rows]
+    else:
+        rows = [row and [id_of(cell, column.cell_shape) for cell in row] for row in column.rows]
+    return table | {it.as_ or it.columns[0]: column._replace(rows=rows, element="int32")}

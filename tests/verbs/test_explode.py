@@ -69,3 +69,8 @@ def test_arrays_in_memory():
     got = Chain.parse("explode")({"frames": frames, "id": np.array([7, 8, 9])})
     assert (got["frames"].tolist(), got["id"].tolist()) == ([[0, 1], [2, 3], [4, 5]], [7, 7, 9])
     assert len(Chain.parse("explode")(Ragged(np.arange(0), np.array([0, 0])))) == 0
+
+
+def test_it_undoes_group(cli):
+    log = pa.table({"user": [1, 1, 2, 3], **CELLS})
+    assert result(cli, "group --by user then explode", log).equals(log)

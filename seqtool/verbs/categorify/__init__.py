@@ -1,0 +1,1 @@
+"""The verb `categorify` and its stages."""
