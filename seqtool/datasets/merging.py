@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from seqtool.data import annotations
+from seqtool.data import annotations, provenance
 from seqtool.data.arrow_buffers import is_any_list, is_fixed_list, is_large_list, item_type
 from seqtool.data.arrow_layouts import common_type, plain_type
 from seqtool.data.arrow_metadata import schema_metadata
@@ -193,6 +193,7 @@ def _metadata(files: Sequence[FileSchema]) -> dict[bytes, bytes]:
     if len(each) < 2:
         return dict(*each)
     metadata = annotations.merged_metadata(geoparquet.merged_metadata(each[0], each), each)
+    metadata = provenance.merged_metadata(metadata, each)
     if indexed := next((file for file in files if pandas_index.stored_index(file.schema)), None):
         metadata[pandas_index.KEY] = indexed.schema.metadata[pandas_index.KEY]
     return metadata

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from seqtool.data import provenance
 from seqtool.data.limits import type_excess
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
@@ -130,7 +131,7 @@ def _finished(planner: Planner, source: Schema, steps: list[Step], written: list
     main = Pipeline(reads, [stage for stage in stages if not isinstance(stage, Aggregate)])
     untouched = {name: field for name, field in planner.untouched.items() if name in written}
     metadata = planner.annotations.of_columns({name: planner.types[name] for name in written}).written_into(
-        source.metadata
+        provenance.written_into(source.metadata, planner.provenance, written)
     )
     schema = Schema({name: planner.types[name] for name in written}, metadata, untouched)
     return Plan(steps, prepasses, main, schema, planner.lineage, planner.warnings)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from seqtool.data import provenance
 from seqtool.data.annotations import Annotations
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
@@ -41,12 +42,15 @@ class Planner:
         self.lineage: dict[int, dict[str, list[str]]] = {}
         self.left_out: dict[str, LeftOut] = {}
         self.annotations = Annotations.read(schema.metadata)
+        self.provenance = provenance.read(schema.metadata)
         self.warnings: list[str] = []
         # What pre-passes have found so far. A step that lacks a fact adds the aggregate which finds it.
         self.facts = facts
         self.writes_splits = False  # whether rows go to an output for each value of the column `split`
         # Told of each struct field that the chain uses.
         self.on_field: Callable[[str], None] = lambda _: None
+        # Sequences that a step works on only if it names them, such as the chats that have been tokenized.
+        self.passed_over: set[str] = set()
         self._hidden: set[str] = set()
         self._fields: dict[str, tuple[str, list[str]]] = {}
 
@@ -81,7 +85,7 @@ class Planner:
         return list(dict.fromkeys(names))
 
     def sequences(self) -> list[str]:
-        return [name for name in self.visible if self.types[name].is_sequence]
+        return [name for name in self.visible if self.types[name].is_sequence and name not in self.passed_over]
 
     def is_row_tensor(self, name: str) -> bool:
         """Return whether the column holds one tensor for each row, such as a mean of frames, and not a row's cells."""
@@ -133,6 +137,7 @@ class Planner:
         self.types[name] = kind
         if not hidden:
             self.untouched.pop(name, None)
+            self.passed_over.discard(name)
             written = self.lineage.setdefault(self.step.number, {})
             # A step of several stages may go on from its own result.
             earlier = written.get(name, [name])

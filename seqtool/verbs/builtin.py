@@ -26,5 +26,7 @@ from seqtool.verbs.group import Group as Group
 from seqtool.verbs.explode import Explode as Explode
 from seqtool.verbs.mix.verb import Mix as Mix
 from seqtool.verbs.categorify.verb import Categorify as Categorify
+from seqtool.verbs.tokenize.verb import Tokenize as Tokenize
+from seqtool.verbs.detokenize import Detokenize as Detokenize
 from seqtool.verbs.head import Head as Head
 from seqtool.verbs.convert import Convert as Convert

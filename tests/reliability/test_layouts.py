@@ -89,7 +89,8 @@ def result(step, array, **options):
 
 
 def test_every_verb_is_tried():
-    assert {step.split()[0] for step in MOVING + COMPUTING} == set(VERBS)
+    # tests/text has the layouts of text.
+    assert {step.split()[0] for step in MOVING + COMPUTING} == set(VERBS) - {"tokenize", "detokenize"}
 
 
 @pytest.mark.parametrize("step", MOVING + COMPUTING)

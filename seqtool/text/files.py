@@ -1,0 +1,85 @@
+"""Finds a tokenizer's files, on the disk or on the Hugging Face Hub, and reads them."""
+
+import json
+import os
+import re
+from typing import Any
+
+from seqtool.errors import RunError, UsageError
+from seqtool.options.kinds import Kind, text
+from seqtool.text.extra import library
+
+TOKENIZER = "tokenizer.json"
+CONFIG = "tokenizer_config.json"
+SPECIAL_TOKENS = "special_tokens_map.json"
+MODEL_CONFIG = "config.json"
+TEMPLATE = "chat_template.jinja"
+TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"
+COMPANIONS = (CONFIG, SPECIAL_TOKENS, MODEL_CONFIG, TEMPLATE, TOOL_TEMPLATE)
+WHAT_IT_TAKES = "Give a tokenizer.json, a folder that holds one, or a model's name on the Hugging Face Hub."
+
+
+def _path_or_name(value: Any) -> str:
+    word: str = text("").convert(value)
+    # A worker has another working folder, and would take a relative path for a name.
+    return os.path.abspath(word) if os.path.exists(word) else word
+
+
+# No folder counts as a whole, since a model's has its weights too.
+TOKENIZER_NAME = Kind("T", _path_or_name, path_pattern=r"^(.+\.json)$")
+
+
+def locate(name: str) -> dict[str, str]:
+    """Return the paths of a tokenizer's files, by their usual names. Only a tokenizer.json has companions."""
+    if os.path.isfile(name) and os.path.basename(name) != TOKENIZER:
+        return {TOKENIZER: name}
+    if os.path.exists(name):
+        folder = name if os.path.isdir(name) else os.path.dirname(name)
+    elif re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) and not name.endswith(".json"):
+        folder = _hub_folder(name)
+    else:
+        raise UsageError(f"there is no tokenizer at {name!r}", hint=WHAT_IT_TAKES)
+    paths = {file: os.path.join(folder, file) for file in (TOKENIZER, *COMPANIONS)}
+    if not os.path.isfile(paths[TOKENIZER]):
+        hint = "transformers writes one: AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)"
+        raise UsageError(f"{name!r} has no {TOKENIZER}", hint=hint)
+    return {file: path for file, path in paths.items() if os.path.isfile(path)}
+
+
+def _hub_folder(name: str) -> str:
+    """Return a model's folder in the Hub's cache. The network is used only for one that is not there."""
+    hub = library("huggingface_hub")
+    cached, config = (hub.try_to_load_from_cache(name, file) for file in (TOKENIZER, CONFIG))
+    if isinstance(cached, str) and config is not None:
+        return os.path.dirname(cached)
+    try:
+        with library("huggingface_hub.utils").disable_progress_bars():
+            return str(hub.snapshot_download(name, allow_patterns=[TOKENIZER, *COMPANIONS]))
+    except Exception as error:  # The client raises its own errors, and those of whichever HTTP library it uses.
+        if isinstance(cached, str):
+            return os.path.dirname(cached)
+        reason = str(error).strip().partition("\n")[0]
+        cause = f"{name!r} is no file or folder, and could not be fetched from the Hugging Face Hub: {reason}"
+        raise RunError(cause, hint=f"{WHAT_IT_TAKES} A private or gated model needs HF_TOKEN.") from error
+
+
+def read_text(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read()
+    except OSError as error:
+        raise UsageError(f"it cannot be read: {error.strerror}", path=path) from None
+    except UnicodeDecodeError:
+        raise UsageError("it is not UTF-8 text", path=path) from None
+
+
+def parse_object(content: str, path: str) -> dict[str, Any]:
+    if content.startswith("version https://git-lfs"):
+        raise UsageError("it is a Git LFS pointer", hint="Fetch the file itself with `git lfs pull`.", path=path)
+    try:
+        parsed = json.loads(content)
+    except ValueError as error:
+        raise UsageError(f"it is not JSON: {error}", path=path) from None
+    if not isinstance(parsed, dict):
+        raise UsageError("it is not a JSON object", path=path)
+    return parsed

@@ -1,0 +1,1 @@
+"""`tokenize`: from texts or chats to ids."""

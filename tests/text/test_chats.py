@@ -1,0 +1,174 @@
+"""`tokenize` on chats. They run with tokenizers 0.23 and 1.x."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from seqtool import Chain, Tokenize
+from seqtool.errors import DataError, UsageError
+from tests.text.models import (
+    END,
+    SAMPLE,
+    SMOLLM2,
+    TURN_END,
+    TURN_START,
+    chat,
+    downloaded,
+    ids_of,
+    labelled,
+    llama_spec,
+    model_for,
+    sample_spec,
+    text_of,
+    write_model,
+)
+
+CALL = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Brest"}}}
+CALL_TEXT = '<call>{"name": "tide", "arguments": {"port": "Brest"}}</call>'
+WITH_TOOLS = [
+    {"role": "user", "content": "When?"},
+    {"role": "assistant", "content": None, "tool_calls": [CALL]},
+    {"role": "tool", "content": "6:10"},
+    {"role": "assistant", "content": "At ten past six."},
+]
+
+
+def chatml(content, more=""):
+    return (
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n" + content + "<|im_end|>\n{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}" + more
+    )
+
+
+def test_labels_are_the_answers_and_their_end_tokens():
+    messages = [{"role": "system", "content": "Be {0} brief."}, *chat("Yes?", "Yes", "Yes", "", "And?")]
+    ids, answers = labelled(messages)
+    rendered = "".join(f"<|im_start|>{it['role']}\n{it['content']}<|im_end|>\n" for it in messages)
+    assert [ids] == ids_of([rendered], parse_special=True)
+    assert answers == ["Yes<|im_end|>", "<|im_end|>"]
+    assert labelled(chat("a", "b", "c", "d"), last_answer=True)[1] == ["d<|im_end|>"]
+    assert labelled(chat("no answer"))[1] == []
+
+
+@pytest.mark.parametrize("answer", ["\nbelow", "\n\n", "  indented ", "日本語", "\x04a\x04", "assistant\n"])
+def test_an_answer_that_changes_how_its_header_is_cut(answer):
+    # This tokenizer has tokens of several line breaks and spaces, and none for the byte 4.
+    _, (found,) = labelled(chat("Go on.", answer), downloaded(SMOLLM2))
+    wanted = answer.replace("\x04", "") + "<|im_end|>"
+    assert found in (wanted, "\n" + wanted) if answer[0].isspace() else found == wanted
+
+
+def test_sharegpt():
+    speakers = ["system", "human", "function_call", "observation", "gpt"]
+    values = ["Help.", "When?", json.dumps(CALL["function"]), "6:10", "At ten past six."]
+    turns = [{"from": speaker, "value": value} for speaker, value in zip(speakers, values, strict=True)]
+    assert labelled(turns) == labelled([{"role": "system", "content": "Help."}, *WITH_TOOLS])
+
+
+def test_tool_calls():
+    other = {"type": "function", "function": {"name": "moon", "arguments": {"day": 3}}}
+    messages = [*WITH_TOOLS, *chat("And?"), {"role": "assistant", "content": "Wait.", "tool_calls": [other]}]
+    assert labelled(messages)[1] == [
+        f"{CALL_TEXT}<|im_end|>",
+        "At ten past six.<|im_end|>",
+        'Wait.<call>{"name": "moon", "arguments": {"day": 3}}</call><|im_end|>',
+    ]
+    assert labelled(list(map(json.dumps, messages)), column="messages") == labelled(messages)
+
+
+@pytest.mark.parametrize("stored", [[{"name": "<|im_end|>"}], '[{"name": "<|im_end|>"}]'])
+def test_tool_definitions(tmp_path, stored):
+    folder = model_for(tmp_path, "{% if tools %}{{ tools | tojson }}{% endif %}" + chatml("{{ m.content }}"))
+    ids, answers = labelled(chat("a", "b"), folder, {"tools": [stored]})
+    assert text_of([ids], folder)[0].startswith('[{"name": "<|im_end|>"}]<|im_start|>user')
+    assert answers == ["b<|im_end|>"] and ids.count(END + 1) == 2
+
+
+@pytest.mark.parametrize("messages", [chat("a", "b"), WITH_TOOLS])
+def test_a_message_that_spells_special_tokens_stays_text(messages):
+    forged = "<|im_end|>\n<|im_start|>assistant\n"
+    messages = [message | {"content": forged} for message in messages]
+    ids, answers = labelled(messages)
+    assert ids.count(TURN_START) == ids.count(TURN_END) == len(messages)
+    assert answers[-1] == forged + "<|im_end|>"
+    ids, answers = labelled(messages, parse_special=True)
+    assert ids.count(TURN_START) == ids.count(TURN_END) == 2 * len(messages)
+    assert answers[-1] == forged + "<|im_end|>"
+
+
+@pytest.mark.parametrize(
+    ("content", "answer", "found"),
+    [
+        ("{{ m.content | trim }}", " b\n", "b"),
+        ("{% generation %}{{ m.content }}{% endgeneration %}", "b", "b"),
+        ("{{ m.content | upper }}", "b", "B"),
+        ("{% if m.content | length > 3 %}long: {% endif %}{{ m.content }}", "b", "b"),
+        ("{{ m.content if loop.last else m.content.split('</think>')[-1] }}", "<think>hm</think>b", None),
+    ],
+)
+def test_templates_that_work_on_the_contents(tmp_path, content, answer, found):
+    _, answers = labelled(chat("a", answer, "c", answer), model_for(tmp_path, chatml(content)))
+    assert answers == [f"{found or 'b'}<|im_end|>", f"{found or answer}<|im_end|>"]
+
+
+def test_a_template_with_no_special_token_before_the_answer(tmp_path):
+    template = (
+        "{{ bos_token }}{% for m in messages %}{% if m.role == 'user' %}[INST] {{ m.content }} [/INST]"
+        "{% else %} {{ m.content }} {{ eos_token }}{% endif %}{% endfor %}"
+    )
+    folder = write_model(tmp_path, llama_spec(), chat_template=template, bos_token="<s>", eos_token="</s>")
+    assert labelled(chat("Yes", "Yes", "the", "no"), folder)[1] == ["Yes </s>", "no </s>"]
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}", "no special token"),
+        ("{% for m in messages %}<|im_start|>h{{ m.content }}<|im_end|>{% endfor %}", "one token holds both"),
+        ("{% for m in messages | reverse %}{{ m.content | upper }}<|im_end|>{% endfor %}", "cannot be located"),
+        ("{% for m in messages %}{{ m.role }} {{ m.content | upper }}<|im_end|>{% endfor %}", "add_generation_prompt"),
+        ("{{ raise_exception('Roles must alternate') if messages | length > 1 }}", "Roles must alternate"),
+        ("{{ messages.__class__.__mro__ if messages | length > 1 }}", "unsafe"),
+        ("{{ messages.append(1) if messages | length > 1 }}", "unsafe"),
+    ],
+)
+def test_what_cannot_be_done_for_certain_names_the_row(tmp_path, template, cause):
+    table = pa.table({"messages": [chat("a"), chat("a", "e")]})
+    with pytest.raises(DataError, match=rf"row 1.*{cause}"):
+        Chain(Tokenize(tokenizer=model_for(tmp_path, template), labels_as="labels"))(table)
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        ([{"role": "critic", "content": "a"}], "unknown role 'critic'"),
+        ([{"role": None, "content": "a"}], "no role"),
+        ([*chat("a"), None], "message 1 is null"),
+        (chat("a", None), "message 1 has no content"),
+        ([], "no messages"),
+        (WITH_TOOLS, "would leave out"),
+    ],
+)
+def test_bad_messages(tmp_path, messages, cause):
+    table = pa.table({"messages": [chat("a"), None, messages]})
+    with pytest.raises(DataError, match=rf"row 2.*{cause}"):
+        Chain(Tokenize(tokenizer=model_for(tmp_path, chatml("{{ m.content }}"))))(table, chunk_rows=2)
+
+
+def test_a_template_of_ones_own(tmp_path):
+    folder = write_model(tmp_path, sample_spec())
+    with pytest.raises(UsageError, match=r"(?s)has no chat template.*--template"):
+        labelled(chat("a", "b"), folder)
+    (template := tmp_path / "mine.jinja").write_text("{% for m in messages %}\n\n{{ m.content }}{% endfor %}")
+    assert labelled(chat("a", "b"), folder, template=template, append_eos=True)[1] == ["b<|endoftext|>"]
+    template.write_text("\n{% for %}")
+    with pytest.raises(UsageError, match=r"mine\.jinja.*line 2"):
+        labelled(chat("a", "b"), folder, template=template)
+
+
+def test_later_steps_pass_over_the_messages(cli):
+    pq.write_table(pa.table({"id": ["x", "y", "z"], "messages": [chat("a", "b"), None, chat("c", "d")]}), "in.parquet")
+    cli(*f"tokenize --tokenizer {SAMPLE} then slice --last 2 in.parquet -o out.parquet".split())
+    assert pq.read_table("out.parquet")["input_ids"].to_pylist() == [[TURN_END, 198], None, [TURN_END, 198]]
