@@ -74,6 +74,16 @@ struct Table {
 
   SEQ_FN void hash_ahead(const Keys& keys, i64 start, i64 stop, u64* hashes) const {
     for (i64 key = start; key < stop; ++key) __builtin_prefetch(slots + ((hashes[key - start] = keys.hash(key)) & mask));
+    if (keys.are_words()) return;
+    // A longer key is compared with the known one, whose offset and then bytes are two more misses.
+    u32 firsts[AHEAD];
+    for (i64 at = 0; at < stop - start; ++at) {
+      u64 place = hashes[at] & mask;
+      while (slots[place].code && slots[place].hash != hashes[at]) place = (place + 1) & mask;
+      firsts[at] = slots[place].first;
+      if (known.offsets) __builtin_prefetch(known.offsets + firsts[at]);
+    }
+    for (i64 at = 0; at < stop - start; ++at) __builtin_prefetch(known.at(firsts[at]));
   }
 };
 
