@@ -14,8 +14,6 @@ COPY_BYTES = 4 << 20
 # The most that Linux gives a process without privileges.
 PIPE_BYTES = 1 << 20
 SYNC_FILE_RANGE_WRITE = 2
-FALLOC_FL_KEEP_SIZE = 1
-FALLOC_FL_PUNCH_HOLE = 2
 
 
 def widen_pipe(descriptor: int) -> None:
@@ -47,12 +45,6 @@ def start_write_back(descriptor: int, offset: int, size: int) -> None:
     call = _system_call("sync_file_range")
     if call is not None:
         call(descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
-
-
-def free_range(descriptor: int, offset: int, size: int) -> None:
-    """Give a file's bytes back to the disk, where the file system can."""
-    if (call := _system_call("fallocate")) is not None:
-        call(descriptor, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, ctypes.c_int64(offset), ctypes.c_int64(size))
 
 
 @functools.cache

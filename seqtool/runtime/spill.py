@@ -9,10 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from seqtool.errors import RunError
-from seqtool.runtime.descriptors import free_range
 
-# Smaller holes break the file into so many extents that making them, and closing it, takes most of a run's time.
-MIN_HOLE_BYTES = 64 << 10
+# Of the ranges that were freed last, so many are tried for new bytes.
+TRIED_RANGES = 16
 # The most buffers of one system call.
 IOV_MAX = 1024
 
@@ -40,6 +39,9 @@ class SpillFile:
         self.descriptor = file.fileno()
         self.size = 0
         self._growing = threading.Lock()
+        # The free ranges, by either end. Punching holes instead would force their dirty pages to the disk.
+        self._stops: dict[int, int] = {}
+        self._starts: dict[int, int] = {}
 
     def require_free(self, size: int) -> None:
         """Refuse at once a disk that has no room for that many more bytes."""
@@ -50,11 +52,9 @@ class SpillFile:
             raise self._failure(f"it needs {size:,} bytes, and {free:,} are free")
 
     def append(self, buffers: Sequence[Any]) -> int:
-        """Write buffers of bytes one after another, and return the offset of the first."""
+        """Write buffers of bytes one after another, at the end or in a discarded range, and return their offset."""
         views = [memoryview(buffer) for buffer in buffers]
-        with self._growing:
-            start = self.size
-            self.size += sum(view.nbytes for view in views)
+        start = self._allocate(sum(view.nbytes for view in views))
         self._transfer(os.pwritev, views, start)
         return start
 
@@ -79,9 +79,23 @@ class SpillFile:
         return offset
 
     def discard(self, offset: int, size: int) -> None:
-        """Give a range that is no longer needed back to the disk, unless it is small."""
-        if size >= MIN_HOLE_BYTES:
-            free_range(self.descriptor, offset, size)
+        """Let later bytes take a range that is no longer needed."""
+        with self._growing:
+            start, stop = self._starts.pop(offset, offset), self._stops.pop(offset + size, offset + size)
+            self._stops.pop(start, None)
+            self._stops[start], self._starts[stop] = stop, start
+
+    def _allocate(self, size: int) -> int:
+        with self._growing:
+            latest = itertools.islice(reversed(self._stops.items()), TRIED_RANGES)
+            start, stop = next(((start, stop) for start, stop in latest if stop - start >= size), (self.size, None))
+            if stop is None:
+                self.size += size
+                return start
+            del self._stops[start], self._starts[stop]
+            if start + size < stop:
+                self._stops[start + size], self._starts[stop] = stop, start + size
+            return start
 
     def _failure(self, detail: str | None) -> RunError:
         hint = f"Set {self._setting} to a folder with more room than {self._folder}."
