@@ -86,7 +86,7 @@ def test_free_form_keys_over_many_files_are_bounded(host_cli, monkeypatch, outpu
 def test_each_shard_is_scanned_once(host_cli, monkeypatch):
     shards({"x": [1]}, {"x": [2.5, 3]}, {"x": []})
     scanned, infer = [], reader.infer_block
-    monkeypatch.setattr(reader, "infer_block", lambda block: scanned.append(block) or infer(block))
+    monkeypatch.setattr(reader, "infer_block", lambda block, **how: scanned.append(block) or infer(block, **how))
     host_cli("pad", "--to", "longest", "d", "-o", "o/")
     assert lines("o/0.jsonl") == [{"x": [1.0, 0.0]}]
     assert len(scanned) == 3

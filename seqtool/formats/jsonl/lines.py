@@ -1,13 +1,16 @@
 """A text file's lines, in blocks, whatever its compression, encoding and line ends."""
 
-import bisect
-import codecs
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from seqtool import _native
+from seqtool.data.column import HostArray, offsets_of
 from seqtool.data.limits import check_held_whole
 from seqtool.errors import DataError
-from seqtool.formats.text import WHITE_SPACE, Text
+from seqtool.formats.text import Text
 
 # pyarrow parses less than 2 GiB at once.
 MAX_LINE_BYTES = 1 << 30
@@ -24,36 +27,69 @@ class Place(NamedTuple):
 class Lines(NamedTuple):
     """The text of each of a block's rows: a line that is not blank, or an object that may span lines."""
 
-    texts: list[bytes]
-    numbers: list[int]  # of the lines where they begin, counted from 1 as editors do
+    text: HostArray  # bytes, with a line feed after each row
+    offsets: HostArray  # of the rows in the text, from 0, and one more
+    numbers: HostArray  # of the lines where they begin, counted from 1 as editors do
     first_row: int
     place: Place | None = None  # where a read can begin to get these rows first
 
+    @classmethod
+    def of(cls, texts: Sequence[bytes], numbers: Sequence[int] | HostArray, first_row: int) -> "Lines":
+        text, lengths = b"\n".join([*texts, b""]), np.fromiter(map(len, texts), np.int64)
+        return cls(np.frombuffer(text, np.uint8), offsets_of(lengths + 1), np.array(numbers, np.int64), first_row)
+
+    @property
+    def rows(self) -> int:
+        return len(self.numbers)
+
+    def row_text(self, index: int) -> bytes:
+        return self.text[self.offsets[index] : self.offsets[index + 1] - 1].tobytes()
+
+    def texts(self) -> list[bytes]:
+        text = self.text.tobytes()
+        return [text[start : stop - 1] for start, stop in itertools.pairwise(self.offsets.tolist())]
+
     def slice(self, start: int, stop: int) -> "Lines":
-        return Lines(self.texts[start:stop], self.numbers[start:stop], self.first_row + start)
+        offsets = self.offsets[start : stop + 1]
+        text = self.text[offsets[0] : offsets[-1]]
+        return Lines(text, offsets - offsets[0], self.numbers[start:stop], self.first_row + start)
+
+    def outlines(self) -> "Lines":
+        """Return the rows' distinct outlines, which have their keys and types, but not their values."""
+        text, count = np.empty_like(self.text), np.zeros(1, np.int64)
+        offsets, firsts = np.empty_like(self.offsets), np.empty_like(self.numbers)
+        _native.call("JsonOutlines", (self.text, self.offsets, self.rows, text, offsets, firsts, count))
+        (kept,) = count
+        return Lines(text[: offsets[kept]], offsets[: kept + 1], self.numbers[firsts[:kept]], self.first_row)
 
 
 def line_blocks(text: Text, block_bytes: int, memory: int, place: Place) -> Iterator[Lines]:
     """Yield the lines from `place` on that are not blank."""
+    counts = np.zeros(2, np.int64)
     for block in _whole_lines(text.blocks(block_bytes, place.offset), memory):
-        # Files that were joined with `cat` have a byte order mark each.
-        texts = [line.removeprefix(codecs.BOM_UTF8).strip(WHITE_SPACE) for line in block.splitlines()]
-        numbers = [number for number, line in enumerate(texts, place.line + 1) if line]
-        if numbers:
-            yield Lines([line for line in texts if line], numbers, place.row, place if text.is_seekable else None)
-        place = Place(place.row + len(numbers), place.line + len(texts), place.offset + len(block))
+        _native.call("JsonLines", (block, len(block), None, None, None, counts))
+        rows, lines = counts.tolist()
+        if rows:
+            joined = np.empty(len(block) + 1, np.uint8)
+            offsets, numbers = np.empty(rows + 1, np.int64), np.empty(rows, np.int64)
+            _native.call("JsonLines", (block, len(block), joined, offsets, numbers, counts))
+            start = place if text.is_seekable else None
+            yield Lines(joined[: offsets[-1]], offsets, numbers + place.line, place.row, start)
+        place = Place(place.row + rows, place.line + lines, place.offset + len(block))
 
 
 def without_lines(blocks: Iterator[Lines], unwanted: Sequence[int]) -> Iterator[Lines]:
     """Leave out the lines with these sorted numbers, and number the rows without them."""
-    dropped = 0
+    dropped, numbers = 0, np.asarray(unwanted)
     for lines in blocks:
-        start, stop = bisect.bisect_left(unwanted, lines.numbers[0]), bisect.bisect_right(unwanted, lines.numbers[-1])
-        own = set(unwanted[start:stop])
-        texts = [text for text, number in zip(lines.texts, lines.numbers, strict=True) if number not in own]
-        if texts:
-            yield Lines(texts, [number for number in lines.numbers if number not in own], lines.first_row - dropped)
-        dropped += len(own)
+        start, stop = numbers.searchsorted([lines.numbers[0], lines.numbers[-1] + 1]).tolist()
+        if start == stop:
+            yield lines._replace(first_row=lines.first_row - dropped)
+        elif stop - start < lines.rows:
+            is_kept = ~np.isin(lines.numbers, numbers[start:stop])
+            texts = list(itertools.compress(lines.texts(), is_kept))
+            yield Lines.of(texts, lines.numbers[is_kept], lines.first_row - dropped)
+        dropped += stop - start
 
 
 def check_row_size(what: str, size: int, memory: int) -> None:
@@ -68,7 +104,7 @@ def _whole_lines(blocks: Iterator[bytes], memory: int) -> Iterator[bytes]:
     for block in blocks:
         # A carriage return at the very end may be half of a line end.
         if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
-            yield b"".join([*unfinished, block[:end]])
+            yield b"".join([*unfinished, memoryview(block)[:end]])
             unfinished, size = [], 0
         unfinished.append(block[end:])
         size += len(block) - end

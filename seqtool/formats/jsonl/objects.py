@@ -2,25 +2,22 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from seqtool.errors import DataError
+from seqtool.formats.jsonl.brackets import Brackets
 from seqtool.formats.jsonl.lines import Lines, check_row_size
 from seqtool.formats.text import WHITE_SPACE, Text
 from seqtool.storage.source import cut_short
 
-IS_STRUCTURE = bytes(byte in b'[]{}"' for byte in range(256))
-
 
 def object_blocks(text: Text, in_array: bool, block_bytes: int, memory: int) -> Iterator[Lines]:
     """Yield the objects' texts. Check only brackets and what lies between objects, as the parser checks the rest."""
-    scanner = _Scanner(outer_depth=int(in_array))
+    scanner = Brackets(depth=-int(in_array))
     between = _Punctuation(in_array)
     parts: list[bytes] | None = None  # of the object that is open
     line = first_line = 1
     row = 0
     for block in text.blocks(block_bytes):
-        found = Lines([], [], row)
+        texts, numbers = [], []
         start = 0
         for stop in scanner.bounds(block):
             part = block[start:stop]
@@ -30,13 +27,13 @@ def object_blocks(text: Text, in_array: bool, block_bytes: int, memory: int) -> 
                 between.end_at_object(line, row)
                 parts = []
             else:
-                found.texts.append(b"".join([*parts, part]))
-                found.numbers.append(first_line)
+                texts.append(b"".join([*parts, part]))
+                numbers.append(first_line)
                 line += part.count(b"\n")
                 parts, row = None, row + 1
             start = stop
-        if found.texts:
-            yield found
+        if texts:
+            yield Lines.of(texts, numbers, row - len(texts))
         rest = block[start:]
         if parts is None:
             between.extend(rest, line, row)
@@ -46,38 +43,9 @@ def object_blocks(text: Text, in_array: bool, block_bytes: int, memory: int) -> 
         line += rest.count(b"\n")
     if parts is not None:
         # The parser tells whether it is cut short, or has a stray quote or bracket.
-        yield Lines([b"".join(parts)], [first_line], row)
+        yield Lines.of([b"".join(parts)], [first_line], row)
     elif not between.is_closed:
         raise cut_short("the JSON array does not end")
-
-
-class _Scanner:
-    """Follows strings and brackets from block to block."""
-
-    def __init__(self, outer_depth: int) -> None:
-        self._depth = -outer_depth  # 0 between two objects
-        self._in_string = False
-        self._in_escape = False
-
-    def bounds(self, block: bytes) -> list[int]:
-        """Find the places where an object begins, or has ended."""
-        if self._in_escape and block:
-            block, self._in_escape = b"_" + block[1:], False
-        if b"\\" in block:
-            block = block.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-            self._in_escape = block.endswith(b"\\")
-        places = np.flatnonzero(np.frombuffer(block.translate(IS_STRUCTURE), np.bool_))
-        marks = np.frombuffer(block, np.uint8)[places]
-        is_quote = marks == ord('"')
-        is_bracket = ~is_quote & (np.logical_xor.accumulate(is_quote) == self._in_string)
-        self._in_string ^= bool(np.count_nonzero(is_quote) % 2)
-        places, marks = places[is_bracket], marks[is_bracket]
-        opens = (marks == ord("[")) | (marks == ord("{"))
-        depths = self._depth + np.cumsum(np.where(opens, 1, -1))
-        if len(depths):
-            self._depth = int(depths[-1])
-        is_bound = depths == opens
-        return list((places + ~opens)[is_bound].tolist())
 
 
 class _Punctuation:

@@ -12,8 +12,10 @@ import pyarrow.json
 
 from seqtool.data.arrow_buffers import flat_values
 from seqtool.data.arrow_nesting import leaf_arrays
+from seqtool.data.column import HostArray
 from seqtool.data.types import DTYPES
 from seqtool.errors import DataError
+from seqtool.formats.jsonl.brackets import Brackets
 from seqtool.formats.jsonl.inference import SCALARS
 from seqtool.formats.jsonl.lines import Lines
 
@@ -26,7 +28,6 @@ RANGES = {
 FLOAT_LIMITS = {pa.float16(): 65520, pa.float32(): 2**128 - 2**103, pa.float64(): 2**1024 - 2**970}
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 MAX_DEPTH = 64
-NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 LEAVE_OUT = "leave it out with --drop or --keep"
 
 
@@ -41,7 +42,7 @@ def parse(lines: Lines, schema: pa.Schema, declared: Collection[str]) -> dict[st
         return {name: table[name].chunk(0) for name in schema.names}
     values: dict[str, list[Any]] = {name: [] for name in schema.names}
     types = {field.name: field.type for field in schema}
-    for index in range(len(lines.texts)):
+    for index in range(lines.rows):
         record = parse_line(lines, index)
         for name, kind in types.items():
             try:
@@ -58,7 +59,7 @@ def parse(lines: Lines, schema: pa.Schema, declared: Collection[str]) -> dict[st
 
 
 def parse_line(lines: Lines, index: int) -> dict[str, Any]:
-    text, line, hint = lines.texts[index], lines.numbers[index], None
+    text, line, hint = lines.row_text(index), int(lines.numbers[index]), None
     try:
         record = _DECODER.decode(text.decode())
         if isinstance(record, dict) and _is_shallow(record, MAX_DEPTH):
@@ -102,12 +103,13 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)
 
 def parse_fast(lines: Lines, schema: pa.Schema | None, other_keys: str) -> pa.Table | None:
     """Parse with pyarrow, or return None. Keys outside the schema are to `infer`, to `ignore`, or an `error`."""
-    text = b"\n".join(lines.texts)
-    if not all(line.startswith(b"{") and line.endswith(b"}") for line in lines.texts) or _is_deep(text):
+    text, starts, ends = lines.text, lines.offsets[:-1], lines.offsets[1:] - 2
+    # pyarrow's parser recurses for each level.
+    if (text[starts] != ord("{")).any() or (text[ends] != ord("}")).any() or Brackets().deepest(text) > MAX_DEPTH:
         return None
     try:
         table = pyarrow.json.read_json(
-            pa.BufferReader(text),
+            pa.BufferReader(pa.py_buffer(text)),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=other_keys),
         )
@@ -115,22 +117,11 @@ def parse_fast(lines: Lines, schema: pa.Schema | None, other_keys: str) -> pa.Ta
         leaves = [leaf for column in table.columns for part in column.chunks for leaf in leaf_arrays(part)]
     except (pa.ArrowException, UnicodeDecodeError):
         return None
-    is_whole = len(table) == len(lines.texts) and all(column.num_chunks == 1 for column in table.columns)
+    is_whole = len(table) == lines.rows and all(column.num_chunks == 1 for column in table.columns)
     return table if is_whole and not _may_be_rounded(leaves, text) else None
 
 
-def _is_deep(text: bytes) -> bool:
-    """Return whether the text nests too deeply for pyarrow's parser, which recurses for each level."""
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(text.translate(None, NO_STRUCTURE), np.uint8)
-    is_quote = marks == ord('"')
-    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
-    opens = (brackets == ord("[")) | (brackets == ord("{"))
-    return bool(np.cumsum(np.where(opens, 1, -1)).max(initial=0) > MAX_DEPTH)
-
-
-def _may_be_rounded(leaves: list[pa.Array], text: bytes) -> bool:
+def _may_be_rounded(leaves: list[pa.Array], text: HostArray) -> bool:
     """Return whether pyarrow may have made a float of a large integer, or infinity of a huge number."""
     infinities = 0
     for leaf in leaves:
@@ -140,7 +131,7 @@ def _may_be_rounded(leaves: list[pa.Array], text: bytes) -> bool:
             if np.isfinite(large).any():
                 return True
             infinities += len(large)
-    return infinities > 0 and infinities != text.count(b"Infinity")
+    return infinities > 0 and infinities != text.tobytes().count(b"Infinity")
 
 
 def _is_shallow(value: Any, levels: int) -> bool:

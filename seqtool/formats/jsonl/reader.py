@@ -106,15 +106,15 @@ class JsonReader(Reader):
         for lines in without_lines(blocks, self.scan.bad_lines) if self.bad_rows else blocks:
             if request.limit is not None:
                 lines = lines.slice(0, max(0, request.limit - lines.first_row))
-            for start in range(0, len(lines.texts), step):
+            for start in range(0, lines.rows, step):
                 part = lines.slice(start, start + step)
-                nbytes = max(_weight(part), BYTES_PER_CHARACTER * keys * len(part.texts))
-                yield Piece(len(part.texts), nbytes, partial(self._load, part, schema))
-            if not lines.texts:
+                nbytes = max(_weight(part), BYTES_PER_CHARACTER * keys * part.rows)
+                yield Piece(part.rows, nbytes, partial(self._load, part, schema))
+            if not lines.rows:
                 return
 
     def _load(self, lines: Lines, schema: pa.Schema) -> list[Batch]:
-        return [Batch(parse(lines, schema, self._declared), len(lines.texts))]
+        return [Batch(parse(lines, schema, self._declared), lines.rows)]
 
     def _blocks(self, block_bytes: int, memory: int, place: Place) -> Iterator[Lines]:
         if self._has_lines:
@@ -164,4 +164,4 @@ def _sizes(resources: Resources) -> tuple[int, int]:
 
 
 def _weight(lines: Lines) -> int:
-    return BYTES_PER_CHARACTER * sum(map(len, lines.texts))
+    return BYTES_PER_CHARACTER * len(lines.text)

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from seqtool.errors import DataError
@@ -81,7 +82,17 @@ def infer_block(lines: Lines, skips_bad_rows: bool = False) -> Found:
     if lines.first_row == 0 and not skips_bad_rows:
         # A file that is not JSON at all is refused as that, and not for a missing column.
         parse_line(lines, 0)
-    keys = [text.count(b":") for text in lines.texts]
+    shape, most_keys, bad_lines = _infer_all(lines.outlines())
+    # An outline does not show a fault inside a value.
+    if skips_bad_rows and (bad_lines or not _holds(shape, lines)):
+        shape, most_keys, bad_lines = _infer_all(lines)
+    skipped = bad_lines if skips_bad_rows else []
+    return Found(shape, lines.rows - len(skipped), len(lines.text) - lines.rows, most_keys, lines.place, skipped)
+
+
+def _infer_all(lines: Lines) -> tuple[dict[str, Shape], int, list[int]]:
+    """Return the shape of the lines that parse, a bound on the keys of one, and the numbers of the others."""
+    keys = [text.count(b":") for text in lines.texts()]
     shape: dict[str, Shape] = {}
     bad_lines: list[int] = []
     for index, (part, fits) in enumerate(_parts(lines, keys)):
@@ -89,14 +100,13 @@ def infer_block(lines: Lines, skips_bad_rows: bool = False) -> Found:
         if index == 1 and _holds(shape, lines.slice(part.first_row - lines.first_row, len(keys))):
             break
         merged(shape, _infer(part, fits, bad_lines))
-    skipped = bad_lines if skips_bad_rows else []
-    return Found(shape, len(keys) - len(skipped), sum(map(len, lines.texts)), max(keys), lines.place, skipped)
+    return shape, max(keys), bad_lines
 
 
 def _parts(lines: Lines, keys: list[int]) -> Iterator[tuple[Lines, bool]]:
     """Yield runs of lines, and whether each fits in MAX_SLOTS. Only a single line may not."""
     start = run_keys = run_objects = 0
-    for index, text in enumerate(lines.texts):
+    for index, text in enumerate(lines.texts()):
         objects = text.count(b"{")
         if index > start and (run_keys + keys[index]) * (run_objects + objects) > MAX_SLOTS:
             yield lines.slice(start, index), run_keys * run_objects <= MAX_SLOTS
@@ -108,8 +118,8 @@ def _parts(lines: Lines, keys: list[int]) -> Iterator[tuple[Lines, bool]]:
 
 def _holds(shape: dict[str, Shape], lines: Lines) -> bool:
     """Return whether the shape holds these lines as it is. Say no, untried, if its nulls would outweigh their text."""
-    objects = sum(text.count(b"{") for text in lines.texts)
-    if key_count(shape) * objects > MAX_SLOTS + sum(map(len, lines.texts)):
+    objects = int(np.count_nonzero(lines.text == ord("{")))
+    if key_count(shape) * objects > MAX_SLOTS + len(lines.text):
         return False
     return parse_fast(lines, pa.schema(list(arrow_type(shape))), "error") is not None
 
@@ -120,9 +130,9 @@ def _infer(lines: Lines, fits: bool, bad_lines: list[int]) -> Shape:
     if table is not None:
         return shape_of_type(pa.struct(table.schema))
     shape: dict[str, Shape] = {}
-    for index in range(len(lines.texts)):
+    for index in range(lines.rows):
         try:
             merged(shape, shape_of_value(parse_line(lines, index)))
         except DataError:
-            bad_lines.append(lines.numbers[index])
+            bad_lines.append(int(lines.numbers[index]))
     return shape
