@@ -48,19 +48,30 @@ def locate(name: str) -> dict[str, str]:
 
 def _hub_folder(name: str) -> str:
     """Return a model's folder in the Hub's cache. The network is used only for one that is not there."""
-    hub = library("huggingface_hub")
-    cached, config = (hub.try_to_load_from_cache(name, file) for file in (TOKENIZER, CONFIG))
-    if isinstance(cached, str) and config is not None:
-        return os.path.dirname(cached)
+    cached = _cached_folder(name)
+    if cached is not None and os.path.isfile(os.path.join(cached, CONFIG)):
+        return cached
+    download = library("huggingface_hub").snapshot_download
     try:
         with library("huggingface_hub.utils").disable_progress_bars():
-            return str(hub.snapshot_download(name, allow_patterns=[TOKENIZER, *COMPANIONS]))
+            return str(download(name, allow_patterns=[TOKENIZER, *COMPANIONS]))
     except Exception as error:  # The client raises its own errors, and those of whichever HTTP library it uses.
-        if isinstance(cached, str):
-            return os.path.dirname(cached)
+        if cached is not None:
+            return cached
         reason = str(error).strip().partition("\n")[0]
         cause = f"{name!r} is no file or folder, and could not be fetched from the Hugging Face Hub: {reason}"
         raise RunError(cause, hint=f"{WHAT_IT_TAKES} A private or gated model needs HF_TOKEN.") from error
+
+
+def _cached_folder(name: str) -> str | None:
+    """Find the main branch in the cache's documented layout. The client's own look-up takes 0.5 s to import."""
+    cache = library("huggingface_hub.constants").HF_HUB_CACHE
+    repository = os.path.join(cache, f"models--{name.replace('/', '--')}")
+    branch = os.path.join(repository, "refs", "main")
+    if not os.path.isfile(branch):
+        return None
+    folder = os.path.join(repository, "snapshots", read_text(branch).strip())
+    return folder if os.path.isfile(os.path.join(folder, TOKENIZER)) else None
 
 
 def read_text(path: str) -> str:

@@ -209,7 +209,7 @@ def test_a_name_in_the_hubs_cache_needs_no_network(tmp_path, monkeypatch):
     assert asked == ["somebody/other"]
 
 
-@pytest.mark.parametrize("package", ["fastokens", "huggingface_hub"])
+@pytest.mark.parametrize("package", ["fastokens", "huggingface_hub.constants"])
 def test_without_the_extra(monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(UsageError, match=r"pip install 'seqtool\[text\]'"):
