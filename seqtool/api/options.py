@@ -1,13 +1,13 @@
 """Which run options apply without an output file. Every other one is refused."""
 
 from seqtool.errors import UsageError
-from seqtool.options.run import RunOptions
+from seqtool.options.run import CSV_OPTIONS, RunOptions
 
 _EVERYWHERE = {
     *("keep", "drop", "null_rows", "null_fill"),
     *("device", "memory", "spill_dir", "device_memory", "threads", "chunk_rows", "trust_input"),
 }
-_FOR_READING = {"exclude", "dtype", "lengths_from", "offsets_from", "with_", "source_as", "bad_rows"}
+_FOR_READING = {"exclude", "dtype", "lengths_from", "offsets_from", "with_", "source_as", "bad_rows", *CSV_OPTIONS}
 _ALL = {option.field for option in RunOptions.options()}
 
 

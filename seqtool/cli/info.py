@@ -16,7 +16,7 @@ from seqtool.options.run import RunOptions
 def run(given: dict[str, Any], inputs: list[str]) -> None:
     own = InfoOptions(**{field: value for field, value in given.items() if field not in INFO_RUN_OPTIONS})
     shared = {field: value for field, value in given.items() if field in INFO_RUN_OPTIONS}
-    options = RunOptions(keep=own.columns, device="cpu", **shared)
+    options = RunOptions(keep=own.keep, device="cpu", **shared)
     require_input(inputs)
     with watching(is_terminal(sys.stderr)) as observer:
         facts = describe(inputs, options, own.to, observer)

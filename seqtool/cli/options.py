@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seqtool.options.kinds import COLUMNS, FLAG, PATH, POSITIVE, Option, Options, list_of, option
-from seqtool.options.run import RunOptions
+from seqtool.options.run import CSV_OPTIONS, RunOptions
 
 
 class _OwnOptions(Options):
@@ -30,7 +30,9 @@ class CommandOptions(RunOptions, _OwnOptions):
 
 class InfoOptions(Options):
     json: bool = option(FLAG, "Print JSON.", default=False)
-    columns: Sequence[str] = option(COLUMNS, "Read only these columns, or fields of structs.", default=(), short="-c")
+    keep: Sequence[str] = option(
+        COLUMNS, "Read only these columns, or fields of structs.", default=(), short="-c", flag="--columns"
+    )
     to: Sequence[int] = option(list_of(POSITIVE), "The lengths to try padding to.", default=())
 
 
@@ -50,6 +52,7 @@ INFO_RUN_OPTIONS = (
     "exclude",
     "dtype",
     "bad_rows",
+    *CSV_OPTIONS,
     "lengths_from",
     "offsets_from",
     "source_as",

@@ -4,20 +4,27 @@ import contextlib
 import copy
 import itertools
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import NamedTuple, Self, cast
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
+
+import pyarrow as pa
 
 from seqtool.data.chunk import Chunk, Origin, split
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
 from seqtool.data.limits import check_row_lengths
 from seqtool.data.to_arrow import as_arrow
+from seqtool.data.types import ColumnType
 from seqtool.datasets.inputs import BadRows, Input, InputOptions, InputSplit
 from seqtool.datasets.listing import check_order, data_files
 from seqtool.datasets.opening import OpenFile, input_schema, open_files
-from seqtool.errors import DataError, SeqtoolError, unknown_column
+from seqtool.errors import DataError, SeqtoolError, UsageError, unknown_column
 from seqtool.formats.reader import LEAVE_OUT, Batch, Opening, PassThroughChunk, Piece, Reader, Request
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import STANDARD_INPUT, changed, reading
+
+if TYPE_CHECKING:
+    from seqtool.datasets.time_texts import TimeText
+    from seqtool.formats.dtypes import TimeType
 
 
 class _PieceTask(NamedTuple):
@@ -36,13 +43,16 @@ class FileInput(Input):
         if options.extra_columns:
             check_order(files)
         # `_unopened` says why the readers end before the files do.
-        opening = Opening(None, rereadable, resources, options.dtypes, options.scans, options.text)
+        times = _declared_times(options.dtypes)
+        opening = Opening(None, rereadable or bool(times), resources, options.dtypes, options.scans, options.text)
         self._files, self._unopened = open_files(files, options, opening)
         self._readers = [file.reader for file in self._files]
         if options.dtypes and options.inferred_schema is None and self._unopened is None:
             from seqtool.formats.dtypes import check_dtypes_apply
 
             check_dtypes_apply(options.dtypes, self._readers)
+        if options.text.for_csv and options.inferred_schema is None and self._unopened is None:
+            _check_has_csv(options.text.for_csv[0], self._readers)
         self.schema, self._faults = input_schema(self._files, files, options.inferred_schema, resources)
         if options.source_as is not None:
             from seqtool.datasets.source_column import with_source
@@ -54,10 +64,17 @@ class FileInput(Input):
         self.size = _total([reader.size for reader in self._readers])
         self.description = _describe(self._readers)
         self.kind, self.is_inferred = self._readers[0].kind, self._readers[0].is_inferred
+        self.is_untyped = self._readers[0].is_untyped
         self.stored_schema = self._files[0].schema
         self.scans = {reader.name: reader.scan for reader in self._readers if reader.scan is not None}
         self.bad_rows = _bad_rows(self._readers)
         self._splits = [InputSplit(number, reader.name) for number, reader in enumerate(self._readers)]
+        self._time_texts: Mapping[str, TimeText] = {}
+        # A pass for the files' own types needs no more than those.
+        if times and options.inferred_schema != pa.schema([]):
+            from seqtool.datasets.time_texts import with_times
+
+            self.schema, self._time_texts = with_times(self, times, resources)
 
     def chunks(
         self, names: Sequence[str], resources: Resources, limit: int | None = None
@@ -98,6 +115,13 @@ class FileInput(Input):
                 if error is not None:
                     raise error
 
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        found = []
+        for reader in self._readers:
+            with reading(reader.name):
+                found += reader.warnings(names)
+        return found
+
     def input_splits(self, nbytes: int) -> list[InputSplit]:
         if self._unopened is not None:
             raise self._unopened
@@ -123,7 +147,7 @@ class FileInput(Input):
 
     def copying(self, forms: Mapping[str, object]) -> Input:
         twin = copy.copy(self)
-        twin._copied = forms
+        twin._copied = {name: form for name, form in forms.items() if name not in self._time_texts}
         return twin
 
     def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
@@ -147,8 +171,11 @@ class FileInput(Input):
     def _request(self, reader: Reader, names: Sequence[str], resources: Resources, limit: int | None) -> Request:
         stored = set(reader.schema.names) - self._faults.keys()
         return Request(
-            {name: self.schema.types[name] for name in names if name in stored}, resources, limit, self._copied
+            {name: self._stored_type(name) for name in names if name in stored}, resources, limit, self._copied
         )
+
+    def _stored_type(self, name: str) -> ColumnType:
+        return self._time_texts[name].stored if name in self._time_texts else self.schema.types[name]
 
     def _tasks(self, names: Sequence[str], resources: Resources, limit: int | None) -> Iterator[_PieceTask]:
         for own in self._splits:
@@ -215,6 +242,8 @@ class FileInput(Input):
         for batch in task.piece.load():
             if wanted := _within(task.wanted, done, batch.rows):
                 columns = {name: self._column(name, batch, task, done) for name in names}
+                for name in self._time_texts.keys() & columns.keys():
+                    columns[name] = self._time_texts[name].convert(columns[name])
                 check_row_lengths(columns, task.origin.file_row(done) or 0)
                 chunk = Chunk(columns, batch.rows, task.origin.slice(done, done + batch.rows))
                 yield chunk.slice(wanted.start, wanted.stop)
@@ -223,7 +252,7 @@ class FileInput(Input):
             raise DataError(f"the data is damaged: {task.piece.rows} rows are declared here, and {done} stored")
 
     def _column(self, name: str, batch: Batch, task: _PieceTask, start: int) -> AnyColumn:
-        kind = self.schema.types[name]
+        kind = self._stored_type(name)
         found = batch.columns.get(name)
         index = task.file.index_column
         if index is not None and index.name == name:
@@ -296,6 +325,20 @@ def _batched(tasks: Iterator[_PieceTask]) -> Iterator[list[_PieceTask]]:
 
 def _total(counts: list[int | None]) -> int | None:
     return None if None in counts else sum(count or 0 for count in counts)
+
+
+def _declared_times(dtypes: Sequence[str]) -> "Mapping[str, TimeType]":
+    if not dtypes:
+        return {}
+    from seqtool.formats.dtypes import parse_dtypes
+
+    return parse_dtypes(dtypes).times
+
+
+def _check_has_csv(flag: str, readers: list[Reader]) -> None:
+    if not any(reader.is_untyped for reader in readers):
+        hint = "The columns that a step works on are given with -c, and those to write with --keep."
+        raise UsageError(f"{flag} is for CSV, and the input has none", hint=hint if flag == "--columns" else None)
 
 
 def _bad_rows(readers: list[Reader]) -> BadRows:

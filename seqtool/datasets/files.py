@@ -35,6 +35,7 @@ class DataFile(NamedTuple):
     partition: Mapping[str, str | None] = {}  # the values that its folders give, as in `day=1/`
     split: FolderSplit | None = None
     source: str = ""  # the input that found it, as the user wrote it
+    is_beside_other_formats: bool = False  # its folder or glob has files that are named as Parquet, JSON or the like
 
 
 class ListingOptions(NamedTuple):

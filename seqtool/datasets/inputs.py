@@ -26,6 +26,7 @@ class InputOptions(NamedTuple):
     inferred_schema: pa.Schema | None = None
     scans: Mapping[str, object] = {}  # the `Input.scans` of an earlier opening
     text: TextOptions = TextOptions()
+    is_beside_other_formats: bool = False  # for a run on one file of a larger input: as in `DataFile`
     source_as: str | None = None
     source: str = ""  # for a run on one file of a larger input: the value of that column
 
@@ -62,6 +63,7 @@ class Input(ABC):
     description: str
     kind = ""  # of the first file, as `Reader.kind`
     is_inferred = False  # of the first file, as `Reader.is_inferred`
+    is_untyped = False  # likewise
     stored_schema: pa.Schema | None = None  # of the first file, before any merging
     scans: Mapping[str, object] = {}  # by path: what a pass over a text file found, as plain data
     bad_rows = BadRows()
@@ -74,6 +76,10 @@ class Input(ABC):
 
         No chunk is empty. Where `resources` has an offload, chunks may be larger, and have values on the GPU.
         """
+
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        """Return what a user should know of how the files, and these columns of them, are understood."""
+        return []
 
     def input_splits(self, nbytes: int) -> list[InputSplit]:
         """Divide the rows, in order, into splits of about `nbytes` as stored. A pipe or a compressed stream is one."""

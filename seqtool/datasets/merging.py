@@ -35,7 +35,13 @@ class FileSchema(NamedTuple):
     name: str
     schema: pa.Schema
     is_inferred: bool
+    is_untyped: bool = False
     faults: Mapping[str, DataError] = {}
+
+    @property
+    def may_lack_columns(self) -> bool:
+        """Whether it is JSON, in which a missing key is null."""
+        return self.is_inferred and not self.is_untyped
 
 
 def merged_schema(files: Sequence[FileSchema], shared: pa.Schema | None = None) -> tuple[Schema, dict[str, DataError]]:
@@ -50,7 +56,11 @@ def merged_schema(files: Sequence[FileSchema], shared: pa.Schema | None = None) 
     for file in reversed(distinct):
         faults |= {**file.faults, **_repeated_names(file)}
     if shared is not None:
-        fields = _with_shared_types(fields, shared, may_gain=all(file.is_inferred for file in files))
+        fields = _with_shared_types(
+            fields,
+            shared,
+            may_gain=all(file.may_lack_columns or (file.is_inferred and not len(file.schema)) for file in files),
+        )
     if OTHER_KEYS in fields:
         cause = (
             f"the files have free-form keys, over {MAX_ADDED_COLUMNS:,} in all, and each would be a column of every row"
@@ -62,8 +72,8 @@ def merged_schema(files: Sequence[FileSchema], shared: pa.Schema | None = None) 
     return undescribed(schema, changed), faults
 
 
-def common_schema(files: Iterable[tuple[str, pa.Schema, bool]]) -> pa.Schema:
-    """Merge each file's name, schema and `is_inferred` into one schema, less the columns that have no common type."""
+def common_schema(files: Iterable[FileSchema | tuple[str, pa.Schema, bool]]) -> pa.Schema:
+    """Merge the files' schemas into one, less the columns that have no common type."""
     fields, conflicts = _merged_fields(_distinct([FileSchema(*file) for file in files]))
     return pa.schema([field for name, field in fields.items() if name not in conflicts])
 
@@ -94,7 +104,11 @@ def _distinct(files: Sequence[FileSchema]) -> list[FileSchema]:
     for file in files:
         if file.is_inferred and not len(file.schema):
             continue
-        is_alike = kept and kept[-1].is_inferred == file.is_inferred and is_same_schema(kept[-1].schema, file.schema)
+        is_alike = (
+            kept
+            and (kept[-1].is_inferred, kept[-1].is_untyped) == (file.is_inferred, file.is_untyped)
+            and is_same_schema(kept[-1].schema, file.schema)
+        )
         if file.faults or not is_alike:
             kept.append(file)
     return kept
@@ -106,6 +120,7 @@ def _merged_fields(files: Sequence[FileSchema]) -> tuple[dict[str, pa.Field], di
     conflicts: dict[str, DataError] = {}
     holders = Counter(name for file in files for name in dict.fromkeys(file.schema.names))
     left_out = _rarest_keys(files, holders)
+    are_untyped = all(file.is_untyped for file in files)
     for file in files:
         for field in file.schema:
             if field.name in left_out:
@@ -114,9 +129,12 @@ def _merged_fields(files: Sequence[FileSchema]) -> tuple[dict[str, pa.Field], di
             known = fields.setdefault(field.name, field)
             if known == field:
                 continue
-            if (kind := _common(known.type, field.type, first.is_inferred and file.is_inferred)) is None:
+            kind = _common(known.type, field.type, first.may_lack_columns and file.may_lack_columns, are_untyped)
+            if kind is None:
                 cause = f"it is {column_type(field.type)} here, but {column_type(known.type)} in {first.name}"
                 hint = f"{LEAVE_OUT}, or first bring the files to one type with `cast`."
+                if first.is_untyped or file.is_untyped:
+                    hint = f"{LEAVE_OUT}, or give it one type with --dtype."
                 conflicts.setdefault(field.name, DataError(cause, hint=hint, path=file.name, column=field.name))
             else:
                 fields[field.name] = known.with_type(kind).with_nullable(known.nullable or field.nullable)
@@ -129,7 +147,7 @@ def _merged_fields(files: Sequence[FileSchema]) -> tuple[dict[str, pa.Field], di
 def _rarest_keys(files: Sequence[FileSchema], holders: Counter[str]) -> set[str]:
     """Return the JSON keys that are too many to be columns. `holders` counts the files that have each."""
     most = max((len(file.schema) for file in files), default=0) + MAX_ADDED_COLUMNS
-    stored = {name for file in files if not file.is_inferred for name in file.schema.names}
+    stored = {name for file in files if not file.may_lack_columns for name in file.schema.names}
     return {name for name, _ in holders.most_common()[most:]} - stored
 
 
@@ -137,7 +155,7 @@ def _missing_columns(files: Sequence[FileSchema], fields: Mapping[str, pa.Field]
     """Return a fault for each column that a file lacks. In JSON it is null instead, and so is a pandas index."""
     lacking: dict[str, FileSchema] = {}
     for file in files:
-        if not file.is_inferred:
+        if not file.may_lack_columns:
             for name in fields.keys() - {OTHER_KEYS, *file.schema.names}:
                 lacking.setdefault(name, file)
     faults = {}
@@ -207,8 +225,12 @@ def _repeated_names(file: FileSchema) -> dict[str, DataError]:
     }
 
 
-def _common(first: pa.DataType, second: pa.DataType, inferred: bool) -> pa.DataType | None:
-    if inferred:
+def _common(first: pa.DataType, second: pa.DataType, are_json: bool, are_csv: bool) -> pa.DataType | None:
+    if are_csv:
+        from seqtool.formats.csv.columns import common_type as common_csv_type
+
+        return common_csv_type(first, second)
+    if are_json:
         from seqtool.formats.jsonl.inference import widened
 
         return widened(first, second)

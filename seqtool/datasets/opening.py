@@ -48,7 +48,10 @@ def open_files(
     unopened = None
     for file in files:
         try:
-            reader = open_reader(file.path, _with_cuts(opening, file, options, len(files)))
+            own = opening._replace(
+                is_beside_other_formats=file.is_beside_other_formats or options.is_beside_other_formats
+            )
+            reader = open_reader(file.path, _with_cuts(own, file, options, len(files)))
         except DataError as error:
             if not file.is_named and len(files) > 1:
                 error.hint = f"{error.hint or ''}\nIf it is no data, add {exclude_option(file.path)}".lstrip()
@@ -151,7 +154,10 @@ def _stored_schema(opened: Sequence[OpenFile], shared: pa.Schema | None) -> tupl
         return Schema(types, first.metadata or {}, fields), dict(opened[0].reader.faults)
     from seqtool.datasets.merging import FileSchema, merged_schema
 
-    each = [FileSchema(file.reader.name, file.schema, file.reader.is_inferred, file.reader.faults) for file in opened]
+    each = [
+        FileSchema(file.reader.name, file.schema, file.reader.is_inferred, file.reader.is_untyped, file.reader.faults)
+        for file in opened
+    ]
     return merged_schema(each, shared)
 
 

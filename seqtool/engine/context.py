@@ -23,6 +23,8 @@ class ShardContext(NamedTuple):
     scans: Mapping[str, object] = {}
     # For --source-as: the input that found this file, as the user wrote it.
     source: str = ""
+    # Its folder has Parquet, JSON or the like, so it is not read as CSV.
+    is_beside_other_formats: bool = False
 
 
 WHOLE_INPUT = ShardContext()

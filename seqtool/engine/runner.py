@@ -129,6 +129,7 @@ class Runner:
             inferred_schema=context.schema,
             scans=context.scans,
             text=TextOptions.of(options),
+            is_beside_other_formats=context.is_beside_other_formats,
         )
 
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:
@@ -194,7 +195,7 @@ class Runner:
             steps,
             dropped_shares(plan, counters, source.bad_rows.share),
         )
-        warnings = plan.warnings + alignment.warnings()
+        warnings = source.warnings(plan.reads) + plan.warnings + alignment.warnings()
         report = Report(device.name, device.description, time.perf_counter() - began, *counts, warnings)
         if self.options.bad_rows == "skip":
             return report._replace(bad_rows=source.bad_rows.lines, first_bad_row=source.bad_rows.first)

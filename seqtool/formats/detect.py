@@ -80,7 +80,7 @@ def _by_content(file: Sniffed, opening: Opening, is_typed: bool) -> Reader:
     # A stray file of a folder is not taken for tokens.
     if is_typed and file.head and _may_be_bare(file.source.name):
         return _open_as("bin", file, opening)
-    raise _unreadable(file.source.name, file.head)
+    raise _unreadable(file.source.name, file.head, opening.is_beside_other_formats)
 
 
 def _matches(name: str, file: Sniffed) -> bool:
@@ -105,7 +105,7 @@ def _may_be_bare(name: str) -> bool:
     return name == STANDARD_INPUT or bool(re.search(r"\A/dev/|\A/proc/|\.bin\.(gz|zstd?|lz4|bz2)\Z", name))
 
 
-def _unreadable(name: str, head: bytes) -> DataError:
+def _unreadable(name: str, head: bytes, is_beside_other_formats: bool = False) -> DataError:
     from seqtool.formats.lookalikes import unreadable
 
-    return unreadable(name, head)
+    return unreadable(name, head, is_beside_other_formats)

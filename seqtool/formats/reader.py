@@ -10,7 +10,7 @@ from seqtool.data.column import Column
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
-from seqtool.options.run import RunOptions
+from seqtool.options.run import CSV_OPTIONS, RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import Source
 
@@ -24,10 +24,18 @@ class TextOptions(NamedTuple):
     """The run options for JSON and CSV."""
 
     skips_bad_rows: bool = False
+    names: Sequence[str] = ()
+    separator: str | None = None
+    decimal_mark: str | None = None
+    encoding: str | None = None
+    has_quotes: bool = True
+    for_csv: Sequence[str] = ()  # the flags of those that were given, and that only CSV has a use for
 
     @classmethod
     def of(cls, options: RunOptions) -> "TextOptions":
-        return cls(options.bad_rows == "skip")
+        mark = {"point": ".", "comma": ",", None: None}[options.decimal]
+        for_csv = (options.columns, options.separator, mark, options.encoding, not options.no_quotes)
+        return cls(options.bad_rows == "skip", *for_csv, options.given(*CSV_OPTIONS))
 
 
 class Opening(NamedTuple):
@@ -39,6 +47,7 @@ class Opening(NamedTuple):
     dtypes: tuple[str, ...] = ()  # TYPE or COL=TYPE
     scans: Mapping[str, object] = {}  # by path: the `Reader.scan` of an earlier opening
     text: TextOptions = TextOptions()
+    is_beside_other_formats: bool = False  # in a folder; a table of text is then no data
 
 
 class Sniffed(NamedTuple):
@@ -114,6 +123,7 @@ class Reader(ABC):
     faults: Mapping[str, DataError] = {}
     # Whether the types were inferred from text: then a missing column is null, and numbers may widen across files.
     is_inferred = False
+    is_untyped = False  # every value is spelled as text, so any column can be read as text; but none may be missing
     scan: object = None  # what a pass over the whole file found, as plain data that saves the next opening that pass
     is_copy = False  # it reads a temporary copy of a pipe or a compressed stream, which no other process has
     takes_cuts = False  # whether --lengths-from and --offsets-from apply
@@ -123,6 +133,10 @@ class Reader(ABC):
     def __init__(self, name: str, size: int | None) -> None:
         self.name = name
         self.size = size
+
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        """Return what a user should know of how the file, and these columns of it, are understood."""
+        return []
 
     def boundaries(self) -> Sequence[int] | None:
         """Return the rows at which a read can begin without reading those before, in order, and then the row count.

@@ -4,6 +4,7 @@
 """
 
 import importlib
+import re
 from typing import Any, NamedTuple
 
 
@@ -88,12 +89,18 @@ _TABLE = (
         reader="arrays.llmc.open_llmc",
         writer="arrays.llmc.LlmcWriter",
     ),
+    # Last of those that are sniffed, as any text may be a table.
+    Format("csv", kinds=("CSV",), sniff=rb"", reader="csv.reader.open_csv", is_text=True),
     Format("hf", writer="ipc.dataset_writer.DatasetWriter"),
 )
 FORMATS = {entry.name: entry for entry in _TABLE}
 FORMAT_NAMES = tuple(entry.name for entry in _TABLE if entry.writer)
 # Of two formats with one extension, the first has it.
 EXTENSIONS = {extension: entry.name for entry in reversed(_TABLE) for extension in entry.extensions}
+_CODEC = r"(?P<codec>\.(?:gz|zstd?|lz4|bz2))?\Z"
+# The names that say that a file is a table of text, and those that such a table often has.
+CSV_NAME = re.compile(rf"(?i)\.(?P<kind>csv|tsv){_CODEC}")
+TABLE_NAME = re.compile(rf"(?i)\.(?:csv|tsv|psv|tab|dat|data|txt){_CODEC}")
 
 
 def format_of_kind(kind: str) -> str:

@@ -31,6 +31,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Item = TypeVar("Item")
 COMPRESSIONS: tuple[str, ...] = ("snappy", "zstd", "lz4", "gzip", "none")
 FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "shard", "workers", "scheduler")
+CSV_OPTIONS = ("columns", "separator", "decimal", "encoding", "no_quotes")
 PART_OPTIONS = ("rows_per_file", "cells_per_file", "max_file_size")
 SPLIT = "split"  # the column
 # In that column's field where it comes from a folder's layout: the cause and the hint of a refusal to merge the splits.
@@ -49,6 +50,28 @@ def _shard(value: Any) -> str:
     if not match or int(match[1]) >= int(match[2]):
         raise ValueError("K/N, with K from 0 to N - 1")
     return spelled
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    names = tuple(text("").convert(name).strip() for name in (value.split(",") if isinstance(value, str) else value))
+    if not all(names) or len(set(names)) < len(names):
+        raise ValueError("names that all differ")
+    return names
+
+
+def _separator(value: Any) -> str:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, value) if isinstance(value, str) else ""
+    if not separator or re.search(r'["\r\n\0\ud800-\udfff]', separator):
+        raise ValueError("tab, space, or characters other than quotes and line ends")
+    return separator
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "".encode(value)
+    except (LookupError, TypeError):
+        raise ValueError("an encoding that Python knows, such as latin-1 or cp1252") from None
+    return str(value)
 
 
 class RunOptions(Options):
@@ -70,8 +93,24 @@ class RunOptions(Options):
     drop: Sequence[str] = option(COLUMNS, "Leave these columns out.", default=())
     exclude: Sequence[str] = option(texts("GLOB"), "Leave these files of a folder out.", default=())
     dtype: Sequence[str] | Mapping[str, str] = option(
-        texts("[COL=]TYPE"), "The type of a bare .bin input, or of a JSON column.", default=()
+        texts("[COL=]TYPE"),
+        "The type of a bare .bin input, of a CSV or JSON column, or of dates in any text column.",
+        default=(),
     )
+    columns: Sequence[str] = option(
+        Kind("A,B,..", _names),
+        "The names of a CSV file's columns, where it has no header. As a step's option, --columns is -c.",
+        default=(),
+        short="--names",
+    )
+    separator: str | None = option(
+        Kind("S", _separator), "A CSV file's separator, where it is in doubt: ';', '::', tab."
+    )
+    decimal: str | None = option(
+        choice("point", "comma"), "Its decimal mark, where a number such as 1,234 reads two ways."
+    )
+    encoding: str | None = option(Kind("NAME", _encoding), "Its encoding, such as latin-1, where that is no Unicode.")
+    no_quotes: bool = option(FLAG, "Its quotes are plain text.", default=False)
     bad_rows: str = option(
         choice("error", "skip"), "What to do with lines of JSON or CSV that cannot be read.", default="error"
     )

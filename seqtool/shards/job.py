@@ -13,9 +13,9 @@ from seqtool.datasets.output_layout import COLUMN, NUMBER, part_name
 from seqtool.datasets.outputs import Output, OutputOptions, plan_output
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Runner
-from seqtool.errors import RunError, SeqtoolError
+from seqtool.errors import RunError, SeqtoolError, UsageError
 from seqtool.formats.writer import NothingToWrite, SinkCapabilities
-from seqtool.options.formats import format_of_kind
+from seqtool.options.formats import CSV_NAME, FORMATS, format_of_kind
 from seqtool.options.run import RunOptions
 from seqtool.runtime.parallel import serial_map
 from seqtool.runtime.resources import Resources
@@ -109,7 +109,9 @@ def failed(job: FolderJob, shard: Shard, failure: Exception) -> ShardOutcome:
 
 def shard_output(job: FolderJob, shard: Shard, kind: str, schema: Schema) -> Output:
     options, folder = job.options, job.folder
-    name = options.format or format_of_kind(kind)
+    name = options.format or ("parquet" if CSV_NAME.search(shard.relative) else format_of_kind(kind))
+    if not FORMATS[name].writer:
+        raise UsageError("CSV cannot be written", hint="Choose another format, as with --format parquet.")
     part = NUMBER if options.writes_parts else None
     lengths_out = folder.lengths_out(shard, options.lengths_out, name, part)
     try:

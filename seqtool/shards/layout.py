@@ -10,7 +10,7 @@ from seqtool.datasets.listing import data_files
 from seqtool.datasets.output_layout import COLUMN, DIGITS, NUMBER, file_name, part_name
 from seqtool.engine.context import WHOLE_INPUT, ShardContext
 from seqtool.errors import UsageError
-from seqtool.options.formats import EXTENSIONS, FORMATS
+from seqtool.options.formats import CSV_NAME, EXTENSIONS, FORMATS
 from seqtool.options.run import PART_OPTIONS, RunOptions
 from seqtool.shards.fingerprint import Fingerprint
 from seqtool.storage.addresses import is_remote, resolved
@@ -122,7 +122,8 @@ def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> tu
         if place.startswith(root) and place.endswith("/" + relative) and len(place) - len(relative) < len(root):
             continue
         files.append(file)
-        context = ShardContext(source=file.source) if options.source_as else WHOLE_INPUT
+        source = file.source if options.source_as else ""
+        context = ShardContext(source=source, is_beside_other_formats=file.is_beside_other_formats)
         shard = Shard(path, relative, *_output_name(relative, options), context=context)
         shards.append(shard._replace(is_in_place=places.of(folder.output(shard)) == places.of(path)))
     if not shards:
@@ -133,6 +134,9 @@ def find_shards(paths: Sequence[str], folder: Folder, options: RunOptions) -> tu
 
 def _output_name(relative: str, options: RunOptions) -> tuple[str, str]:
     folder, name = os.path.split(relative)
+    if (table := CSV_NAME.search(name)) and table.start():
+        # CSV is only read.
+        name = name[: table.start()] + ".parquet"
     match = NAME.fullmatch(name)
     assert match is not None, "a file has a name"
     stem, extension, packing = match.groups("")

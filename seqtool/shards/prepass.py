@@ -68,12 +68,12 @@ def check_jobs_agree(job: FolderJob, shards: Sequence[Shard], records: Sequence[
 def _descriptions(shards: Sequence[Shard], answers: Mapping[str, Any]) -> dict[str, FileSchema]:
     """Return the schema of each file that has answered the pass for types."""
     known = ((shard.relative, answers.get(shard.relative)) for shard in shards)
-    return {name: FileSchema(name, _decoded(answer[0]), answer[1]) for name, answer in known if answer}
+    return {name: FileSchema(name, _decoded(answer[0]), *answer[1:]) for name, answer in known if answer}
 
 
 def _with_types(shards: Sequence[Shard], files: Mapping[str, FileSchema], per_file: bool) -> list[Shard]:
     """Return the shards with the types that the described files have together."""
-    merged = merging.common_schema((name, file.schema, file.is_inferred) for name, file in files.items())
+    merged = merging.common_schema(files.values())
     common = {field.name: field for field in merged}
 
     def with_schema(shard: Shard) -> Shard:
@@ -295,14 +295,15 @@ def _ask_file(
         return ShardOutcome(error=known_error(error, shard))
 
 
-def _types_of(job: FolderJob, shard: Shard, runner: Runner) -> tuple[tuple[str, bool], Mapping[str, object]]:
-    """Return the file's schema as text, whether that was inferred, and the scan that spares later openings theirs."""
-    with runner.open_bare([shard.path], ShardContext(schema=pa.schema([]))) as source:
+def _types_of(job: FolderJob, shard: Shard, runner: Runner) -> tuple[tuple[str, bool, bool], Mapping[str, object]]:
+    """Return the file's schema as text, a `FileSchema`'s flags, and the scan that later openings reuse."""
+    context = ShardContext(pa.schema([]), is_beside_other_formats=shard.context.is_beside_other_formats)
+    with runner.open_bare([shard.path], context) as source:
         schema = pa.schema([]) if source.stored_schema is None else source.stored_schema
         # pandas' entry counts the file's rows, and without it most files have one schema.
         metadata = {key: value for key, value in (schema.metadata or {}).items() if key != pandas_index.KEY}
         packed = zlib.compress(schema.with_metadata(metadata).serialize(), 1)
-        return (base64.b64encode(packed).decode(), source.is_inferred), source.scans
+        return (base64.b64encode(packed).decode(), source.is_inferred, source.is_untyped), source.scans
 
 
 def _rows_of(level: int, job: FolderJob, shard: Shard, runner: Runner) -> Any:

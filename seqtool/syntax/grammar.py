@@ -7,10 +7,11 @@ time to import.
 import dataclasses
 import os
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from seqtool.errors import SeqtoolError, UsageError, did_you_mean
+from seqtool.options.formats import TABLE_NAME
 from seqtool.options.kinds import Option, Options, Repeated
 from seqtool.verbs import is_verb, verb_class, verb_names
 from seqtool.verbs.base import ColumnVerb, Verb
@@ -30,13 +31,24 @@ class Line(NamedTuple):
 
 def parse(words: Sequence[str], run_options: type[Options] | None = None, commands: Collection[str] = ()) -> Line:
     """Parse a chain. Without `run_options`, only steps are allowed. `commands` are words that users take for verbs."""
-    return _Parser(words, run_options, commands).parse()
+    return _parsed(lambda: _Parser(words, run_options, commands))
 
 
 def parse_command(name: str, words: Sequence[str], options: list[Option]) -> tuple[dict[str, Any], list[str]]:
     """Return the options, by field, and the inputs of a command that has no steps."""
-    line = _CommandParser(name, words, options).parse()
+    line = _parsed(lambda: _CommandParser(name, words, options))
     return line.options, line.inputs
+
+
+def _parsed(make_parser: "Callable[[], _Parser]") -> Line:
+    """Parse, and do it again if the inputs show that a `--columns` before them names the fields of a table."""
+    parser = make_parser()
+    line = parser.parse()
+    if parser.has_early_columns and any(map(TABLE_NAME.search, line.inputs)):
+        parser = make_parser()
+        parser.reads_table = True
+        return parser.parse()
+    return line
 
 
 def split(text: str, comments: bool = False) -> list[str]:
@@ -54,7 +66,8 @@ def with_default_columns(verbs: list[Verb], default: dict[str, Any]) -> list[Ver
 
 
 def _by_flag(options: list[Option]) -> dict[str, Option]:
-    return {flag: option for option in options for flag in (option.flag, option.short) if flag}
+    # Of two options with one flag, the first has it.
+    return {flag: option for option in reversed(options) for flag in (option.flag, option.short) if flag}
 
 
 class _Parser:
@@ -69,6 +82,9 @@ class _Parser:
         self._step_options = _by_flag(ColumnVerb.options())
         self._step_values = self._line.default_columns
         self._since_then = 0  # where the bare words since the last `then` begin among the inputs
+        self._has_short_columns = False  # the step has had -c
+        self.has_early_columns = False  # --columns came before any verb and any table
+        self.reads_table = False
 
     def parse(self) -> Line:
         for word in self._words:
@@ -93,7 +109,7 @@ class _Parser:
 
     def _bare(self, word: str) -> None:
         if self._verb is None and word not in self._commands and is_verb(word):
-            self._verb = verb_class(word)
+            self._verb, self._has_short_columns = verb_class(word), False
             self._step_options, self._step_values = _by_flag(self._verb.options()), {}
             return
         positional = [option for option in self._verb.options() if not option.flag] if self._verb else []
@@ -106,7 +122,10 @@ class _Parser:
 
     def _option(self, word: str) -> None:
         flag, has_value, value = word.partition("=") if word.startswith("--") else (word[:2], word[2:], word[2:])
-        if flag in self._step_options:
+        self._has_short_columns |= flag == "-c"
+        if flag == "--columns" and self._names_fields():
+            known, values = self._run_options["--names"], self._line.options
+        elif flag in self._step_options:
             known, values = self._step_options[flag], self._step_values
         elif flag in self._run_options:
             known, values = self._run_options[flag], self._line.options
@@ -127,6 +146,15 @@ class _Parser:
         elif values.setdefault(known.field, given) != given:
             raise UsageError(f"{flag} is given twice, as {values[known.field]!r} and as {given!r}")
 
+    def _names_fields(self) -> bool:
+        """Return whether a `--columns` here is the run's option for CSV, and not the long form of -c."""
+        if "--names" not in self._run_options:
+            return False
+        if self._has_short_columns or any(map(TABLE_NAME.search, self._line.inputs)):
+            return True
+        self.has_early_columns |= self._verb is None
+        return self._verb is None and self.reads_table
+
     def _end_step(self) -> None:
         if self._verb is None:
             raise self._no_verb()
@@ -137,6 +165,7 @@ class _Parser:
             error.hint = error.hint or f"See seqtool {self._verb.name} --help."
             raise
         self._verb, self._step_options, self._since_then = None, {}, len(self._line.inputs)
+        self._has_short_columns = False
 
     def _no_verb(self) -> UsageError:
         verbs, word = verb_names(), self._mistyped_verb()

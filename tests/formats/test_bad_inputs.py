@@ -26,7 +26,7 @@ TABLE = pa.table({"x": pa.array([[row, -1, 0] for row in range(12)], pa.list_(pa
         (gzip.compress(b"", mtime=0), "empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
         (b"\n<!DOCTYPE html><title>Sign in</title>", "web page"),
-        (b'id,tokens\n1,"[1, 2]"\n', "CSV"),
+        (b"Some words\nand more\n", "plain text"),
         (b"[[1], [2]]", "JSON array"),
         (b'{\n  "x": [1]\n}', "jq -c"),
         (b'# exported, today\n{"x": [1]}\n', "but for line 1"),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from seqtool.datasets.files import DataFile, FolderSplit, ListingOptions, lengths_beside, without_indexed
 from seqtool.datasets.folders import completeness, doubts, lengths, own_runs, table_formats
+from seqtool.datasets.folders.names import is_named_as_format
 from seqtool.datasets.folders.search import GLOB, Search
 from seqtool.datasets.folders.splits import splits_of
 from seqtool.datasets.partitions import partition_of
@@ -34,11 +35,13 @@ def dataset_files(place: str, options: ListingOptions) -> list[DataFile]:
     if not paths:
         hint = "Hidden files, notes, backups and caches are passed over, and so is what --exclude matches."
         raise DataError("the folder holds no data files", hint=hint)
+    has_other_formats = any(map(is_named_as_format, paths))
     files = []
     for path, as_text in zip(search.in_natural_order(paths), paths, strict=True):
         relative = search.relative(path)
         partition = partition_of(relative)
-        files.append(DataFile(path, relative, False, path != as_text, cuts.get(path), partition, splits.get(path)))
+        file = DataFile(path, relative, False, path != as_text, cuts.get(path), partition, splits.get(path))
+        files.append(file._replace(is_beside_other_formats=has_other_formats))
     return files
 
 

@@ -8,6 +8,7 @@ from seqtool.options.formats import EXTENSIONS
 _LAST_EXTENSIONS = [name[1:] for name in EXTENSIONS if name.count(".") == 1]
 DATA_EXTENSION = rf"\.(?:{'|'.join(_LAST_EXTENSIONS)}|json|[ct]sv)"
 COMPRESSION = r"\.(?:gz|gzip|zstd?|lz4|bz2|xz|zip)"
+_FORMAT_NAME = re.compile(rf"\.(?:{'|'.join(_LAST_EXTENSIONS)}|json)(?:{COMPRESSION})?\Z", re.IGNORECASE)
 
 _NOTES = (
     r"(?:readme|licen[cs]e|notes?|notice|changelog|changes|citation|copying|authors|todo)(?:(?:[-_.].*)?\.txt)?",
@@ -45,6 +46,11 @@ def is_passed_over(name: str, is_folder: bool) -> bool:
     if is_folder:
         return _LEFTOVER_FOLDER.fullmatch(name) is not None
     return name in huggingface.SIDE_FILES or _NEVER_DATA.fullmatch(name) is not None
+
+
+def is_named_as_format(path: str) -> bool:
+    """Return whether the name has the extension of a format other than CSV."""
+    return _FORMAT_NAME.search(path) is not None
 
 
 def natural_key(name: str) -> str:

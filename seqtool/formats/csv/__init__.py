@@ -1,0 +1,1 @@
+"""CSV, TSV and their kin, as inputs."""
