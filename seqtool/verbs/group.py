@@ -22,6 +22,7 @@ from seqtool.stages.counters import Step, cells_of
 from seqtool.stages.ordering import SortKey, SortRowsStage
 from seqtool.verbs.base import Example, Verb
 from seqtool.verbs.row_keys import row_key
+from seqtool.verbs.spelled_times import without_spelled_times
 
 
 class Group(Verb):
@@ -54,7 +55,9 @@ class Group(Verb):
             raise UsageError("--by takes whole columns", hint=hint, column=field)
         by += [] if planner.split_type(by) is None else [SPLIT]
         keys = [row_key(planner, name, "--by") for name in by]
-        keys += [row_key(planner, name, "--order-by") for name in order_by if name not in by]
+        keys += [
+            without_spelled_times(planner, row_key(planner, name, "--order-by")) for name in order_by if name not in by
+        ]
         planner.add(SortRowsStage(planner.step, [SortKey(key) for key in keys], ", ".join([*by, *order_by])))
         types = {name: _sequence_of(planner.types[name]) for name in planner.visible if name not in by}
         planner.add(GroupStage(planner.step, by, types), drops=False)

@@ -19,6 +19,7 @@ from seqtool.stages.ordering import SortKey, SortRowsStage
 from seqtool.verbs.base import Example, ResultVerb
 from seqtool.verbs.expression_verb import expression_of, over_cells
 from seqtool.verbs.row_keys import row_key
+from seqtool.verbs.spelled_times import without_spelled_times
 
 
 class Sort(ResultVerb):
@@ -59,7 +60,9 @@ class Sort(ResultVerb):
             raise UsageError("one key has a value for each row, and one for each cell", hint="Sort in two steps.")
         else:
             self.only_with(False, "a key with a value for each cell", "columns", "all_columns", "as_")
-            sort_keys = [SortKey(row_key(planner, key, "--by"), self.desc) for key in keys]
+            sort_keys = [
+                SortKey(without_spelled_times(planner, row_key(planner, key, "--by")), self.desc) for key in keys
+            ]
             planner.add(SortRowsStage(planner.step, sort_keys, f"{', '.join(words)}, {_direction(self.desc)}"))
 
     def _key(self, planner: Planner, word: str, index: int) -> tuple[str, Sequence[str]]:
