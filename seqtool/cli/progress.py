@@ -16,72 +16,77 @@ if TYPE_CHECKING:
 
 # A log gets a line this often, in place of a bar.
 LOG_SECONDS = 10
+# A pass that has stood still for this long gives the bar back to an earlier one that still moves.
+IDLE_SECONDS = 1
+
+
+class _Pass:
+    def __init__(self, label: str, total: int | None, shards: int | None = None) -> None:
+        self.label, self.total, self.shards = label, total, shards
+        self.rows = self.bytes = self.shards_done = 0
+        self.began = self.moved = time.monotonic()
+
+    def figures(self) -> str:
+        total = "" if self.total is None else f" of {self.total:,}"
+        shards = "" if self.shards is None else f"{self.shards_done:,} of {self.shards:,} shards, "
+        return f"{shards}{self.rows:,}{total} rows, {size_text(self.bytes / max(self.moved - self.began, 1e-3))}/s"
 
 
 class _Bar(Observer):
+    """Shows one pass at a time. Passes overlap, as one step's output is the next one's input, and the latest counts."""
+
     def __init__(self, progress: "Progress") -> None:
         self._progress = progress
         self._task = progress.add_task("", total=None, figures="", visible=False)
-        self._total: int | None = None
-        self._rows = self._bytes = 0
-        self._shards: int | None = None
-        self._shards_done = 0
-        self._passes = 0  # that steps have begun since the reading did
+        self._reading = self._shown = _Pass("", None)
         self._counting = threading.Lock()
-        self._began = self._logged = time.monotonic()
+        self._logged = time.monotonic()
 
     def begin_pass(self, rows: int | None, is_prepass: bool) -> None:
-        self._total, self._passes = rows, 0
-        self._restart("first pass" if is_prepass else "", rows)
+        self._reading = self._begin(_Pass("first pass" if is_prepass else "", rows))
 
     def begin_step_pass(self, label: str, rows: int | None) -> Advance:
-        """Show this pass in place of the one before, which may still go on."""
-        with self._counting:
-            self._total, self._shards = rows, None
-            self._passes += 1
-            self._restart(label, rows)
-            if not self._progress.console.is_terminal:
-                self._log(label)
-            return functools.partial(self._advance, self._passes)
+        if label and not self._progress.console.is_terminal:
+            self._log(label)
+        return functools.partial(self._advance, self._begin(_Pass(label, rows)))
 
     def begin_shards(self, count: int, label: str) -> None:
-        self._shards, self._shards_done, self._total, self._passes = count, 0, None, 0
-        self._restart(label, count)
-        self._show()
-
-    def _restart(self, label: str, total: int | None) -> None:
-        self._rows, self._bytes, self._began = 0, 0, time.monotonic()
-        # Rich's `reset` keeps the old total where the new one is None.
-        self._progress.remove_task(self._task)
-        self._task = self._progress.add_task(label, total=total, figures="")
+        self._reading = self._begin(_Pass(label, None, count))
+        self.advance(0, 0)
 
     def end_shard(self) -> None:
-        with self._counting:
-            self._shards_done += 1
-            self._show()
+        self._advance(self._reading, 0, 0, shards=1)
 
     def advance(self, rows: int, size: int) -> None:
-        self._advance(0, rows, size)
+        self._advance(self._reading, rows, size)
 
-    def _advance(self, number: int, rows: int, size: int) -> None:
+    def _begin(self, own: _Pass) -> _Pass:
         with self._counting:
-            if number == self._passes:
-                self._rows += rows
-                self._bytes += size
-                self._show()
+            self._switch_to(own)
+        return own
 
-    def _show(self) -> None:
-        now = time.monotonic()
-        total = "" if self._total is None else f" of {self._total:,}"
-        figures = f"{self._rows:,}{total} rows, {size_text(self._bytes / max(now - self._began, 1e-3))}/s"
-        if self._shards is not None:
-            figures = f"{self._shards_done:,} of {self._shards:,} shards, {figures}"
-        completed = self._rows if self._shards is None else self._shards_done
-        self._progress.update(self._task, completed=completed, figures=figures)
-        if not self._progress.console.is_terminal and now - self._logged >= LOG_SECONDS:
-            task = self._progress.tasks[0]
-            left = "" if task.time_remaining is None else f", {task.time_remaining:.0f} s left"
-            self._log(f"{task.description}, {figures}{left}".removeprefix(", "))
+    def _switch_to(self, own: _Pass) -> None:
+        self._shown = own
+        # Rich's `reset` keeps the old total where the new one is None.
+        self._progress.remove_task(self._task)
+        self._task = self._progress.add_task(
+            own.label, total=own.total if own.shards is None else own.shards, figures=""
+        )
+
+    def _advance(self, own: _Pass, rows: int, size: int, shards: int = 0) -> None:
+        with self._counting:
+            own.rows, own.bytes, own.shards_done = own.rows + rows, own.bytes + size, own.shards_done + shards
+            own.moved = now = time.monotonic()
+            if own is not self._shown:
+                if own.began < self._shown.began and now - self._shown.moved < IDLE_SECONDS:
+                    return
+                self._switch_to(own)
+            completed = own.rows if own.shards is None else own.shards_done
+            self._progress.update(self._task, completed=completed, figures=own.figures())
+            if not self._progress.console.is_terminal and now - self._logged >= LOG_SECONDS:
+                left = self._progress.tasks[0].time_remaining
+                parts = own.label, own.figures(), "" if left is None else f"{left:.0f} s left"
+                self._log(", ".join(filter(None, parts)))
 
     def _log(self, line: str) -> None:
         self._logged = time.monotonic()
@@ -99,7 +104,7 @@ def watching(is_shown: bool) -> Iterator[Observer | None]:
 
     console = Console(stderr=True)
     columns = (
-        TextColumn("{task.description}"),
+        TextColumn("{task.description}", markup=False),
         BarColumn(),
         TextColumn("{task.fields[figures]}"),
         TimeRemainingColumn(),

@@ -116,7 +116,9 @@ def sort_rows(
         start.append(stored)
     if cost_of(start) <= most_in_memory:
         return _in_memory(run, start, keys)
-    return _by_range(store, start, copies, cost_of(start) * max(rows or 0, start.rows) // start.rows, keys)
+    total = max(rows or 0, start.rows)
+    all_rows = run.in_pass("dividing", itertools.chain(start.drain(joining=True), copies), total)
+    return _by_range(store, start, all_rows, cost_of(start) * total // start.rows, keys)
 
 
 def _until(chunks: Iterator[Chunk], cost: int | None) -> Iterator[Chunk]:
@@ -130,18 +132,18 @@ def _until(chunks: Iterator[Chunk], cost: int | None) -> Iterator[Chunk]:
 
 
 def _by_range(
-    store: SpillStore, start: Partition, rest: Iterable[Chunk], cost: int, keys: Sequence[SortKey]
+    store: SpillStore, start: Partition, chunks: Iterable[Chunk], cost: int, keys: Sequence[SortKey]
 ) -> Iterator[Chunk]:
     """Scatter the rows now, by a sample of their start, and return an iterator that orders one range after another."""
     resources = store.run.resources
     ranges = max(2, partitions_for(cost, resources))
     locate = _splitters(store.run, keys, ranges, start.first_rows, start.nbytes, start.chunk).locator()
-    partitions = scatter(store, numbered(itertools.chain(start.drain(joining=True), rest)), locate)
+    partitions = scatter(store, numbered(chunks), locate)
 
     def ordered() -> Iterator[Chunk]:
         for partition in partitions:
             if cost_of(partition) > batch_bytes(resources) and partition.rows > 1:
-                yield from _by_range(store, partition, (), cost_of(partition), keys)
+                yield from _by_range(store, partition, partition.drain(joining=True), cost_of(partition), keys)
             else:
                 yield from _in_memory(store.run, partition, keys)
 

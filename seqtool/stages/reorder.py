@@ -61,14 +61,16 @@ def reorder(
         del first
         if estimate > most_in_memory:
             copies = resources.map(lambda chunk: compact(chunk, run), chunks, _copying_bytes)
-            return _by_partition(store, _with_positions(copies, order_for(rows), resources), range(rows), estimate)
+            placed = _with_positions(run.in_pass("dividing", copies, rows), order_for(rows), resources)
+            return _by_partition(store, placed, range(rows), estimate)
 
     whole = Partition(store)
     for stored in resources.map(lambda chunk: store.keep(compact(chunk, run)), chunks, _copying_bytes):
         whole.append(stored)
     order, cost = order_for(whole.rows), cost_of(whole)
     if cost > most_in_memory:
-        return _by_partition(store, _with_positions(whole.drain(), order, resources), range(whole.rows), cost)
+        placed = _with_positions(run.in_pass("dividing", whole.drain(), whole.rows), order, resources)
+        return _by_partition(store, placed, range(whole.rows), cost)
     return _in_memory(run, whole, order)
 
 

@@ -3,8 +3,11 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from seqtool import Chain
+from seqtool.engine.runner import Observer
 from tests.verbs.files import ragged, refusal, report, result, write
 
 TABLE = {"x": ragged([6, 1, 3]), "y": ragged([6, 1, 3]), "id": [1, 2, 3]}
@@ -107,3 +110,20 @@ def test_progress_shows_each_pass_of_a_step_over_all_rows(host_cli):
     stderr = host_cli("reverse", "-c", "x", "then", "shuffle", write(TABLE), "-o", "out.arrow", "--progress").stderr
     assert stderr.splitlines()[:2] == ["step 2 (shuffle): deciding", "step 2 (shuffle): output"]
     assert re.match(r"step 2 \(shuffle\): output .* 3 of 3 rows", stderr.splitlines()[2])
+
+
+@pytest.mark.parametrize("step", ["shuffle", "sort --by id"])
+def test_a_step_that_spills_has_a_pass_that_divides_its_rows(host_cli, step):
+    passes = {}
+
+    class Listener(Observer):
+        def begin_step_pass(self, label, rows):
+            passes[label.partition(": ")[2]] = rows, (done := [])
+            return lambda rows, _: done.append(rows)
+
+    Chain.parse(step).run(write({"id": np.arange(10**6)}), "out.arrow", memory="16M", observer=Listener())
+    assert {label: (rows, sum(done)) for label, (rows, done) in passes.items()} == {
+        "dividing": (10**6, 10**6),
+        "deciding": (None, 0),
+        "output": (10**6, 10**6),
+    }

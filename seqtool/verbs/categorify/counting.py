@@ -30,6 +30,8 @@ from seqtool.verbs.categorify.vocabulary import COUNT, FIRST_ID, ID, INT32, INT6
 
 # A larger batch would have fewer entries to sort, but leave threads idle.
 MOST_BATCH_BYTES = 512 << 20
+# Adding up a chunk of entries takes several times its size.
+TALLY_BYTES = 1 << 20
 _CODES, _ENTRY, _IS_FIRST = "codes", "entry", "is first"
 
 
@@ -125,7 +127,7 @@ class _Tally:
         self._last_counts: list[int] = []
         self._values_by_count: Counter[int] = Counter()
         previous = None
-        for chunk in entries:
+        for chunk in (part for whole in entries for part in split(whole, TALLY_BYTES)):
             keys = Keys.of(chunk.columns[VALUE])
             table = KeyTable(keys)
             is_first = np.zeros(chunk.rows, np.bool_)
