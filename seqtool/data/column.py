@@ -13,6 +13,7 @@ from seqtool.data.types import ColumnType
 # GPU. NumPy arrays may be read-only.
 Array: TypeAlias = Any
 HostArray: TypeAlias = NDArray[Any]
+_HOST = (np.ndarray, type(None))
 
 
 class Column(NamedTuple):
@@ -49,12 +50,17 @@ class Column(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        parts = (self.values, self.offsets, self.null_rows, self.nulls, self.dictionary)
-        return sum(part.nbytes for part in parts if part is not None)
+        size: int = self.values.nbytes
+        for part in self[2:]:
+            if part is not None:
+                size += part.nbytes
+        return size
 
     @property
     def is_on_device(self) -> bool:
-        return not all(isinstance(part, np.ndarray | None) for part in (self.values, self.offsets, self.nulls))
+        return not (
+            isinstance(self.values, _HOST) and isinstance(self.offsets, _HOST) and isinstance(self.nulls, _HOST)
+        )
 
     def map_buffers(self, convert: Callable[[Array], Array]) -> "Column":
         """Apply `convert` to each buffer that may live on a device."""

@@ -16,6 +16,11 @@ DTYPES: dict[pa.DataType, np.dtype[Any]] = {
     for dtype in map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
 }
 
+# A type's hash is that of its text, which is slow to make, and these are asked for each column of each chunk.
+_DTYPES_BY_ID = {kind.id: dtype for kind, dtype in DTYPES.items()}
+_TEMPORAL = (pa.TimestampType, pa.DurationType, pa.Time32Type, pa.Time64Type)
+_DATE_IDS = (pa.date32().id, pa.date64().id)
+
 # Arrow has no bfloat16, which only PyTorch's tensors bring. Its bits are moved as uint16, and never computed with.
 BFLOAT16 = pa.opaque(pa.uint16(), "bfloat16", "seqtool")
 
@@ -50,7 +55,7 @@ class ColumnType(NamedTuple):
     @property
     def is_numeric(self) -> bool:
         """Whether the elements are numbers or bools."""
-        return self.element in DTYPES
+        return self.element.id in _DTYPES_BY_ID
 
     @property
     def is_integer(self) -> bool:
@@ -58,8 +63,7 @@ class ColumnType(NamedTuple):
 
     @property
     def is_temporal(self) -> bool:
-        kinds = (pa.types.is_timestamp, pa.types.is_duration, pa.types.is_date, pa.types.is_time)
-        return any(is_kind(self.element) for is_kind in kinds)
+        return isinstance(self.element, _TEMPORAL) or self.element.id in _DATE_IDS
 
     @property
     def is_dictionary(self) -> bool:
@@ -80,7 +84,7 @@ class ColumnType(NamedTuple):
     def dtype(self) -> np.dtype[Any]:
         """The dtype of a column's `values`: a time is a count of its unit, and a dictionary's element is an index."""
         if self.is_numeric:
-            return DTYPES[self.element]
+            return _DTYPES_BY_ID[self.element.id]
         if self.element is BFLOAT16:
             return np.dtype("u2")
         return np.dtype(f"i{self.element.byte_width}" if self.is_temporal else "i8")

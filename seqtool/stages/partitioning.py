@@ -26,7 +26,7 @@ FAN_OUT = 256
 # For each row in memory: its bucket; and with text or sequences also its number, its size, and where its cells lie.
 BUCKET_BYTES, INDEX_BYTES = 2, 32
 # Smaller batches would save no memory that counts, and the number of pieces grows with the inverse square of this.
-MIN_BATCH_BYTES = 8 << 20
+MIN_BATCH_BYTES = 16 << 20
 # Partitions aim at this much of a batch, so that few turn out too large.
 FILL = 0.75
 _ROW = "\0row"
@@ -91,7 +91,9 @@ class Payload:
 
     def pieces(self, narrow: Chunk, most_bytes: int, most_rows: int | None = None) -> Iterator[tuple[Chunk, int]]:
         """Yield slices whose whole rows are within both limits, or single rows, each with those rows' bytes."""
-        own_bytes = narrow.nbytes // max(1, narrow.rows)
+        if not narrow.rows:
+            return
+        own_bytes = narrow.nbytes // narrow.rows
         most_rows = min(most_rows or narrow.rows, max(1, most_bytes // max(1, own_bytes)))
         before = None
         if self._taker is not None:
