@@ -83,9 +83,10 @@ class Origin(NamedTuple):
 class RowIds:
     """Turns origins into int64 ids, which can be stored and moved as a column is, and turns ids back."""
 
-    def __init__(self) -> None:
-        self._paths: list[str | None] = []
-        self._numbers: dict[str | None, int] = {}
+    def __init__(self, paths: Sequence[str | None] = ()) -> None:
+        """The `paths` are numbered first, so that processes with the same list give the same ids."""
+        self.paths = list(paths)
+        self._numbers = {path: number for number, path in enumerate(paths)}
         self._mixed: Sequence[str | None] = ()
         self._renumbered: HostArray = np.empty(0, np.int64)  # our number for each of `_mixed`
         self._numbering = threading.Lock()
@@ -108,10 +109,10 @@ class RowIds:
         return ids
 
     def origin(self, ids: HostArray) -> Origin:
-        return Origin(picked=ids, sources=self._paths)
+        return Origin(picked=ids, sources=self.paths)
 
     def _number(self, path: str | None) -> int:
         if path not in self._numbers:
-            self._numbers[path] = len(self._paths)
-            self._paths.append(path)
+            self._numbers[path] = len(self.paths)
+            self.paths.append(path)
         return self._numbers[path]

@@ -39,7 +39,8 @@ class FileInput(Input):
         self, paths: Sequence[str], options: InputOptions, rereadable: bool, resources: Resources | None
     ) -> None:
         with_files = tuple(path for _, path in options.extra_columns)
-        files = data_files(paths, options.listing._replace(lengths_from=options.cuts_from, with_files=with_files))
+        listing = options.listing._replace(lengths_from=options.cuts_from, with_files=with_files)
+        self.files = files = options.files or data_files(paths, listing)
         if options.extra_columns:
             check_order(files)
         # `_unopened` says why the readers end before the files do.
@@ -62,6 +63,7 @@ class FileInput(Input):
         self._copied: Mapping[str, object] = {}
         self.rows = None if self._unopened else _total([reader.rows for reader in self._readers])
         self.size = _total([reader.size for reader in self._readers])
+        self.file_names = [reader.name for reader in self._readers]
         self.description = _describe(self._readers)
         self.kind, self.is_inferred = self._readers[0].kind, self._readers[0].is_inferred
         self.is_untyped = self._readers[0].is_untyped

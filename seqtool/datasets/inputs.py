@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
-from seqtool.datasets.files import ListingOptions
+from seqtool.datasets.files import DataFile, ListingOptions
 from seqtool.formats.reader import TextOptions
 from seqtool.runtime.resources import Resources
 
@@ -27,6 +27,7 @@ class InputOptions(NamedTuple):
     scans: Mapping[str, object] = {}  # the `Input.scans` of an earlier opening
     text: TextOptions = TextOptions()
     is_beside_other_formats: bool = False  # for a run on one file of a larger input: as in `DataFile`
+    files: Sequence[DataFile] = ()  # the `Input.files` of an earlier opening, in place of the paths
     source_as: str | None = None
     source: str = ""  # for a run on one file of a larger input: the value of that column
 
@@ -61,6 +62,8 @@ class Input(ABC):
     rows: int | None  # where known cheaply
     size: int | None  # bytes on disk
     description: str
+    files: Sequence[DataFile] = ()  # as listed
+    file_names: Sequence[str] = ()  # as origins and input splits have them
     kind = ""  # of the first file, as `Reader.kind`
     is_inferred = False  # of the first file, as `Reader.is_inferred`
     is_untyped = False  # likewise

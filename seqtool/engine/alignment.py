@@ -26,6 +26,15 @@ class AlignmentWatch:
     def watch_input(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         return _refining(self._before, chunks) if self._before else chunks
 
+    @property
+    def input_groups(self) -> list[list[str]]:
+        return self._before
+
+    def add_input(self, groups: list[list[str]]) -> None:
+        """Take account of rows that another watch has seen, by its `input_groups`."""
+        common = ([name for name in mine if name in theirs] for mine in self._before for theirs in groups)
+        self._before[:] = [group for group in common if len(group) > 1]
+
     def watch_output(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         return _refining(self._after, chunks) if self._after else chunks
 

@@ -1,6 +1,7 @@
 """Executes a pipeline: as a stream of chunks on the run's threads, or inline on one chunk in memory."""
 
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from seqtool.data.chunk import Chunk
 from seqtool.devices.base import Device
 from seqtool.engine.segment import Segment
+from seqtool.engine.tally import Tally
 from seqtool.plan.pipeline import Pipeline, place_transfers
 from seqtool.plan.plan import Plan
 from seqtool.runtime.parallel import closing_source
@@ -44,14 +46,14 @@ class Execution:
         self.run = run._replace(
             resources=run.resources.for_depth(sum(bool(group.stages) for group in self._groups) + 2)
         )
-        self._accounts: list[StreamAccount] = []
+        self._accounts: dict[int, StreamAccount] = {}  # by the stage's place
         self._rows = [0] * (len(self._groups) + 1)  # into each group, and out of the last
         levels = itertools.accumulate((group.changes_rows for group in self._groups), initial=0)
         self._starts = [rows_before.get(level, 0) for level in levels]
 
     def stream(self, chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
         """Return the pipeline's result for the input's chunks."""
-        _open(self._pipeline.stages)
+        open_stages(self._pipeline.stages)
         run = self.run
         for index, (stages, resident) in enumerate(self._groups):
             chunks = self._numbered(chunks, index)
@@ -65,34 +67,41 @@ class Execution:
         return self._numbered(chunks, len(self._groups))
 
     def _through(self, stage: StreamStage, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
-        account = StreamAccount(stage)
-        self._accounts.append(account)
+        account = self._accounts[self._pipeline.stages.index(stage)] = StreamAccount(stage)
         if stage.scope != "dataset":
             return account.stream(chunks, run)
         passes = Passes(stage, run)
         return passes.given(account.stream(passes.taken(chunks), run))
 
+    def states(self, chunks: Iterator[Chunk]) -> Generator[Any, None, None]:
+        """Return the states of the pre-pass's aggregate for the input's chunks."""
+        assert self._pipeline.aggregate is not None
+        return self.run.resources.map(self._pipeline.aggregate.partial, self.stream(chunks), lambda it: it.nbytes)
+
+    def tally(self, first_stage: int = 0) -> Tally:
+        """Return the counts so far. `first_stage` is the place of this pipeline in one that it is a part of."""
+        ends = itertools.accumulate(len(group.stages) for group in self._groups)
+        groups = zip(self._groups, ends, self._rows[1:], strict=True)
+        rows = {first_stage + end - 1: rows for group, end, rows in groups if group.changes_rows}
+        measured = {first_stage + place: account.measured for place, account in self._accounts.items()}
+        return Tally(self.run.counters.copy(), measured, rows, self._rows[0])
+
     def counters(self) -> Counters:
-        """Return the counts so far: the stages' own, completed by what was measured around the stream stages."""
-        counters = self.run.counters.copy()
-        for account in self._accounts:
-            for key, measured in account.measured.items():
-                counters[key] = counters.get(key, measured).with_losses_dropped()
-        return counters
+        return self.tally().completed()
 
     @property
     def rows_in(self) -> int:
-        return self._rows[0]
+        return self.tally().rows_in
 
     @property
     def rows_out(self) -> int:
-        return self._rows[-1]
+        return self.rows_after(sys.maxsize)
 
     def rows_after(self, step: int) -> int:
         """Return how many rows have left this step. Step 0 is the reading."""
-        groups = enumerate(self._groups, 1)
-        done = [index for index, group in groups if group.changes_rows and group.stages[-1].step.number <= step]
-        return self._rows[max(done, default=0)]
+        stages, tally = enumerate(self._pipeline.stages), self.tally()
+        done = [place for place, stage in stages if stage.changes_rows and stage.step.number <= step]
+        return tally.rows.get(done[-1], 0) if done else tally.rows_in
 
     def _numbered(self, chunks: Iterator[Chunk], index: int) -> Generator[Chunk, None, None]:
         with closing_source(chunks):
@@ -115,7 +124,7 @@ def run_inline(pipeline: Pipeline, chunk: Chunk, device: Device, salt: str) -> C
 
     An error names a bad row, but only a stream is sure to name the lowest.
     """
-    _open(pipeline.stages)
+    open_stages(pipeline.stages)
     context = ChunkContext(chunk, device, salt)
     for stage in pipeline.stages:
         if isinstance(stage, AtOnceStage):
@@ -126,7 +135,7 @@ def run_inline(pipeline: Pipeline, chunk: Chunk, device: Device, salt: str) -> C
     return context
 
 
-def _open(stages: Sequence[Stage]) -> None:
+def open_stages(stages: Sequence[Stage]) -> None:
     for stage in stages:
         if not stage.is_open:
             with _opening:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, Protocol
@@ -130,6 +130,7 @@ class Runner:
             scans=context.scans,
             text=TextOptions.of(options),
             is_beside_other_formats=context.is_beside_other_formats,
+            files=context.files,
         )
 
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:
@@ -171,7 +172,7 @@ class Runner:
             plan = self.final_plan(verbs, source, context)
             sink = self._sink(output, plan)
         capabilities, alignment = capabilities_of(sink), AlignmentWatch(plan, source.schema)
-        source = source.copying(copied_columns(plan, capabilities, alignment.names))
+        source = self._copying(source, copied_columns(plan, capabilities, alignment.names))
         execution, chunks = self.start(
             plan.main, source, context, capabilities.on_device, alignment, is_written=True, side_outputs=side_outputs
         )
@@ -179,7 +180,7 @@ class Runner:
         def results() -> Generator[Chunk, None, None]:
             with contextlib.closing(chunks):
                 yield from alignment.watch_output(chunks)
-            self._finish_side_outputs(plan.main, source, context, side_outputs)
+            self._finish_side_outputs(_as_run(plan.main, context), source, context, side_outputs)
             # Here an error still keeps the output from appearing.
             self.device()
             self._check_dropped(dropped_shares(plan, execution.counters(), source.bad_rows.share), source.bad_rows)
@@ -221,10 +222,17 @@ class Runner:
         """Run a pre-pass, and return its aggregate's state for this input."""
         aggregate = prepass.aggregate
         assert aggregate is not None
-        execution, chunks = self.start(prepass, source, context)
-        states = execution.run.resources.map(aggregate.partial, chunks, lambda chunk: chunk.nbytes)
+        run = self.new_run(source.rows, context.salt, is_idle=not prepass.stages)
+        execution = self._execution(prepass, source, run, (), context, None)
+        states = execution.states(self._read(source, prepass, execution.run.resources))
         with self._turn_on_gpu(source), contextlib.closing(states):
             return aggregate.merge(states)
+
+    @contextlib.contextmanager
+    def results(self, pipeline: Pipeline, source: Input, context: ShardContext) -> Iterator[Iterator[Chunk]]:
+        """Give the pipeline's chunks, on the host."""
+        with self._turn_on_gpu(source), contextlib.closing(self.start(pipeline, source, context)[1]) as chunks:
+            yield chunks
 
     def start(
         self,
@@ -237,14 +245,35 @@ class Runner:
         side_outputs: SideOutputs | None = None,
     ) -> tuple[Execution, Generator[Chunk, None, None]]:
         """Return an execution of the pipeline, and its chunks. Nothing is read until the first is asked for."""
-        # With nothing to compute or to encode there, a trip to the GPU and back would only cost time.
-        resources = self._job_resources() if pipeline.stages or is_written else self.resources
-        run = Run(self.device, resources, {}, context.salt, rows=source.rows, spill_dir=self.options.spill_dir)
-        write = None if side_outputs is None else side_outputs.write
-        run = run._replace(on_pass=self._observer.begin_step_pass, open_table=self._open_table, write_side_output=write)
-        execution = Execution(pipeline, run, resident, context.rows_before)
+        run = self.new_run(source.rows, context.salt, side_outputs, is_idle=not (pipeline.stages or is_written))
+        execution = self._execution(pipeline, source, run, resident, context, alignment)
         chunks = self._read(source, pipeline, execution.run.resources)
         return execution, execution.stream(chunks if alignment is None else alignment.watch_input(chunks))
+
+    def new_run(
+        self, rows: int | None = None, salt: str = "", side_outputs: SideOutputs | None = None, is_idle: bool = False
+    ) -> Run:
+        """Return what the stages of one pass share. An idle pass has nothing to compute or encode, so needs no GPU."""
+        resources = self.resources if is_idle else self._job_resources()
+        run = Run(self.device, resources, {}, salt, rows=rows, spill_dir=self.options.local_spill_dir)
+        write = None if side_outputs is None else side_outputs.write
+        return run._replace(
+            on_pass=self._observer.begin_step_pass, open_table=self._open_table, write_side_output=write
+        )
+
+    def _execution(
+        self,
+        pipeline: Pipeline,
+        source: Input,
+        run: Run,
+        resident: Collection[str],
+        context: ShardContext,
+        alignment: AlignmentWatch | None,
+    ) -> Execution:
+        return Execution(_as_run(pipeline, context), run, resident, context.rows_before)
+
+    def _copying(self, source: Input, forms: Mapping[str, object]) -> Input:
+        return source.copying(forms)
 
     def _turn_on_gpu(self, source: Input) -> contextlib.AbstractContextManager[object]:
         """Return the lock that limits how many jobs use the GPU at once. Its holder must not wait for another job."""
@@ -309,3 +338,12 @@ class Runner:
                 if bad_rows.lines:
                     cause += f"; that counts the bad rows, {bad_rows.lines:,} in all, from {bad_rows.first} on"
                 raise DataError(cause, hint="Keep more, or raise the limit. --report counts each step's.", column=name)
+
+
+def _as_run(pipeline: Pipeline, context: ShardContext) -> Pipeline:
+    """Return the pipeline as one file of a larger input runs it."""
+    if not context.marks:
+        return pipeline
+    from seqtool.engine.stored_marks import with_stored_marks
+
+    return with_stored_marks(pipeline, context.marks)

@@ -59,9 +59,9 @@ def run_job(
 
             overwrites.check_folder(place)
             report_file.open()
-            report, failure = run_folder(verbs, inputs, place, options, observer)
+            report, failure = run_folder(verbs, inputs, place, options, observer, pipes)
         else:
-            with Runner(options, observer) as runner, runner.open(verbs, inputs) as source:
+            with _runner(options, observer) as runner, runner.open(verbs, inputs) as source:
                 report = runner.run(verbs, source, sink_for, side_outputs=side_outputs)
             commit.adopt(side_outputs.commit)
             warnings = [text for output in outputs for text in output.warnings]
@@ -71,6 +71,14 @@ def run_job(
     if failure is not None:
         raise failure
     return report
+
+
+def _runner(options: RunOptions, observer: Observer) -> Runner:
+    if not options.uses_cluster:
+        return Runner(options, observer)
+    from seqtool.cluster.runner import ClusterRunner
+
+    return ClusterRunner(options, observer)
 
 
 def explain_job(verbs: Sequence[Verb], inputs: list[str], output: str, options: RunOptions) -> str:

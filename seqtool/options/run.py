@@ -30,7 +30,7 @@ from seqtool.options.kinds import (
 PathLike: TypeAlias = str | os.PathLike[str]
 Item = TypeVar("Item")
 COMPRESSIONS: tuple[str, ...] = ("snappy", "zstd", "lz4", "gzip", "none")
-FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "shard", "workers", "scheduler")
+FOLDER_OPTIONS = ("resume", "per_file", "prune", "keep_going", "shard")
 CSV_OPTIONS = ("columns", "separator", "decimal", "encoding", "no_quotes")
 PART_OPTIONS = ("rows_per_file", "cells_per_file", "max_file_size")
 SPLIT = "split"  # the column
@@ -129,7 +129,9 @@ class RunOptions(Options):
         default="auto",
     )
     memory: Any = option(SIZE, "The budget for all buffers in flight. By default, half of what the process may use.")
-    spill_dir: str | None = option(PATH, "Where rows wait that do not fit in --memory. By default TMPDIR.")
+    spill_dir: str | None = option(
+        PATH, "Where rows wait that do not fit in --memory, or that workers pass on. By default TMPDIR."
+    )
     device_memory: Any = option(SIZE, "The budget on the GPU.")
     trust_input: bool = option(FLAG, "Let the GPU decompress zstd pages that have no checksum.", default=False)
     threads: int | None = option(whole_number(1, 4096), "CPU threads. By default, one for each usable core.")
@@ -153,9 +155,18 @@ class RunOptions(Options):
     max_file_size: Any = option(SIZE, "The same, of at most this size.")
     shard: Any = option(Kind("K/N", _shard), "With -o DIR/: take every Nth file, from the Kth; K counts from 0.")
     workers: int | None = option(
-        whole_number(1, 1024), "With -o DIR/: start a local Dask cluster, and deal the GPUs among its workers."
+        whole_number(1, 1024), "Start a local Dask cluster, and deal the GPUs among its workers."
     )
-    scheduler: str | None = option(text("ADDRESS"), "With -o DIR/: run the shards on this Dask cluster.")
+    scheduler: str | None = option(text("ADDRESS"), "Run on this Dask cluster.")
+
+    @property
+    def uses_cluster(self) -> bool:
+        return self.workers is not None or self.scheduler is not None
+
+    @property
+    def local_spill_dir(self) -> str | None:
+        """Where a process keeps what only it reads again, which is never in a bucket."""
+        return None if self.spill_dir is None or self.spill_dir.startswith("s3://") else self.spill_dir
 
     @property
     def writes_parts(self) -> bool:
@@ -184,7 +195,7 @@ class RunOptions(Options):
         if flags:
             hint = "--format hf writes one dataset." if self.format == "hf" else "Give -o DIR/, with the slash."
             if isinstance(output, str) and ("{n}" in output or f"{{{SPLIT}}}" in output):
-                hint = f"A run to {{n}} or {{{SPLIT}}} takes one process. Leave {flags[0]} out."
+                hint = f"A run to {{n}} or {{{SPLIT}}} is one job. Leave {flags[0]} out."
             raise UsageError(f"{flags[0]} needs a folder of shards as the output", hint=hint)
         return False
 
@@ -199,6 +210,9 @@ class RunOptions(Options):
             raise UsageError(f"{limits[0]} and {limits[1]} do not go together", hint="Cut the parts by one of them.")
         if self.workers is not None and self.scheduler is not None:
             raise UsageError("--workers and --scheduler do not go together")
+        if self.spill_dir is not None and self.local_spill_dir is None and not self.uses_cluster:
+            hint = "Give a folder on a disk, or add --workers or --scheduler."
+            raise UsageError("--spill-dir can be in a bucket only for rows that workers pass on", hint=hint)
         if self.lengths_from is not None and self.offsets_from is not None:
             raise UsageError("--lengths-from and --offsets-from do not go together")
         for entry in self.with_:

@@ -6,9 +6,10 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from multiprocessing import resource_tracker
-from typing import Any
+from typing import Any, TypeVar
 
 import seqtool
 from seqtool.engine.runner import Observer, Runner
@@ -21,11 +22,12 @@ from seqtool.shards.workers import worker_environments, worker_options
 from seqtool.verbs.base import Verb
 
 try:
-    import distributed
+    import distributed as distributed
 except ImportError:
     raise UsageError("--workers and --scheduler need Dask", hint="pip install 'seqtool[cluster]'") from None
 
 LOOPBACK = "127.0.0.1"
+Result = TypeVar("Result")
 
 # In a worker: the runner and the verbs of its latest run. Each task brings a copy of them, which would be planned anew.
 _latest: dict[str, tuple[Runner, Sequence[Verb]]] = {}
@@ -35,7 +37,7 @@ _starting = threading.Lock()
 @contextlib.contextmanager
 def cluster_pool(job: FolderJob, shards: int, size: int, observer: Observer) -> Iterator[ShardPool]:
     """Give a pool of Dask workers, for a run of that many shards and bytes."""
-    with _connected(job.options, shards) as (client, options):
+    with connected(job.options, shards) as (client, options):
         sent = job._replace(
             verbs=[with_absolute_paths(verb) for verb in job.verbs],
             options=with_absolute_paths(options),
@@ -76,20 +78,30 @@ def _gather(client: Any, job: FolderJob, calls: Sequence["_Call"], observer: Obs
 
 def _outcome(future: Any, job: FolderJob, call: "_Call") -> ShardOutcome:
     try:
-        outcome: ShardOutcome = future.result()
+        outcome: ShardOutcome = result_of(future.result, "Run it again with --resume.", future)
     except distributed.KilledWorker:
-        error = RunError("each worker that ran it died", hint="Lower --memory, or give the workers more.")
+        error = worker_deaths("it")
         if call.task is run_shard:
             return failed(job, call.shard, error)
         return ShardOutcome(error=known_error(error, call.shard))
+    return outcome
+
+
+def worker_deaths(what: str) -> RunError:
+    return RunError(f"each worker that ran {what} died", hint="Lower --memory, or give the workers more.")
+
+
+def result_of(ask: Callable[[], Result], hint: str, future: Any = None) -> Result:
+    """Ask the cluster for a result, and name the cause where the cluster fails. `hint` is for a lost connection."""
+    try:
+        return ask()
     except ImportError as error:
         hint = "Install seqtool wherever the scheduler and the workers run."
         raise RunError(f"the cluster cannot import {error.name}", hint=hint) from None
     except Exception as error:
-        if isinstance(error, RunError) or future.status == "error":
+        if isinstance(error, RunError) or (future is not None and future.status == "error"):
             raise
-        raise RunError("the connection to the Dask cluster was lost", hint="Run it again with --resume.") from None
-    return outcome
+        raise RunError("the connection to the Dask cluster was lost", hint=hint) from None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,34 +117,50 @@ class _Call:
 
 
 def _run_call(call: _Call) -> ShardOutcome:
-    if call.version != seqtool.__version__:
-        raise RunError(f"a worker has seqtool {seqtool.__version__}, and this is {call.version}")
-    options, worker = call.job.options, distributed.get_worker()
+    check_version(call.version)
     with _starting:
         if call.run not in _latest:
-            # Unless told otherwise, a worker keeps to the cores and memory that its cluster gave it.
-            memory = options.memory or (worker.memory_manager.memory_limit or 0) // 2 or None
-            runner = Runner(
-                dataclasses.replace(options, threads=options.threads or worker.state.nthreads, memory=memory)
-            )
-            runner.resources.divide(worker.state.nthreads)
+            options, lanes = on_this_worker(call.job.options)
+            runner = Runner(options)
+            runner.resources.divide(lanes)
             _latest.clear()
             _latest[call.run] = runner, call.job.verbs
         runner, verbs = _latest[call.run]
         runner.choose_device(call.run_bytes)
+    return until_cancelled(partial(call.task, call.job._replace(verbs=verbs), call.shard, runner))
+
+
+def check_version(version: str) -> None:
+    if version != seqtool.__version__:
+        raise RunError(f"a worker has seqtool {seqtool.__version__}, and this is {version}")
+
+
+def on_this_worker(options: RunOptions) -> tuple[RunOptions, int]:
+    """Return this Dask worker's options, and how many tasks it runs at once."""
+    worker = distributed.get_worker()
+    # Unless told otherwise, a worker keeps to the cores and memory that its cluster gave it.
+    memory = options.memory or (worker.memory_manager.memory_limit or 0) // 2 or None
+    lanes = worker.state.nthreads
+    return dataclasses.replace(options, threads=options.threads or lanes, memory=memory), lanes
+
+
+def until_cancelled(work: Callable[[Callable[[], bool]], Result]) -> Result:
+    """Do this Dask task's work, which is given a function that says whether it was cancelled."""
+    worker = distributed.get_worker()
     state = worker.state.tasks[worker.get_current_task()]
     try:
-        return call.task(call.job._replace(verbs=verbs), call.shard, runner, lambda: state.state == "cancelled")
+        return work(lambda: state.state == "cancelled")
     except Stopped:
         # The scheduler drops a task that nobody wants any more, and runs any other again.
         raise distributed.Reschedule from None
 
 
 @contextlib.contextmanager
-def _connected(options: RunOptions, shards: int) -> Iterator[tuple[Any, RunOptions]]:
+def connected(options: RunOptions, shards: int) -> Iterator[tuple[Any, RunOptions]]:
     """Connect to the cluster, starting a local one if asked, and give the client and its workers' options."""
     with contextlib.ExitStack() as stack:
         address = options.scheduler
+        options = dataclasses.replace(options, spill_dir=options.spill_dir and absolute(options.spill_dir))
         if options.workers is not None:
             environments = worker_environments(options, min(options.workers, shards))
             options, lanes = worker_options(options, environments, shards)

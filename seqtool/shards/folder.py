@@ -9,6 +9,7 @@ from functools import partial
 from seqtool.datasets.files import MANIFEST, SUCCESS
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Observer, Runner
+from seqtool.engine.side_outputs import SideOutputs
 from seqtool.errors import SeqtoolError
 from seqtool.options.run import RunOptions
 from seqtool.shards import claim, closing, in_place, prepass, records
@@ -27,9 +28,11 @@ from seqtool.shards.job import (
 )
 from seqtool.shards.layout import Folder, Shard, find_shards
 from seqtool.shards.local import local_pool
+from seqtool.shards.marks import Marker
 from seqtool.shards.records import Record
 from seqtool.shards.totals import total_error, total_report
 from seqtool.storage.commit import remove_durably
+from seqtool.storage.pipe_sink import PipeSinks
 from seqtool.verbs.base import Verb
 
 # `--device auto` judges a run's size from this many of its files.
@@ -37,7 +40,7 @@ SIZE_SAMPLE = 64
 
 
 def run_folder(
-    verbs: Sequence[Verb], paths: Sequence[str], output: str, options: RunOptions, observer: Observer
+    verbs: Sequence[Verb], paths: Sequence[str], output: str, options: RunOptions, observer: Observer, pipes: PipeSinks
 ) -> tuple[Report, SeqtoolError | None]:
     """Write a shard for each input file. Whatever can be refused is refused before the folder is touched.
 
@@ -54,12 +57,17 @@ def run_folder(
     own = options.own_share(shards)
     in_place.check_histories(folder, shards, own, chain, options.resume)
 
-    with _lazy_pool(job, own, observer) as pool:
+    with (
+        contextlib.ExitStack() as tables,
+        # The workers stop before the marks are removed.
+        contextlib.closing(Marker(job, observer, tables.enter_context(SideOutputs(pipes)))) as marker,
+        _lazy_pool(job, own, observer) as pool,
+    ):
         done = _finished_records(job, own, found) if options.resume else {}
         # The other jobs' records are checked when the folder is closed.
         names = {shard.relative for shard in shards} - {shard.relative for shard in own}
         others = {name: found[name] for name in names & found.keys() if found[name].chain == chain.chain}
-        prepared = prepass.Passes(job, shards, others | done, pool).run(files)
+        prepared = prepass.Passes(job, shards, others | done, pool, marker).run(files)
         outputs = {shard.relative: _outputs(job, shard, prepared.columns, found) for shard in shards}
         earlier = sort_out(job, shards, outputs, found, prepared.spans_files)
         pending = _pending(prepared, done)
@@ -73,6 +81,8 @@ def run_folder(
             claim.take_over(folder, job.claim, [*earlier.pruned, *itertools.chain(*outputs.values())])
             remove_durably([folder.root + SUCCESS, folder.root + MANIFEST])
             outcomes = _run(job, pending, prepared.failures, pool)
+            # The steps' own tables appear before _SUCCESS does.
+            tables.close()
             ended = done | {name: outcome.record for name, outcome in outcomes.items() if outcome.record}
             warnings = _close_if_complete(job, shards, ended, earlier)
 
@@ -106,7 +116,7 @@ def _lazy_pool(job: FolderJob, shards: Sequence[Shard], observer: Observer) -> I
         if not some:
             return {}
         if not started:
-            if job.options.workers is None and job.options.scheduler is None:
+            if not job.options.uses_cluster:
                 opening = local_pool(job, len(shards), _size(job, some), observer)
             else:
                 from seqtool.shards.cluster import cluster_pool

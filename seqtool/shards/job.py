@@ -27,6 +27,7 @@ from seqtool.shards.records import OutputRecord, Record, has_content
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import is_remote
 from seqtool.storage.commit import Commit, remove_durably
+from seqtool.storage.source import changed
 from seqtool.verbs.base import Verb
 
 
@@ -131,6 +132,8 @@ class _ShardSink:
         self._job, self._shard, self._commit = job, shard, commit
         # Before the reading, so that a file which changes meanwhile does not pass for finished.
         size, self.input_stamp = records.measure_input(shard)
+        if shard.keys_stamp not in ("", self.input_stamp):
+            raise changed(shard.path)
         self._pace = Pace(size, is_remote(shard.path), job.is_crowded)
         self.parts: int | None = None
         self.is_left_out = False  # it has no rows, and its format has no empty file

@@ -36,6 +36,7 @@ class Shard(NamedTuple):
     context: ShardContext = WHOLE_INPUT
     is_retyped: bool = False  # the context's schema is not the file's own
     context_digest: str = ""
+    keys_stamp: str = ""  # the file's stamp when it gave the keys of its marks
     answers: Mapping[str, Any] = {}
 
     @property

@@ -26,6 +26,7 @@ from seqtool.datasets.listing import check_order
 from seqtool.datasets.merging import FileSchema
 from seqtool.engine.context import ShardContext
 from seqtool.engine.runner import Runner
+from seqtool.engine.stored_marks import StoredMarks, marks_for
 from seqtool.errors import DataError, SeqtoolError, UsageError
 from seqtool.formats.arrays.npy import npy_at
 from seqtool.options.formats import EXTENSIONS
@@ -33,9 +34,13 @@ from seqtool.plan.pipeline import Pipeline
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.shards.job import FAILURES, FolderJob, LabelledPool, ShardOutcome, known_error, shard_output
 from seqtool.shards.layout import Shard
+from seqtool.shards.marks import Marker, keys_of, keys_pipeline, marking_stages
 from seqtool.shards.records import Record
+from seqtool.shards.totals import total_error
 from seqtool.stages.aggregates import RowCount
 from seqtool.stages.base import Aggregate
+from seqtool.stages.marking import MarkingStage
+from seqtool.storage.spill_folder import NotShared
 
 TYPES = "types"
 
@@ -109,6 +114,8 @@ def context_digest(shard: Shard) -> str:
     facts: list[object] = [types, sorted(context.rows_before.items()), sorted(context.facts.items())]
     if context.source:
         facts.append(context.source)
+    if context.marks:
+        facts.append([marks.digest for marks in context.marks])
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32] if any(facts) else ""
 
 
@@ -116,13 +123,19 @@ class Passes:
     """Checks the chain against the first file, and gives each of this job's shards its context. It writes nothing."""
 
     def __init__(
-        self, job: FolderJob, shards: Sequence[Shard], finished: Mapping[str, Record], pool: LabelledPool
+        self,
+        job: FolderJob,
+        shards: Sequence[Shard],
+        finished: Mapping[str, Record],
+        pool: LabelledPool,
+        marker: Marker,
     ) -> None:
         self._job = job
         self._all = shards
         self._shards = list(job.options.own_share(shards))
         self._finished = finished
         self._pool = pool
+        self._marker = marker
         self._failures: dict[str, ShardOutcome] = {}
         self._is_one_input = not job.options.per_file
 
@@ -143,6 +156,9 @@ class Passes:
             return Prepared(self._shards, self._failures, None)
         plan = make_plan(self._job.verbs, source, options)
         if not self._is_one_input:
+            for table in (table for stage in plan.stages for table in stage.side_outputs):
+                cause = f"{table.flag} writes one table, and with --per-file each file has its own"
+                raise UsageError(cause, hint="Leave one of the two out.")
             return Prepared(self._shards, self._failures, list(plan.schema.types))
         self._refuse_other_meanings(described, plan.reads)
         self._refuse_spanning_steps(plan)
@@ -192,12 +208,24 @@ class Passes:
 
     def _refuse_spanning_steps(self, plan: Plan) -> None:
         for stage in plan.stages:
-            if stage.scope == "dataset" and len(self._all) > 1:
+            if isinstance(stage, MarkingStage):
+                self._refuse_under_shard(str(stage.step))
+                self._refuse_marks_in_place(stage)
+            elif stage.scope == "dataset" and len(self._all) > 1:
                 cause = "it needs the rows of all files at once, and -o DIR/ writes each file's rows apart"
                 hint = "Write numbered parts with {n} in the name, or add --per-file to take each file by itself."
                 raise UsageError(cause, hint=hint, step=str(stage.step))
             if stage.scope == "numbered":
                 self._refuse_under_shard(" + ".join(map(str, stage.steps)))
+
+    def _refuse_marks_in_place(self, stage: MarkingStage) -> None:
+        replaced = [shard for shard in self._all if shard.is_in_place]
+        if replaced and len(self._all) > 1:
+            cause = (
+                "it needs all files as they were, so a run that stopped after replacing some could never be finished"
+            )
+            hint = "Write to another folder, or add --per-file to take each file by itself."
+            raise UsageError(cause, hint=hint, path=replaced[0].path, step=str(stage.step))
 
     def _refuse_under_shard(self, what: str) -> None:
         if len(self._shards) < len(self._all):
@@ -211,15 +239,74 @@ class Passes:
         while True:
             context = self._shards[0].context
             plan = make_plan(self._job.verbs, source, self._job.options, context.facts)
-            # A lone file runs its own pre-passes.
-            pipeline = plan.prepasses[0] if plan.prepasses and len(self._all) > 1 else plan.main
+            # A lone file runs its own passes, unless they make a table, which is this process's to write.
+            has_tables = any(stage.side_outputs for stage in plan.stages)
+            is_alone = len(self._all) == 1 and (not has_tables or self._all[0].is_in_place)
+            pipeline = plan.prepasses[0] if plan.prepasses and not is_alone else plan.main
+            unmarked = None if is_alone else self._first_unmarked(plan, pipeline)
+            if unmarked is not None:
+                pipeline = keys_pipeline(plan, unmarked)
             missing = [level for level in pipeline.numbered_levels() if level not in context.rows_before]
             if missing:
                 self._count_rows(missing[0])
+            elif unmarked is not None:
+                self._find_marks(plan, unmarked, source)
             elif pipeline.aggregate is not None:
                 self._find_facts(pipeline.aggregate)
             else:
                 return
+
+    def _first_unmarked(self, plan: Plan, pipeline: Pipeline) -> MarkingStage | None:
+        """Return the first marking stage whose marks are still to be found, if it comes before the pipeline's end."""
+        stored = self._shards[0].context.marks
+        stage = next((stage for stage in marking_stages(plan) if marks_for(stage, stored) is None), None)
+        if stage is None or pipeline.aggregate is None:
+            return stage
+        needed = [other.step.number for other in pipeline.stages if isinstance(other, MarkingStage)]
+        return stage if stage.step.number <= max(needed, default=-1) else None
+
+    def _find_marks(self, plan: Plan, stage: MarkingStage, source: Schema) -> None:
+        """Give each file its marks. They depend on every file, so even --keep-going passes over none."""
+        self._require_all(self._failures, stage)
+        names = [shard.relative for shard in self._shards]
+        recorded = [self._finished.get(name) for name in names]
+        question = self._marks_question(stage, [record.input_stamp if record else "" for record in recorded])
+        # A run with nothing left to do reads no keys, unless it must write a table.
+        has_tables = any(other.side_outputs for other in plan.stages)
+        if not has_tables and all(record and question in record.answers for record in recorded):
+            digests = [record.answers[question] for record in recorded if record]
+            marks = [StoredMarks(stage.step.number, list(stage.writes), digest) for digest in digests]
+            stamps = [record.input_stamp for record in recorded if record]
+        else:
+            task = partial(_ask_file, partial(keys_of, self._marker.request(plan, stage, source)))
+            outcomes = self._pool(task, self._shards, f"{stage.step}: keys")
+            self._require_all({name: it for name, it in outcomes.items() if it.error is not None}, stage)
+            stretches, stamps = map(list, zip(*(outcomes[name].answer for name in names), strict=True))
+            marks = self._marker.marks(stage, stretches)
+            question = self._marks_question(stage, stamps)
+        self._shards = [
+            shard._replace(
+                context=shard.context._replace(marks=[*shard.context.marks, own]),
+                answers={**shard.answers, question: own.digest},
+                keys_stamp=shard.keys_stamp or stamp,
+            )
+            for shard, own, stamp in zip(self._shards, marks, stamps, strict=True)
+        ]
+
+    def _marks_question(self, stage: MarkingStage, stamps: Sequence[str]) -> str:
+        """Return the key in a record of the marks' digest. It names all files, as they are and in their order."""
+        files = [(shard.relative, context_digest(shard)) for shard in self._shards]
+        return f"marks {stage.step.number} {hashlib.sha256(json.dumps([files, stamps]).encode()).hexdigest()[:32]}"
+
+    def _require_all(self, failures: Mapping[str, ShardOutcome], stage: MarkingStage) -> None:
+        errors = [outcome.error for outcome in failures.values() if outcome.error is not None]
+        if errors and (not self._job.options.keep_going or isinstance(errors[0], NotShared)):
+            raise errors[0]
+        if errors:
+            error = total_error(errors, len(self._shards), is_in_place=False)
+            cause = f"No shard was written, since {stage.step} needs every file."
+            error.hint = f"{cause} Mend these, or leave them out with --exclude."
+            raise error
 
     def _count_rows(self, level: int, needs_total: bool = False) -> None:
         is_needless = len(self._all) == 1 and not needs_total

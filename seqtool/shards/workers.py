@@ -2,12 +2,15 @@
 
 import dataclasses
 import os
+from contextlib import AbstractContextManager
 
 from seqtool.devices import choose
+from seqtool.errors import UsageError
 from seqtool.options.run import RunOptions
 from seqtool.runtime import machine
 from seqtool.runtime.resources import default_memory
 from seqtool.shards.local import lanes_for
+from seqtool.storage.spill_folder import SpillFolder, spill_folder
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -29,6 +32,20 @@ def worker_options(options: RunOptions, environments: list[dict[str, str]], shar
         device_memory=options.device_memory and max(1, options.device_memory // on_one_gpu),
     )
     return share, lanes_for(share, -(-shards // workers))
+
+
+def caller_options(options: RunOptions) -> RunOptions:
+    """Return the options for what the calling process computes itself. Beside a remote cluster it needs no GPU."""
+    is_remote_gpu = options.scheduler is not None and options.device.startswith("cuda")
+    return dataclasses.replace(options, device="auto") if is_remote_gpu else options
+
+
+def shared_folder(options: RunOptions) -> AbstractContextManager[SpillFolder]:
+    """Return the folder through which the run's processes pass rows. A cluster's workers may be another user's."""
+    if options.scheduler is not None and options.spill_dir is None:
+        hint = "Give a folder that all machines mount at the same path, or an s3:// prefix."
+        raise UsageError("with --scheduler this run needs --spill-dir, through which workers pass rows", hint=hint)
+    return spill_folder(options.spill_dir, is_private=options.scheduler is None)
 
 
 def visible_gpus() -> list[str]:

@@ -21,7 +21,7 @@ from seqtool.data.rows import joined_chunks, taken_rows
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 from seqtool.devices.gpu import Gpu
-from seqtool.stages.base import AtOnceStage, BlockingStage, Run
+from seqtool.stages.base import AtOnceStage, Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 from seqtool.stages.partitioning import (
@@ -37,6 +37,7 @@ from seqtool.stages.partitioning import (
     scatter,
 )
 from seqtool.stages.spill import OriginColumns, Partition, SpillStore, compact, fetch, held_bytes
+from seqtool.stages.spreading import INPUT_ROW, ReorderingStage
 
 __all__ = ["SortKey", "SortRowsStage", "Splitters", "sort_rows"]
 
@@ -48,9 +49,8 @@ MOST_BUCKETS = 4096
 GPU_ORDER_BYTES = ORDER_BYTES + 25
 
 
-class SortRowsStage(BlockingStage, AtOnceStage):
-    changes_rows = True
-    only_reorders = True
+class SortRowsStage(ReorderingStage, AtOnceStage):
+    needs_sample = True
     works_on_device = True
 
     def __init__(self, step: Step, keys: Sequence[SortKey], description: str) -> None:
@@ -69,6 +69,9 @@ class SortRowsStage(BlockingStage, AtOnceStage):
                 origins.detach(chunk).only(self.needed_after)
                 for chunk in sort_rows(store, carried, self.keys, run.rows)
             )
+
+    def locator(self, rows: int, partitions: int, sample: Chunk, run: Run) -> Callable[[Chunk], HostArray]:
+        return Splitters.of_sample(sample, as_column(sample.columns[INPUT_ROW]).values, self.keys, partitions).locator()
 
     def at_once(self, context: ChunkContext) -> Chunk:
         keys = context.finish(self.reads).fetched(context.device.get)

@@ -74,6 +74,25 @@ def reorder(
     return _in_memory(run, whole, order)
 
 
+def reorder_part(
+    store: SpillStore, chunks: Iterator[Chunk], placed: Callable[[Chunk], tuple[Chunk, HostArray]], positions: range
+) -> Iterator[Chunk]:
+    """Like `reorder`, for the rows that fill a range of a larger order. `placed` gives their columns and positions."""
+    run, resources = store.run, store.run.resources
+
+    def copy(chunk: Chunk) -> Chunk:
+        chunk, own = placed(chunk)
+        return compact(chunk, run).with_columns({_POSITION: Column(ColumnType(pa.int64()), own)})
+
+    copies, part = resources.map(copy, chunks, _copying_bytes), Partition(store)
+    for chunk in copies:
+        part.add(chunk)
+        if cost_of(part) > 2 * batch_bytes(resources):
+            estimate = cost_of(part) * len(positions) // part.rows
+            return _by_partition(store, itertools.chain(part.drain(), copies), positions, estimate)
+    return _in_memory(run, part, positions)
+
+
 def _by_partition(store: SpillStore, chunks: Iterable[Chunk], positions: range, cost: int) -> Iterator[Chunk]:
     """Scatter rows that have these positions now, and return an iterator that orders one partition after another."""
     limit = batch_bytes(store.run.resources)

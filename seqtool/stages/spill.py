@@ -25,8 +25,8 @@ from seqtool.stages.base import Run
 # Python's objects for one column of one chunk.
 COLUMN_OVERHEAD = 768
 # The buffers of a Column, of which a stored chunk's header has the sizes.
-_BUFFERS = 4
-_ABSENT = -1
+BUFFERS = 4
+ABSENT = -1
 # Chunks from the disk are joined up to this size, since Python's work for each would cost more than the copy.
 JOINED_BYTES = 1 << 20
 
@@ -114,8 +114,8 @@ class SpillStore:
                 scalars = chunk.only([name for name, kind in stored.types.items() if kind.is_scalar])
                 chunk = chunk.with_columns(compact(scalars, self.run).columns)
             return stored._replace(held=Chunk(chunk.columns, chunk.rows))
-        buffers = [buffer for column in chunk.columns.values() for buffer in _buffers_of(column)]
-        header = np.array([_ABSENT if buffer is None else len(buffer) for buffer in buffers], np.int64)
+        buffers = [buffer for column in chunk.columns.values() for buffer in buffers_of(column)]
+        header = np.array([ABSENT if buffer is None else len(buffer) for buffer in buffers], np.int64)
         present = [buffer for buffer in buffers if buffer is not None]
         return stored._replace(offset=self._open_file().append([header.view(np.uint8), *present]))
 
@@ -126,12 +126,12 @@ class SpillStore:
                 with self._lock:
                     self._reservation.shrink(min(stored.nbytes, self._reservation.nbytes))
             return stored.held
-        file, header = self._open_file(), np.empty(_BUFFERS * len(stored.types), np.int64)
+        file, header = self._open_file(), np.empty(BUFFERS * len(stored.types), np.int64)
         offset = file.read_into([header.view(np.uint8)], stored.offset)
-        buffers = [None if size == _ABSENT else np.empty(size, np.uint8) for size in header.tolist()]
+        buffers = [None if size == ABSENT else np.empty(size, np.uint8) for size in header.tolist()]
         offset = file.read_into([buffer for buffer in buffers if buffer is not None], offset)
         columns = {
-            name: _column_of(kind, stored.rows, buffers[_BUFFERS * index : _BUFFERS * (index + 1)])
+            name: column_of(kind, stored.rows, buffers[BUFFERS * index : BUFFERS * (index + 1)])
             for index, (name, kind) in enumerate(stored.types.items())
         }
         if last_use:
@@ -259,7 +259,7 @@ class OriginColumns:
         return Chunk(columns, chunk.rows, origins[self._ROWS]._replace(moved=moved or None))
 
 
-def _buffers_of(column: AnyColumn) -> list[Any]:
+def buffers_of(column: AnyColumn) -> list[Any]:
     """Return a host column's buffers as bytes. Text and structs become one Arrow message."""
     if column.type.is_dictionary:
         return [pa.RecordBatch.from_arrays([as_arrow(column)], [""]).serialize(), None, None, None]
@@ -268,8 +268,8 @@ def _buffers_of(column: AnyColumn) -> list[Any]:
     return [None if buffer is None else np.ascontiguousarray(buffer).reshape(-1).view(np.uint8) for buffer in buffers]
 
 
-def _column_of(kind: ColumnType, rows: int, buffers: list[Any]) -> AnyColumn:
-    """Return the column that `_buffers_of` took apart."""
+def column_of(kind: ColumnType, rows: int, buffers: list[Any]) -> AnyColumn:
+    """Return the column that `buffers_of` took apart."""
     values, offsets, null_rows, nulls = buffers
     if kind.is_dictionary:
         batch = pa.ipc.read_record_batch(pa.py_buffer(values), pa.schema([("", kind.arrow)]))

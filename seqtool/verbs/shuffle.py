@@ -1,17 +1,20 @@
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from seqtool.compute.permutation import Permutation
 from seqtool.data.chunk import Chunk
+from seqtool.data.column import HostArray
+from seqtool.data.from_arrow import as_column
 from seqtool.options.kinds import SEED, option
 from seqtool.plan.planner import Planner
-from seqtool.stages.base import AtOnceStage, BlockingStage, Run
+from seqtool.stages.base import AtOnceStage, Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
-from seqtool.stages.reorder import reorder
+from seqtool.stages.reorder import reorder, reorder_part
 from seqtool.stages.spill import OriginColumns, SpillStore
+from seqtool.stages.spreading import INPUT_ROW, ReorderingStage
 from seqtool.verbs.base import Example, Verb
 
 
@@ -33,9 +36,8 @@ class Shuffle(Verb):
         planner.add(ShuffleStage(planner.step, self.seed, repeat))
 
 
-class ShuffleStage(BlockingStage, AtOnceStage):
-    changes_rows = True
-    only_reorders = True
+class ShuffleStage(ReorderingStage, AtOnceStage):
+    needs_row_numbers = True
     works_on_device = True
 
     def __init__(self, step: Step, seed: int, repeat: int) -> None:
@@ -51,6 +53,21 @@ class ShuffleStage(BlockingStage, AtOnceStage):
         with SpillStore(run) as store:
             carried = origins.attached((chunk.only(self.needed_after) for chunk in chunks), run)
             yield map(origins.detach, reorder(store, carried, lambda rows: self._order(rows, run.salt), run.rows))
+
+    def locator(self, rows: int, partitions: int, sample: Chunk, run: Run) -> Callable[[Chunk], HostArray]:
+        order, width = self._order(rows, run.salt), -(-rows // partitions)
+        return lambda chunk: order.positions_of(np.arange(chunk.start, chunk.start + chunk.rows)) // width
+
+    @contextlib.contextmanager
+    def finish(self, chunks: Iterator[Chunk], positions: range, rows: int, run: Run) -> Iterator[Iterable[Chunk]]:
+        origins, order = OriginColumns(), self._order(rows, run.salt)
+
+        def placed(chunk: Chunk) -> tuple[Chunk, HostArray]:
+            numbers = as_column(chunk.columns[INPUT_ROW]).values
+            return origins.attach(chunk.only(self.needed_after)), order.positions_of(numbers)
+
+        with SpillStore(run) as store:
+            yield map(origins.detach, reorder_part(store, chunks, placed, positions))
 
     def at_once(self, context: ChunkContext) -> Chunk:
         context.take_rows(self._order(context.rows, context.salt).rows_at(np.arange(context.rows)), self.needed_after)

@@ -115,7 +115,7 @@ def test_pack_points_to_an_output_for_each_split(run):
     assert read("P/cache.jsonl")["x"].to_pylist() == [[2, 2, 2]]
 
 
-def test_workers_are_to_be_left_out_of_a_run_to_parts(run):
+def test_resume_is_to_be_left_out_of_a_run_to_parts(run):
     line = "shuffle in.parquet -o w/{n}.parquet --rows-per-file 50"
-    assert "one process. Leave --workers out" in run(f"{line} --workers 2", status=2).stderr
+    assert "one job. Leave --resume out" in run(f"{line} --resume", status=2).stderr
     run(line)
