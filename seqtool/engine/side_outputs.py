@@ -1,5 +1,6 @@
 """Writes the tables that steps give besides their rows, such as a vocabulary."""
 
+import copy
 from collections.abc import Iterable
 from types import TracebackType
 
@@ -31,7 +32,10 @@ class SideOutputs:
                 self._planned(table)
 
     def write(self, table: SideOutput, chunks: Iterable[Chunk], resources: Resources) -> None:
-        self._planned(table).write(chunks, resources)
+        # The step still holds its rows, so the writer gets small row groups.
+        share = copy.copy(resources)
+        share.divide(4 * resources.jobs)
+        self._planned(table).write(chunks, share)
         self._written.add(table.path)
 
     def has(self, table: SideOutput) -> bool:

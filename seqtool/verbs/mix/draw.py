@@ -60,12 +60,14 @@ class DrawRows(MarkingStage):
         count = len(self._mixture.sources)
         with SpillStore(run) as store:
             ranked, counter = Partition(store), GroupCounter(np.zeros(count, np.int64))
-            rows, units = np.zeros(count, np.int64), np.zeros(count, np.int64)
+            rows, cells = np.zeros(count, np.int64), np.zeros(count, np.int64)
             for chunk in (part for whole in keys for part in split(whole, run.resources.chunk_bytes // 4 + 1)):
                 sources = _values(chunk, self._source)
                 rows += np.bincount(sources, minlength=count)
-                np.add.at(units, sources, 1 if self._size is None else _values(chunk, self._size))
+                if self._size is not None:
+                    np.add.at(cells, sources, _values(chunk, self._size))
                 ranked.add(chunk.with_columns({_RANK: Column(INT64, counter.number(sources))}))
+            units = rows if self._size is None else cells
             targets = self._targets(units.tolist())
             epochs, rest = np.divmod(np.array(targets, np.int64), np.maximum(units, 1))
             orders = [

@@ -34,7 +34,7 @@ class Mix(ColumnVerb):
     unit: str = option(
         choice("cells", "rows"), "What the shares are of: the selected column's cells, or rows.", default="cells"
     )
-    total: int | None = option(whole_number(0, 2**62), "The cells or rows of the result.")
+    total: int | None = option(whole_number(0, 10**15), "The cells or rows of the result.")
     seed: int = option(SEED, "Chooses the rows and their order.", default=0)
 
     def check(self) -> None:
