@@ -69,6 +69,10 @@ MOVING = [
 COMPUTING = [
     "set z=x+1",
     "set z=sum(x)",
+    "explode -c x",
+    "categorify -c x",
+    "set s=row()%2 then mix --by s --weights 0=1,1=2 -c y --total 20",
+    "set s=row()%2 then group --by s",
     "cast -c x --to int8",
     "sort -c x --by x",
     "sparsify -c x --indices-as at",
@@ -90,7 +94,10 @@ def result(step, array, **options):
 
 def test_every_verb_is_tried():
     # tests/text has the layouts of text.
-    assert {step.split()[0] for step in MOVING + COMPUTING} == set(VERBS) - {"tokenize", "detokenize"}
+    assert {verb.name for step in MOVING + COMPUTING for verb in Chain.parse(step).verbs} == set(VERBS) - {
+        "tokenize",
+        "detokenize",
+    }
 
 
 @pytest.mark.parametrize("step", MOVING + COMPUTING)
