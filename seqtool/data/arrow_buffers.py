@@ -4,6 +4,8 @@ pyarrow's own `array` and `to_numpy` import pandas, and `flatten` imports `pyarr
 small job does, so these functions work on the buffers.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
@@ -106,6 +108,14 @@ def flat_array(kind: pa.DataType, values: HostArray, nulls: HostArray | None = N
     flat = np.ascontiguousarray(values).reshape(-1)
     data = np.packbits(flat, bitorder="little") if flat.dtype == np.bool_ else flat
     return pa.Array.from_buffers(kind, len(flat), [validity(nulls), pa.py_buffer(data)])
+
+
+def text_array(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    offsets = offsets_of(np.array([len(text) for text in encoded], np.int64)).astype(np.int32)
+    return pa.Array.from_buffers(
+        pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )
 
 
 def list_array(kind: pa.DataType, offsets: HostArray, items: pa.Array, nulls: HostArray | None = None) -> pa.Array:

@@ -114,7 +114,8 @@ class Execution:
 
 def can_run_inline(pipeline: Pipeline) -> bool:
     return all(
-        isinstance(stage, AtOnceStage) or (isinstance(stage, ChunkStage) and stage.works_on_device)
+        isinstance(stage, AtOnceStage)
+        or (isinstance(stage, ChunkStage) and stage.works_on_device and not stage.needs_run)
         for stage in pipeline.stages
     )
 

@@ -36,6 +36,8 @@ class Segment:
         self._reads = {name for stage in stages for name in stage.reads}
 
     def stream(self, chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
+        for stage in self._stages:
+            stage.prepare(self._run)
         wanted_sizes = [stage.chunk_bytes for stage in self._stages if stage.chunk_bytes]
         if wanted_sizes:
             chunks = (part for chunk in chunks for part in split(chunk, min(wanted_sizes)))

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from seqtool.datasets.listing import data_files
+from seqtool.errors import SeqtoolError
 from seqtool.options.kinds import Kind, Options, Repeated
 from seqtool.options.run import RunOptions
 from seqtool.storage import filesystem
@@ -48,6 +50,8 @@ def fingerprint_of(verbs: Sequence[Verb], options: RunOptions) -> Fingerprint:
     def by_content(path: str, kind: Kind) -> str:
         if path not in contents and _exists(path, kind):
             contents[path] = _content_digest(_place(path))
+        elif path not in contents and (found := _found_by(path, kind)):
+            contents[path] = _digest([[_content_digest(file) for file in found]])
         return contents.get(path, path)
 
     def by_name_and_content(path: str, kind: Kind) -> str:
@@ -82,6 +86,8 @@ def named_files(options: Options) -> list[str]:
     def noted(path: str, kind: Kind) -> str:
         if _exists(path, kind):
             paths.extend(_files_in(path) if os.path.isdir(path) else [path])
+        else:
+            paths.extend(_found_by(path, kind))
         return path
 
     _with_paths(options, noted)
@@ -162,6 +168,16 @@ def _place(path: str) -> str:
 
 def _exists(path: str, kind: Kind) -> bool:
     return filesystem.is_file(_place(path)) or (os.path.isdir(path) and not kind.may_be_text)
+
+
+def _found_by(path: str, kind: Kind) -> list[str]:
+    """Return the files of a table that is named by a glob or a prefix. A bad name fails when the table is opened."""
+    if kind.may_be_text or os.path.exists(path):
+        return []
+    try:
+        return [file.path for file in data_files([path])]
+    except SeqtoolError:
+        return []
 
 
 def _files_in(folder: str) -> list[str]:

@@ -126,6 +126,11 @@ class ChunkStage(Stage):
     chunk_bytes: int | None = None
     # One core's seconds for a GB, by which --device auto judges what a GPU would save.
     cpu_seconds = 0.3
+    # Whether it has to `prepare`, which rules out the inline mode.
+    needs_run = False
+
+    def prepare(self, run: Run) -> None:
+        """Load what takes the run's threads, memory or files. Every job calls it, before its first chunk."""
 
     @abstractmethod
     def run(self, context: ChunkContext) -> None:

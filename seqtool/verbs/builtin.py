@@ -24,6 +24,9 @@ from seqtool.verbs.pack.verb import Pack as Pack
 from seqtool.verbs.shuffle import Shuffle as Shuffle
 from seqtool.verbs.group import Group as Group
 from seqtool.verbs.explode import Explode as Explode
+from seqtool.verbs.dedup.verb import Dedup as Dedup
+from seqtool.verbs.decontaminate.verb import Decontaminate as Decontaminate
+from seqtool.verbs.split import Split as Split
 from seqtool.verbs.mix.verb import Mix as Mix
 from seqtool.verbs.categorify.verb import Categorify as Categorify
 from seqtool.verbs.tokenize.verb import Tokenize as Tokenize

@@ -10,6 +10,7 @@ import pytest
 
 from seqtool import Chain, SeqtoolError
 from seqtool.verbs import VERBS
+from tests.conftest import ROOT
 from tests.formats.tables import read
 
 ROWS = [[3, 1, 2], None, [0, None, 2], [1, 1, 0], None, [2, 0, 3]]
@@ -80,6 +81,10 @@ COMPUTING = [
     "gather-pad -c x --before 1 --after 1",
     "mask -c x --where x>1",
     "unpad -c x --value 0",
+    "dedup -c x --cluster-as first",
+    "split --by x --into a=1,b=1",
+    "dedup -c x --near 0.5 --ngram 1",
+    f"decontaminate -c x --ngram 1 --against {ROOT}/samples/docs.parquet --matched-as found",
 ]
 INDICES = pa.array([row and [2, 0, 1] for row in ROWS], pa.list_(pa.int8()))
 

@@ -11,12 +11,12 @@ from seqtool.data.column import Column, HostArray
 from seqtool.data.from_arrow import as_column, row_offsets
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError, UsageError, did_you_mean
+from seqtool.options.weights import NULL
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 from seqtool.stages.repeat import RepeatRows
 from seqtool.verbs.mix.draw import INT64, Mixture
-from seqtool.verbs.mix.weights import NULL
 
 INT32 = ColumnType(pa.int32())
 _NO_WEIGHT = -1

@@ -1,0 +1,1 @@
+"""The verb `decontaminate` and its stages."""
