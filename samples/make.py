@@ -51,6 +51,16 @@ def history(random):
     }
 
 
+def ratings_log():
+    """Return the events of `history` as the text of a CSV file, in the order of time."""
+    users = pa.table(history(np.random.default_rng(0))).to_pylist()
+    events = [
+        (*event, row["user"]) for row in users for event in zip(row["time"], row["item"], row["rating"], strict=True)
+    ]
+    lines = [f"{user},{item},{rating:g},{time}" for time, item, rating, user in sorted(events)]
+    return "\n".join(["user,item,rating,time", *lines, ""])
+
+
 def audio(random):
     lengths = random.integers(20, 120, 12)
     # A band of energy that drifts up and down, over noise.
@@ -102,6 +112,7 @@ def main():
     for name, table in (text_tables(gpt2) | synthetic_tables()).items():
         pq.write_table(table, HERE / f"{name}.parquet")
     np.save(HERE / "item_embeddings.npy", item_embeddings())
+    (HERE / "ratings.csv").write_text(ratings_log())
 
 
 if __name__ == "__main__":

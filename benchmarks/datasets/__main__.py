@@ -28,6 +28,7 @@ class Job(NamedTuple):
 
 
 JOBS = {
+    "csv": Job("convert", "log"),
     "shuffle": Job("shuffle", "copies"),
     "group": Job("group --by user --order-by time", "events"),
     "dedup": Job("dedup", "copies"),
@@ -71,7 +72,7 @@ def parse_options():
 
 def contest(name, options, rules, scratch):
     job, work = JOBS[name], scratch.parent
-    size = options.events if job.input == "events" else options.tokens
+    size = options.events if job.input in inputs.LOGS else options.tokens
     tokens = min(size, options.corpus_tokens)
     files, facts = inputs.prepare(work, job.input, size, lambda: Corpus(work, options.tokenizer, tokens))
     task = Task(files, str(scratch / "out.parquet"), facts["group_rows"])

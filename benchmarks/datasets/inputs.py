@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from benchmarks.files.corpus import lists
@@ -19,6 +20,8 @@ COPIED_SHARE = 0.1
 # Of a near copy's cells. It leaves a Jaccard similarity of 0.95 between the 5-grams.
 CHANGED_SHARE = 0.005
 EVENTS_A_USER, ITEMS = 100, 100_000
+# The inputs of events, with their files' extensions.
+LOGS = {"events": "parquet", "log": "csv"}
 
 
 def documents(corpus, tokens, part, changed_share=0.0):
@@ -58,14 +61,15 @@ def events(count, total, part):
 def prepare(work, name, size, corpus):
     """The input's files, and facts about them. It is written unless `work` has it already."""
     folder, files = work / f"input-{name}-{size}", cores()
-    facts = folder / "_facts.json"
+    facts, extension = folder / "_facts.json", LOGS.get(name, "parquet")
+    open_writer = pyarrow.csv.CSVWriter if extension == "csv" else pq.ParquetWriter
 
     def write_file(part):
         share = math.ceil(size / files)
         groups = events(share, size, part) if table is None else documents(table, share, part, changed_share)
-        path, writer, totals = folder / f"part-{part:04}.parquet", None, np.zeros(3, np.int64)
+        path, writer, totals = folder / f"part-{part:04}.{extension}", None, np.zeros(3, np.int64)
         for group, values in groups:
-            writer = writer or pq.ParquetWriter(path, group.schema)
+            writer = writer or open_writer(path, group.schema)
             writer.write_table(group)
             totals += len(group), values, group.nbytes
         writer.close()
@@ -75,10 +79,10 @@ def prepare(work, name, size, corpus):
     if not facts.exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        table, changed_share = None if name == "events" else corpus().table(), CHANGED_SHARE * (name == "near-copies")
+        table, changed_share = None if name in LOGS else corpus().table(), CHANGED_SHARE * (name == "near-copies")
         with ThreadPoolExecutor(files) as pool:
             totals = np.sum(list(pool.map(write_file, range(files))), axis=0).tolist()
         group_rows = EVENTS_A_GROUP if table is None else DOCUMENTS_A_GROUP
         names = ("rows", "values", "decoded_bytes", "bytes", "group_rows")
         facts.write_text(json.dumps(dict(zip(names, [*totals, group_rows], strict=True))))
-    return sorted(map(str, folder.glob("*.parquet"))), json.loads(facts.read_text())
+    return sorted(map(str, folder.glob(f"*.{extension}"))), json.loads(facts.read_text())

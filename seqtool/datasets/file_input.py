@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from seqtool.datasets.time_texts import TimeText
     from seqtool.formats.dtypes import TimeType
 
+MAX_WARNINGS = 10
+
 
 class _PieceTask(NamedTuple):
     piece: Piece
@@ -122,6 +124,8 @@ class FileInput(Input):
         for reader in self._readers:
             with reading(reader.name):
                 found += reader.warnings(names)
+            if len(found) > MAX_WARNINGS:
+                return [*found[:MAX_WARNINGS], "there are more such warnings"]
         return found
 
     def input_splits(self, nbytes: int) -> list[InputSplit]:

@@ -60,6 +60,8 @@ def column(texts, separator=",", **options):
         CLEAN.replace(",", "::"),
         CLEAN.replace(",", ", "),
         CLEAN.replace(",", ", ").replace("a b", '"a b"'),
+        CLEAN.replace(",", ", ").replace(" a b", '"a b"'),
+        CLEAN.replace("-", "\u2212"),
         SEMICOLONS.replace(".", ","),
         "sep=;\r\n" + SEMICOLONS,
         re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
@@ -172,6 +174,12 @@ def test_a_separator_in_doubt():
     assert read("a,b;c\nx,y;z\n", separator=";").to_pydict() == {"a,b": ["x,y"], "c": ["z"]}
 
 
+@pytest.mark.parametrize("lines", [50, 50_000])
+@pytest.mark.parametrize("line", ["x = 1;\n", "\tx\n", "a,b,c\n"])
+def test_the_lines_inside_quotes_do_not_choose_the_separator(line, lines):
+    assert column([f'"{line * lines}"'] * 3).to_pylist() == [line * lines] * 3
+
+
 def test_quotes_that_are_plain_text():
     content = 'id\ttitle\n1\t"Weird Al" Yankovic\n2\t5" disk\n'
     with pytest.raises(DataError, match=r"(?s)line 2 has a quote.*--no-quotes"):
@@ -191,6 +199,7 @@ def test_quotes_that_are_plain_text():
         (["1.234", "2.345"], [1.234, 2.345]),
         (["TRUE", "false", ""], [True, False, None]),
         (["DE", "NA", "", '""'], ["DE", "NA", None, ""]),
+        (["a long text with a\0"] * 9, ["a long text with a\0"] * 9),
         (["", ""], [None, None]),
         (["2024-01-31", "1/13/2024", "Jan 5 2024"], [dt.date(2024, 1, 31), dt.date(2024, 1, 13), dt.date(2024, 1, 5)]),
         (["13.01.2024 9:05", "01.02.2024"], [dt.datetime(2024, 1, 13, 9, 5), dt.datetime(2024, 2, 1)]),

@@ -1,8 +1,10 @@
 """Each command of docs/recipes.md, on each device, against the same job in plain Python."""
 
+import csv
 import json
 import shlex
 import struct
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +97,20 @@ def test_recommenders(cli):
         seen=([[item in row for item in range(200)] for row in items], "uint8"),
         vectors=(embeddings[padded_items], "float32"),
     )
+
+
+def test_histories_from_a_log(cli):
+    run_section("Recommenders", cli)
+    with open(ROOT / "samples" / "ratings.csv") as file:
+        liked = [
+            {name: int(text) for name, text in row.items()} for row in csv.DictReader(file) if row["rating"] >= "3"
+        ]
+    counts = Counter(row["item"] for row in liked)
+    ids = {item: number for number, item in enumerate(sorted(counts, key=lambda item: (-counts[item], item)), 2)}
+    histories = {}
+    for row in sorted(liked, key=lambda row: (row["user"], row["time"])):
+        histories.setdefault(row["user"], [0] * 50).append(ids[row["item"]])
+    assert_files("out/log", user=(list(histories), "int64"), item=([row[-50:] for row in histories.values()], "int32"))
 
 
 def test_audio(cli):

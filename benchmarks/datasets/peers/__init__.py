@@ -2,11 +2,13 @@
 
 RECIPES = {
     "polars": {
+        "csv": ["scan", "read"],
         "shuffle": ["sample", "sort-by-hash"],
         "group": ["sort-first", "sort-in-groups"],
         "dedup": ["hash", "first-distinct", "unique"],
     },
     "duckdb": {
+        "csv": ["default"],
         "shuffle": ["small-groups", "default"],
         "group": ["sort-lists", "ordered-lists"],
         "dedup": ["hash", "distinct"],

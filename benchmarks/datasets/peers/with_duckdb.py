@@ -10,6 +10,10 @@ def write(query, task, group_rows=None):
     connection.execute(f"COPY ({query}) TO $output (FORMAT parquet{groups})", {"output": task.output})
 
 
+def csv(task, recipe):
+    connect().execute(f"COPY (FROM read_csv({task.files})) TO $output (FORMAT parquet)", {"output": task.output})
+
+
 def shuffle(task, recipe):
     write("FROM source ORDER BY random()", task, task.group_rows * (recipe == "small-groups"))
 

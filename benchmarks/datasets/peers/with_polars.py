@@ -7,6 +7,10 @@ def write(query, task, group_rows=None):
     query.lazy().sink_parquet(task.output, compression="snappy", row_group_size=group_rows or task.group_rows)
 
 
+def csv(task, recipe):
+    write(pl.scan_csv(task.files) if recipe == "scan" else pl.concat(map(pl.read_csv, task.files)), task)
+
+
 def shuffle(task, recipe):
     if recipe == "sample":
         write(pl.read_parquet(task.files).sample(fraction=1, shuffle=True, seed=0), task)

@@ -59,8 +59,9 @@ class _Table:
 
     def __init__(self, sample: bytes, is_whole: bool, line: int, dialect: Dialect) -> None:
         self.dialect = dialect
-        records = (own for own in dialect.records(sample, line) if is_whole or own.stop < len(sample))
-        rows = (_Row(record, self._fields(record)) for record in records)
+        if not is_whole:
+            sample = sample[: dialect.whole_records(sample)[0] or sample.rfind(b"\n") + 1]
+        rows = (_Row(record, self._fields(record)) for record in dialect.records(sample, line))
         self.rows = list(itertools.islice((row for row in rows if row.width), SAMPLED_ROWS))
         counts = Counter(len(row.fields) for row in self.rows if len(row.fields) > 1)
         self.columns, self.fitting = max(counts.items(), key=lambda item: item[::-1], default=(1, 0))
@@ -82,6 +83,17 @@ class _Table:
             fields = list({field for row in self.rows for field in row.fields})
             self._typed = set(itertools.compress(fields, are_typed(_text_array(fields))))
         return field in self._typed
+
+    @property
+    def evenness(self) -> float:
+        return self.fitting / max(1, len(self.rows))
+
+    @property
+    def is_spaced(self) -> bool:
+        """Whether most rows have a space after each separator."""
+        texts = [row.record.text.split(b'"')[0] for row in self.rows]
+        counts = [(text.count(self.dialect.separator), text.count(self.dialect.separator + b" ")) for text in texts]
+        return 2 * sum(0 < all_ == spaced for all_, spaced in counts) > len(counts)
 
     @property
     def typed_share(self) -> float:
@@ -140,12 +152,12 @@ def find_layout(
         lines = _Table(sample, is_whole, 1, Dialect(b"\t", False))
         if not table.fitting or table.typed_share < 0.5 or lines.typed_share >= 0.5:
             table = table_of(usual or b"\t")
-    elif not given and table.dialect.separator in COMMON_SEPARATORS:
-        spaced = table_of(table.dialect.separator + b" ")
-        if (spaced.fitting, spaced.columns) >= (table.fitting, table.columns):
-            table = spaced
+    elif not given and table.dialect.separator in COMMON_SEPARATORS and table.is_spaced:
+        table = table_of(table.dialect.separator + b" ")
     if not (usual or given or options.names or _is_plainly_table(table)):
         return None
+    if not table.rows and not is_whole:
+        raise DataError(f"no row ends in its first {len(sample):,} bytes")
     if not table.rows:
         return Layout(table.dialect, list(options.names), None, offset, 1 + bool(stated))
     layout = _with_names(table, list(options.names), declared) if options.names else _with_header(table)
@@ -153,13 +165,14 @@ def find_layout(
 
 
 def _most_even(tables: list[_Table]) -> _Table | None:
-    most = max(table.fitting for table in tables)
+    most = max(table.evenness for table in tables)
     if not most:
         return None
     for table in tables:
-        if table.dialect.separator in RARE_SEPARATORS and table.fitting >= 0.9 * most:
+        is_close = table.evenness >= 0.9 * most and (most < 1 or len(table.rows[0].fields) > 1)
+        if table.dialect.separator in RARE_SEPARATORS and is_close:
             return table
-    best = [table for table in tables if table.fitting == most]
+    best = [table for table in tables if table.evenness == most]
     best.sort(key=lambda table: -table.typed_share if len(best) > 1 else 0)
     if len(best) > 1 and best[0].typed_share == best[1].typed_share:
         first, second = (shlex.quote(table.dialect.separator.decode()) for table in best[:2])
@@ -176,7 +189,7 @@ def _is_plainly_table(table: _Table) -> bool:
         return not any(" " in field for field in table.rows[0].fields) and b" " not in table.dialect.separator
     if table.fitting < 2:
         return False
-    is_tidy = table.fitting >= 0.9 * len(table.rows) and b" " not in table.dialect.separator
+    is_tidy = table.evenness >= 0.9 and b" " not in table.dialect.separator
     return table.typed_share >= 0.5 / table.columns or is_tidy
 
 

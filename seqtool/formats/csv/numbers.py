@@ -13,6 +13,7 @@ from seqtool.data.types import DTYPES
 
 # Besides the mark that is not the decimal one. A plain space more often stands between the items of a list.
 GROUPING = r"'\x{2019}\x{a0}\x{202f}"
+MINUS, SIGN = r"[-\x{2212}]", r"[-+\x{2212}]"
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -25,13 +26,13 @@ class NumberReading(NamedTuple):
         mark, group = f"[{self.decimal_mark}]", f"[{OTHER_MARK[self.decimal_mark]}{GROUPING}]"
         grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}}){{1,{5 if self.is_whole or is_declared else 4}}}"
         if self.is_whole and not is_declared:
-            return rf"^-?(?:0|[1-9]\d{{0,18}}|{grouped})$"
+            return rf"^{MINUS}?(?:0|[1-9]\d{{0,18}}|{grouped})$"
         whole = rf"(?:\d+|{grouped})" if is_declared else rf"(?:0|[1-9]\d*|{grouped})"
         exponent = r"(?:[eE][-+]?\d{1,3})"
         fraction = rf"(?:{whole}{mark}\d*|{mark}\d+){exponent}?|{whole}{exponent}|nan|NaN|[iI]nf(?:inity)?"
         # A plus makes a telephone number of an integer, and float64 is exact to 15 digits.
-        integer = f"[-+]?{whole}" if is_declared else rf"-?(?:0|[1-9]\d{{0,14}}|{grouped})"
-        return rf"^(?:{integer}|[-+]?(?:{fraction}))$"
+        integer = f"{SIGN}?{whole}" if is_declared else rf"{MINUS}?(?:0|[1-9]\d{{0,14}}|{grouped})"
+        return rf"^(?:{integer}|{SIGN}?(?:{fraction}))$"
 
     def bare(self, texts: pa.Array) -> pa.Array:
         """Return texts that match the pattern as pyarrow spells numbers."""
@@ -39,6 +40,7 @@ class NumberReading(NamedTuple):
         found = b"" if data is None else data.to_pybytes()
         if not found.isascii() or any(mark.encode() in found for mark in ("'", "+", OTHER_MARK[self.decimal_mark])):
             texts = pc.replace_substring_regex(texts, rf"^\+|[{OTHER_MARK[self.decimal_mark]}{GROUPING}]", "")
+            texts = pc.replace_substring(texts, "\u2212", "-")
         return pc.replace_substring(texts, ",", ".") if self.decimal_mark == "," else texts
 
 

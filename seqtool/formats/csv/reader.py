@@ -47,8 +47,11 @@ def open_csv(file: Sniffed, opening: Opening) -> Reader | None:
     if options.encoding and encoding not in ("utf-8-sig", "utf-16", "utf-32"):
         encoding = codecs.lookup(options.encoding).name
     start = file.head.decode(encoding, "replace").replace(options.separator or " ", " ")
+    # A table by its name may have a stray control character.
+    if len(re.findall(r"[\0-\x08]", start)) > (len(start) // 8 if name else 0):
+        return None
     # An empty pipe or stream is what a failed writer leaves.
-    if re.search(r"[\0-\x08]", start) or (not file.head and (not name or (name["codec"] and not file.source.size))):
+    if not file.head and (not name or (name["codec"] and not file.source.size)):
         return None
     text = Text(file.source, file.codec, encoding)
     earlier = opening.scans.get(file.source.name)

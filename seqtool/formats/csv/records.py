@@ -32,12 +32,16 @@ class Record(NamedTuple):
 
 
 class Dialect:
-    """A separator, and whether fields may stand in quotes. A quote in the middle of a bare field is plain text."""
+    """A separator, and whether fields may stand in quotes. A quote in the middle of a bare field is plain text.
+
+    A separator such as ", " stands for its first byte, and any spaces after that.
+    """
 
     def __init__(self, separator: bytes, has_quotes: bool) -> None:
         self.separator, self.has_quotes = separator, has_quotes
         self.byte = separator if len(separator) == 1 else UNIT_SEPARATOR
-        self._mark = mark = re.escape(separator)
+        self._is_spaced = separator[1:] == b" " and separator != b"  "
+        self._mark = mark = re.escape(separator) + b"*+" * self._is_spaced
         bare = rb"[^\r\n%b]*+" % mark if len(separator) == 1 else rb"(?:(?!%b)[^\r\n])*+" % mark
         self._field = rb'(?:"%b"|(?!")%b)' % (_INSIDE_QUOTES, bare) if has_quotes else bare
         self._fields = rb"(?:%b%b)*+" % (self._field, mark)
@@ -55,7 +59,7 @@ class Dialect:
     def fields(self, record: bytes) -> list[bytes]:
         """Split a sound record, and remove its quotes."""
         if not self.is_quoted(record):
-            return record.split(self.separator)
+            return self._separators.split(record) if self._is_spaced else record.split(self.separator)
         fields = self._each_field.findall(record + self.separator)
         return [field[1:-1].replace(b'""', b'"') if field.startswith(b'"') else field for field in fields]
 
@@ -86,7 +90,7 @@ class Dialect:
         if self.byte == self.separator:
             return text
         if not self.is_quoted(text):
-            return text.replace(self.separator, self.byte)
+            return self._separators.sub(self.byte, text) if self._is_spaced else text.replace(self.separator, self.byte)
         return self._field_and_end.sub(lambda match: match[1] + (match[2] or self.byte), text)
 
     def texts(self, text: bytes, columns: int, wanted: Sequence[int]) -> dict[int, pa.Array]:
@@ -113,6 +117,10 @@ class Dialect:
         )
         parts = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
         return dict(zip(wanted, parts, strict=True))
+
+    @cached_property
+    def _separators(self) -> re.Pattern[bytes]:
+        return re.compile(self._mark)
 
     @cached_property
     def _record(self) -> re.Pattern[bytes]:

@@ -111,9 +111,10 @@ class Scanner(NamedTuple):
 
     def _holds_nothing(self, record: Record) -> bool:
         """Return whether this is an empty row, or the header again, as where files were joined."""
-        if record.text == self.layout.header or not record.text.replace(self.layout.dialect.separator, b""):
+        dialect, text = self.layout.dialect, record.text
+        if text == self.layout.header or not (text.strip(dialect.separator) or any(dialect.fields(text))):
             return True
-        return len(self.declared) > 1 and record.text.isspace() and self.layout.dialect.separator not in record.text
+        return len(self.declared) > 1 and text.isspace() and dialect.separator not in text
 
     def _fault(self, record: Record) -> DataError | None:
         dialect, expected = self.layout.dialect, len(self.declared)
