@@ -68,7 +68,7 @@ class Execution:
 
     def _through(self, stage: StreamStage, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         account = self._accounts[self._pipeline.stages.index(stage)] = StreamAccount(stage)
-        if stage.scope != "dataset":
+        if not stage.waits_for_rows:
             return account.stream(chunks, run)
         passes = Passes(stage, run)
         return passes.given(account.stream(passes.taken(chunks), run))

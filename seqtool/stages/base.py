@@ -158,6 +158,8 @@ class StreamStage(Stage):
     # Whether it counts each row's cells before it gives their result. If not, and a later `head` stops it, all that
     # it has taken and not given counts as dropped.
     counts_as_it_goes = False
+    # Whether it may have to take all rows before it gives any. The progress bar then shows its passes.
+    waits_for_rows = False
     # The type of the column `split`, where it works on each split apart.
     split: ColumnType | None = None
 
@@ -172,6 +174,8 @@ class StreamStage(Stage):
 
 class BlockingStage(StreamStage):
     """Needs all rows before it gives any: the sink of one pipeline, and the source of the next."""
+
+    waits_for_rows = True
 
     @abstractmethod
     def collect(self, chunks: Iterator[Chunk], run: Run) -> AbstractContextManager[Iterable[Chunk]]:

@@ -18,6 +18,7 @@ class MarkingStage(StreamStage):
     """
 
     works_on_device = True
+    waits_for_rows = True
     # It loses no cells, so the rows that still wait when a later `head` stops it are not its drops.
     counts_as_it_goes = True
 

@@ -8,6 +8,7 @@ import pytest
 
 from seqtool import Chain
 from seqtool.engine.runner import Observer
+from seqtool.stages import partitioning
 from tests.verbs.files import ragged, refusal, report, result, write
 
 TABLE = {"x": ragged([6, 1, 3]), "y": ragged([6, 1, 3]), "id": [1, 2, 3]}
@@ -113,7 +114,8 @@ def test_progress_shows_each_pass_of_a_step_over_all_rows(host_cli):
 
 
 @pytest.mark.parametrize("step", ["shuffle", "sort --by id"])
-def test_a_step_that_spills_has_a_pass_that_divides_its_rows(host_cli, step):
+def test_a_step_that_spills_has_a_pass_that_divides_its_rows(host_cli, monkeypatch, step):
+    monkeypatch.setattr(partitioning, "MIN_BATCH_BYTES", 1 << 20)
     passes = {}
 
     class Listener(Observer):

@@ -34,3 +34,12 @@ def test_a_set_in_a_bucket_replaces_the_old_one_or_is_marked(host_cli, s3, monke
     names = sorted(file.base_name for file in s3.get_file_info(fs.FileSelector("out", recursive=True)))
     assert names[1:] == ["a-00000.parquet", "a-00001.parquet"] and names[0].startswith(".seqtool-set-")
     assert read(out + "/")["x"].to_pylist() == [5, 6]
+
+
+@pytest.mark.parametrize("output", ["local.parquet", "BUCKET/out/{n}.parquet --rows-per-file 2"])
+def test_a_vocabulary_in_a_bucket(host_cli, s3, output):
+    bucket = f"s3://{s3.base_path}".rstrip("/")
+    write({"x": [7, 9, 9]}, "in.parquet")
+    host_cli(*f"categorify --vocab-out BUCKET/vocab.parquet in.parquet -o {output}".replace("BUCKET", bucket).split())
+    host_cli("categorify", "--vocab", f"{bucket}/vocab.parquet", "in.parquet", "-o", "again.parquet")
+    assert read("again.parquet")["x"].to_pylist() == [3, 2, 2]

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqtool import Categorify, Chain, DataError, Ragged, UsageError
+from seqtool.stages import partitioning
 from tests.verbs.files import ragged, read, refusal, result, write
 
 LOG = {"item": ["b", "c", None, "a", "c", "é", "b", "c", "B"], "row": range(9)}
@@ -89,7 +90,8 @@ def test_without_values_the_vocabulary_is_empty(host_cli, values, extension):
 
 
 @pytest.mark.parametrize("kind", ["integers", "text"])
-def test_more_distinct_values_than_fit_in_memory(host_cli, kind):
+def test_more_distinct_values_than_fit_in_memory(host_cli, monkeypatch, kind):
+    monkeypatch.setattr(partitioning, "MIN_BATCH_BYTES", 1 << 20)
     numbers = np.random.default_rng(0).zipf(1.1, 400_000) % 10**9 + 10**9
     distinct, places, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     order = np.argsort(-counts, kind="stable")
@@ -220,6 +222,14 @@ def test_from_python(tmp_path):
     assert Chain(Categorify(vocab=path))(np.array([[7, 8]])).tolist() == [[3, 1]]
     with pytest.raises(UsageError, match="batches have none"):
         Chain(Categorify(vocab_out=path)).batches(path)
+
+
+def test_ids_that_a_csv_file_reads_as_numbers_can_be_read_as_text(host_cli):
+    Path("new.csv").write_text("item\n7\n")
+    line = f"categorify --vocab {vocabulary(['007', '7'])} new.csv -o out.arrow".split()
+    assert "--dtype item=string" in host_cli(*line, status=2).stderr
+    host_cli(*line, "--dtype", "item=string")
+    assert read()["item"].to_pylist() == [3]
 
 
 def test_a_field_of_a_struct(host_cli):

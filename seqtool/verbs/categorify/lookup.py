@@ -170,7 +170,11 @@ def _comparable(values: AnyColumn, wanted: ColumnType, column: str) -> tuple[Any
             return ArrowColumn(wanted, buffers.take(times, places)), places
         except pa.ArrowException as error:
             raise DataError(f"its values are {kind}, and do not fit {column!r}, which is {wanted}: {error}") from None
-    hint = f"Read both as one type, or make the vocabulary from {column!r} with --vocab-out."
+    hint = "Make the vocabulary from a column of that type, with --vocab-out."
+    if kind.element in buffers.TEXTS:
+        import shlex
+
+        hint += f" If the input is CSV, add --dtype {shlex.quote(f'{column}=string')} to keep its ids as text."
     raise UsageError(f"its values are {kind}, and those of {column!r} are {wanted}", hint=hint)
 
 
