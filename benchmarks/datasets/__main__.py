@@ -11,6 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow.parquet as pq
+
 from benchmarks.datasets import answers, inputs, peers
 from benchmarks.datasets.task import NGRAM, SIMILARITY, Task
 from benchmarks.files import report
@@ -20,6 +22,8 @@ from benchmarks.files.corpus import Corpus
 from benchmarks.files.task import cores
 
 TIGHT = "a tenth of the memory"
+# Two estimates of similarity disagree on some pairs. They must keep the same number of rows to within this share.
+NEAR_TOLERANCE = 0.02
 
 
 class Job(NamedTuple):
@@ -57,6 +61,13 @@ class DatasetContest(Contest):
 
     def answer_of(self, path):
         return answers.fingerprint(path)
+
+    def check(self, entry):
+        super().check(entry)
+        if entry.tool == "rensa" and entry.answer == "DIFFERENT":
+            ((wanted, _),) = self.reference_answer.values()
+            excess = pq.read_metadata(self.output).num_rows / wanted - 1
+            entry.answer = f"{excess:+.1%} rows" if abs(excess) <= NEAR_TOLERANCE else "DIFFERENT"
 
 
 def parse_options():

@@ -12,24 +12,22 @@
 
 namespace seq {
 
-constexpr int SLOT_BITS = 9, MINHASH_SLOTS = 1 << SLOT_BITS;
+constexpr int MINHASH_SLOTS = 512;
 constexpr int SIGNATURE_WORDS = MINHASH_SLOTS / 16;
 constexpr u32 EMPTY_SLOT = 0xffffffffu, LATER_ROUND = 0x80000000u;
 // One N-gram leaves a slot empty after so many rounds with a probability of 1e-24.
 constexpr u32 MAX_ROUNDS = 32000;
 
-struct Throw {
-  u32 slot, value;
-};
+// A throw has its slot in the high half, and its value in the low one. A value is the lowest of its round, plus random
+// bits: 31 in round 0, since a long row throws millions of N-grams at each slot, and 16 later.
+SEQ_FN u64 lowest_value(u64 round) { return round ? LATER_ROUND | round << 16 : 0; }
 
-// Round 0 has 31 bits for the value, since a long row throws millions of N-grams at each slot.
-SEQ_FN Throw throw_of(u64 ngram, u32 round) {
-  const u64 random = split_mix(ngram + round * GOLDEN_STEP);
-  const u32 low = u32(random);
-  return {u32(random >> (64 - SLOT_BITS)), round ? LATER_ROUND | round << 16 | (low & 0xffff) : low >> 1};
+SEQ_FN u64 throw_of(u64 start, u64 lowest) {
+  const u64 random = split_mix(start);
+  return (random & (u64(MINHASH_SLOTS - 1) << 32 | (lowest ? 0xffff : LATER_ROUND - 1))) | lowest;
 }
 
-SEQ_FN u32 round_of(u32 value) { return value < LATER_ROUND ? 0 : (value - LATER_ROUND) >> 16; }
+SEQ_FN u64 throw_start(u64 ngram, u64 round) { return ngram + round * GOLDEN_STEP; }
 
 struct SketchArguments {
   i64 rows;

@@ -75,8 +75,9 @@ template <int KIND> struct TileSketcher : SketchArguments {
     for (u32 done = 0; done < MAX_ROUNDS;) {
       const u32 rounds = lesser(batch_rounds, MAX_ROUNDS - done);
       for (u32 item = threadIdx.x; item < rounds * count; item += THREADS) {
-        const Throw thrown = throw_of(ngrams[item % count], done + item / count);
-        atomicMin(&slots[thrown.slot], thrown.value);
+        const u32 round = done + item / count;
+        const u64 thrown = throw_of(throw_start(ngrams[item % count], round), lowest_value(round));
+        atomicMin(&slots[thrown >> 32], u32(thrown));
       }
       done += rounds;
       __syncthreads();

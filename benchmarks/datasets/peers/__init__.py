@@ -13,4 +13,5 @@ RECIPES = {
         "group": ["sort-lists", "ordered-lists"],
         "dedup": ["hash", "distinct"],
     },
+    "rensa": {"near": ["hashes", "shingles"]},
 }
