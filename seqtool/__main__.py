@@ -6,7 +6,8 @@ import os
 import sys
 from typing import NoReturn
 
-from seqtool.cli import allocator, signals, streams
+from seqtool.cli import signals, streams
+from seqtool.runtime import allocator
 
 
 def _leave(status: int) -> NoReturn:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from seqtool import __version__
-from seqtool.cli import allocator, signals
+from seqtool.cli import signals
 from seqtool.cli.options import COMMAND_NAMES, OTHER_COMMANDS, CommandOptions
 from seqtool.cli.progress import watching
 from seqtool.cli.terminal import is_terminal, require_input, say
@@ -15,6 +15,7 @@ from seqtool.errors import SeqtoolError, UsageError, did_you_mean
 from seqtool.jobs.report_file import discard_report
 from seqtool.jobs.run import explain_job, run_job
 from seqtool.options.run import RunOptions
+from seqtool.runtime import allocator
 from seqtool.runtime.resources import default_memory
 from seqtool.syntax import grammar
 from seqtool.verbs import is_verb, verb_names

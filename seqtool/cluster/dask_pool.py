@@ -22,6 +22,7 @@ from seqtool.shards.cluster import (
 )
 from seqtool.storage.spill_folder import SpillFolder
 
+AGAIN = "Run it again."
 # In a worker: what it keeps for its latest run, by that run's folder.
 _workers: dict[str, Worker] = {}
 _starting = threading.Lock()
@@ -31,7 +32,7 @@ _starting = threading.Lock()
 def dask_pool(job: Job) -> Iterator["DaskPool"]:
     # A task uses all of a local worker's threads and memory, so each has one at a time.
     with connected(job.options, job.options.workers or 1) as (client, options):
-        found = result_of(lambda: client.run(_fault, job.folder.root, seqtool.__version__), "")
+        found = result_of(lambda: client.run(_fault, job.folder.root, seqtool.__version__), AGAIN)
         for error in filter(None, found.values()):
             raise error
         try:
@@ -59,8 +60,7 @@ class DaskPool:
         try:
             for wanted in range(len(tasks)):
                 while begun < min(len(tasks), wanted + ahead):
-                    call = (_do, self._job, tasks[begun], seqtool.__version__)
-                    future = self._client.submit(*call, key=f"{prefix}-{begun}", priority=-begun)
+                    future = self._submit(tasks[begun], f"{prefix}-{begun}", -begun)
                     running[future.key] = begun, future
                     completed.add(future)
                     begun += 1
@@ -74,10 +74,14 @@ class DaskPool:
             with contextlib.suppress(Exception):
                 self._client.cancel([future for _, future in running.values()])
 
+    def _submit(self, task: Task, key: str, priority: int) -> Any:
+        call = (_do, self._job, task, seqtool.__version__)
+        return result_of(lambda: self._client.submit(*call, key=key, priority=priority), AGAIN)
+
 
 def _outcome(future: Any) -> Outcome:
     try:
-        outcome: Outcome = result_of(future.result, "Run it again.", future)
+        outcome: Outcome = result_of(future.result, AGAIN, future)
     except distributed.KilledWorker:
         return Outcome(error=worker_deaths("a task"))
     return outcome

@@ -47,10 +47,8 @@ class ClusterRunner(Runner):
         self._for_workers = options
         if options.workers is not None:
             # The calling process counts as one more worker.
-            memory = options.memory or default_memory()
-            own = max(1, memory // (options.workers + 1))
-            self._for_workers = dataclasses.replace(options, memory=max(1, memory - own))
-            options = dataclasses.replace(options, memory=own)
+            self._for_workers = _share(options, options.workers, options.workers + 1)
+            options = _share(options, 1, options.workers + 1)
         super().__init__(caller_options(options), observer)
         self._stack = contextlib.ExitStack()
         self._verbs: Sequence[Verb] = ()
@@ -131,6 +129,15 @@ class ClusterRunner(Runner):
             sources=_sources(source),
         )
         return self._stack.enter_context(start_pool(job)), Exchange(folder, source.file_names)
+
+
+def _share(options: RunOptions, parts: int, whole: int) -> RunOptions:
+    """Return the options with a share of their budgets."""
+    return dataclasses.replace(
+        options,
+        memory=max(1, (options.memory or default_memory()) * parts // whole),
+        device_memory=options.device_memory and max(1, options.device_memory * parts // whole),
+    )
 
 
 def _has_pipe(source: Input) -> bool:

@@ -71,7 +71,9 @@ class StretchWriter:
         if not chunk.rows:
             return
         if number not in self._types:
-            self._types[number] = {name: column.type for name, column in chunk.columns.items()}
+            types = {name: column.type for name, column in chunk.columns.items()}
+            # One object for all partitions keeps their description small.
+            self._types[number] = next((other for other in self._types.values() if other == types), types)
         buffers = [buffer for name in self._types[number] for buffer in buffers_of(chunk.columns[name])]
         header = np.array([ABSENT if buffer is None else len(buffer) for buffer in buffers], np.int64)
         offset = self.nbytes

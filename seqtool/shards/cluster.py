@@ -15,6 +15,7 @@ import seqtool
 from seqtool.engine.runner import Observer, Runner
 from seqtool.errors import RunError, UsageError
 from seqtool.options.run import RunOptions
+from seqtool.runtime import allocator
 from seqtool.shards.fingerprint import absolute, with_absolute_paths
 from seqtool.shards.job import FolderJob, ShardOutcome, ShardPool, ShardTask, Stopped, failed, known_error, run_shard
 from seqtool.shards.layout import Shard
@@ -136,10 +137,13 @@ def check_version(version: str) -> None:
 
 
 def on_this_worker(options: RunOptions) -> tuple[RunOptions, int]:
-    """Return this Dask worker's options, and how many tasks it runs at once."""
+    """Set this Dask worker up for a run. Return its options, and how many tasks it runs at once."""
     worker = distributed.get_worker()
     # Unless told otherwise, a worker keeps to the cores and memory that its cluster gave it.
     memory = options.memory or (worker.memory_manager.memory_limit or 0) // 2 or None
+    if options.workers is not None and memory is not None:
+        allocator.keep_freed_memory()
+        allocator.fit_budget(memory)
     lanes = worker.state.nthreads
     return dataclasses.replace(options, threads=options.threads or lanes, memory=memory), lanes
 

@@ -2,23 +2,27 @@
 
 import contextlib
 import copy
+import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn
-from seqtool.data.types import Schema
+from seqtool.data.types import ColumnType, Schema
+from seqtool.datasets.files import DataFile
 from seqtool.engine.exchange import Exchange, Stretch
 from seqtool.engine.executor import open_stages
 from seqtool.engine.runner import Observer, Runner
 from seqtool.engine.side_outputs import SideOutputs
 from seqtool.engine.stored_marks import StoredMarks
 from seqtool.errors import UsageError
+from seqtool.options.run import SPLIT
 from seqtool.plan.pipeline import Pipeline, project
-from seqtool.plan.plan import Plan
+from seqtool.plan.plan import Plan, make_plan
 from seqtool.runtime.parallel import closing_source
 from seqtool.shards import records
 from seqtool.shards.job import FolderJob
@@ -53,6 +57,21 @@ def marking_stages(plan: Plan) -> list[MarkingStage]:
 def keys_pipeline(plan: Plan, stage: MarkingStage) -> Pipeline:
     """Return the pass that gives only the stage's keys."""
     return project(plan.reads, list(map(copy.copy, plan.stages[: plan.stages.index(stage)])), stage.reads)
+
+
+def refuse_keys_in_folder_names(job: FolderJob, files: Sequence[DataFile], source: Schema) -> None:
+    """Refuse keys that in a run to one file would take in a Hive partition or the split, which no shard's job has."""
+    values = [{**file.partition, SPLIT: file.split and file.split.name} for file in files]
+    names = [name for name in values[0] if name not in source.types and len({each.get(name) for each in values}) > 1]
+    if not names:
+        return
+    whole = source._replace(types=source.types | dict.fromkeys(names, ColumnType(pa.string())))
+    plan = make_plan(job.verbs, whole, dataclasses.replace(job.options, drop=[*job.options.drop, *names]))
+    for stage in marking_stages(plan):
+        for name in set(names) & set(keys_pipeline(plan, stage).reads):
+            cause = f"it compares all columns, and under -o DIR/ {name!r} is only in the folders' names"
+            hint = "Name the columns to compare with -c, add --per-file, or write numbered parts with {n} in the name."
+            raise UsageError(cause, hint=hint, step=str(stage.step))
 
 
 def keys_of(request: KeysRequest, job: FolderJob, shard: Shard, runner: Runner) -> FileKeys:

@@ -34,7 +34,7 @@ from seqtool.plan.pipeline import Pipeline
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.shards.job import FAILURES, FolderJob, LabelledPool, ShardOutcome, known_error, shard_output
 from seqtool.shards.layout import Shard
-from seqtool.shards.marks import Marker, keys_of, keys_pipeline, marking_stages
+from seqtool.shards.marks import Marker, keys_of, keys_pipeline, marking_stages, refuse_keys_in_folder_names
 from seqtool.shards.records import Record
 from seqtool.shards.totals import total_error
 from seqtool.stages.aggregates import RowCount
@@ -162,6 +162,8 @@ class Passes:
             return Prepared(self._shards, self._failures, list(plan.schema.types))
         self._refuse_other_meanings(described, plan.reads)
         self._refuse_spanning_steps(plan)
+        if marking_stages(plan):
+            refuse_keys_in_folder_names(self._job, files, source)
         self._run_prepasses(source)
         spans_files = bool(plan.prepasses) or any(stage.scope in ("numbered", "dataset") for stage in plan.stages)
         return Prepared(self._shards, self._failures, list(plan.schema.types), spans_files)

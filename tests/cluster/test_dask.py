@@ -71,7 +71,7 @@ def test_a_running_cluster_with_a_folder_and_a_bucket(host_cli, distributed, s3,
         os.chdir(tmp_path / "client")
         make_input()
         expected = result_of(host_cli, CHAIN, "in")
-        marking = ("categorify", "-c", "text", "--vocab-out", "vocab.parquet", "then", "categorify", "-c", "x", "in")
+        marking = ("categorify", "-c", "text", "--vocab-out", "vocab.parquet", "then", "dedup", "-c", "text,key", "in")
         host_cli(*marking, "-o", "one.parquet")
         vocabulary = pq.read_table("vocab.parquet")
         for number, place in enumerate(["spill", f"s3://{s3.base_path}spill"]):

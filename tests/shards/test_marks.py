@@ -10,7 +10,7 @@ import pytest
 from seqtool import Chain
 from seqtool.errors import DataError, RunError, UsageError
 from seqtool.shards import marks
-from tests.shards.folders import contents
+from tests.shards.folders import contents, manifest
 from tests.shards.test_whole_input import rows_of
 from tests.stages.test_marking import RunningSum
 
@@ -124,3 +124,31 @@ def test_the_vocabulary_is_that_of_all_files_and_resume_writes_it_again(host_cli
         assert rows_of("out") == pq.read_table("one.parquet").to_pylist()
         assert pq.read_table("vocab.parquet") == vocabulary
     assert "each file has its own" in host_cli(*words, "-o", "apart/", "--per-file", status=2).stderr
+
+
+@pytest.mark.parametrize("steps", ["dedup", "dedup -c n --cluster-as first then dedup --near 0.9 --ngram 2"])
+def test_a_row_comes_back_when_the_file_with_its_first_copy_goes(steps):
+    written(chain := Chain.parse(steps))
+    os.remove("in/b.parquet")
+    assert written(chain, resume=True, prune=True)
+    assert 1 in pq.read_table("out/d.parquet")["n"].to_pylist()
+
+
+def test_files_are_compared_by_their_columns_names():
+    os.mkdir("flat")
+    pq.write_table(pa.table({"a": [1, 2], "b": [2, 3]}), "flat/0.parquet")
+    pq.write_table(pa.table({"b": pa.array([2, 2], pa.int8()), "a": [1, 3]}), "flat/1.parquet")
+    Chain.parse("dedup").run("flat", "out/")
+    assert rows_of("out") == [{"a": 1, "b": 2}, {"a": 2, "b": 3}, {"a": 3, "b": 2}]
+    pq.write_table(pa.table({"a": [1]}), "flat/2.parquet")
+    with pytest.raises(UsageError, match=r"flat/2.parquet: its columns are not those of the first"):
+        Chain.parse("dedup").run("flat", "out/")
+
+
+def test_rows_that_differ_only_in_their_partition_are_not_taken_for_equal(host_cli):
+    for day in (1, 2):
+        os.makedirs(f"log/day={day}")
+        pq.write_table(pa.table({"a": [1, 2]}), f"log/day={day}/0.parquet")
+    assert "'day' is only in the folders' names" in host_cli("dedup", "log", "-o", "out/", status=2).stderr
+    host_cli("dedup", "-c", "a", "log", "-o", "out/")
+    assert [entry["rows_out"] for entry in manifest()] == [2, 0]

@@ -1,4 +1,4 @@
-"""Settings of the allocators, which the command may choose since the process is its own."""
+"""Settings of the allocators, for a process that is seqtool's own: the command, or a worker that it starts."""
 
 import ctypes
 
