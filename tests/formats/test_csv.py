@@ -70,6 +70,7 @@ def column(texts, separator=",", **options):
         CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
         "\n" + CLEAN.replace("\n", "\n\n,,\n \n"),
         "Ratings of March\n\n" + CLEAN,
+        "Ratings, reviews, and more\n" + CLEAN,
         "Ratings, March 2024;;\nExported:;2024-03-01;\n;;\n" + SEMICOLONS,
         "# made by, say, hand\n" + CLEAN.replace(",", "\t"),
         CLEAN.replace("2,a", "\ufeffuser,item,rating\n2,a"),
@@ -326,6 +327,11 @@ def test_a_bad_line_is_named_or_skipped(bad, name):
         report = run(name, memory=memory, bad_rows="skip")
         assert (report.bad_rows, report.first_bad_row) == (1, f"{name}, line 2005")
         assert pq.read_table("out.parquet")["n"].to_pylist() == [0] + [1] * 2000 + [2] * 2000
+
+
+def test_a_file_without_one_good_row_is_still_refused():
+    with pytest.raises(DataError, match="every row is bad"):
+        read("a,b\n1,2,3\n4,5,6\n", bad_rows="skip")
 
 
 def test_a_quote_left_open_in_a_large_file():

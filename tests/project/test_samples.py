@@ -29,6 +29,10 @@ def test_the_readme_gives_each_files_rows_and_columns(path):
     assert re.findall(r"`(\w+)`", columns) == getattr(data, "column_names", [])
 
 
+def test_the_log_is_what_the_script_makes():
+    assert (make.HERE / "ratings.csv").read_text() == make.ratings_log()
+
+
 def test_the_text_samples_follow_their_sources():
     docs, chat = read("docs"), read("chat")
     assert docs["text"].to_pylist() == make.paragraphs("docs.txt")

@@ -205,13 +205,23 @@ def _first_row(table: _Table) -> int:
 
 def _with_header(table: _Table) -> Layout:
     index = _first_row(table)
-    if index and not table.is_header(index) and table.rows[index - 1].width > 1 and table.is_header(index - 1):
+    if _is_sentence(table, index):
+        index += 1
+    elif index and not table.is_header(index) and table.rows[index - 1].width > 1 and table.is_header(index - 1):
         # The rows have other fields than their header, which the first of them will show.
         index -= 1
     titles = table.rows[:index]
     if not table.is_header(index) or any(all(map(table.is_typed, row.fields[: row.width])) for row in titles):
         raise _no_header(table, table.rows[index])
     return _from_header(table, index)
+
+
+def _is_sentence(table: _Table, index: int) -> bool:
+    """Return whether this is a title such as "Ratings, March", which happens to split as the header below it does."""
+    if index + 1 == len(table.rows) or len(table.rows[index + 1].fields) != table.columns:
+        return False
+    first, second = (table.dialect.separator + b" " in row.record.text for row in table.rows[index : index + 2])
+    return first and not second and bool(table.names_above_numbers(index + 1))
 
 
 def _from_header(table: _Table, index: int) -> Layout:
@@ -272,6 +282,8 @@ def _names_text(name: str, values: Sequence[str]) -> bool:
 def _no_header(table: _Table, row: _Row) -> DataError:
     line, example = row.record.line, ",".join(f"c{number}" for number in range(1, len(row.fields) + 1))
     hint = f"Name its columns, as in --names {example}. --columns is the same, except where a step takes it for -c."
+    if len(table.rows[0].fields) == 1 < len(row.fields):
+        hint += "\nIf it has only one column, add --separator tab."
     if not all(map(table.is_typed, row.fields[:1])) and not any("," in field for field in row.fields):
         names = shlex.quote(",".join(filter(None, row.fields)))
         hint += f"\nIf line {line} is the header after all, repeat it: --names {names[:2000]}"

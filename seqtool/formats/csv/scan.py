@@ -193,6 +193,9 @@ class Scan:
                 self._add(scanner.scan_by_record(found.block, self._line) if isinstance(found, BadBlock) else found)
         except Endless as error:
             raise error.on(self._line) from None
+        if self.bad_rows and not self.rows:
+            hint = "Run it without --bad-rows skip, to see what is wrong with the first."
+            raise DataError(f"every row is bad, from line {self.first_bad_line} on", hint=hint)
 
     def _add(self, found: Found) -> None:
         if found.span.rows:
