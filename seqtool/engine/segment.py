@@ -87,6 +87,7 @@ class Segment:
 
     def _run_stages(self, chunk: Chunk, device: Device) -> ChunkOutcome:
         context = ChunkContext(chunk, device, self._run.salt)
+        context.processes = self._run.resources.processes
         try:
             for stage in self._stages:
                 context.origin = context.origin.for_stage(stage.reads, stage.writes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from seqtool.data import provenance
+from seqtool.data import provenance, verbatim
 from seqtool.data.annotations import Annotations
 from seqtool.data.from_arrow import column_type
 from seqtool.data.types import ColumnType, Schema
@@ -34,7 +34,7 @@ def split_names(words: Iterable[str], known: Collection[str]) -> list[str]:
 class Planner:
     def __init__(self, schema: Schema, facts: Mapping[str, Any]) -> None:
         self.types = dict(schema.types)  # hidden columns too
-        self.visible = list(schema.types)
+        self.visible = [name for name in schema.types if not name.startswith(verbatim.PREFIX)]
         self.untouched = dict(schema.untouched)
         self.stages: list[Stage] = []
         self.step = Step(0, "reading")
@@ -51,7 +51,7 @@ class Planner:
         self.on_field: Callable[[str], None] = lambda _: None
         # Sequences that a step works on only if it names them, such as the chats that have been tokenized.
         self.passed_over: set[str] = set()
-        self._hidden: set[str] = set()
+        self._hidden = self.types.keys() - set(self.visible)
         self._fields: dict[str, tuple[str, list[str]]] = {}
 
     def begin(self, step: Step) -> None:

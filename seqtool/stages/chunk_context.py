@@ -30,6 +30,7 @@ class ChunkContext:
         self.origin = chunk.origin
         self.counters: Counters = {}
         self.failed_row: int | None = None
+        self.processes = 0  # that a stage may start, for work that holds the GIL
         self.columns = dict(chunk.columns)
         self._on_device: dict[str, Column] = {}
 

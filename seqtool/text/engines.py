@@ -48,7 +48,7 @@ class Engine:
 
 class Fastokens(Engine):
     package = "fastokens"
-    chunk_bytes = 4 << 20
+    chunk_bytes = 8 << 20
 
     def __init__(self, spec: Spec) -> None:
         os.environ.setdefault("FASTOKENS_BPE_THREADS", "1")

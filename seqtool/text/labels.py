@@ -18,7 +18,6 @@ class Labeller:
     def __init__(self, tokenizer: Tokenizer, last_answer: bool) -> None:
         self._tokenizer = tokenizer
         self._answers = slice(-1 if last_answer else None, None)
-        self._encoder = tokenizer.encoder(parse_special=False)
         special_ids = [tokenizer.added_ids[content] for content in tokenizer.aliases]
         # The model itself gives the unknown token. The last entry stands for all higher ids.
         self._is_special = np.zeros(max(special_ids, default=0) + 2, bool)
@@ -52,7 +51,7 @@ class Labeller:
         return labels
 
     def _encode_header(self, header: str) -> list[int]:
-        ids: list[int] = self._encoder.encode([header]).values.tolist()
+        ids: list[int] = self._tokenizer.encoder(parse_special=False).encode([header]).values.tolist()
         return ids
 
     def _tokens_within(self, header: list[int], turn: list[int], row: int) -> int:

@@ -66,10 +66,11 @@ class Layouts:
         contents = [message["content"] for message in messages]
         if not calls_tools and all(map(self._fits_slot, contents)):
             frame = self._frame(tuple(message["role"] for message in messages))
-            if frame and frame.rendered.format(*contents) != text:
-                contents = [content.strip() for content in contents]
             if frame and frame.rendered.format(*contents) == text:
                 return frame.filled(contents)
+            trimmed = [content.strip() for content in contents]
+            if frame and frame.rendered.format(*trimmed) == text:
+                return frame.filled(trimmed)
         return self._by_turns(messages, tools, text)
 
     def _fits_slot(self, content: Any) -> bool:
@@ -142,6 +143,8 @@ class Layouts:
                     return start + len(written) - len(words), closer
 
         through = self._template.render(history, tools)
+        if not self._is_written(history, tools, through):
+            raise _not_located(turn, "the template leaves it out", "The template may expect messages in another form.")
         own = list(self._special.finditer(self._ended(through) if self._ended(through) == text else through))
         closer = len(own) - 1
         if closer < first or own[-1].string[own[-1].end() :].strip():
@@ -154,6 +157,17 @@ class Layouts:
         if not self._has_prompt:
             raise _not_located(turn, "the template ignores add_generation_prompt")
         return start, closer
+
+    def _is_written(self, history: list[Message], tools: Any, text: str) -> bool:
+        """Return whether the text changes with the last message's tool calls, or else with its content."""
+        *earlier, answer = history
+        key, blank = ("tool_calls", []) if answer.get("tool_calls") else ("content", "")
+        if not answer[key] or (isinstance(answer[key], str) and answer[key].isspace()):
+            return True
+        try:
+            return self._template.render([*earlier, answer | {key: blank}], tools) != text
+        except DataError:
+            return True
 
     def _start(self, prompt: str, text: str, specials: list[re.Match[str]]) -> int | None:
         """Return where the prompt ends in the whole text, from which the template may have left earlier thoughts."""

@@ -15,7 +15,13 @@ _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 def read_messages(given: list[Any]) -> list[Message]:
     if not given:
         raise DataError("the chat has no messages", hint="Drop such rows first: filter --where 'len(COLUMN) > 0'")
-    return [_message(entry, number) for number, entry in enumerate(given)]
+    return [entry if _is_plain(entry) else _message(entry, number) for number, entry in enumerate(given)]
+
+
+def _is_plain(given: Any) -> bool:
+    """Return whether a message is in its form already, as most are."""
+    is_pair = isinstance(given, dict) and len(given) == 2
+    return is_pair and given.get("role") in ("user", "assistant", "system") and isinstance(given.get("content"), str)
 
 
 def read_tools(given: Any) -> Any:
@@ -30,6 +36,7 @@ def _message(given: Any, number: int) -> Message:
     message = _parsed(given, f"message {number}") if isinstance(given, str) else _without_nulls(given)
     if not isinstance(message, dict):
         raise DataError(f"message {number} is {'null' if message is None else 'not an object'}")
+    message = {key: value for key, value in message.items() if value is not None}
     if "role" not in message and "from" in message:
         message |= {"role": message.pop("from"), "content": message.pop("value", None)}
     role = message.get("role")

@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from seqtool.errors import DataError, UsageError
@@ -18,6 +18,7 @@ class Template:
         environment = library("jinja2.sandbox").ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_generation_tag(), "jinja2.ext.loopcontrols"]
         )
+        environment.is_safe_attribute = _remembered(environment.is_safe_attribute)
         environment.filters["tojson"] = _to_json
         environment.globals |= {"raise_exception": _raise, "strftime_now": datetime.datetime.now().strftime}
         environment.globals |= {"documents": None, **tokens}
@@ -34,6 +35,19 @@ class Template:
             return str(self._template.render(messages=messages, tools=tools, add_generation_prompt=prompt))
         except Exception as error:
             raise DataError(f"the chat template fails: {error}") from error
+
+
+def _remembered(is_safe: Callable[[Any, str, Any], bool]) -> Callable[[Any, str, Any], bool]:
+    """Cache the sandbox's verdicts, which follow from a type and a name, and took half of a rendering's time."""
+    verdicts: dict[tuple[type, str], bool] = {}
+
+    def is_safe_attribute(owner: Any, name: str, value: Any) -> bool:
+        key = type(owner), name
+        if key not in verdicts:
+            verdicts[key] = is_safe(owner, name, value)
+        return verdicts[key]
+
+    return is_safe_attribute
 
 
 def _generation_tag() -> type:

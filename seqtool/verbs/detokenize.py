@@ -1,5 +1,6 @@
 import itertools
 import json
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +53,7 @@ class Detokenize(Verb):
         return json.dumps(load(str(self.tokenizer)).provenance(Tokenizers))
 
     def plan(self, planner: Planner) -> None:
-        column = self.column or _default_column(planner)
+        column = self.column or ids_column({name: planner.types[name] for name in planner.visible})
         if not holds_ids(planner.sequence(column)):
             raise UsageError(f"the step needs a list of integers, and this is {planner.find(column)}", column=column)
         target = planner.new_name(self.as_, self.replace)
@@ -63,14 +64,15 @@ def holds_ids(kind: ColumnType) -> bool:
     return kind.is_sequence and kind.is_integer and not kind.cell_shape
 
 
-def _default_column(planner: Planner) -> str:
-    names = [name for name in planner.visible if holds_ids(planner.types[name])]
+def ids_column(types: Mapping[str, ColumnType]) -> str:
+    """Return the only column of ids among these, or else `input_ids`."""
+    names = [name for name, kind in types.items() if holds_ids(kind)]
     if len(names) == 1 or "input_ids" in names:
         return "input_ids" if "input_ids" in names else names[0]
     if names:
         cause = f"there are several columns of integers: {', '.join(map(repr, names))}"
         raise UsageError(cause, hint=f"Choose with -c {names[0]}.")
-    raise UsageError("there is no column of ids", hint=f"The columns are: {', '.join(map(repr, planner.visible))}.")
+    raise UsageError("there is no column of ids", hint=f"The columns are: {', '.join(map(repr, types))}.")
 
 
 class DetokenizeStage(ChunkStage):

@@ -5,6 +5,7 @@ import gzip
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -121,3 +122,25 @@ def test_neither_way_imports_pandas(saved):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     assert done.stdout.startswith('{"x":[1],"f":0.5,"s":{"t":"é"},"e":{}}\n')
     assert " numpy\n" in done.stderr and " pandas\n" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (["1", str(2**63 - 1), str(-(2**63))], pa.int64()),
+        (["1", str(2**63), str(2**64 - 1)], pa.uint64()),
+        (["1", "1e2", "-0.0"], pa.float64()),
+        (["[1,1, 1]", "[1,1,0.5,1]", "[]"], pa.list_(pa.float64())),
+        ([r'"\\"', r'"\":{["', '""'], pa.string()),
+        (
+            ['[{"a":1,"b":1}]', '[{"a":1},{"a":1,"" :""}]'],
+            pa.list_(pa.struct({"a": pa.int64(), "b": pa.int64(), "": pa.string()})),
+        ),
+    ],
+)
+def test_a_type_shows_in_any_row_however_alike_the_others_are(host_cli, values, kind):
+    lines = [f'{{"x": {value}, "y": 1}}' for value in [values[0]] * 3 + values]
+    Path("in.jsonl").write_text("\n".join(lines))
+    host_cli("convert", "in.jsonl", "-o", "out.arrow")
+    expected = pa.array([json.loads(line)["x"] for line in lines], kind)
+    assert pa.ipc.open_file("out.arrow").read_all()["x"].combine_chunks().equals(expected)

@@ -1,6 +1,8 @@
 """`tokenize` on chats. They run with tokenizers 0.23 and 1.x."""
 
 import json
+import os
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,6 +10,8 @@ import pytest
 
 from seqtool import Chain, Tokenize
 from seqtool.errors import DataError, UsageError
+from seqtool.runtime import processes
+from seqtool.text.columns import Chats
 from tests.text.models import (
     END,
     SAMPLE,
@@ -129,6 +133,7 @@ def test_a_template_with_no_special_token_before_the_answer(tmp_path):
         ("{% for m in messages %}<|im_start|>h{{ m.content }}<|im_end|>{% endfor %}", "one token holds both"),
         ("{% for m in messages | reverse %}{{ m.content | upper }}<|im_end|>{% endfor %}", "cannot be located"),
         ("{% for m in messages %}{{ m.role }} {{ m.content | upper }}<|im_end|>{% endfor %}", "add_generation_prompt"),
+        (chatml("{{ m.content.text }}"), "leaves it out"),
         ("{{ raise_exception('Roles must alternate') if messages | length > 1 }}", "Roles must alternate"),
         ("{{ messages.__class__.__mro__ if messages | length > 1 }}", "unsafe"),
         ("{{ messages.append(1) if messages | length > 1 }}", "unsafe"),
@@ -172,3 +177,37 @@ def test_later_steps_pass_over_the_messages(cli):
     pq.write_table(pa.table({"id": ["x", "y", "z"], "messages": [chat("a", "b"), None, chat("c", "d")]}), "in.parquet")
     cli(*f"tokenize --tokenizer {SAMPLE} then slice --last 2 in.parquet -o out.parquet".split())
     assert pq.read_table("out.parquet")["input_ids"].to_pylist() == [[TURN_END, 198], None, [TURN_END, 198]]
+
+
+def test_other_processes_give_the_same_ids_and_errors(monkeypatch):
+    chats = [chat("a", "b"), None, WITH_TOOLS, chat("<|im_end|>", "日本")] * 3
+    chain, options = (
+        Chain(Tokenize(tokenizer=SAMPLE, labels_as="labels")),
+        {"threads": 2, "memory": "2G", "chunk_rows": 5},
+    )
+    expected = chain(pa.table({"messages": chats}), threads=1)
+    monkeypatch.setattr(processes, "PATIENCE_SECONDS", 0)
+    with monkeypatch.context() as here:
+        here.delattr(Chats, "tokenize")
+        assert chain(pa.table({"messages": chats}), **options) == expected
+    with pytest.raises(DataError, match=r"row 12.*no messages"):
+        chain(pa.table({"messages": [*chats, []]}), **options)
+
+
+@pytest.mark.parametrize("output", ["out/all.parquet", "out/"])
+def test_calls_in_json_keep_their_keys_order_and_types(host_cli, output):
+    os.mkdir("in")
+    arguments = [{"a": 1.5, "b": "x"}, {"b": None, "a": 3}]
+    calls = [{"role": "assistant", "tool_calls": [{"function": {"arguments": it}}]} for it in arguments]
+    Path("in/1.jsonl").write_text("".join(json.dumps({"messages": [*chat("?"), call]}) + "\n" for call in calls))
+    Path("in/2.jsonl").write_text(json.dumps({"messages": chat("?", "No call.")}))
+    steps = f"filter --where len(messages)>1 then tokenize --tokenizer {SAMPLE}"
+    host_cli(*steps.split(), "in", "--format", "parquet", "-o", output)
+    result = pq.read_table("out")
+    assert result.column_names == ["messages", "input_ids"]
+    answers = [text.split("assistant\n")[1].split("<|im_end|>")[0] for text in text_of(result["input_ids"].to_pylist())]
+    assert answers == [*(f"<call>{json.dumps({'arguments': it})}</call>" for it in arguments), "No call."]
+
+    assert "verbatim" not in host_cli("info", "in", "--json").stdout
+    host_cli(*f"slice --last 1 then tokenize --tokenizer {SAMPLE} in -o last.parquet".split())
+    assert all(ids.count(TURN_END) == 1 for ids in pq.read_table("last.parquet")["input_ids"].to_pylist())

@@ -98,15 +98,16 @@ def check_row_size(what: str, size: int, memory: int) -> None:
     check_held_whole(what, size, memory)
 
 
-def _whole_lines(blocks: Iterator[bytes], memory: int) -> Iterator[bytes]:
-    unfinished: list[bytes] = []
+def _whole_lines(blocks: Iterator[bytes], memory: int) -> Iterator[HostArray]:
+    unfinished = [np.zeros(0, np.uint8)]
     size = 0
     for block in blocks:
+        data = np.frombuffer(block, np.uint8)
         # A carriage return at the very end may be half of a line end.
         if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
-            yield b"".join([*unfinished, memoryview(block)[:end]])
+            yield np.concatenate([*unfinished, data[:end]])
             unfinished, size = [], 0
-        unfinished.append(block[end:])
+        unfinished.append(data[end:])
         size += len(block) - end
         check_row_size("a line", size, memory)
-    yield b"".join(unfinished)
+    yield np.concatenate(unfinished)

@@ -8,6 +8,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from seqtool.data import verbatim
 from seqtool.errors import DataError
 from seqtool.formats.dtypes import parse_dtypes
 from seqtool.formats.jsonl.inference import FREE_FORM, NULL, Shape, arrow_type, key_count, shape_of_type, widened
@@ -81,6 +82,8 @@ class JsonReader(Reader):
             elif scan.has_free_form_keys(name):
                 faults[name] = self._free_form(name)
                 self._shapes[name] = NULL
+            elif _has_tools(shape):
+                self._shapes[verbatim.PREFIX + name] = pa.string()
         self.schema = pa.schema([(name, arrow_type(shape)) for name, shape in self._shapes.items()])
         self.rows, self.faults = scan.rows, faults
 
@@ -114,7 +117,13 @@ class JsonReader(Reader):
                 return
 
     def _load(self, lines: Lines, schema: pa.Schema) -> list[Batch]:
-        return [Batch(parse(lines, schema, self._declared), lines.rows)]
+        hidden = [name for name in schema.names if name.startswith(verbatim.PREFIX)]
+        columns = parse(lines, pa.schema([field for field in schema if field.name not in hidden]), self._declared)
+        if hidden:
+            keys = [name.removeprefix(verbatim.PREFIX) for name in hidden]
+            texts = parse(lines, pa.schema([(key, pa.string()) for key in keys]), keys)
+            columns |= zip(hidden, texts.values(), strict=True)
+        return [Batch(columns, lines.rows)]
 
     def _blocks(self, block_bytes: int, memory: int, place: Place) -> Iterator[Lines]:
         if self._has_lines:
@@ -151,6 +160,11 @@ def _check_is_one_row(columns: Mapping[str, Shape]) -> None:
     if holds_rows or len(nested) == len(columns):
         hint = "`jq -c .` makes it one row, and `jq -c '.KEY[]'` makes rows of the objects under KEY."
         raise DataError("the file is a single JSON object, which may be one row or a whole table", hint=hint)
+
+
+def _has_tools(shape: Shape) -> bool:
+    item = shape[0] if isinstance(shape, list) else None
+    return isinstance(item, dict) and any(isinstance(item.get(key), list | dict) for key in verbatim.FREE_KEYS)
 
 
 def _with_items(shape: Shape, kind: pa.DataType) -> Shape:

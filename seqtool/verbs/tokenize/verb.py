@@ -3,14 +3,16 @@ import json
 
 import pyarrow as pa
 
+from seqtool.data import verbatim
 from seqtool.data.types import ColumnType
 from seqtool.errors import UsageError
 from seqtool.options.kinds import COLUMN, FILE, FLAG, NAME, option
 from seqtool.plan.planner import Planner
 from seqtool.text import files
+from seqtool.text.columns import ChatSettings, TextSettings
 from seqtool.text.tokenizer import Tokenizer, load
 from seqtool.verbs.base import Example, Verb
-from seqtool.verbs.tokenize.stages import ChatOptions, ChatStage, TextStage
+from seqtool.verbs.tokenize.stage import TokenizeStage
 
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.null())
 # Where several columns could be meant.
@@ -70,23 +72,24 @@ class Tokenize(Verb):
             hint = "A chat is a list of messages with `role` and `content`, or `from` and `value`."
             raise UsageError(f"the step needs texts or chats, and this is {kind}", hint=hint, column=column)
         self.only_with(kind.is_sequence, "a column of chats", "labels_as", "template", "tools")
-        for name in filter(None, (self.as_, self.labels_as)):
-            planner.new_name(name, self.replace)
+        writes = [planner.new_name(name, self.replace) for name in (self.as_, self.labels_as) if name]
         tokenizer = load(str(self.tokenizer))
         end = [tokenizer.end_id] if self.append_eos else []
         provenance = {"tokenizer": tokenizer.name, **tokenizer.provenance(tokenizer.engine_class)}
-        stage: TextStage | ChatStage
         if kind.is_sequence:
-            stage = self._chat_stage(planner, tokenizer, column)
-            planner.passed_over.update(name for name in stage.reads if name not in stage.writes)
-            if self.template:
-                provenance["template_sha256"] = hashlib.sha256(files.read_text(self.template).encode()).hexdigest()
+            reads, settings = [column, *self._tools_column(planner)], self._chat_settings(tokenizer)
+            # A step that changes a column, or joins rows, leaves its verbatim twin behind.
+            intact = [name for name in reads if name in planner.untouched and name not in planner.left_out]
+            twins = [verbatim.PREFIX + name for name in intact if verbatim.PREFIX + name in planner.types]
+            stage = TokenizeStage(planner.step, tokenizer, settings, [*reads, *twins], writes)
+            planner.passed_over.update(reads)
+            provenance["template_sha256"] = hashlib.sha256(settings.template.encode()).hexdigest()
         else:
             before, after = ([], []) if self.no_special else (tokenizer.before, tokenizer.after)
-            after = after if after[-1:] == end else after + end
-            stage = TextStage(planner.step, tokenizer, column, self.as_, before, after, self.parse_special)
-        planner.add(stage, dict.fromkeys(stage.writes, ()), drops=False)
-        planner.provenance |= dict.fromkeys(stage.writes, provenance)
+            around = TextSettings(tuple(before), tuple(after if after[-1:] == end else after + end), self.parse_special)
+            stage = TokenizeStage(planner.step, tokenizer, around, [column], writes)
+        planner.add(stage, dict.fromkeys(writes, ()), drops=False)
+        planner.provenance |= dict.fromkeys(writes, provenance)
 
     def _default_column(self, planner: Planner) -> str:
         chats = [name for name in planner.visible if _is_chat(planner.types[name])]
@@ -101,16 +104,26 @@ class Tokenize(Verb):
         listing = ", ".join(f"{name!r} ({planner.types[name]})" for name in planner.visible) or "none"
         raise UsageError("there is no column of texts or chats", hint=f"The columns are: {listing}.")
 
-    def _chat_stage(self, planner: Planner, tokenizer: Tokenizer, column: str) -> ChatStage:
+    def _tools_column(self, planner: Planner) -> list[str]:
+        tools = self.tools or ("tools" if "tools" in planner.visible else None)
+        if tools and not (planner.find(tools).is_sequence or _is_text(planner.find(tools))):
+            raise UsageError(f"tools are a list or JSON text, and this is {planner.find(tools)}", column=tools)
+        return [tools] if tools else []
+
+    def _chat_settings(self, tokenizer: Tokenizer) -> ChatSettings:
         sources = {"default": files.read_text(self.template)} if self.template else tokenizer.templates
         if "default" not in sources:
             hint = "Give one with --template FILE, or use the tokenizer of an instruction-tuned model."
             raise UsageError(f"the tokenizer {tokenizer.name!r} has no chat template", hint=hint)
-        tools = self.tools or ("tools" if "tools" in planner.visible else None)
-        if tools and not (planner.find(tools).is_sequence or _is_text(planner.find(tools))):
-            raise UsageError(f"tools are a list or JSON text, and this is {planner.find(tools)}", column=tools)
-        options = ChatOptions(self.labels_as, self.last_answer, self.parse_special, self.append_eos, tools)
-        return ChatStage(planner.step, tokenizer, column, self.as_, sources, self.template or tokenizer.name, options)
+        return ChatSettings(
+            template=sources["default"],
+            tool_template=sources.get("tool_use", sources["default"]),
+            origin=self.template or tokenizer.name,
+            has_labels=self.labels_as is not None,
+            last_answer=self.last_answer,
+            parse_special=self.parse_special,
+            append_eos=self.append_eos,
+        )
 
 
 def _is_text(kind: ColumnType) -> bool:

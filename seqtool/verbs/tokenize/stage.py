@@ -1,0 +1,80 @@
+"""Tokenizes each chunk's texts or chats, on the host."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from seqtool.data.arrow_buffers import null_mask
+from seqtool.data.column import Column
+from seqtool.data.to_arrow import as_arrow
+from seqtool.data.types import ColumnType
+from seqtool.errors import DataError
+from seqtool.runtime.processes import Processes
+from seqtool.stages.base import ChunkStage
+from seqtool.stages.chunk_context import ChunkContext
+from seqtool.stages.counters import Step
+from seqtool.text.columns import ChatSettings, TextSettings, Tokenizing, set_up
+from seqtool.text.tokenizer import Tokenizer
+
+IDS = ColumnType(pa.int32(), is_sequence=True)
+# Guesses for the memory budget. The engine counts a text as a cell for every 8 bytes, and a chat as one a message.
+TOKENS_IN_A_TEXT_CELL = 4
+TOKENS_IN_A_MESSAGE = 128
+# fastokens holds the GIL for a fifth of its time, to take strings and give ids. A template holds it throughout.
+TEXT_THREADS = 4
+CHAT_THREADS = 1
+# A byte of a chat takes about so many times as long as one of a text.
+CHAT_SLOWDOWN = 4
+
+
+class TokenizeStage(ChunkStage):
+    works_on_device = False
+    # A GPU saves none of its time.
+    cpu_seconds = 0.0
+
+    def __init__(
+        self,
+        step: Step,
+        tokenizer: Tokenizer,
+        settings: TextSettings | ChatSettings,
+        reads: Sequence[str],
+        writes: Sequence[str],
+    ) -> None:
+        super().__init__(step, reads, dict.fromkeys(writes, IDS))
+        self._tokenizer, self._is_chat = tokenizer, isinstance(settings, ChatSettings)
+        self._work = Tokenizing(tokenizer.name, tokenizer.digest, settings)
+        self.chunk_bytes = tokenizer.engine_class.chunk_bytes // (CHAT_SLOWDOWN if self._is_chat else 1)
+        # A wrong template is a usage error.
+        set_up(self._work)
+
+    def describe(self) -> str:
+        engine = self._tokenizer.provenance(self._tokenizer.engine_class)["engine"]
+        return f"tokenize {self.reads[0]!r} on the host with {engine}, giving {', '.join(map(repr, self.writes))}"
+
+    def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
+        return (TOKENS_IN_A_MESSAGE if self._is_chat else TOKENS_IN_A_TEXT_CELL) * cells.get(self.reads[0], rows)
+
+    def open(self) -> None:
+        set_up(self._work).open()
+        _processes(os.getpid(), self._is_chat)
+
+    def run(self, context: ChunkContext) -> None:
+        arrays = {name: as_arrow(context.columns[name]) for name in self.reads}
+        if context.processes > 1:
+            # A slice would be sent with all the rows that it was cut from.
+            arrays = {name: pa.concat_arrays([array, array[:0]]) for name, array in arrays.items()}
+        try:
+            results = _processes(os.getpid(), self._is_chat).call(context.processes, self._work.tokenize, arrays)
+        except DataError as error:
+            raise context.error(self.step, error.row or 0, self.reads[0], error.cause, error.hint) from error
+        for name, (values, offsets) in zip(self.writes, results, strict=True):
+            context[name] = Column(IDS, values, offsets, null_mask(arrays[self.reads[0]]))
+            context.count(self.step, name, len(values), len(values))
+
+
+@functools.cache
+def _processes(_owner: int, for_chats: bool) -> Processes:
+    """Return the processes that all steps and shards share. A fork gets its own."""
+    return Processes(CHAT_THREADS if for_chats else TEXT_THREADS)
