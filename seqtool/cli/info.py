@@ -19,6 +19,6 @@ def run(given: dict[str, Any], inputs: list[str]) -> None:
     options = RunOptions(keep=own.keep, device="cpu", **shared)
     require_input(inputs)
     with watching(is_terminal(sys.stderr)) as observer:
-        facts = describe(inputs, options, own.to, observer)
+        facts = describe(inputs, options, own.to, observer, own.tokenizer)
     has_blocks = (sys.stdout.encoding or "utf-8").lower().startswith("utf")
     say(json.dumps(facts, indent=2) if own.json else info_text(facts, shutil.get_terminal_size().columns, has_blocks))

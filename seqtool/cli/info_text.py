@@ -9,6 +9,8 @@ from seqtool.cli.terminal import counted, one_line, percent_text, size_text
 
 LONGEST_BAR = 50
 LONGEST_TYPE = 40
+# Of a decoded row's runs of masked or learned tokens.
+MOST_PARTS = 8
 
 
 def info_text(facts: dict[str, Any], width: int, has_blocks: bool) -> str:
@@ -29,7 +31,37 @@ def info_text(facts: dict[str, Any], width: int, has_blocks: bool) -> str:
                 title += " (aligned), each"
             lines += ["", f"{title}: {counted(column['cells'], 'cell')}"]
             lines += [f"  {line}".rstrip() for line in _lengths(column, width - 2, has_blocks)]
+    if "tokens" in facts:
+        lines += _tokens(facts["tokens"], width)
     return "\n".join(lines)
+
+
+def _tokens(tokens: dict[str, Any], width: int) -> list[str]:
+    total = tokens["count"]
+    figures = [f"{tokens['distinct']:,} of the vocabulary's {tokens['vocabulary']:,} tokens"]
+    if tokens["unknown"]:
+        figures.append(f"{counted(tokens['unknown'], 'id')} outside it")
+    if tokens["masked"]:
+        figures.append(f"the labels mask {percent_text(tokens['masked'], total)}")
+    rows = [
+        [str(token["id"]), f"{token['count']:,}", percent_text(token["count"], total), _quoted(token["text"], 40)]
+        for token in tokens["commonest"]
+    ]
+    lines = ["", f"{one_line(tokens['column'])}: {'; '.join(figures)}", ""]
+    lines += [f"  {line}" for line in _table([["id", "count", "share", "token"], *rows], ">>><")]
+    for number, row in enumerate(tokens["rows"]):
+        lines += ["", f"  row {number}: {counted(row['length'], 'token')}"]
+        for part in row["parts"][:MOST_PARTS]:
+            kind = {None: "", True: "masked   ", False: "learned  "}[part["masked"]]
+            lines.append(f"    {kind}{_quoted(part['text'], width - 4 - len(kind))}")
+        lines += ["    ..."] if len(row["parts"]) > MOST_PARTS else []
+    return lines
+
+
+def _quoted(text: str, width: int) -> str:
+    """Return the text in quotes, without its middle if it is too long."""
+    quoted, half = repr(text), max(8, (width - 5) // 2)
+    return quoted if len(quoted) <= 2 * half + 5 else f"{quoted[:half]} ... {quoted[-half:]}"
 
 
 def _type(text: str) -> str:

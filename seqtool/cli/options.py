@@ -34,6 +34,9 @@ class InfoOptions(Options):
         COLUMNS, "Read only these columns, or fields of structs.", default=(), short="-c", flag="--columns"
     )
     to: Sequence[int] = option(list_of(POSITIVE), "The lengths to try padding to.", default=())
+    tokenizer: str | None = option(
+        PATH._replace(metavar="T"), "Show the commonest tokens, and the first rows as text with what `labels` masks."
+    )
 
 
 class DoctorOptions(Options):

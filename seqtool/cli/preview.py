@@ -1,9 +1,11 @@
-"""The first rows as a table, for an output that would land on a terminal."""
+"""The first rows, for an output that would land on a terminal."""
 
+import re
 from collections.abc import Generator, Iterable
 from typing import Any
 
 import pyarrow as pa
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -11,10 +13,15 @@ from rich.text import Text
 from seqtool.cli.terminal import counted, one_line
 from seqtool.data.chunk import Chunk
 from seqtool.data.to_arrow import as_arrow
-from seqtool.data.types import Schema
+from seqtool.data.types import ColumnType, Schema
 from seqtool.runtime.resources import Resources
 
 ROWS = 10
+# Rows that a table would cut are shown one below the other: so many, with so many lines for each value.
+RECORDS = 5
+LINES = 3
+# A longer type is named without its fields.
+LONGEST_TYPE = 20
 # A result up to this size is read to its end, so that its rows are counted and checked.
 WHOLE_BYTES = 32 << 20
 
@@ -49,18 +56,44 @@ class Preview:
 
     def show(self) -> None:
         console = Console()
+        shown, tables = self._shown, self._side_by_side(console.width)
+        if not tables:
+            shown = shown[:RECORDS]
+            tables = [self._record(number, row, console.width) for number, row in enumerate(shown)]
+        for table in tables:
+            console.print(table)
         total = f"{'' if self.is_whole else 'at least '}{counted(self._rows, 'row')}"
-        caption = f"{len(self._shown)} of {total}" if len(self._shown) < self._rows else total
-        table = Table(box=None, pad_edge=False)
-        wide = [kind.is_sequence or kind.is_dictionary for kind in self._schema.types.values()]
-        width = max(16, (console.width - 14 * wide.count(False)) // max(1, wide.count(True)) - 2)
-        for name, kind in self._schema.types.items():
-            header = Text.assemble(one_line(name), "\n", (one_line(str(kind)), "dim not bold"))
-            table.add_column(header, no_wrap=True, max_width=width)
-        for row in self._shown:
-            table.add_row(*(Text(one_line(_text(value, width))) for value in row))
-        console.print(table)
+        caption = f"{len(shown)} of {total}" if len(shown) < self._rows else total
         console.print(Text(f"{caption}; -o FILE writes them", "table.caption"))
+
+    def _side_by_side(self, width: int) -> list[Table]:
+        """Return the rows as one table, or no table if they do not fit whole."""
+        headers = [(one_line(name), _type(kind)) for name, kind in self._schema.types.items()]
+        rows = [[one_line(_text(value, 2 * width)) for value in row] for row in self._shown]
+        columns = zip(*zip(*headers, strict=True), *rows, strict=True)
+        if rows and sum(max(map(cell_len, column)) + 2 for column in columns) - 2 > width:
+            return []
+        table = Table(box=None, pad_edge=False)
+        for name, kind in headers:
+            table.add_column(Text.assemble(name, "\n", (kind, "dim not bold")), no_wrap=True)
+        for row in rows:
+            table.add_row(*map(Text, row))
+        return [table]
+
+    def _record(self, number: int, row: list[pa.Scalar], width: int) -> Table:
+        table = Table(f"row {number}", "", "", box=None, pad_edge=False)
+        headers = [(one_line(name), _type(kind)) for name, kind in self._schema.types.items()]
+        used = sum(max(map(cell_len, column)) + 2 for column in zip((f"row {number}", ""), *headers, strict=True))
+        table.columns[2].overflow, table.columns[2].width = "fold", max(width // 2, width - used)
+        # Wrapping leaves some of each line empty.
+        room = LINES * max(8, table.columns[2].width - 6)
+        for (name, kind), value in zip(headers, row, strict=True):
+            table.add_row(Text(name), Text(kind, "dim"), Text(one_line(_text(value, room))))
+        return table
+
+
+def _type(kind: ColumnType) -> str:
+    return one_line(re.sub(r"<.*>", "", str(kind)) if len(str(kind)) > LONGEST_TYPE else str(kind))
 
 
 def _text(value: pa.Scalar, width: int) -> str:
@@ -69,12 +102,13 @@ def _text(value: pa.Scalar, width: int) -> str:
         return "null"
     if not isinstance(value, pa.ListScalar):
         plain: Any = value.as_py()
-        return f"{plain:.6g}" if isinstance(plain, float) else str(plain)[: 4 * width]
+        text = f"{plain:.6g}" if isinstance(plain, float) else str(plain)
+        return text if len(text) <= width else f"{text[: max(1, width - 1)]}…"
     count = len(value)
     ends: tuple[list[str], list[str]] = [], []
     room = width - 2
     for taken in range(count):
-        text = _text(value[count - 1 - taken // 2 if taken % 2 else taken // 2], width // 2)
+        text = _text(value[count - 1 - taken // 2 if taken % 2 else taken // 2], width * 2 // 5)
         room -= len(text) + 1
         if room < (-1 if taken == count - 1 else len(f"…{count}…")):
             return f"[{' '.join([*ends[0], f'…{count - taken}…', *reversed(ends[1])])}]"

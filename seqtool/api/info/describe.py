@@ -16,7 +16,11 @@ from seqtool.plan.plan import make_plan
 
 
 def describe(
-    paths: Sequence[str], options: RunOptions, pad_to: Sequence[int] = (), observer: Observer | None = None
+    paths: Sequence[str],
+    options: RunOptions,
+    pad_to: Sequence[int] = (),
+    observer: Observer | None = None,
+    tokenizer: str | None = None,
 ) -> dict[str, Any]:
     """Return what `seqtool info --json` prints. `options.keep` chooses the columns."""
     with Runner(options, observer) as runner, runner.open((), paths) as source:
@@ -24,8 +28,23 @@ def describe(
         types, rows = plan.schema.types, 0
         totals = {name: Counts(Counter()) for name in types}
         groups = [[name for name, kind in types.items() if kind.is_sequence]]
+        tokens = None
+        if tokenizer is not None:
+            from seqtool.api.info.tokens import Tokens
+
+            tokens = Tokens(tokenizer, plan.schema)
+
+        def counted(chunk: Chunk) -> tuple[Chunk, dict[str, Counts], Any]:
+            return (
+                chunk,
+                {name: count(column) for name, column in chunk.columns.items()},
+                tokens and tokens.count(chunk),
+            )
+
         _, chunks = runner.start(plan.main, source)
-        for chunk, counts in runner.resources.map(_counted, chunks, lambda chunk: chunk.nbytes):
+        for chunk, counts, token_counts in runner.resources.map(counted, chunks, lambda chunk: chunk.nbytes):
+            if tokens:
+                tokens.add(chunk, token_counts)
             rows += chunk.rows
             totals = {name: total.plus(counts[name]) for name, total in totals.items()}
             groups = [part for group in groups if len(group) > 1 for part in aligned_groups(group, chunk)]
@@ -36,11 +55,8 @@ def describe(
             **({"bad_rows": source.bad_rows.lines} if options.bad_rows == "skip" else {}),
             "columns": {name: _facts(types[name], total, pad_to) for name, total in totals.items()},
             "aligned": [group for group in groups if len(group) > 1 and rows],
+            **({"tokens": tokens.facts()} if tokens else {}),
         }
-
-
-def _counted(chunk: Chunk) -> tuple[Chunk, dict[str, Counts]]:
-    return chunk, {name: count(column) for name, column in chunk.columns.items()}
 
 
 def _facts(kind: ColumnType, counts: Counts, pad_to: Sequence[int]) -> dict[str, Any]:
