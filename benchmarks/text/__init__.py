@@ -1,0 +1,1 @@
+"""From text to tokens, beside datatrove, the bare engine and `datasets`."""
