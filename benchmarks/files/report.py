@@ -9,7 +9,14 @@ from pathlib import Path
 from benchmarks.files import peers
 from benchmarks.files.contest import DEVICES, version
 
-NAMES = {"rensa": "rensa", "polars": "Polars", "duckdb": "DuckDB", "awkward": "Awkward", "trl": "TRL", "floor": "Only write and sync"}
+NAMES = {
+    "rensa": "rensa",
+    "polars": "Polars",
+    "duckdb": "DuckDB",
+    "awkward": "Awkward",
+    "trl": "TRL",
+    "floor": "Only write and sync",
+}
 
 
 def gpu_name():

@@ -1,7 +1,7 @@
 // Finds the rows that contain a run of cells from a set. The set has N-grams, and whole rows that are shorter.
 //
-// A Bloom filter on 64-bit hashes rules out most places, and a table of 128-bit digests decides the others. The filter
-// knows a short row by its first `shortest` cells, so a place takes two looks at it however many lengths there are.
+// A Bloom filter on 64-bit hashes rules out most places, and a table of 128-bit digests decides the others. A second
+// filter knows the short rows by their first `shortest` cells, so a place takes two looks however many lengths they have.
 #pragma once
 
 #include "common/digest_table.h"
@@ -40,11 +40,13 @@ struct RunArguments {
   i64 ngram;
   i64 shortest;           // of the set's short rows, and 0 if it has none
   const Digest* weights;  // the place_weight of each of `ngram` places
+  BloomFilter filter, short_filter;
+
+  SEQ_FN BloomFilter filter_of(i64 length) const { return length < ngram ? short_filter : filter; }
 };
 
 struct MatchArguments : RunArguments {
   const u8* has_length;  // for each length up to `ngram`: whether the set has runs of it
-  BloomFilter filter;
   const u64* table;
   i64 slots;
   u8* matched;  // for each row; zeroed

@@ -27,6 +27,9 @@ struct BucketCounts {
 
   SEQ_FN u64& word_of(u64 key) const { return words[home_slot(key >> 32 << 32, count)]; }
   SEQ_FN static u64 low_bit(u64 key) { return 1ULL << 2 * (key >> 32 & 31); }
+
+  // Has the cache fetch the word of a key that comes a little after the one at `at`.
+  SEQ_FN void look_ahead(const u64* keys, i64 at, i64 rows) const { __builtin_prefetch(&word_of(keys[lesser(at + 32, rows - 1)])); }
 };
 
 struct CountBandKeys {
@@ -37,6 +40,7 @@ struct CountBandKeys {
   void run() const {
     const CountBandKeys it = *this;
     for (i64 at = 0; at < it.rows; ++at) {
+      it.counts.look_ahead(it.keys, at, it.rows);
       const u64 bit = BucketCounts::low_bit(it.keys[at]);
       u64& word = it.counts.word_of(it.keys[at]);
       word |= bit | (word & bit) << 1;
@@ -57,6 +61,7 @@ struct ListCandidates {
     const ListCandidates it = *this;
     i64 count = 0;
     for (i64 at = 0; at < it.rows; ++at) {
+      it.counts.look_ahead(it.keys, at, it.rows);
       it.entries[count] = {it.keys[at], it.first_row + at};
       count += (it.counts.word_of(it.keys[at]) >> 1 & BucketCounts::low_bit(it.keys[at])) != 0;
     }
@@ -73,33 +78,40 @@ struct SortCandidates {
   }
 };
 
+struct StoredForest {
+  i64* distances;  // null if they are in the file
+  ScratchFile file;
+};
+
 // Union-find in which a cluster's root is its first row. Each row has the distance back to its parent, so zeros are
 // roots. In memory any number of threads may use it, and in a file only one.
 struct Forest {
-  i64* distances;  // null if they are in the file
-  ScratchFile file;
+  i64* distances;
+  CachedFile file;
 
-  i64 parent(i64 row) const {
+  explicit Forest(StoredForest stored) : distances(stored.distances), file(stored.file) {}
+
+  i64 parent(i64 row) {
     if (distances) return row - __atomic_load_n(distances + row, __ATOMIC_RELAXED);
     i64 distance;
     file.read(&distance, 8, 8 * row);
     return row - distance;
   }
 
-  void set_parent(i64 row, i64 parent) const {
+  void set_parent(i64 row, i64 parent) {
     const i64 distance = row - parent;
     if (distances) __atomic_store_n(distances + row, distance, __ATOMIC_RELAXED);
     else file.write(&distance, 8, 8 * row);
   }
 
   // Fails if another thread has given the root a parent.
-  bool link(i64 root, i64 parent) const {
+  bool link(i64 root, i64 parent) {
     if (!distances) return set_parent(root, parent), true;
     i64 none = 0;
     return __atomic_compare_exchange_n(distances + root, &none, root - parent, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
   }
 
-  i64 root(i64 row) const {
+  i64 root(i64 row) {
     for (i64 above = parent(row); above != row;) {
       const i64 next = parent(above);
       if (next != above) set_parent(row, next);
@@ -109,7 +121,7 @@ struct Forest {
   }
 
   // Returns the root of both.
-  i64 unite(i64 one, i64 other) const {
+  i64 unite(i64 one, i64 other) {
     do one = root(one), other = root(other);
     while (one != other && !link(greater(one, other), lesser(one, other)));
     return lesser(one, other);
@@ -117,12 +129,13 @@ struct Forest {
 };
 
 struct FindRoots {
-  Forest forest;
+  StoredForest stored;
   i64 first_row;
   i64 rows;
   i64* roots;
 
   void run() const {
+    Forest forest(stored);
     for (i64 at = 0; at < rows; ++at) roots[at] = forest.root(first_row + at);
   }
 };
@@ -134,11 +147,11 @@ struct Signatures {
   const u64* const* addresses;
   ScratchFile file;
 
-  void load(i64 row, u64* signature) const {
+  void load(i64 row, u64* signature, CachedFile& cache) const {
     constexpr i64 BYTES = 8 * SIGNATURE_WORDS;
     const i64 block = last_where<i64>(0, blocks, [&](i64 block) { return first_rows[block] <= row; });
     const i64 place = row - first_rows[block];
-    if (block == blocks) file.read(signature, BYTES, place * BYTES);
+    if (block == blocks) cache.read(signature, BYTES, place * BYTES);
     else std::memcpy(signature, addresses[block] + place * SIGNATURE_WORDS, BYTES);
   }
 };
@@ -171,13 +184,13 @@ struct JoinCandidates {
   Window* window;
   i64 most_differences;  // between two signatures that are similar
   Signatures signatures;
-  Forest forest;
+  StoredForest stored_forest;
 
-  SEQ_FN i64 root_of(Neighbour& it) const { return it.root < 0 ? it.root = forest.root(it.row) : it.root; }
+  SEQ_FN static i64 root_of(Neighbour& it, Forest& forest) { return it.root < 0 ? it.root = forest.root(it.row) : it.root; }
 
-  SEQ_FN int differences(Neighbour& one, Neighbour& other) const {
+  SEQ_FN int differences(Neighbour& one, Neighbour& other, CachedFile& cache) const {
     for (Neighbour* it : {&one, &other}) {
-      if (!it->is_loaded) signatures.load(it->row, it->signature), it->is_loaded = 1;
+      if (!it->is_loaded) signatures.load(it->row, it->signature, cache), it->is_loaded = 1;
     }
     // Each byte counts its two slots, and holds at most 2 * SIGNATURE_WORDS.
     constexpr u64 ONES = 0x0101010101010101ULL, LOW_BYTES = 0x00ff00ff00ff00ffULL;
@@ -191,6 +204,8 @@ struct JoinCandidates {
   }
 
   SEQ_WIDEST_VECTORS void run() const {
+    Forest forest(stored_forest);
+    CachedFile cache(signatures.file);
     for (i64 at = 0; at < count; ++at) {
       if (entries[at].key >> 32 != window->bucket) window->bucket = entries[at].key >> 32, window->added = 0;
       const i64 added = window->added;
@@ -198,11 +213,11 @@ struct JoinCandidates {
       latest.row = entries[at].row, latest.root = -1, latest.is_loaded = 0;
       for (i64 number = added - 1; number >= greater<i64>(0, added - NEIGHBOURS); --number) {
         Neighbour& earlier = window->at(number);
-        if (root_of(earlier) != root_of(latest) && differences(earlier, latest) <= most_differences) {
+        if (root_of(earlier, forest) != root_of(latest, forest) && differences(earlier, latest, cache) <= most_differences) {
           earlier.root = latest.root = forest.unite(earlier.root, latest.root);
         }
       }
-      if (added < CROWDED || differences(window->at(added - 1), latest)) ++window->added;
+      if (added < CROWDED || differences(window->at(added - 1), latest, cache)) ++window->added;
     }
   }
 };

@@ -23,18 +23,34 @@
 
 namespace seq {
 
-// Writes the low words of the codes of `count` cells.
-SEQ_FN void load_codes(const void* cells, i64 kind, i64 first, int count, u64* __restrict codes) {
-  SEQ_WITH_KIND(kind, for (int at = 0; at < count; ++at) codes[at] = cell_code(cells, KIND, first + at).low)
-}
+// The codes of a tile of cells, and the 64-bit hashes of the runs that start in it.
+struct RunHasher {
+  // The places whose sums stay in registers together.
+  static constexpr int LANES = 32;
 
-// Writes the 64-bit hash of the `length` codes from each of `count` places.
-SEQ_FN void hash_runs(const u64* __restrict codes, int count, int length, u64* __restrict hashes) {
-  for (int at = 0; at < count; ++at) hashes[at] = 0;
-  for (int place = 0; place < length; ++place) {
-    const u64 weight = place_weight(place).low;
-    for (int at = 0; at < count; ++at) hashes[at] += codes[at + place] * weight;
+  alignas(64) u64 codes[NGRAM_TILE + MAX_NGRAM] = {};
+  alignas(64) u64 hashes[NGRAM_TILE] = {};
+  u64 weights[MAX_NGRAM];
+
+  explicit RunHasher(int ngram) {
+    for (int place = 0; place < ngram; ++place) weights[place] = place_weight(place).low;
   }
-}
+
+  SEQ_FN void load(const void* __restrict cells, i64 kind, i64 first, int count) {
+    SEQ_WITH_KIND(kind, for (int at = 0; at < count; ++at) codes[at] = cell_code(cells, KIND, first + at).low)
+  }
+
+  // Hashes the `length` codes from each of at least `count` places.
+  SEQ_FN void hash(int count, int length) {
+    for (i64 first = 0; first < count; first += LANES) {
+      u64 sums[LANES] = {};
+      for (i64 place = 0; place < length; ++place) {
+#pragma GCC unroll 4
+        for (int lane = 0; lane < LANES; ++lane) sums[lane] += codes[first + place + lane] * weights[place];
+      }
+      std::memcpy(hashes + first, sums, sizeof sums);
+    }
+  }
+};
 
 }  // namespace seq

@@ -37,7 +37,7 @@ constexpr bool HAS_AVX512 = false;
 int keep_promising(const u32*, u32, u64*, int count) { return count; }
 #endif
 
-struct Sketcher {
+struct Sketcher : RunHasher {
   // The throws between two looks at the slots, at least.
   static constexpr int BATCH = 384;
   // Distinct N-grams fill all slots in about 3,500 throws. A tile that needs far more has many repeats.
@@ -45,11 +45,11 @@ struct Sketcher {
   static constexpr int OWNERS = 2 * NGRAM_TILE;
 
   alignas(64) u32 slots[MINHASH_SLOTS];
-  alignas(64) u64 codes[NGRAM_TILE + MAX_NGRAM];
-  alignas(64) u64 ngrams[NGRAM_TILE] = {};
   alignas(64) u64 starts[2 * BATCH], rounds[2 * BATCH];
   alignas(64) u64 throws[NGRAM_TILE] = {};
   u16 owners[OWNERS] = {};
+
+  using RunHasher::RunHasher;
 
   SEQ_FN bool needs_round(u32 round) const {
     u32 highest = 0;
@@ -62,10 +62,10 @@ struct Sketcher {
   SEQ_FN int drop_repeats(int count) {
     int kept = 0;
     for (int at = 0; at < count; ++at) {
-      const u64 ngram = ngrams[at];
+      const u64 ngram = hashes[at];
       u16& owner = owners[(ngram >> 32) % OWNERS];
-      const bool is_repeat = (owner < kept) & (ngrams[owner] == ngram);
-      ngrams[kept] = ngram;
+      const bool is_repeat = (owner < kept) & (hashes[owner] == ngram);
+      hashes[kept] = ngram;
       owner = is_repeat ? owner : kept;
       kept += !is_repeat;
     }
@@ -80,7 +80,7 @@ struct Sketcher {
 
   SEQ_FN void throw_round(int count, u32 round) {
     const u64 lowest = lowest_value(round);
-    for (int at = 0; at < count; ++at) throws[at] = throw_of(throw_start(ngrams[at], round), lowest);
+    for (int at = 0; at < count; ++at) throws[at] = throw_of(throw_start(hashes[at], round), lowest);
     land(count, round);
   }
 
@@ -89,7 +89,7 @@ struct Sketcher {
     const u32 batch_rounds = (BATCH + count - 1) / count;
     const int batch = batch_rounds * count;
     for (u64 later = 0, at = 0; later < batch_rounds; ++later) {
-      for (int item = 0; item < count; ++item, ++at) starts[at] = throw_start(ngrams[item], later), rounds[at] = later << 16;
+      for (int item = 0; item < count; ++item, ++at) starts[at] = throw_start(hashes[item], later), rounds[at] = later << 16;
     }
     for (; round < last && needs_round(round); round += batch_rounds) {
       const u64 lowest = lowest_value(round);
@@ -115,14 +115,14 @@ struct Sketcher {
 struct Sketch : SketchArguments {
   SEQ_WIDEST_VECTORS void run() const {
     const SketchArguments it = *this;
-    Sketcher sketcher;
+    Sketcher sketcher(int(it.ngram));
     for (i64 row = 0; row < it.rows; ++row) {
       for (u32& slot : sketcher.slots) slot = EMPTY_SLOT;
       const int length = it.ngram_cells(row);
       for (i64 done = 0, total = it.ngram_count(row); done < total; done += NGRAM_TILE) {
         const int count = int(lesser<i64>(NGRAM_TILE, total - done));
-        load_codes(it.cells, it.kind, it.offsets[row] + done, count + length - 1, sketcher.codes);
-        hash_runs(sketcher.codes, count, length, sketcher.ngrams);
+        sketcher.load(it.cells, it.kind, it.offsets[row] + done, count + length - 1);
+        sketcher.hash(count, length);
         sketcher.throw_tile(count);
       }
       u64* __restrict sketch = it.sketch_of(row);

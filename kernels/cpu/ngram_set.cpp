@@ -16,16 +16,16 @@ struct PlaceWeights {
   }
 };
 
-// Lists the digests of the runs that start at cells [first, last), and adds the runs to the filter.
+// Lists the digests of the runs that start at cells [first, last), and adds the runs to the filters, which threads share.
 struct ListRuns : RunArguments {
   i64 first;
   i64 last;
-  BloomFilter filter;  // which threads share
-  Digest* digests;     // with room for one at each cell
+  Digest* digests;  // with room for one at each cell
   i64* listed;
 
   SEQ_WIDEST_VECTORS void run() const {
     Digest codes[NGRAM_TILE + MAX_NGRAM];
+    u64 hashes[NGRAM_TILE];
     i64 count = 0;
     i64 row = last_where<i64>(0, rows - 1, [&](i64 row) { return offsets[row] <= first; });
     for (; row < rows && offsets[row] < last; ++row) {
@@ -34,16 +34,21 @@ struct ListRuns : RunArguments {
       for (i64 start = greater(first, offsets[row]); start < end; start += NGRAM_TILE) {
         const int places = int(lesser<i64>(NGRAM_TILE, end - start));
         for (int at = 0; at < places + length - 1; ++at) codes[at] = cell_code(cells, kind, start + at);
-        for (int at = 0; at < places; ++at) digests[count++] = add_run(codes + at, length);
+        for (int at = 0; at < places; ++at) digests[count++] = digest_run(codes + at, length, hashes[at]);
+        for (int at = 0; at < places; ++at) {
+          __atomic_fetch_or(&filter_of(length).word_of(hashes[at]), BloomFilter::bits_of(hashes[at]), __ATOMIC_RELAXED);
+        }
       }
     }
     *listed = count;
   }
 
-  SEQ_FN Digest add_run(const Digest* codes, int length) const {
+  // Also gives the hash by which the filter knows the run, and has the cache fetch its word.
+  SEQ_FN Digest digest_run(const Digest* codes, int length, u64& hash) const {
     RunHash run;
     while (run.length < (length < ngram ? shortest : length)) run.add(codes[run.length], weights);
-    __atomic_fetch_or(&filter.word_of(run.sum.low), BloomFilter::bits_of(run.sum.low), __ATOMIC_RELAXED);
+    hash = run.sum.low;
+    __builtin_prefetch(&filter_of(length).word_of(hash), 1);
     while (run.length < length) run.add(codes[run.length], weights);
     return run.digest();
   }
@@ -68,29 +73,28 @@ struct MatchRows : MatchArguments {
   }
 
   // Whether a run of `least` to `most` cells starts in the tile at cell `first`, in a row that ends at `end`.
-  SEQ_FN bool tile_matches(const u64* codes, i64 first, i64 end, i64 least, i64 most) const {
-    const BloomFilter own_filter = filter;
+  SEQ_FN bool tile_matches(RunHasher& hasher, i64 first, i64 end, i64 least, i64 most) const {
+    const BloomFilter own_filter = filter_of(least);
     const int places = int(clamp<i64>(end - first - least + 1, 0, NGRAM_TILE));
-    alignas(64) u64 hashes[NGRAM_TILE];
-    int passed[NGRAM_TILE], count = 0;
-    hash_runs(codes, places, int(least), hashes);
+    hasher.hash(places, int(least));
     // With no branch, many of the filter's cache misses are in flight at once.
-    for (int at = 0; at < places; ++at) passed[count] = at, count += own_filter.may_have(hashes[at]);
-    for (int at = 0; at < count; ++at) {
-      const i64 cell = first + passed[at];
+    u8 passed[NGRAM_TILE];
+    for (int at = 0; at < places; ++at) passed[at] = own_filter.may_have(hasher.hashes[at]);
+    for (const u8* at = passed; (at = static_cast<const u8*>(std::memchr(at, 1, passed + places - at))); ++at) {
+      const i64 cell = first + (at - passed);
       if (confirm(cell, least, lesser(most, end - cell))) return true;
     }
     return false;
   }
 
   SEQ_WIDEST_VECTORS void run() const {
-    alignas(64) u64 codes[NGRAM_TILE + MAX_NGRAM];
+    RunHasher hasher{int(ngram)};
     for (i64 row = 0; row < rows; ++row) {
       const i64 end = offsets[row + 1];
       for (i64 first = offsets[row]; first < end && !matched[row]; first += NGRAM_TILE) {
-        load_codes(cells, kind, first, int(lesser<i64>(NGRAM_TILE + ngram - 1, end - first)), codes);
-        matched[row] = tile_matches(codes, first, end, ngram, ngram) ||
-                       (shortest && tile_matches(codes, first, end, shortest, ngram - 1));
+        hasher.load(cells, kind, first, int(lesser<i64>(NGRAM_TILE + ngram - 1, end - first)));
+        matched[row] = tile_matches(hasher, first, end, ngram, ngram) ||
+                       (shortest && tile_matches(hasher, first, end, shortest, ngram - 1));
       }
     }
   }

@@ -37,4 +37,30 @@ struct ScratchFile {
   }
 };
 
+// Remembers a few blocks of a file that no other thread writes. No access may cross the end of a block.
+class CachedFile {
+ public:
+  explicit CachedFile(ScratchFile file) : file_(file) {}
+
+  void read(void* target, i64 size, i64 offset) { std::memcpy(target, cached(offset), size); }
+
+  void write(const void* source, i64 size, i64 offset) {
+    std::memcpy(cached(offset), source, size);
+    file_.write(source, size, offset);
+  }
+
+ private:
+  static constexpr i64 BLOCKS = 16, BLOCK_BYTES = 2048;
+
+  char* cached(i64 offset) {
+    const i64 block = offset / BLOCK_BYTES, place = block % BLOCKS;
+    if (held_[place] != block + 1) file_.read(blocks_[place], BLOCK_BYTES, block * BLOCK_BYTES), held_[place] = block + 1;
+    return blocks_[place] + offset % BLOCK_BYTES;
+  }
+
+  ScratchFile file_;
+  i64 held_[BLOCKS] = {};  // each place's block, counted from 1
+  char blocks_[BLOCKS][BLOCK_BYTES];
+};
+
 }  // namespace seq

@@ -30,7 +30,7 @@ template <int KIND> struct MatchRows : MatchArguments {
         if (place + 1 == shortest) start_hash = hash;
       }
       i64 least = ngram, most = 0;
-      if (shortest && length >= shortest && filter.may_have(start_hash)) least = shortest, most = lesser<i64>(length, ngram - 1);
+      if (shortest && length >= shortest && short_filter.may_have(start_hash)) least = shortest, most = lesser<i64>(length, ngram - 1);
       if (length == ngram && filter.may_have(hash)) most = ngram;
       // Threads that find the same row store the same value.
       if (starts_run(cell, KIND, least, most, has)) matched[row] = 1;

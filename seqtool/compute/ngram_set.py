@@ -11,7 +11,7 @@ from seqtool.compute.layout import blocks_for, template
 from seqtool.compute.row_index import make_row_index
 from seqtool.compute.scratch_file import NO_FILE, ScratchFile
 from seqtool.data.column import HostArray
-from seqtool.devices.base import Device
+from seqtool.devices.base import Argument, Device
 from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 
@@ -21,35 +21,40 @@ _SOURCE = '#include "cuda/ngram_set.cuh"\n'
 class NgramSet:
     """N-grams, and whole rows of the `short_lengths`.
 
-    First `add_runs` fills its filter. Then it gets the digests: as a `table` in memory, or through `write_table`.
+    First `add_runs` fills its filters. Then it gets the digests: as a `table` in memory, or through `write_table`.
     """
 
-    def __init__(self, ngram: int, short_lengths: Collection[int], filter_bytes: int) -> None:
+    def __init__(self, ngram: int, short_lengths: Collection[int], filter_bytes: Iterable[int]) -> None:
+        """`filter_bytes` are those for the N-grams, and those for the short rows."""
         self.table: HostArray | None = None  # the slots of a DigestTable
         self._file: ScratchFile | None = None
         self._file_slots = 0
+        self._suits_gpu: bool | None = None
         self._lengths = ngram, min(short_lengths, default=0)
         self._weights: HostArray = np.empty((ngram, 2), np.uint64)
         HOST.call("PlaceWeights", ngram, self._weights)
         self._has_length: HostArray = np.zeros(ngram + 1, np.uint8)
         self._has_length[[ngram, *short_lengths]] = 1
-        self._filter: HostArray = np.zeros(max(1, filter_bytes // 8), np.uint64)
+        self._filters: list[HostArray] = [np.zeros(max(1, nbytes // 8), np.uint64) for nbytes in filter_bytes]
 
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
-        return self._filter.nbytes + (0 if self.table is None else self.table.nbytes)
+        return sum(words.nbytes for words in self._filters) + (0 if self.table is None else self.table.nbytes)
 
     def suits(self, device: Device) -> bool:
-        """Return whether the device can look runs up. A GPU needs the table in its own memory."""
-        with device.working():
-            return not isinstance(device, Gpu) or (self.table is not None and self.nbytes <= device.spare_memory())
+        """Return whether a device that is `working` can look runs up. A GPU needs the table in its own memory."""
+        if not isinstance(device, Gpu):
+            return True
+        # Asked once, since the copy there takes from the spare memory.
+        if self._suits_gpu is None:
+            self._suits_gpu = self.table is not None and self.nbytes <= device.spare_memory()
+        return self._suits_gpu
 
     def add_runs(self, rows: HashableRows, first: int, last: int) -> HostArray:
-        """Add to the filter the runs that start at cells [first, last), and return their digests. Any thread may."""
+        """Add to the filters the runs that start at cells [first, last), and return their digests. Any thread may."""
         digests, listed = np.empty((last - first, 2), np.uint64), np.zeros(1, np.int64)
-        runs = (rows.rows, *rows, *self._lengths, self._weights)
-        HOST.call("ListRuns", *runs, first, last, self._filter, len(self._filter), digests, listed)
+        HOST.call("ListRuns", *self._run_arguments(HOST, rows), first, last, digests, listed)
         return digests[: listed[0]]
 
     def write_table(self, parts: Iterable[HostArray], count: int, spill_dir: str | None) -> None:
@@ -69,9 +74,8 @@ class NgramSet:
     def matches(self, device: Device, rows: HashableRows) -> HostArray:
         """Return on the host whether each row contains a run of the set."""
         matched, cells = device.zeros(rows.rows, np.bool_), len(rows.cells)
-        weights, has_length, bloom = map(device.constant, (self._weights, self._has_length, self._filter))
         table = (None, self._file_slots) if self.table is None else (device.constant(self.table), len(self.table))
-        arguments = (rows.rows, *rows, *self._lengths, weights, has_length, bloom, len(bloom), *table, matched)
+        arguments = (*self._run_arguments(device, rows), device.constant(self._has_length), *table, matched)
         if not isinstance(device, Gpu):
             HOST.call("MatchRows", *arguments, *(NO_FILE if self._file is None else self._file.words))
             if self._file is not None:
@@ -80,3 +84,7 @@ class NgramSet:
             kernel, index = template("MatchRows", rows.kind), make_row_index(device, rows.offsets, cells)
             device.launch(kernel, blocks_for(cells, NGRAM_TILE), *arguments, cells, *index, source=_SOURCE)
         return device.get(matched)
+
+    def _run_arguments(self, device: Device, rows: HashableRows) -> tuple[Argument, ...]:
+        filters = (field for words in self._filters for field in (device.constant(words), len(words)))
+        return rows.rows, *rows, *self._lengths, device.constant(self._weights), *filters

@@ -8,7 +8,7 @@ import pytest
 from seqtool import Chain
 from tests.conftest import on_gpus
 from tests.reference.hashing import first_equals, first_similars, jaccard, ngrams
-from tests.verbs.files import counts, ragged, refusal, report, result
+from tests.verbs.files import counts, ragged, read, refusal, report, result, write
 
 OTHER_NAN = np.array([0xFFF8_0000_0000_0001], np.uint64).view(np.float64)[0]
 VALUES = {
@@ -166,3 +166,10 @@ def test_both_devices_sketch_the_same_bits(device, ngram):
 )
 def test_refusals(host_cli, line, message):
     assert message in refusal(host_cli, line, {"x": [[1]], "text": ["a"]}, 2)
+
+
+@pytest.mark.parametrize("step", ["dedup", "dedup --near 0.8"])
+def test_copies_in_other_files_are_found_for_a_folder(host_cli, step):
+    rows = [list(range(start, start + 50)) for start in (0, 100, 0, 200, 100)]
+    host_cli(*step.split(), write({"x": rows[:2]}, "a.arrow"), write({"x": rows[2:]}, "b.arrow"), "-o", "out/")
+    assert [read(f"out/{name}.arrow")["x"].to_pylist() for name in "ab"] == [rows[:2], rows[3:4]]

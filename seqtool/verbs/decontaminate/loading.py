@@ -38,7 +38,6 @@ class Against(NamedTuple):
 
 class Loaded(NamedTuple):
     runs: NgramSet
-    suits_device: bool
     reservation: Reservation  # lasts as long as the set does
 
 
@@ -48,15 +47,18 @@ def load(against: Against, run: Run) -> Loaded:
     room = resources.window_bytes * resources.jobs
     with SpillStore(run) as store:
         tables = [Partition(store) for _ in against.paths]
-        count, short_lengths = 0, set[int]()
+        ngrams, short_rows, short_lengths = 0, 0, set[int]()
         for path, table in zip(against.paths, tables, strict=True):
             for chunk in _read(path, against, run):
                 lengths = np.diff(row_offsets(chunk.columns["cells"]))
-                lengths = lengths[lengths > 0]
-                count += int(np.maximum(lengths - against.ngram + 1, 1).sum())
-                short_lengths.update(np.unique(lengths[lengths < against.ngram]).tolist())
+                short = lengths[(lengths > 0) & (lengths < against.ngram)]
+                ngrams += int(np.maximum(lengths - against.ngram + 1, 0).sum())
+                short_rows += len(short)
+                short_lengths.update(np.unique(short).tolist())
                 table.add(compact(chunk, run))
-        runs = NgramSet(against.ngram, short_lengths, min(FILTER_BYTES * count, room))
+        count = ngrams + short_rows
+        run_bytes = min(FILTER_BYTES, room / max(1, count))
+        runs = NgramSet(against.ngram, short_lengths, (int(run_bytes * ngrams), int(run_bytes * short_rows)))
         held.grow(runs.nbytes)
         parts, in_memory = _digests(runs, tables, run), DigestTable(room * 3 // 2)
         if in_memory.make_room(count):
@@ -66,7 +68,7 @@ def load(against: Against, run: Run) -> Loaded:
                 in_memory.insert(digests)
         else:
             _write_table(runs, parts, store)
-    return Loaded(runs, runs.suits(run.get_device()), held)
+    return Loaded(runs, held)
 
 
 def _read(path: str, against: Against, run: Run) -> Iterator[Chunk]:

@@ -85,8 +85,8 @@ class MatchRows(HashingStage):
                 raise
 
     def run(self, context: ChunkContext) -> None:
-        runs, suits_device, _ = self._loaded[0]
+        runs = self._loaded[0].runs
         column, device = as_column(context.columns[self.reads[0]]), context.device
-        if not suits_device:
+        if not runs.suits(device):
             column, device = context.on_host(self.reads[0]), HOST
         context[self.target] = Column(self.writes[self.target], runs.matches(device, HashableRows.of(device, column)))

@@ -42,9 +42,7 @@ class Dedup(Verb):
     def check(self) -> None:
         self.only_with(self.near is not None, "--near", "ngram")
         if self.near is not None and not LEAST_SIMILARITY <= self.near <= 1:
-            hint = "To find rows that share any long run of cells with others, use decontaminate."
-            cause = f"--near takes a similarity from {LEAST_SIMILARITY} to 1, not {self.near:g}"
-            raise UsageError(cause, hint=hint if 0 <= self.near < LEAST_SIMILARITY else None)
+            raise UsageError(f"--near takes a similarity from {LEAST_SIMILARITY} to 1, not {self.near:g}")
 
     def plan(self, planner: Planner) -> None:
         step, hashes, is_numbered = planner.step, planner.hidden("hashes"), self.cluster_as is not None
