@@ -8,6 +8,17 @@ namespace seq {
 using f32 = float;
 using f64 = double;
 
+template <bool FIRST, class A, class B> struct Either { using Type = A; };
+template <class A, class B> struct Either<false, A, B> { using Type = B; };
+
+#ifdef __CUDACC__
+#define SEQ_MATH(name) name
+SEQ_FN u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
+#else
+#define SEQ_MATH(name) __builtin_##name
+SEQ_FN u64 high_product(u64 a, u64 b) { return u64(static_cast<unsigned __int128>(a) * b >> 64); }
+#endif
+
 template <class To, class From> SEQ_FN To bit_cast(From value) {
   To bits;
 #ifdef __CUDACC__
@@ -33,15 +44,15 @@ struct f16 {
     return value;
   }
 #else
-  explicit f16(f64 value) {
+  SEQ_FN explicit f16(f64 value) {
     f64 size = lesser(__builtin_fabs(value), 65536.0);
     u64 exponent = bit_cast<u64>(greater(size, 0x1p-14)) >> 52;
     // Beside a number 2^42 times as large, just the significand is left, rounded. If it becomes 2048, it carries.
     u64 significand = bit_cast<u64>(size + bit_cast<f64>((exponent + 42) << 52));
-    bits = value != value ? 0x7e00 : u16(((exponent - (1023 - 14)) << 10) + significand);
-    bits |= bit_cast<u64>(value) >> 48 & 0x8000;
+    u64 finite = ((exponent - (1023 - 14)) << 10) + significand;
+    bits = u16((value != value ? 0x7e00 : finite) | (bit_cast<u64>(value) >> 48 & 0x8000));
   }
-  operator f32() const {
+  SEQ_FN operator f32() const {
     u32 size = u32(bits & 0x7fff) << 13;
     size = size >= 0x7c00u << 13 ? size | 0x7f800000 : bit_cast<u32>(bit_cast<f32>(size) * 0x1p112f);
     return bit_cast<f32>(size | u32(bits & 0x8000) << 16);

@@ -6,9 +6,6 @@
 
 namespace seq {
 
-template <bool FIRST, class A, class B> struct Either { using Type = A; };
-template <class A, class B> struct Either<false, A, B> { using Type = B; };
-
 // Integers are added exactly, and floats in float64. A row has too few narrow integers to overflow an i64.
 template <class T, class Result> struct Sum {
   using Value = T;

@@ -7,12 +7,20 @@
 #include "cpu/cells.h"
 #include "cpu/registry.h"
 
+// As SEQ_WIDE_VECTORS, with fused multiply-add, and with AVX-512, which converts and compares 64-bit lanes.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#define SEQ_WIDEST_VECTORS __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define SEQ_WIDEST_VECTORS SEQ_WIDE_VECTORS
+#endif
+
 namespace seq {
 namespace {
 
 enum class Code {
 #define SEQ_CODE(Name, ...) Name,
-  SEQ_FOR_EACH_PRIMITIVE(SEQ_CODE) SEQ_FOR_EACH_OPERATION(SEQ_CODE)
+#define SEQ_TWO_CODES(Name, ...) Name##32, Name##64,
+  SEQ_FOR_EACH_PRIMITIVE(SEQ_CODE) SEQ_FOR_EACH_OPERATION(SEQ_CODE) SEQ_FOR_EACH_FUNCTION(SEQ_TWO_CODES)
 };
 
 enum Scope : i64 { ONCE, EACH_ROW, EACH_ITEM };
@@ -41,6 +49,33 @@ struct Block {
   _Pragma("GCC unroll 4") for (i64 at = 0; at < count; ++at) __VA_ARGS__; \
   break;
 
+SEQ_FN bool takes_angle(Code code) { return Code::Sin32 <= code && code <= Code::Tan64; }
+
+// The vectorised loops leave out huge angles, which need a branch.
+void redo_huge_angles(Code code, const i64* angles, i64* out, i64 count) {
+  using namespace operation;
+  constexpr i64 (*FUNCTIONS[])(i64, i64, i64) = {Sin32, Sin64, Cos32, Cos64, Tan32, Tan64};
+  for (i64 at = 0; at < count; ++at) {
+    if (maths::is_huge_angle(real(angles[at]))) out[at] = FUNCTIONS[int(code) - int(Code::Sin32)](angles[at], 0, 0);
+  }
+}
+
+SEQ_WIDEST_VECTORS void apply_function(Code code, const i64* a, const i64* b, i64* __restrict out, i64 count) {
+  switch (code) {
+#define SEQ_CALL(Name)                                                                  \
+  case Code::Name:                                                                      \
+    for (i64 at = 0; at < count; ++at) out[at] = operation::Name<false>(a[at], b[at], 0); \
+    break;
+#define SEQ_CALL_BOTH(Name, ...) SEQ_CALL(Name##32) SEQ_CALL(Name##64)
+    SEQ_FOR_EACH_FUNCTION(SEQ_CALL_BOTH)
+    default: break;
+  }
+  if (!takes_angle(code)) return;
+  i64 huge = 0;
+  for (i64 at = 0; at < count; ++at) huge += maths::is_huge_angle(real(a[at]));
+  if (huge) redo_huge_angles(code, a, out, count);
+}
+
 struct Formula {
   i64 first, end;  // the items
   i64 block_items;
@@ -54,24 +89,28 @@ struct Formula {
   SEQ_FN i64* reg(i64 number) const { return registers + number * (block_items + SPARE_WORDS); }
 
   template <class T> SEQ_FN void access(const Instruction& it, i64* __restrict out, i64 item, i64 count) const {
-    T* __restrict array = reinterpret_cast<T*>(arguments[it.a]);
+    // A loop that copies structs is not vectorised.
+    using Stored = std::conditional_t<std::is_same_v<T, f16>, u16, T>;
+    Stored* __restrict stored = reinterpret_cast<Stored*>(arguments[it.a]);
     const i64* __restrict words = reg(it.b);
     // The next block arrives while this one is worked on.
-    if (Code(it.code) != Code::Load) prefetch(array + item + count, count * sizeof(T));
+    if (Code(it.code) != Code::Load) prefetch(stored + item + count, count * sizeof(T));
     switch (Code(it.code)) {
-      case Code::Load: SEQ_EACH(out[at] = to_word(array[words[at]]))
-      case Code::LoadItem: SEQ_EACH(out[at] = to_word(array[item + at]))
-      default: SEQ_EACH(array[item + at] = from_word<T>(words[at]))
+      case Code::Load: SEQ_EACH(out[at] = to_word(bit_cast<T>(stored[words[at]])))
+      case Code::LoadItem: SEQ_EACH(out[at] = to_word(bit_cast<T>(stored[item + at])))
+      default: SEQ_EACH(stored[item + at] = bit_cast<Stored>(from_word<T>(words[at])))
     }
   }
 
-  SEQ_FN void check(const Instruction& it, i64 item, i64 count) const {
-    const i64* fails = reg(it.a);
-    i64 any = 0, at = 0;
+  // Reports the first item whose word, less `lowest`, has one of the `forbidden` bits.
+  SEQ_FN void check(const Instruction& it, i64 item, i64 count, u64 lowest, u64 forbidden) const {
+    const i64* words = reg(it.a);
+    u64 any = 0;
 #pragma GCC unroll 4
-    for (i64 each = 0; each < count; ++each) any |= fails[each];
-    if (!any) return;
-    while (!fails[at]) ++at;
+    for (i64 each = 0; each < count; ++each) any |= words[each] - lowest;
+    if (!(any & forbidden)) return;
+    i64 at = 0;
+    while (!((words[at] - lowest) & forbidden)) ++at;
     fault->report((item + at) << CHECK_BITS | it.b);
   }
 
@@ -98,7 +137,7 @@ struct Formula {
     }
   }
 
-  SEQ_WIDE_VECTORS void run_block(Block& block) const {
+  SEQ_WIDEST_VECTORS void run_block(Block& block) const {
     const i64 item = block.first;
     for (i64 number = 0; number < instruction_count; ++number) {
       const Instruction it = instructions[number];
@@ -111,7 +150,8 @@ struct Formula {
         case Code::Item: SEQ_EACH(out[at] = item + at)
         case Code::Row: find_rows(reg(it.a), out, block); break;
         case Code::Spread: spread(reg(it.a), out, block); break;
-        case Code::Check: check(it, item, count); break;
+        case Code::Check: check(it, item, count, 0, ~0ULL); break;
+        case Code::CheckRange: check(it, item, count, it.c < 0 ? it.c : 0, it.c < 0 ? 2 * it.c : -it.c); break;
         case Code::Load:
         case Code::LoadItem:
         case Code::Store:
@@ -127,6 +167,7 @@ struct Formula {
     _Pragma("GCC ivdep") SEQ_EACH(out[at] = operation::Name(a[at], b[at], c[at])) \
   }
           SEQ_FOR_EACH_OPERATION(SEQ_APPLY)
+        default: apply_function(Code(it.code), reg(it.a), reg(it.b), out, count);
       }
     }
   }

@@ -79,7 +79,8 @@ NB_MODULE(_native, module) {
   module.attr("OP_CUTS") = cuts;
 #define SEQ_NAME(Name, ...) #Name " "
   module.attr("PRIMITIVES") = SEQ_FOR_EACH_PRIMITIVE(SEQ_NAME);
-  module.attr("OPERATIONS") = SEQ_FOR_EACH_OPERATION(SEQ_NAME);
+#define SEQ_TWO_NAMES(Name, ...) #Name "32 " #Name "64 "
+  module.attr("OPERATIONS") = SEQ_FOR_EACH_OPERATION(SEQ_NAME) SEQ_FOR_EACH_FUNCTION(SEQ_TWO_NAMES);
 #define SEQ_TYPE_NAME(T) #T " "
   module.attr("NUMBERS") = SEQ_FOR_EACH_NUMBER(SEQ_TYPE_NAME);
 }

@@ -47,7 +47,7 @@ class Formula:
     def __init__(self, instructions: Sequence[Instruction], arguments: int) -> None:
         self.instructions = instructions
         self.needs_rows = any(instruction.op == "Row" for instruction in instructions)
-        self.has_checks = any(instruction.op == "Check" for instruction in instructions)
+        self.has_checks = any(instruction.is_check for instruction in instructions)
         self._arguments = arguments
         self._interpreter = Interpreter(instructions)
         # What reads or writes an array item by item, which the GPU does by whole vectors.
@@ -114,8 +114,9 @@ class Formula:
 
     def _statement(self, number: int, instruction: Instruction, is_predicate: bool) -> str:
         op, a, b, c = instruction
-        if op == "Check":
-            return f"failed |= r{a} != 0; if (LANES == 1 && r{a}) fault->report(first << CHECK_BITS | {b});"
+        if instruction.is_check:
+            fails = f"r{a} != 0" if op == "Check" else f"(r{a} < {min(c, 0)}LL || r{a} >= {abs(c)}LL)"
+            return f"failed |= {fails}; if (LANES == 1 && {fails}) fault->report(first << CHECK_BITS | {b});"
         if op == "Store" and is_predicate:
             return f"kept |= u32(r{b} != 0) << lane;"
         if op == "Store":

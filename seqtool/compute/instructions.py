@@ -8,6 +8,7 @@ TYPES = _native.NUMBERS.split()
 OPERATIONS = _native.OPERATIONS.split()
 # Which of a, b and c are registers, where not all are.
 _REGISTERS = {"Constant": "", "Argument": "", "Item": "", "Row": "a", "Load": "b", "Store": "b", "Check": "a"}
+_REGISTERS["CheckRange"] = "a"
 
 
 class Instruction(NamedTuple):
@@ -18,6 +19,8 @@ class Instruction(NamedTuple):
     Load      from the array in argument a, at register b, of the type TYPES[c]
     Store     register b to the array in argument a, at the item, as TYPES[c]
     Check     reports the item and the number b if register a is not 0
+
+    CheckRange  likewise if register a lies outside [0, c), or for a negative c, outside [c, -c). c is a power of two.
 
     The CPU's interpreter adds LoadItem, a Load at the item, and Spread, which gives each item its row's register a.
     """
@@ -33,7 +36,11 @@ class Instruction(NamedTuple):
 
     @property
     def has_effect(self) -> bool:
-        return self.op in ("Store", "Check")
+        return self.op == "Store" or self.is_check
+
+    @property
+    def is_check(self) -> bool:
+        return self.op in ("Check", "CheckRange")
 
     def reading(self, registers: list[int]) -> "Instruction":
         """Return the instruction with these registers in place of `reads`."""

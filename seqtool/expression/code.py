@@ -17,6 +17,7 @@ MAX_INSTRUCTIONS = 20_000
 _TRUTHS = ("Equal", "EqualF", "Less", "LessU", "LessF", "And", "Or", "Not")
 # The operand that leaves the other as it is. That holds for And and Or since any word but 0 counts as true.
 _NEUTRAL = {"And": 1, "Multiply": 1, "FloorDivideU": 1, "Or": 0, "OuterNull": 0, "Add": 0}
+_TWO = int(np.float64(2).view(np.int64))
 
 
 class Check(NamedTuple):
@@ -42,6 +43,7 @@ class Code:
         self._instructions: list[Instruction] = []
         self._arguments: dict[Hashable, int] = {}
         self._checks: list[Check] = []
+        self._range_tests: dict[int, tuple[int, int]] = {}
         # An operand that an operation does not use is register 0.
         self.false, self.true = self.constant(0), self.constant(1)
 
@@ -74,8 +76,22 @@ class Code:
 
     def check(self, fails: int, check: Check) -> None:
         if fails != self.false:
-            self("Check", fails, len(self._checks))
+            narrowed = self._range_tests.get(fails)
+            if narrowed is None:
+                self("Check", fails, len(self._checks))
+            else:
+                self("CheckRange", narrowed[0], len(self._checks), narrowed[1])
             self._checks.append(check)
+
+    def outside(self, register: int, low: int, high: int) -> int:
+        """Return a register that says whether an int64 lies outside the limits of an integer type."""
+        result = self(
+            "LessU", self.constant(high - low), self("Subtract", register, self.constant(low)) if low else register
+        )
+        if high < 2**32:
+            # A check of just this takes one pass over a block, not three.
+            self._range_tests[result] = register, low or high + 1
+        return result
 
     def finish(self) -> Compiled:
         live = {0, *(register for check in self._checks for register, _ in check.shown)}
@@ -106,6 +122,9 @@ class Code:
         if op == "Not" and self._instructions[a].op == "Not":
             negated = self._instructions[a].a
             return negated if self._instructions[negated].op in _TRUTHS else None
+        if op in ("Power32", "Power64") and second == _TWO:
+            square = self("MultiplyF", a, a)
+            return square if op == "Power64" else self("ToFloat32F", square)
         if op == "Choose" and (first is not None or b == c):
             return b if first else c
         if (op == "ModuloU" and second == 1) or (op in ("And", "Multiply") and 0 in (first, second)):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqtool.data.types import DTYPES
-from seqtool.expression import times
+from seqtool.expression import cells, constants, maths, times
 from seqtool.expression import typing as rules
 from seqtool.expression.code import Check
 from seqtool.expression.lowering import Lower, Lowering, Value, strict
@@ -24,9 +24,11 @@ class Parameter(Enum):
     VALUE = auto()  # any expression
     CELLS = auto()  # an expression with a value for each cell, which is evaluated before the rest
     SEQUENCE = auto()  # a list of any type, or an expression over one. The rule is given its pos().
+    INTEGER = auto()  # written out. The rule is given the number.
+    FILE = auto()  # the path of a .npy file, in quotes. The rule is given the path.
 
 
-VALUE, CELLS, SEQUENCE = Parameter
+VALUE, CELLS, SEQUENCE, INTEGER, FILE = Parameter
 
 
 class Reducer(NamedTuple):
@@ -42,16 +44,11 @@ class Reducer(NamedTuple):
 class Function(NamedTuple):
     parameters: tuple[Parameter, ...]
     rule: Callable[..., Node]  # checks the arguments' types, and returns the call's typed node
-    lower: Lower  # for the nodes whose `op` is the function's name
+    lower: Lower | None  # for the nodes whose `op` is the function's name, if its rule makes any
     reducer: Reducer | None = None
-    # A function that draws random numbers may be given one more SEQUENCE. Its rule first takes the name of the draw.
-    draws: bool = False
+    optional: Parameter | None = None  # one more, which may be left out
+    draws: bool = False  # random numbers. Its rule first takes the name of the draw.
     hint: str | None = None  # for a call with too many arguments
-
-
-def _position(lowering: Lowering, node: Node, _: int) -> Value:
-    start = lowering.code.load(("offsets", node.reads[0]), lowering.row, INT64)
-    return lowering.never_null(lowering.code("Subtract", lowering.cell, start))
 
 
 def _length(lowering: Lowering, node: Node, _: int) -> Value:
@@ -122,24 +119,56 @@ def _cast(dtype: np.dtype[Any]) -> Function:
     return Function((VALUE,), partial(Node, "cast", dtype), lower_cast)
 
 
+def _real(name: str, arguments: int = 1) -> Function:
+    return Function((VALUE,) * arguments, partial(maths.real_function, name), strict(maths.lower_real_function))
+
+
+def _rounding(name: str, optional: Parameter | None = None) -> Function:
+    return Function((VALUE,), partial(maths.rounding, name), strict(maths.lower_rounding), optional=optional)
+
+
+def _extreme(name: str) -> Function:
+    return Function((VALUE, VALUE), partial(maths.extreme, name), strict(maths.lower_extreme))
+
+
 lower_cast = strict(lambda numbers, node, number: numbers.cast(number, node.dtype))
 lower_sign = strict(lambda numbers, node, number: numbers.sign_operation(node.op, number))
-_OF_TWO = "It runs along a row. For two values, write where(a {} b, a, b)."
+_OF_TWO = "It runs along a row. For two values, write `{}(a, b)`."
 
 FUNCTIONS: dict[str, Function] = {
-    "pos": Function((SEQUENCE,), lambda position: position, _position),
+    "pos": Function((SEQUENCE,), cells.position_along, cells.lower_position, optional=INTEGER),
     "len": Function((SEQUENCE,), lambda position: Node("len", INT64, reads=position.reads), _length),
     "row": Function((), partial(Node, "row", INT64), lambda lowering, *_: lowering.never_null(lowering.row_number())),
     "abs": Function((VALUE,), partial(times.sign_operation, "abs"), lower_sign),
+    **{name: _real(name) for name in ("sqrt", "exp", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "tanh")},
+    "arctan2": _real("arctan2", 2),
+    "hypot": _real("hypot", 2),
+    "floor": _rounding("floor"),
+    "ceil": _rounding("ceil"),
+    "round": _rounding("round", optional=INTEGER),
+    "sign": Function((VALUE,), maths.sign, strict(maths.lower_sign_of)),
+    "isnan": Function((VALUE,), partial(Node, "isnan", BOOL), strict(maths.lower_is_nan)),
+    "isfinite": Function((VALUE,), partial(Node, "isfinite", BOOL), strict(maths.lower_is_finite)),
+    "minimum": _extreme("minimum"),
+    "maximum": _extreme("maximum"),
+    "clip": Function((VALUE, VALUE, VALUE), maths.clip, None),
+    "load": Function((FILE,), constants.loaded, constants.lower_loaded),
     "where": Function((VALUE, VALUE, VALUE), times.where, _where),
-    "random": Function((), lambda draw, *position: Node("random", FLOAT64, *position, value=draw), _random, draws=True),
-    "randint": Function((VALUE, VALUE), times.random_integer, _random_integer, draws=True),
+    "random": Function(
+        (),
+        lambda draw, *position: Node("random", FLOAT64, *position, value=draw),
+        _random,
+        optional=SEQUENCE,
+        draws=True,
+    ),
+    "randint": Function((VALUE, VALUE), times.random_integer, _random_integer, optional=SEQUENCE, draws=True),
     "sum": _reduction(times.total, Reducer("Sum")),
     "mean": _reduction(times.mean, Reducer("Sum", needs_values=True, dtype=FLOAT64, finish=_mean)),
-    "min": _reduction(partial(times.extreme, "min"), Reducer("Min", needs_values=True), _OF_TWO.format("<")),
-    "max": _reduction(partial(times.extreme, "max"), Reducer("Max", needs_values=True), _OF_TWO.format(">")),
+    "min": _reduction(partial(times.extreme, "min"), Reducer("Min", needs_values=True), _OF_TWO.format("minimum")),
+    "max": _reduction(partial(times.extreme, "max"), Reducer("Max", needs_values=True), _OF_TWO.format("maximum")),
     "any": _reduction(partial(rules.quantifier, "any"), Reducer("Max")),
     "all": _reduction(partial(rules.quantifier, "all"), Reducer("Min")),
+    "diff": Function((CELLS,), cells.difference, cells.lower_difference),
     **{dtype.name: _cast(dtype) for dtype in DTYPES.values()},
     "int": _cast(INT64),
     "float": _cast(FLOAT64),

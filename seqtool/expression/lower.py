@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable
 
+from seqtool.expression import cells, maths
 from seqtool.expression.code import Check, Compiled
 from seqtool.expression.functions import FUNCTIONS, lower_cast, lower_sign
 from seqtool.expression.lowering import BYTE, Lower, Lowering, Value, strict
@@ -80,9 +81,12 @@ _arithmetic = strict(lambda numbers, node, left, right: numbers.arithmetic(node.
 _comparison = strict(lambda numbers, node, left, right: numbers.comparison(node.op, left, right))
 
 _OPERATIONS: dict[str, Lower] = {
-    **{name: function.lower for name, function in FUNCTIONS.items()},
+    **{name: function.lower for name, function in FUNCTIONS.items() if function.lower is not None},
     **dict.fromkeys(["+", "-", "*", "/", "//", "%", "ratio"], _arithmetic),
     **dict.fromkeys(["<", "<=", "==", "!=", ">=", ">"], _comparison),
+    "power": strict(maths.lower_real_function),
+    "whole power": strict(maths.lower_whole_power),
+    "cell at": cells.lower_cell_at,
     "literal": _literal,
     "column": _column,
     "matches": _prepared,

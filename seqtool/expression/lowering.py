@@ -58,8 +58,20 @@ class Lowering:
     def length(self, name: str) -> int:
         """Return the register of the row's length in a column."""
         code = self.code
-        start, end = (code.load(("offsets", name), at, INT64) for at in (self.row, code("Add", self.row, code.true)))
-        return code("Subtract", end, start)
+        return code(
+            "Subtract", code.load(("offsets", name), code("Add", self.row, code.true), INT64), self.row_start(name)
+        )
+
+    def row_start(self, name: str) -> int:
+        """Return the register of the row's first cell in a column."""
+        return self.code.load(("offsets", name), self.row, INT64)
+
+    def inside(self, shape: tuple[int, ...]) -> int:
+        """Return the register of this item's place inside a cell of a narrower shape."""
+        code, own = self.code, math.prod(shape)
+        if own <= 1:
+            return code.false
+        return code("FloorDivideU", self.element, code.constant(math.prod(self._extent.shape) // own))
 
     def index(self, extent: Extent) -> int:
         """Return the register of this item's place in an array of a narrower extent."""
@@ -68,13 +80,16 @@ class Lowering:
         spread = code.constant(math.prod(self._extent.shape) // max(own, 1))
         if extent.guides or not self._extent.guides:
             return code("FloorDivideU", self._item, spread)
-        inside = code("FloorDivideU", self.element, spread) if own > 1 else code.false
-        return code("Add", code("Multiply", self.row, code.constant(own)), inside)
+        return code("Add", code("Multiply", self.row, code.constant(own)), self.inside(extent.shape))
 
     def load(self, name: Hashable, node: Node, index: int) -> Value:
         """Load an element and its null from the buffers of this name."""
         nulls = ("nulls", name) if node.extent.guides or node.op == "fill" else ("null rows", name)
         return Value(self.code.load(("values", name), index, node.dtype), self.flag(nulls, index))
+
+    def load_cell(self, node: Node, index: int) -> Value:
+        """Load an element and its null from the cells that were worked out for a node."""
+        return Value(self.code.load(("values", node), index, node.dtype), self.flag(("nulls", node), index))
 
     def flag(self, key: Hashable, index: int) -> int:
         """Load a byte of a buffer of nulls, or false where the chunk has no such buffer."""
@@ -86,13 +101,16 @@ class Lowering:
         values = [self.value(arg, matters) for arg in node.args]
         for value in values:
             null = code("OuterNull", null, value.null)
-        counts = code("And", matters, code("Not", null))
+        operands = [TypedRegister(value.register, arg.dtype) for value, arg in zip(values, node.args, strict=True)]
+        return self.checking(code("And", matters, code("Not", null))), operands, null
+
+    def checking(self, counts: int) -> Numbers:
+        """Return a Numbers that checks only where the register `counts` holds."""
 
         def refuse(fails: int, check: Check) -> None:
-            code.check(code("And", fails, counts), check)
+            self.code.check(self.code("And", fails, counts), check)
 
-        operands = [TypedRegister(value.register, arg.dtype) for value, arg in zip(values, node.args, strict=True)]
-        return Numbers(code, refuse), operands, null
+        return Numbers(self.code, refuse)
 
 
 def strict(compute: Callable[..., int]) -> Lower:

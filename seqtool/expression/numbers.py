@@ -88,7 +88,11 @@ class Numbers:
             wrong = code("Not", code("And", fits, code("EqualF", code("TruncateF", a), a)))
         else:
             result, wrong = a, self._outside(number, dtype)
-        hint = "To round down, write x // 1 first." if source.kind == "f" != dtype.kind else "Choose a wider type."
+        hint = (
+            "Round it first, as in floor(x) or round(x)."
+            if source.kind == "f" != dtype.kind
+            else "Choose a wider type."
+        )
         self.refuse(
             wrong, Check(f"{{}} does not fit {dtype}", "Write x != 0." if dtype.kind == "b" else hint, (number,))
         )
@@ -115,9 +119,7 @@ class Numbers:
         code, (a, source), (low, high) = self.code, number, limits(dtype)
         if low <= limits(source)[0] and limits(source)[1] <= high:
             return code.false
-        if source == UINT64 or low == 0:
-            return code("LessU", code.constant(min(high, 2**63 - 1)), a)
-        return code("LessU", code.constant(high - low), code("Subtract", a, code.constant(low)))
+        return code.outside(a, 0 if source == UINT64 else low, min(high, 2**63 - 1))
 
     def _wrapped(self, op: str, a: int, b: int, result: int, dtype: np.dtype[Any]) -> int:
         """Return a register that says whether a 64-bit result has wrapped round."""

@@ -6,17 +6,19 @@ import math
 import re
 import warnings
 from collections.abc import Callable
+from types import ModuleType
 
 import pyarrow as pa
 
 from seqtool.data.annotations import Annotations
 from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError, did_you_mean
-from seqtool.expression import times
+from seqtool.errors import UsageError
+from seqtool.expression import cells, constants, maths, times
 from seqtool.expression import typing as rules
-from seqtool.expression.functions import CELLS, DRAWS, FUNCTIONS, SEQUENCE, Parameter
+from seqtool.expression.functions import CELLS, DRAWS, FILE, FUNCTIONS, INTEGER, SEQUENCE, Parameter
 from seqtool.expression.row_tensors import as_sequences, require_one_meaning
 from seqtool.expression.tree import BOOL, Node, column_node, extent_of, position, row_tensor_node
+from seqtool.options.kinds import LOADED_FILE
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100
@@ -45,11 +47,17 @@ def parse(
             body = ast.parse(text.strip() if "\n" not in text.strip() else f"({text}\n)", mode="eval").body
     except (SyntaxError, ValueError) as error:
         hint = 'A name with odd characters is written col("a b"), and equality is ==.'
+        if re.search(r"&&|\|\||!(?!=)|\b(AND|OR|NOT)\b", text):
+            hint = "Conditions are joined by `and`, `or` and `not`, in small letters."
         raise UsageError(f"cannot read the expression {text!r}: {getattr(error, 'msg', error)}", hint=hint) from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
+    _require_plain_paths(body, text)
     discards_target = replaces and target not in map(_column_name, ast.walk(body))
-    return _Reader(find, annotations, target, discards_target).whole(body)
+    try:
+        return _Reader(find, annotations, target, discards_target).whole(body)
+    except RecursionError:
+        raise _too_deep() from None
 
 
 def draws_numbers(text: str) -> bool:
@@ -61,24 +69,35 @@ def _too_deep() -> UsageError:
     return UsageError(f"an expression may be nested at most {MAX_DEPTH} deep")
 
 
-def _parameters(name: str, given: int) -> tuple[Parameter, ...]:
-    """Return the parameters of a call with so many arguments, or raise a UsageError."""
+def _hints() -> ModuleType:
+    from seqtool.expression import hints
+
+    return hints
+
+
+def _require_plain_paths(body: ast.expr, text: str) -> None:
+    """Refuse a load() whose file a run would not find in the text, and so could neither protect nor fingerprint."""
+    for node in ast.walk(body):
+        match node:
+            case ast.Call(ast.Name("load"), [path]) if _text(path) not in re.findall(LOADED_FILE, text):
+                raise UsageError("load() takes the path of a .npy file, in quotes", hint='Write load("mean.npy").')
+
+
+def _parameters(name: str, args: list[ast.expr]) -> tuple[Parameter, ...]:
+    """Return the parameters of a call with these arguments, or raise a UsageError."""
     if name == "col":
         raise UsageError("col() takes a name in quotes")
     if name not in FUNCTIONS:
-        names = ["col", *FUNCTIONS]
-        raise UsageError(
-            f"there is no function {name!r}", hint=f"{did_you_mean(name, names)}There are: {', '.join(names)}."
-        )
+        raise UsageError(f"there is no function {name!r}", hint=_hints().for_function(name, args))
     function = FUNCTIONS[name]
-    wanted = len(function.parameters)
+    wanted, given = len(function.parameters), len(args)
     if given == wanted:
         return function.parameters
-    if function.draws and given == wanted + 1:
-        return (*function.parameters, SEQUENCE)
+    if function.optional is not None and given == wanted + 1:
+        return (*function.parameters, function.optional)
     takes = "1 argument" if wanted == 1 else f"{wanted} arguments"
-    if function.draws:
-        takes += ", and one more for each cell"
+    if function.optional is not None:
+        takes += ", and one more for each cell" if function.draws else f" or {wanted + 1}"
     raise UsageError(f"{name}() takes {takes}, not {given}", hint=function.hint if given > wanted else None)
 
 
@@ -97,10 +116,20 @@ class _Reader:
         """Read all of an expression, or of a reduction's argument, and settle how its row tensors are seen."""
         tree = self.read(node)
         guides = tree.extent.guides
+        self._require_no_scan_beside_cells(tree)
         if (needs_cells and not guides) or self._annotations.row_tensors.intersection(guides) - self._along_cells:
             return as_sequences(tree)
+        constants.require_cell_shape(tree)
         require_one_meaning(tree, tree.extent.shape)
         return tree
+
+    def _require_no_scan_beside_cells(self, tree: Node) -> None:
+        """Refuse x - cumsum(m) for a row tensor m, which would pair entries with cells where a name would spread."""
+        tensors = self._annotations.row_tensors - self._along_cells
+        for node in tree.walk(into_reductions=False) if not tensors.issuperset(tree.extent.guides) else ():
+            if (node.op == "diff" or node.is_reduction) and tensors.intersection(node.extent.guides):
+                cause = f"{node.op}() runs along a tensor for each row here, and meets another column's cells"
+                raise UsageError(cause, hint=f"Name it first, as in: set 'c={node.op}(m)' then ...")
 
     def read(self, node: ast.expr) -> Node:
         self._depth += 1
@@ -113,12 +142,18 @@ class _Reader:
     def _read(self, node: ast.expr) -> Node:
         name = _column_name(node)
         if name is not None:
-            return self._name(name, may_be_word=isinstance(node, ast.Name))
+            try:
+                return self._name(name, may_be_word=isinstance(node, ast.Name))
+            except UsageError as error:
+                error.hint = _hints().for_attribute(node) or error.hint
+                raise
         match node:
             case ast.Constant(value=bool() | int() | float() | None as value):
                 return rules.literal(value)
             case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
                 return times.arithmetic(_ARITHMETIC[type(op)], self.read(left), self.read(right))
+            case ast.BinOp(left, ast.Pow(), right):
+                return maths.power(self.read(left), self.read(right))
             case ast.UnaryOp(ast.USub(), operand):
                 return times.sign_operation("negate", self.read(operand))
             case ast.UnaryOp(ast.UAdd(), operand):
@@ -136,10 +171,11 @@ class _Reader:
                 name = _column_name(column)
                 if name is not None:
                     return self._name(name, is_row_tensor=_IS_ROW_TENSOR[ast.unparse(axes)])
+            case ast.Subscript(sequence, index) if not isinstance(index, ast.Slice | ast.Tuple):
+                return cells.cell_at(self.whole(sequence, needs_cells=True), self.read(index))
             case ast.Call(ast.Name(function), args, []):
                 return self._call(function, args)
-        hint = "There are numbers, columns, + - * / // %, comparisons, and, or, not, in, and functions."
-        raise UsageError(f"{ast.unparse(node)!r} cannot stand in an expression", hint=hint)
+        raise UsageError(f"{ast.unparse(node)!r} cannot stand in an expression", hint=_hints().for_syntax(node))
 
     def _name(self, name: str, may_be_word: bool = False, is_row_tensor: bool | None = None) -> Node:
         try:
@@ -212,7 +248,7 @@ class _Reader:
         return Node("matches", BOOL, value=(name, texts), extent=extent_of(name, kind))
 
     def _call(self, name: str, args: list[ast.expr]) -> Node:
-        parameters = _parameters(name, len(args))
+        parameters = _parameters(name, args)
         rule = FUNCTIONS[name].rule
         if FUNCTIONS[name].draws:
             # The stream leaves out the arguments and all that is around the call, so that they change no number.
@@ -220,7 +256,14 @@ class _Reader:
             rule = functools.partial(rule, self._annotations.next_draw(stream, self._discards_target))
         return rule(*(self._argument(name, parameter, arg) for parameter, arg in zip(parameters, args, strict=True)))
 
-    def _argument(self, function: str, parameter: Parameter, arg: ast.expr) -> Node:
+    def _argument(self, function: str, parameter: Parameter, arg: ast.expr) -> Node | int | str | None:
+        if parameter is FILE:
+            return _text(arg)
+        if parameter is INTEGER:
+            number = self.read(arg)
+            if number.op != "literal" or not isinstance(number.number, int):
+                raise UsageError(f"the last argument of {function}() is an integer that is written out, such as 2")
+            return number.number
         if parameter is CELLS:
             return self.whole(arg, needs_cells=True)
         if parameter is not SEQUENCE:
@@ -229,7 +272,7 @@ class _Reader:
         extent = extent_of(name, self._find(name)) if name else self.whole(arg, needs_cells=True).extent
         if not extent.guides:
             raise UsageError(f"{function}() needs a sequence, and {ast.unparse(arg)} has one value a row")
-        return position(extent.guides[0])
+        return position(extent.guides[0], extent.shape)
 
 
 def _joined(op: str, nodes: list[Node]) -> Node:

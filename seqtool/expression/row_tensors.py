@@ -44,9 +44,12 @@ def as_sequences(tree: Node) -> Node:
         if node.op == "row tensor":
             extent = Extent((node.value,), node.extent.shape[1:])
             return Node("column", node.dtype, value=node.value, extent=extent, time=node.time)
-        if node.is_reduction and node.extent.shape:
-            cause = f"{node.op}() gives a tensor for each row, which has no cells to pair with a column's"
-            raise UsageError(cause, hint=f"Name it first, as in: set 'm={node.op}(x)' then ...")
+        if node.op == "diff" or (node.is_reduction and node.extent.guides):
+            return node
+        if (node.is_reduction or node.op == "load") and node.extent.shape:
+            call = {"cells": "x[i]", "load": 'load("F.npy")'}.get(node.op, f"{node.op}(x)")
+            cause = f"{call} gives a tensor for each row, which has no cells to pair with a column's"
+            raise UsageError(cause, hint=f"Name it first, as in: set 'm={call}' then ...")
         if node.is_reduction or not node.args:
             return node
         return Node(node.op, node.dtype, *map(rebuild, node.args), value=node.value, time=node.time)

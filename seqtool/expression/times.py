@@ -4,6 +4,9 @@ A time is held as a count of its unit. Two times are brought to the finer unit b
 a time counts in that time's unit.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
@@ -27,7 +30,7 @@ def arithmetic(op: str, left: Node, right: Node) -> Node:
     if op == "/" or not (op in ("+", "-") or scales_duration):
         return rules.arithmetic(op, left, right)
     counts = rules.arithmetic(op, _whole(left, time.time), _whole(right, time.time))
-    return _difference(counts, time.time) if op == "-" and time is right else _as_time(counts, time.time)
+    return as_difference(counts, time.time) if op == "-" and time is right else _as_time(counts, time.time)
 
 
 def sign_operation(op: str, node: Node) -> Node:
@@ -42,8 +45,13 @@ def comparison(op: str, left: Node, right: Node) -> Node:
 
 
 def where(test: Node, chosen: Node, other: Node) -> Node:
-    kind, chosen, other = _aligned(chosen, other)
-    return _as_time(rules.where(test, chosen, other), kind)
+    return either(partial(rules.where, test), chosen, other)
+
+
+def either(rule: Callable[[Node, Node], Node], left: Node, right: Node) -> Node:
+    """Type an operation whose result is one of its two operands."""
+    kind, left, right = _aligned(left, right)
+    return _as_time(rule(left, right), kind)
 
 
 def random_integer(draw: str, low: Node, high: Node, *position: Node) -> Node:
@@ -92,7 +100,7 @@ def _of_two_times(op: str, left: Node, right: Node) -> Node:
     if _is_duration(first) == _is_duration(second):
         kind, left, right = _aligned(left, right)
         if op == "-":
-            return _difference(rules.arithmetic(op, left, right), kind)
+            return as_difference(rules.arithmetic(op, left, right), kind)
         if _is_duration(kind) and op != "*":
             counts = rules.arithmetic(op, left, right)
             return _as_time(counts, kind) if op in ("+", "%") else counts
@@ -125,7 +133,7 @@ def _aligned(left: Node, right: Node) -> tuple[pa.DataType | None, Node, Node]:
 def _whole(node: Node, time: pa.DataType) -> Node:
     """Return a time's count, or a number that meets that time, as int64."""
     if node.dtype.kind == "f" and not (node.number is not None and float(node.number).is_integer()):
-        hint = f"Round it down, as in int64(x // 1). Or compute with numbers: {_AS_NUMBER}"
+        hint = f"Round it down, as in int64(floor(x)). Or compute with numbers: {_AS_NUMBER}"
         raise UsageError(f"{time} counts in whole units, and meets a {node.dtype} here", hint=hint)
     return rules.cast(node, INT64)
 
@@ -136,7 +144,7 @@ def _in_unit(node: Node, unit: str) -> Node:
     return counts if factor == 1 else rules.arithmetic("*", counts, rules.literal(factor))
 
 
-def _difference(counts: Node, kind: pa.DataType) -> Node:
+def as_difference(counts: Node, kind: pa.DataType) -> Node:
     """Type a difference of times as a duration, or for dates as a plain number: Arrow has no duration in days."""
     return rules.cast(counts, np.dtype("i4")) if _unit(kind) == "D" else _as_time(counts, pa.duration(_unit(kind)))
 

@@ -97,9 +97,9 @@ def column_node(name: str, kind: ColumnType) -> Node:
     return Node("column", kind.dtype, value=name, extent=extent_of(name, kind), time=_time_of(kind))
 
 
-def position(name: str) -> Node:
+def position(name: str, cell_shape: tuple[int, ...] = ()) -> Node:
     """Return the node of a cell's position in its row."""
-    return Node("pos", INT64, extent=Extent((name,)), reads=(name,))
+    return Node("pos", INT64, value=cell_shape, extent=Extent((name,)), reads=(name,))
 
 
 def row_tensor_node(name: str, kind: ColumnType) -> Node:

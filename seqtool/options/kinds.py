@@ -296,8 +296,11 @@ FILE_OR_KEY = FILE._replace(metavar="X", may_be_text=True)
 SIDE = choice("right", "left")
 # A cell. Only a column's type can judge it, so it is kept as given: a word, a Python value, or a dict by column.
 VALUE = Kind("V", lambda value: value, repeats=True, path_pattern="^(?:|.*?=)@(.+)", may_be_text=True)
-EXPRESSION = text("EXPR")._replace(canonical=_canonical_expression)
-ASSIGNMENT = text("NAME=EXPR")._replace(canonical=_canonical_assignment)
+# The path in an expression's load("F.npy").
+LOADED_FILE = r"""\bload\s*\(\s*["']((?<=")[^"]+\.npy(?=")|(?<=')[^']+\.npy(?='))"""
+EXPRESSION = text("EXPR")._replace(canonical=_canonical_expression, path_pattern=LOADED_FILE, may_be_text=True)
+EXPRESSIONS = texts("EXPR")._replace(path_pattern=LOADED_FILE, may_be_text=True)
+ASSIGNMENT = EXPRESSION._replace(metavar="NAME=EXPR", canonical=_canonical_assignment)
 SEED = whole_number(0, INT64_MAX)
 AXIS = whole_number(-64, 64)._replace(metavar="K")
 # A .npy file, or from Python the array itself.

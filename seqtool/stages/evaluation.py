@@ -161,7 +161,11 @@ class Evaluation:
         """Return what is worked out for a node before the formula runs."""
         if node.op in DRAWS:
             return {("key", node.value): self._random_key(node.value)}
-        if node.is_reduction:
+        if node.op == "load":
+            values, nulls = self._device.constant(node.value[1]), None
+        elif node.op == "cells":
+            values, nulls = self._cells(node.args[0])
+        elif node.is_reduction:
             values, nulls = self._reduced(node)
         elif node.op == "matches":
             values, nulls = self._matched(*node.value)
@@ -174,6 +178,11 @@ class Evaluation:
             return {}
         is_of_rows = node.op in ("matches", "row tensor") and not node.extent.guides
         return {("values", node): values, ("null rows" if is_of_rows else "nulls", node): nulls}
+
+    def _cells(self, tree: Node) -> tuple[Array, Array | None]:
+        """Return at least one cell, since an item whose index is outside its row loads the first."""
+        values, nulls = self._arrays(tree)
+        return (values, nulls) if len(values) else (self._device.zeros((1, *values.shape[1:]), values.dtype), None)
 
     def _reduced(self, node: Node) -> tuple[Array, Array | None]:
         """Return the rows' results before any division, and how many values of each are null."""

@@ -9,7 +9,7 @@ from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
 from seqtool.errors import UsageError
-from seqtool.options.kinds import FLAG, SEED, option, texts
+from seqtool.options.kinds import EXPRESSIONS, FLAG, SEED, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
@@ -43,7 +43,7 @@ class Sort(ResultVerb):
         Example("sort --by 'len(x)'", {"x": [[5, 6], [7], [8, 9]]}, {"x": [[7], [5, 6], [8, 9]]}),
     )
 
-    by: Sequence[str] = option(texts("EXPR"), "The key. Repeat it for keys that decide ties.", default=())
+    by: Sequence[str] = option(EXPRESSIONS, "The key. Repeat it for keys that decide ties.", default=())
     desc: bool = option(FLAG, "Put the largest first.", default=False)
     seed: int = option(SEED, "For random and randint.", default=0)
 

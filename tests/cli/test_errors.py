@@ -69,7 +69,7 @@ BAD_COMMANDS = {
     "filter --where x": "--where needs a bool|quotes",
     "set y=summ(x)": "there is no function 'summ'|Did you mean 'sum'?",
     "set y=text+1": "column 'text'|computes with numbers",
-    "set y=max(x,0)": "max() takes 1 argument, not 2|where(a > b, a, b)",
+    "set y=max(x,0)": "max() takes 1 argument, not 2|maximum(a, b)",
     r"""filter --where 'text == "\udcff"'""": "is not valid Unicode",
     "set x==1": "set takes one word, NAME=EXPR",
     "convert --keep nope": "there is no column 'nope'",

@@ -10,6 +10,7 @@ import pytest
 from seqtool import Chain
 from seqtool.errors import UsageError
 from seqtool.expression.functions import DRAWS, FUNCTIONS
+from tests.expression.test_maths import ROUNDED
 from tests.reference.expressions import random_expression
 from tests.reference.table import Col
 
@@ -26,11 +27,14 @@ def test_the_syntax_table_lists_exactly_the_functions():
 
 
 def test_the_reference_calls_every_function():
-    """Random numbers have no definition of their values: tests/verbs/test_random.py checks their distributions."""
+    """Random numbers have no definition of their values: tests/verbs/test_random.py checks their distributions.
+
+    The functions whose results are rounded are compared with a wider type, in test_maths.py.
+    """
     table = {"x": Col([[1, 2], []], "int32", ()), "n": Col([3, 4], "int8")}
     chance = random.Random(0)
-    texts = [random_expression(chance, table, wants_bool=count % 2).text for count in range(600)]
-    assert called_in(" ".join(texts)) == FUNCTIONS.keys() - set(DRAWS)
+    texts = [random_expression(chance, table, wants_bool=count % 2).text for count in range(1500)]
+    assert called_in(" ".join(texts)) == FUNCTIONS.keys() - {*DRAWS, *ROUNDED, "load"}
 
 
 def refusal_of(expression):

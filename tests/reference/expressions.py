@@ -24,6 +24,7 @@ COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+EXACT_OF_ONE = ("sqrt", "floor", "ceil", "round", "sign")
 MEANINGS = {}  # of the expressions that were made, by their text
 
 
@@ -91,6 +92,55 @@ def arithmetic(op, left, right):
     return strict(f"({left.text} {op} {right.text})", element, compute, left, right)
 
 
+def exact_function(name, left, right):
+    if name in EXACT_OF_ONE:
+        element = left.element.replace("bool", "int64") if name == "sign" else left.element
+        element = "float64" if name == "sqrt" and element not in FLOATS else element
+
+        def of_one(value):
+            with np.errstate(all="ignore"):
+                is_whole = element not in FLOATS and name != "sign"
+                return value if is_whole else getattr(np, name)(np.array(value, element)).item()
+
+        return strict(f"{name}({left.text})", element, of_one, left)
+    element = np.promote_types(left.element, right.element).name
+    if element in FLOATS and not {left.element, right.element} & set(FLOATS):
+        return None
+
+    def of_two(*values):
+        values = [fitted(value, element) for value in values]
+        choose = max if name == "maximum" else min
+        is_nan = any(value != value for value in values)
+        return math.nan if is_nan else choose(values, key=lambda value: (value, math.copysign(1, value)))
+
+    return strict(f"{name}({left.text}, {'None, ' * (name == 'clip')}{right.text})", element, of_two, left, right)
+
+
+def along_row(name, term):
+    """diff, cumsum or ffill. The sums of floats are left to tests/expression/test_along_rows.py."""
+    element = term.element
+    if name == "cumsum" or (name == "diff" and element == "bool"):
+        element = "int64"
+    elif name == "diff" and element.startswith("u"):
+        element = f"int{min(16 * np.dtype(element).itemsize, 64)}"
+
+    def at(table, row, cell, place):
+        own = term.at(table, row, cell, place)
+        earlier = (term.at(table, row, other, place) for other in range(cell, -1, -1))
+        if name == "ffill":
+            return next((value for value in earlier if value is not None and value == value), own)
+        if name == "cumsum":
+            return None if own is None else fitted(sum(filter(None, earlier)), element)
+        last = term.at(table, row, max(cell - 1, 0), place)
+        if own is None or last is None:
+            return None
+        with np.errstate(all="ignore"):
+            change = float(np.subtract(own, last, dtype=element)) if element in FLOATS else own - last
+        return fitted(change if cell else 0, element)
+
+    return Term(f"{name}({term.text})", element, at, term.guides, term.shape)
+
+
 def logic(op, left, right):
     def at(*where):
         if (first := left.at(*where)) == (op == "or") or (second := right.at(*where)) == (op == "or"):
@@ -127,12 +177,14 @@ def random_term(random, table, depth, wants_bool=False):
     usable = [name for name, col in table.items() if col.element != "string"]
     guides = [name for name, col in table.items() if col.cell_shape is not None]
     if wants_bool:
-        form = random.choice(["compare", "compare", "logic", "not", "null", "in"] if depth > 1 else ["compare"])
+        form = random.choice(
+            ["compare", "compare", "logic", "not", "null", "in", "class"] if depth > 1 else ["compare"]
+        )
     else:
         form = random.choice(
             ["column", "column", "number", "place"]
             if depth < 1
-            else ["arithmetic", "arithmetic", "cast", "sign", "where", "column"]
+            else ["arithmetic", "arithmetic", "cast", "sign", "where", "column", "maths"]
         )
     left, right = (
         random_term(random, table, depth - 1, form in ("logic", "not")) if depth > 0 else None for _ in range(2)
@@ -156,6 +208,11 @@ def random_term(random, table, depth, wants_bool=False):
         return strict(f"({left.text} {op} {right.text})", "bool", COMPARISONS[op], left, right)
     if form == "in":
         return strict(f"({left.text} not in (1, -2, 300))", "bool", lambda value: value not in (1, -2, 300), left)
+    if form == "class":
+        test = random.choice([math.isnan, math.isfinite])
+        return strict(f"{test.__name__}({left.text})", "bool", test, left)
+    if form == "maths":
+        return exact_function(random.choice([*EXACT_OF_ONE, "minimum", "maximum", "clip"]), left, right)
     if form == "null":
         return combined(f"({left.text} is null)", "bool", lambda *where: left.at(*where) is None, left)
     if form in ("logic", "not"):
@@ -195,7 +252,9 @@ def random_expression(random, table, wants_bool=False):
         # Sums of floats, and of huge integers as floats, may round differently.
         exact = ["sum"] * (term.element not in FLOATS) + ["mean"] * (term.element not in (*FLOATS, "int64", "uint64"))
         inner, term = term, reduction(random.choice(["any", "all"] if wants_bool else ["min", "max", *exact]), term)
-        if random.random() < 0.3 and not any(None in table[name].rows for name in inner.guides):
+        if not wants_bool and random.random() < 0.3:
+            term = along_row("diff", inner)
+        elif random.random() < 0.3 and not any(None in table[name].rows for name in inner.guides):
             term = strict(f"({inner.text} >= {term.text})", "bool", operator.ge, inner, remembered(term))
     MEANINGS[term.text] = term
     return term

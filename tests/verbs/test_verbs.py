@@ -167,8 +167,8 @@ def test_random_numbers_depend_on_the_seed_and_the_row_alone(run):
     [
         "__import__('os')",
         "x.real()",
-        "x[0]",
-        "x ** 2",
+        "x[0:1]",
+        "x @ 2",
         "lambda: 1",
         "'a'",
         "[x]",
