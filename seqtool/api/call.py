@@ -70,6 +70,9 @@ class Caller:
         with place.working(has_cupy_arrays=(False, place.gpu) in places):
             columns = {name: column_of(column, place) for name, column in named.items()}
             results = self._on_columns(columns, place, options, salt)
+            for name in (name for name, column in results.items() if column.type.is_dictionary):
+                cause = f"the result is {results[name].type}, which an array cannot hold"
+                raise UsageError(cause, hint="Pass an Arrow table.", column=name)
             if is_named or len(results) != 1:
                 return {name: array_or_ragged(column, place) for name, column in results.items()}
             (column,) = results.values()

@@ -29,6 +29,7 @@ from seqtool.shards.job import FolderJob
 from seqtool.shards.layout import Shard
 from seqtool.shards.workers import caller_options, shared_folder
 from seqtool.stages.base import Run
+from seqtool.stages.hashing import HashingStage
 from seqtool.stages.marking import MarkingStage
 from seqtool.stages.spill import buffers_of
 from seqtool.storage.spill_folder import SpillFolder
@@ -62,16 +63,24 @@ def keys_pipeline(plan: Plan, stage: MarkingStage) -> Pipeline:
 def refuse_keys_in_folder_names(job: FolderJob, files: Sequence[DataFile], source: Schema) -> None:
     """Refuse keys that in a run to one file would take in a Hive partition or the split, which no shard's job has."""
     values = [{**file.partition, SPLIT: file.split and file.split.name} for file in files]
-    names = [name for name in values[0] if name not in source.types and len({each.get(name) for each in values}) > 1]
+    varying = {name for name in values[0] if len({each.get(name) for each in values}) > 1}
+    names = [name for name in values[0] if name not in source.types and (name != SPLIT or name in varying)]
     if not names:
         return
     whole = source._replace(types=source.types | dict.fromkeys(names, ColumnType(pa.string())))
     plan = make_plan(job.verbs, whole, dataclasses.replace(job.options, drop=[*job.options.drop, *names]))
     for stage in marking_stages(plan):
-        for name in set(names) & set(keys_pipeline(plan, stage).reads):
+        for name in varying & set(names) & set(keys_pipeline(plan, stage).reads):
             cause = f"it compares all columns, and under -o DIR/ {name!r} is only in the folders' names"
             hint = "Name the columns to compare with -c, add --per-file, or write numbered parts with {n} in the name."
             raise UsageError(cause, hint=hint, step=str(stage.step))
+    # A hash that gives the result itself changes even with a value that all rows share.
+    for hashing in (each for each in plan.stages if isinstance(each, HashingStage)):
+        is_result = hashing.target in plan.lineage.get(hashing.step.number, {})
+        for name in set(names) & set(hashing.reads if is_result else ()):
+            cause = f"it hashes all columns, and under -o DIR/ {name!r} is only in the folders' names"
+            hint = "Name the columns with --by, or write numbered parts with {n} in the name."
+            raise UsageError(cause, hint=hint, step=str(hashing.step))
 
 
 def keys_of(request: KeysRequest, job: FolderJob, shard: Shard, runner: Runner) -> FileKeys:

@@ -39,6 +39,7 @@ from seqtool.shards.records import Record
 from seqtool.shards.totals import total_error
 from seqtool.stages.aggregates import RowCount
 from seqtool.stages.base import Aggregate
+from seqtool.stages.hashing import HashingStage
 from seqtool.stages.marking import MarkingStage
 from seqtool.storage.spill_folder import NotShared
 
@@ -162,7 +163,7 @@ class Passes:
             return Prepared(self._shards, self._failures, list(plan.schema.types))
         self._refuse_other_meanings(described, plan.reads)
         self._refuse_spanning_steps(plan)
-        if marking_stages(plan):
+        if any(isinstance(stage, MarkingStage | HashingStage) for stage in plan.stages):
             refuse_keys_in_folder_names(self._job, files, source)
         self._run_prepasses(source)
         spans_files = bool(plan.prepasses) or any(stage.scope in ("numbered", "dataset") for stage in plan.stages)

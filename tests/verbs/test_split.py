@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqtool import Chain
+from seqtool.errors import UsageError
 from tests.reference.hashing import part_of
 from tests.verbs.files import refusal, result, write
 
@@ -122,3 +123,16 @@ def test_each_part_gets_an_output_and_each_file_stands_alone(host_cli):
 @pytest.mark.parametrize("into", ["train", "train,val=1", "a=1,a=2", "a=0,b=0", "a=-1,b=2", "=1"])
 def test_bad_weights_are_refused(host_cli, into):
     assert "--into" in refusal(host_cli, f"split --into {into}", {"x": [1]}, 2)
+
+
+def test_a_folder_cannot_hash_a_partition_that_one_file_would(host_cli):
+    Path("log/day=1").mkdir(parents=True)
+    pq.write_table(pa.table({"id": range(9)}), "log/day=1/0.parquet")
+    line = ["split", "--into", "a=1,b=1", "log", "-o", "out/"]
+    assert "with --by" in host_cli(*line, status=2).stderr
+    host_cli(*line, "--by", "id")
+
+
+def test_arrays_cannot_hold_the_names():
+    with pytest.raises(UsageError, match="Pass an Arrow table"):
+        Chain.parse("split --into a=1,b=1")({"x": np.ones((2, 3))})
