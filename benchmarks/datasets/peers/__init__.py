@@ -4,7 +4,7 @@ RECIPES = {
     "polars": {
         "csv": ["scan", "read"],
         "shuffle": ["sample", "sort-by-hash"],
-        "group": ["sort-first", "sort-in-groups"],
+        "group": ["sort-in-groups", "sort-first"],
         "dedup": ["hash", "first-distinct", "unique"],
     },
     "duckdb": {
