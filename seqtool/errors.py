@@ -68,6 +68,25 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {close[0]!r}? " if close else ""
 
 
+def shell_word(text: str) -> str:
+    """Return a name or an expression as a hint must spell it for a shell."""
+    import shlex
+
+    return shlex.quote(text)
+
+
+def in_expression(name: str) -> str:
+    """Return a column's name as an expression spells it."""
+    return name if all(map(str.isidentifier, name.split("."))) else f'col("{name}")'
+
+
+def null_hint(name: str) -> str:
+    """Return the way out of a null in a column that may be the input's or a step's."""
+    spelled = in_expression(name)
+    step = shell_word(f"{name}=where({spelled} is null, V, {spelled})")
+    return f"--null-fill V gives the input's nulls a value. For those of an earlier step, put this between: set {step}"
+
+
 def unknown_column(name: str, known: Iterable[str]) -> UsageError:
     names = list(known)
     listing = ", ".join(map(repr, names)) or "none"

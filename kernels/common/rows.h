@@ -28,6 +28,20 @@ struct Scale {
   SEQ_FN void operator()(i64 row) const { out[row] = offsets[row] * factor; }
 };
 
+// The edges of each row's pieces, counted from the row's start: one more than it has pieces.
+struct PieceBounds {
+  const i64* edges;
+  const i64* first_pieces;
+  i64* offsets;  // the first is 0 already
+  i32* bounds;
+
+  SEQ_FN void operator()(i64 row) const {
+    const i64 first = first_pieces[row], last = first_pieces[row + 1];
+    for (i64 piece = first; piece <= last; ++piece) bounds[piece + row] = i32(edges[piece] - edges[first]);
+    offsets[row + 1] = last + row + 1;
+  }
+};
+
 // Reports the rows whose lengths differ.
 struct CompareLengths {
   const i64* first;

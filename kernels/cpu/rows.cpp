@@ -7,6 +7,7 @@ namespace seq {
 SEQ_KERNEL(ForEach<RowLengths>)
 SEQ_KERNEL(ForEach<Count>)
 SEQ_KERNEL(ForEach<Scale>)
+SEQ_KERNEL(ForEach<PieceBounds>)
 SEQ_KERNEL(ForEach<CompareLengths>)
 SEQ_KERNEL(ForEach<FindSet>)
 

@@ -3,6 +3,8 @@
 
 #include "common/pieces.h"
 #include "common/rows.h"
+#include "common/sample.h"
+#include "common/stack.h"
 #include "cuda/copy.cuh"
 #include "cuda/compact.cuh"
 #include "cuda/densify.cuh"

@@ -41,7 +41,7 @@ class _CachedPlan:
 
     def __init__(self, plan: Plan, source: Schema) -> None:
         self.plan = plan
-        self.runs_inline = all(map(can_run_inline, [*plan.prepasses, plan.main]))
+        self.runs_inline = not plan.is_partial and all(map(can_run_inline, [*plan.prepasses, plan.main]))
         # The columns that the chain may take out of alignment.
         self.watched = AlignmentWatch(plan, source).names
         self.collate_for = functools.lru_cache(MAX_CACHED)(lambda gpu, rows: Collate.of(gpu, plan, rows))
@@ -124,7 +124,7 @@ class Caller:
             raise UsageError(cause, hint="View it as int16, or convert it to float32.")
         device = place.device
         source = MemoryInput(_schema(chunk.columns), [chunk.fetched(device.get)])
-        output = self._through_engine(source, dataclasses.replace(options, device=str(place)), salt)
+        output = self._through_engine(source, dataclasses.replace(_for_arrays(options), device=str(place)), salt)
         results = {
             name: as_column(arrow_column(output.table[name], kind)) for name, kind in output.schema.types.items()
         }
@@ -140,7 +140,7 @@ class Caller:
             if len(self._plans) >= MAX_CACHED:
                 self._plans.clear()
             schema = _schema(columns)
-            cached = self._plans[key] = _CachedPlan(make_plan(self._verbs, schema, options, facts), schema)
+            cached = self._plans[key] = _CachedPlan(make_plan(self._verbs, schema, _for_arrays(options), facts), schema)
         return cached
 
     def _through_engine(self, source: MemoryInput, options: RunOptions, salt: str) -> TableOutput:
@@ -149,6 +149,10 @@ class Caller:
             report = runner.run(self._verbs, source, output.for_schema, ShardContext(salt=salt))
         warn(report.warnings)
         return output
+
+
+def _for_arrays(options: RunOptions) -> RunOptions:
+    return dataclasses.replace(options, output_cells="arrays")
 
 
 def _rank(place: Place) -> tuple[bool, bool]:

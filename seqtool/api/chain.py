@@ -110,7 +110,7 @@ class Chain:
         from seqtool.api.dealing import Deal
         from seqtool.api.draws import salt_of
 
-        settings = run_options(options)
+        settings = dataclasses.replace(run_options(options), output_cells="arrays where even")
         if settings.device == "auto":
             settings = dataclasses.replace(settings, device="cpu")
         return batches(self.verbs, _paths(inputs), Deal(rows, rank, world_size), settings, salt_of(seed), split_workers)
@@ -133,7 +133,7 @@ class Chain:
 
 
 def run_options(keywords: dict[str, Any]) -> RunOptions:
-    known = [field.name for field in dataclasses.fields(RunOptions)]
+    known = [option.field for option in RunOptions.options()]
     for name in keywords.keys() - set(known):
         raise UsageError(f"unknown option {name!r}", hint=f"{did_you_mean(name, known)}There are: {', '.join(known)}.")
     return RunOptions(**keywords)

@@ -13,6 +13,14 @@ def lengths_of(device: Device, offsets: Array) -> Array:
     return lengths
 
 
+def piece_bounds(device: Device, edges: Array, first_pieces: Array) -> tuple[Array, Array]:
+    """Return the int32 bounds of each row's pieces, counted from the row's start, and the rows' offsets among them."""
+    rows = len(first_pieces) - 1
+    bounds, offsets = device.empty(len(edges) - 1 + rows, np.int32), device.zeros(rows + 1, np.int64)
+    device.for_each("PieceBounds", rows, edges, first_pieces, offsets, bounds)
+    return bounds, offsets
+
+
 def length_at(device: Device, offsets: Array, row: int) -> int:
     start, end = device.get(offsets[row : row + 2]).tolist()
     return int(end - start)

@@ -119,6 +119,11 @@ class FileInput(Input):
                 if error is not None:
                     raise error
 
+    def make_rereadable(self, resources: Resources) -> None:
+        for reader in self._readers:
+            with reading(reader.name):
+                reader.make_rereadable(resources)
+
     def warnings(self, names: Sequence[str]) -> list[str]:
         found = []
         for reader in self._readers:

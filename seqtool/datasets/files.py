@@ -36,6 +36,7 @@ class DataFile(NamedTuple):
     split: FolderSplit | None = None
     source: str = ""  # the input that found it, as the user wrote it
     is_beside_other_formats: bool = False  # its folder or glob has files that are named as Parquet, JSON or the like
+    is_recorded: bool = False  # as an output of seqtool
 
 
 class ListingOptions(NamedTuple):
@@ -47,6 +48,7 @@ class ListingOptions(NamedTuple):
     lengths_from: str | None = None  # or --offsets-from
     with_files: tuple[str, ...] = ()  # the files of --with
     names_splits: bool = False  # the output has {split}, so even a folder of one split gives that column
+    npy_as: str | None = None
 
     @classmethod
     def of(cls, options: RunOptions, output_folder: str | None = None) -> "ListingOptions":
@@ -57,6 +59,7 @@ class ListingOptions(NamedTuple):
             options.lengths_from or options.offsets_from,
             with_files,
             options.names_splits,
+            options.npy_as,
         )
 
 

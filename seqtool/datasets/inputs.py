@@ -80,6 +80,9 @@ class Input(ABC):
         No chunk is empty. Where `resources` has an offload, chunks may be larger, and have values on the GPU.
         """
 
+    def make_rereadable(self, resources: Resources) -> None:  # noqa: B027
+        """Let `chunks` be called again, for a pre-pass that only the columns' types have shown to be needed."""
+
     def warnings(self, names: Sequence[str]) -> list[str]:
         """Return what a user should know of how the files, and these columns of them, are understood."""
         return []

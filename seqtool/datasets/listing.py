@@ -33,7 +33,12 @@ def data_files(paths: Sequence[str], options: ListingOptions = ListingOptions())
     if sum(file.path == "-" for file in files) > 1:
         raise UsageError("standard input is named twice, and can be read only once")
     kept = set(without_indexed([file.path for file in files]))
-    return _with_own_lengths([file for file in files if file.path in kept], options)
+    files = _with_own_lengths([file for file in files if file.path in kept], options)
+    if len(files) > 1 and options.npy_as is None and options.lengths_from is None:
+        from seqtool.datasets.utterances import check_no_utterances
+
+        check_no_utterances(files)
+    return files
 
 
 def would_be_found(path: str, inputs: Sequence[str], options: ListingOptions = ListingOptions()) -> str | None:

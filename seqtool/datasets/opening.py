@@ -49,7 +49,8 @@ def open_files(
     for file in files:
         try:
             own = opening._replace(
-                is_beside_other_formats=file.is_beside_other_formats or options.is_beside_other_formats
+                is_beside_other_formats=file.is_beside_other_formats or options.is_beside_other_formats,
+                file_is_row=options.listing.npy_as == "row",
             )
             reader = open_reader(file.path, _with_cuts(own, file, options, len(files)))
         except DataError as error:

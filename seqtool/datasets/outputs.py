@@ -23,7 +23,7 @@ from seqtool.datasets.output_layout import (
 from seqtool.datasets.output_writing import OutputWriting, Series
 from seqtool.errors import UsageError
 from seqtool.formats.writer import NothingToWrite, SinkCapabilities, Target, Writer
-from seqtool.options.formats import EXTENSIONS, FORMAT_NAMES, FORMATS, load
+from seqtool.options.formats import FORMAT_NAMES, FORMATS, format_of_name, load
 from seqtool.options.run import SPLIT, RunOptions
 from seqtool.runtime.resources import Resources
 from seqtool.storage import filesystem
@@ -241,9 +241,8 @@ def _refuse_part_of_saved_dataset(path: str) -> None:
 
 
 def _format_of(path: str) -> str:
-    for extension, name in EXTENSIONS.items():
-        if path.lower().endswith(extension):
-            return name
+    if name := format_of_name(path):
+        return name
     if is_written_through(path):
         return "arrow"
     hint = f"End it in .parquet, .arrow, .npy, .npz, .jsonl or .bin, or give --format: {', '.join(FORMAT_NAMES)}."

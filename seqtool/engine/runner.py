@@ -136,7 +136,7 @@ class Runner:
     def explain(self, verbs: Sequence[Verb], source: Input, output: Destination) -> str:
         from seqtool.plan.explain import explain
 
-        plan = self.plans.of(verbs, source.schema, {})
+        plan = self.whole_plan(verbs, source, WHOLE_INPUT)
         sink = self._sink(output, plan)
         SideOutputs().check(plan)
         capabilities = capabilities_of(sink)
@@ -164,7 +164,7 @@ class Runner:
             with SideOutputs() as own:
                 return self.run(verbs, source, output, context, own)
         began = time.perf_counter()
-        plan = self.plans.of(verbs, source.schema, context.facts)
+        plan = self.whole_plan(verbs, source, context)
         side_outputs.check(plan)
         sink = self._sink(output, plan)
         self._start_gpu_if_it_repays(plan, source, capabilities_of(sink))
@@ -213,6 +213,11 @@ class Runner:
                 with contextlib.closing(chunks):
                     next(chunks, None)
 
+    def whole_plan(self, verbs: Sequence[Verb], source: Input, context: ShardContext) -> Plan:
+        """Return a plan of all steps. It is provisional, unless the pre-passes were needed to get that far."""
+        plan = self.plans.of(verbs, source.schema, context.facts)
+        return self.final_plan(verbs, source, context) if plan.is_partial else plan
+
     def final_plan(self, verbs: Sequence[Verb], source: Input, context: ShardContext) -> Plan:
         """Return the plan, after the pre-passes whose facts the context lacks."""
         plan_with = partial(self.plans.of, verbs, source.schema)
@@ -222,6 +227,7 @@ class Runner:
         """Run a pre-pass, and return its aggregate's state for this input."""
         aggregate = prepass.aggregate
         assert aggregate is not None
+        source.make_rereadable(self.resources)
         run = self.new_run(source.rows, context.salt, is_idle=not prepass.stages)
         execution = self._execution(prepass, source, run, (), context, None)
         states = execution.states(self._read(source, prepass, execution.run.resources))

@@ -28,6 +28,8 @@ def open_reader(path: str, opening: Opening) -> Reader:
         if opening.cuts is not None and not reader.takes_cuts:
             option = opening.cuts.option
             raise UsageError(f"{option} cuts the flat arrays of .npy, .npz and .bin files; this is {reader.kind}")
+        if opening.file_is_row and reader.kind not in (".npy", ".npz"):
+            raise UsageError(f"--npy-as row is for .npy and .npz files, and this is {reader.kind}")
         return reader
 
 

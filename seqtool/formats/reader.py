@@ -48,6 +48,7 @@ class Opening(NamedTuple):
     scans: Mapping[str, object] = {}  # by path: the `Reader.scan` of an earlier opening
     text: TextOptions = TextOptions()
     is_beside_other_formats: bool = False  # in a folder; a table of text is then no data
+    file_is_row: bool = False  # --npy-as row
 
 
 class Sniffed(NamedTuple):
@@ -137,6 +138,9 @@ class Reader(ABC):
     def warnings(self, names: Sequence[str]) -> list[str]:
         """Return what a user should know of how the file, and these columns of it, are understood."""
         return []
+
+    def make_rereadable(self, resources: Resources) -> None:  # noqa: B027
+        """Let `pieces` be called more than once. Call it before they are."""
 
     def boundaries(self) -> Sequence[int] | None:
         """Return the rows at which a read can begin without reading those before, in order, and then the row count.

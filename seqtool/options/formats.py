@@ -18,6 +18,7 @@ class Format(NamedTuple):
     writer: str = ""  # a subclass of `Writer`
     stream_writer: str = ""  # takes its place for a pipe
     is_text: bool = False  # it is read through a codec, and needs no decompressed copy
+    holds_arrays: bool = False  # its cells have one shape, and none is null
 
 
 _TABLE = (
@@ -46,6 +47,7 @@ _TABLE = (
         sniff=rb"\x93NUMPY",
         reader="arrays.npy.open_npy",
         writer="arrays.writers.NpyWriter",
+        holds_arrays=True,
     ),
     Format(
         "npz",
@@ -54,6 +56,7 @@ _TABLE = (
         sniff=rb"PK\x03\x04|PK\x05\x06",
         reader="arrays.npz.open_npz",
         writer="arrays.npz_writer.NpzWriter",
+        holds_arrays=True,
     ),
     Format(
         "jsonl",
@@ -71,6 +74,7 @@ _TABLE = (
         kinds=("bare values",),
         reader="arrays.bare.open_bare",
         writer="arrays.writers.BinWriter",
+        holds_arrays=True,
     ),
     Format(
         "megatron",
@@ -79,6 +83,7 @@ _TABLE = (
         sniff=rb"MMIDIDX",
         reader="arrays.megatron.open_megatron",
         writer="arrays.megatron.MegatronWriter",
+        holds_arrays=True,
     ),
     Format(
         "llmc",
@@ -88,9 +93,11 @@ _TABLE = (
         sniff=rb"\x88\xd8\x34\x01\x01\0\0\0|\xa1\xd9\x34\x01\x07\0\0\0",
         reader="arrays.llmc.open_llmc",
         writer="arrays.llmc.LlmcWriter",
+        holds_arrays=True,
     ),
     # Last of those that are sniffed, as any text may be a table.
     Format("csv", kinds=("CSV",), sniff=rb"", reader="csv.reader.open_csv", is_text=True),
+    Format("csr", extensions=(".npz",), writer="arrays.csr_writer.CsrWriter", holds_arrays=True),
     Format("hf", writer="ipc.dataset_writer.DatasetWriter"),
 )
 FORMATS = {entry.name: entry for entry in _TABLE}
@@ -101,6 +108,10 @@ _CODEC = r"(?P<codec>\.(?:gz|zstd?|lz4|bz2))?\Z"
 # The names that say that a file is a table of text, and those that such a table often has.
 CSV_NAME = re.compile(rf"(?i)\.(?P<kind>csv|tsv){_CODEC}")
 TABLE_NAME = re.compile(rf"(?i)\.(?:csv|tsv|psv|tab|dat|data|txt){_CODEC}")
+
+
+def format_of_name(path: str) -> str | None:
+    return next((name for extension, name in EXTENSIONS.items() if path.lower().endswith(extension)), None)
 
 
 def format_of_kind(kind: str) -> str:

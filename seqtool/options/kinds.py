@@ -63,7 +63,8 @@ class Options:
 
     @classmethod
     def options(cls) -> list[Option]:
-        declared = [(field.name, field.metadata["option"]) for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        declared = [(field.name, field.metadata["option"]) for field in fields if "option" in field.metadata]
         return [Option(name, flag_of(name) if flag is None else flag, *rest) for name, (flag, *rest) in declared]
 
     def __post_init__(self) -> None:

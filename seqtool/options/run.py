@@ -1,12 +1,13 @@
 """The options of a whole run, as opposed to those of a step."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 from seqtool.errors import UsageError
-from seqtool.options.formats import FORMAT_NAMES
+from seqtool.options.formats import FORMAT_NAMES, FORMATS, format_of_name
 from seqtool.options.kinds import (
     COLUMNS,
     FILE_OR_KEY,
@@ -36,6 +37,8 @@ PART_OPTIONS = ("rows_per_file", "cells_per_file", "max_file_size")
 SPLIT = "split"  # the column
 # In that column's field where it comes from a folder's layout: the cause and the hint of a refusal to merge the splits.
 MERGE_REFUSAL = b"seqtool:merge_refusal"
+# In the metadata of a result that is written as a sparse matrix: its width, a space, and the column of positions.
+MATRIX = b"seqtool:matrix"
 
 
 def _device(value: Any) -> str:
@@ -78,6 +81,8 @@ class RunOptions(Options):
     """The keywords of `Chain.run`, and the command's options of the same names."""
 
     names_splits: ClassVar[bool] = False  # whether the output's name has {split}
+    # What the output makes of nested lists, and so whether the plan turns them into tensor cells. It is no option.
+    output_cells: Literal["any", "arrays", "arrays where even"] = "any"
 
     format: str | None = option(
         choice(*FORMAT_NAMES)._replace(metavar="F"),
@@ -114,9 +119,15 @@ class RunOptions(Options):
     bad_rows: str = option(
         choice("error", "skip"), "What to do with lines of JSON or CSV that cannot be read.", default="error"
     )
+    npy_as: str | None = option(
+        choice("row", "rows"), "Read each .npy or .npz file as one row, or as rows along its first axis, the default."
+    )
     lengths_from: str | None = option(FILE_OR_KEY, "Cut flat values into rows. X is a .npy file, or a key of the .npz.")
     offsets_from: str | None = option(FILE_OR_KEY, "The same, by offsets.")
     lengths_out: str | None = option(PATH, "Write a ragged column to .npy as flat values, and its lengths here.")
+    matrix_width: int | None = option(
+        whole_number(1, INT64_MAX), "For --format csr: how many columns the matrix has, where no sparsify tells."
+    )
     with_: Sequence[str] | Mapping[str, PathLike] = option(
         NAMED_FILES, "Add a column with as many rows as the input.", default=()
     )
@@ -183,9 +194,11 @@ class RunOptions(Options):
 
     def for_output(self, output: object) -> "RunOptions":
         """Return the options with what the output's name adds to them."""
-        if isinstance(output, str) and f"{{{SPLIT}}}" in output:
-            return _SplitRunOptions(**vars(self))
-        return self
+        if not isinstance(output, str):
+            return self
+        name = self.format or format_of_name(output)
+        options = dataclasses.replace(self, output_cells="arrays") if name and FORMATS[name].holds_arrays else self
+        return _SplitRunOptions(**vars(options)) if f"{{{SPLIT}}}" in output else options
 
     def writes_folder(self, output: object) -> bool:
         """Return whether each input file is a job of its own. If not, refuse the options that need that."""
@@ -215,6 +228,10 @@ class RunOptions(Options):
             raise UsageError("--spill-dir can be in a bucket only for rows that workers pass on", hint=hint)
         if self.lengths_from is not None and self.offsets_from is not None:
             raise UsageError("--lengths-from and --offsets-from do not go together")
+        for flag in self.given("lengths_from", "offsets_from") if self.npy_as == "row" else ():
+            raise UsageError(f"--npy-as row and {flag} do not go together")
+        if self.matrix_width is not None and self.format != "csr":
+            raise UsageError("--matrix-width needs --format csr")
         for entry in self.with_:
             if not all(entry.partition("=")):
                 raise UsageError(f"--with takes NAME=FILE.npy, not {entry!r}")

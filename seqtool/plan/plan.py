@@ -1,17 +1,19 @@
 """A checked chain: its passes over the input, and the schema that it writes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from seqtool.data import provenance
 from seqtool.data.limits import type_excess
+from seqtool.data.nested_lists import inner_axes
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
 from seqtool.options.run import MERGE_REFUSAL, SPLIT, RunOptions
+from seqtool.plan import globs
 from seqtool.plan.pipeline import Pipeline, prepass, project
-from seqtool.plan.planner import Planner, split_names
+from seqtool.plan.planner import Planner, TensorsWanted, split_names
 from seqtool.stages.base import Aggregate, Stage, StreamStage
 from seqtool.stages.counters import Step
 
@@ -19,6 +21,9 @@ MAX_STEPS = 1000
 # Each of these pulls its rows through the one before, on one stack.
 MAX_STREAM_STAGES = 100
 TEXT_TYPES = (pa.string(), pa.large_string())
+READING, WRITING = Step(0, "reading"), Step(0, "writing")
+# For each step, the nested lists that it gets as tensor cells, and whether they may stay ragged instead.
+Wishes: TypeAlias = dict[Step, dict[str, bool]]
 
 
 class Plannable(Protocol):
@@ -37,6 +42,8 @@ class Plan(NamedTuple):
     schema: Schema
     lineage: Mapping[int, Mapping[str, list[str]]]
     warnings: list[str]
+    # Whether it ends before a step that needs the shape of nested lists. It is then good only for its pre-passes.
+    is_partial: bool = False
 
     @property
     def stages(self) -> list[Stage]:
@@ -51,19 +58,64 @@ def make_plan(verbs: Sequence[Plannable], schema: Schema, options: RunOptions, f
     """Check the chain against the schema, and plan it with the `facts` that pre-passes have found so far."""
     if len(verbs) > MAX_STEPS:
         raise UsageError(f"a chain may have at most {MAX_STEPS} steps, and this has {len(verbs)}")
-    planner = Planner(schema, facts)
-    planner.writes_splits = options.writes_splits
+    wishes: Wishes = {}
+    while True:
+        planner = Planner(schema, facts)
+        try:
+            return _planned(planner, verbs, schema, options, wishes)
+        except TensorsWanted as wanted:
+            wish = wanted
+        except UsageError as error:
+            if not any(map(inner_axes, planner.types.values())):
+                raise
+            from seqtool.plan.nested_lists import wish_after
+
+            refused = wish_after(planner, error)
+            if refused is None or wishes.get(planner.step, {}).get(refused.name) is False:
+                raise
+            wish = refused
+        wishes.setdefault(planner.step, {})[wish.name] = wish.may_be_ragged
+
+
+def _begin(planner: Planner, step: Step, wishes: Wishes) -> bool:
+    """Begin a step, with the tensor cells that it wants. Return False if a pre-pass has to find a shape first."""
+    planner.begin(step)
+    for name, may_be_ragged in wishes.get(step, {}).items():
+        from seqtool.plan.nested_lists import read_as_tensors
+
+        planner.found_ragged.add(name)
+        if not read_as_tensors(planner, name, may_be_ragged):
+            return False
+    return True
+
+
+def _end(planner: Planner) -> None:
+    if planner.fields:
+        from seqtool.plan.fields import store_fields
+
+        store_fields(planner)
+
+
+def _planned(planner: Planner, verbs: Sequence[Plannable], schema: Schema, options: RunOptions, wishes: Wishes) -> Plan:
+    planner.writes_splits, planner.writes_matrix = options.writes_splits, options.format == "csr"
     _check_types(planner, schema.types)
     steps = [Step(number, verb.name) for number, verb in enumerate(verbs, 1)]
+
+    def partial() -> Plan:
+        return _finished(planner, schema, steps, [])._replace(is_partial=True)
+
+    if not _begin(planner, READING, wishes):
+        return partial()
     if options.null_rows != "keep" or options.null_fill is not None:
         from seqtool.plan.reading import plan_nulls
 
         plan_nulls(planner, options.null_rows, options.null_fill)
     for step, verb in zip(steps, verbs, strict=True):
-        planner.begin(step)
+        if not _begin(planner, step, wishes):
+            return partial()
         try:
             verb.plan(planner)
-            planner.end()
+            _end(planner)
             _check_types(planner, planner.lineage.get(step.number, {}))
         except SeqtoolError as error:
             error.step = str(step)
@@ -72,12 +124,41 @@ def make_plan(verbs: Sequence[Plannable], schema: Schema, options: RunOptions, f
     if count > MAX_STREAM_STAGES:
         kinds = "steps that span rows, such as head and pack"
         raise UsageError(f"a chain may have at most {MAX_STREAM_STAGES} {kinds}, and this has {count}")
-    planner.begin(Step(0, "writing"))
+    if not _begin(planner, WRITING, wishes):
+        return partial()
     written = _written(planner, options)
+    # An error from here on is not about a column's type.
+    planner.looked_at.clear()
     _refuse_unasked_losses(planner, options)
+    _fit_cells(planner, written, options)
     plan = _finished(planner, schema, steps, written)
+    if options.null_fill is not None:
+        from seqtool.plan.reading import want_tensors_to_fill
+
+        want_tensors_to_fill(planner, schema, plan.reads, options.null_fill, wishes.get(READING, {}))
+    if planner.writes_matrix:
+        from seqtool.plan.matrix import with_matrix
+
+        plan = plan._replace(schema=with_matrix(plan.schema, planner, options))
     _refuse_merged_splits(schema, plan.main.stages, written, options, can_keep=SPLIT not in planner.left_out)
     return plan
+
+
+def _fit_cells(planner: Planner, written: list[str], options: RunOptions) -> None:
+    """Bring the written columns' cells to the form that the output takes."""
+    if options.output_cells == "any" and planner.read_as_tensors:
+        from seqtool.plan.nested_lists import restore_lists
+
+        restore_lists(planner, written)
+    if options.output_cells == "arrays where even":
+        planner.prefer_tensors(written)
+    if options.output_cells == "arrays":
+        for name in (name for name in written if inner_axes(planner.types[name])):
+            raise TensorsWanted(name, may_be_ragged=False)
+    if options.output_cells != "any" and options.null_fill is not None:
+        from seqtool.plan.reading import fill_written_nulls
+
+        fill_written_nulls(planner, written, options.null_fill)
 
 
 def _check_types(planner: Planner, names: Iterable[str]) -> None:
@@ -88,18 +169,21 @@ def _check_types(planner: Planner, names: Iterable[str]) -> None:
 
 
 def _written(planner: Planner, options: RunOptions) -> list[str]:
-    dropped = planner.names(_still_there(planner, options.drop))
-    inside = [name for name in dropped if name not in planner.visible]
-    if inside:
-        raise UsageError("--drop takes whole columns", hint="Name the fields to write with --keep.", column=inside[0])
-    names = [name for name in (planner.names(options.keep) or planner.visible) if name not in dropped]
+    dropped, kept = planner.names(_still_there(planner, options.drop)), planner.names(options.keep)
+    fields = [name for name in dropped if name not in planner.visible]
+    if fields:
+        from seqtool.plan.fields import drop_fields
+
+        dropped += drop_fields(planner, fields)
+    names = [name for name in kept or planner.visible if name not in dropped]
     if planner.visible and not names:
         raise UsageError("--drop leaves no column to write")
     return _with_split(names, planner, options)
 
 
 def _refuse_unasked_losses(planner: Planner, options: RunOptions) -> None:
-    dropped = split_names(options.drop, {*planner.left_out, *planner.visible})
+    known = {*planner.left_out, *planner.visible}
+    dropped = [name for word in split_names(options.drop, known) for name in _among(planner, word, known)]
     lost = [name for name, why in planner.left_out.items() if why.needs_consent and name not in dropped]
     if options.keep or not lost:
         return
@@ -122,7 +206,14 @@ def _refuse_unasked_losses(planner: Planner, options: RunOptions) -> None:
 def _still_there(planner: Planner, words: Sequence[str]) -> list[str]:
     """Return the names in these words, but for the columns that a step has already left out."""
     gone = planner.left_out.keys() - set(planner.visible)
-    return [name for name in split_names(words, {*gone, *planner.visible}) if name not in gone]
+    known = {*gone, *planner.visible}
+    meant = {word: _among(planner, word, known) for word in split_names(words, known)}
+    return [word for word, names in meant.items() if not (names and gone.issuperset(names))]
+
+
+def _among(planner: Planner, word: str, known: Collection[str]) -> list[str]:
+    """Return the column that a word names, or those that it matches as a glob."""
+    return globs.matches(word, known, planner.types) if word not in known and globs.is_glob(word) else [word]
 
 
 def _finished(planner: Planner, source: Schema, steps: list[Step], written: list[str]) -> Plan:

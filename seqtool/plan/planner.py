@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 from seqtool.data import provenance, verbatim
 from seqtool.data.annotations import Annotations
 from seqtool.data.from_arrow import column_type
+from seqtool.data.nested_lists import inner_axes
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
 from seqtool.options.run import SPLIT
+from seqtool.plan import globs
 from seqtool.stages.base import Stage
 from seqtool.stages.counters import Ledger, Step
 from seqtool.stages.fused import Fused
@@ -24,6 +26,14 @@ class LeftOut(NamedTuple):
     step: Step
     cause: str
     needs_consent: bool  # whether --keep or --drop must leave it out too
+
+
+class TensorsWanted(Exception):
+    """Asks to plan the step again, with a column of nested lists read as tensor cells."""
+
+    def __init__(self, name: str, may_be_ragged: bool) -> None:
+        self.name = name
+        self.may_be_ragged = may_be_ragged  # the step then takes the lists as they are
 
 
 def split_names(words: Iterable[str], known: Collection[str]) -> list[str]:
@@ -51,24 +61,29 @@ class Planner:
         self.on_field: Callable[[str], None] = lambda _: None
         # Sequences that a step works on only if it names them, such as the chats that have been tokenized.
         self.passed_over: set[str] = set()
+        # Whether the step leaves each cell in its place, so that it may change one field of a list of structs.
+        self.keeps_places = False
+        self.looked_at: list[str] = []  # by the step
+        # The types of the nested lists that are tensor cells by now, and that no step has changed.
+        self.read_as_tensors: dict[str, ColumnType] = {}
+        self.found_ragged: set[str] = set()  # the nested lists that this step gets as they are, though it has asked
+        self.writes_matrix = False  # whether the output is a sparse matrix
+        # For such an output: the columns of positions that sparsify has made, with the length of its rows.
+        self.matrix_widths: dict[str, int] = {}
         self._hidden = self.types.keys() - set(self.visible)
-        self._fields: dict[str, tuple[str, list[str]]] = {}
+        # The struct fields that the step uses as columns, each with its column and its path there.
+        self.fields: dict[str, tuple[str, list[str]]] = {}
 
     def begin(self, step: Step) -> None:
-        self.step = step
-
-    def end(self) -> None:
-        """Put the struct fields that the step changed back in their structs."""
-        for name in [field for field in self.lineage.get(self.step.number, {}) if field in self._fields]:
-            self._store_field(name, *self._fields[name])
-        self._fields.clear()
+        self.step, self.keeps_places, self.looked_at, self.found_ragged = step, False, [], set()
 
     def has(self, name: str) -> bool:
         """Return whether the user's name is a column's: whole, or as a dotted path into a struct."""
-        return name in self.visible or name in self._fields or self._extract_field(name)
+        return name in self.visible or name in self.fields or self._extract_field(name)
 
     def find(self, name: str) -> ColumnType:
         if self.has(name):
+            self.looked_at.append(name)
             return self.types[name]
         if name in self.left_out:
             step, cause, _ = self.left_out[name]
@@ -78,11 +93,39 @@ class Planner:
         raise unknown_column(name, self.visible)
 
     def names(self, given: Iterable[str]) -> list[str]:
-        """Return the columns in words such as `a,b`, each once."""
-        names = split_names(given, self.visible)
+        """Return the columns in words such as `a,b` or `Jet_*`, each once."""
+        return list(dict.fromkeys(self.spelled_out(given)))
+
+    def spelled_out(self, given: Iterable[str]) -> list[str]:
+        """Return the columns in these words, with those that repeat."""
+        names = []
+        for word in split_names(given, self.visible):
+            if not globs.is_glob(word) or self.has(word) or word in self.left_out:
+                names.append(word)
+            elif found := globs.matches(word, self.visible, self.types):
+                names += found
+            else:
+                raise globs.no_match(word, self.visible)
         for name in names:
             self.find(name)
-        return list(dict.fromkeys(names))
+        return names
+
+    def prefer_tensors(self, names: Iterable[str]) -> None:
+        """Have those of the columns that are nested lists of one shape read as tensor cells."""
+        for name in names:
+            if name not in self.found_ragged and inner_axes(self.types[name]):
+                raise TensorsWanted(name, may_be_ragged=True)
+
+    def allow_new_field(self, name: str) -> None:
+        """Take a name that the step writes for a field, if all before its last dot is a struct or a list of them."""
+        if self.has(name) or "." not in name:
+            return
+        from seqtool.stages.fields import holds_structs
+
+        owner, _, key = name.rpartition(".")
+        if key and self.has(owner) and holds_structs(self.types[owner].arrow):
+            parent, keys = self.fields.get(owner, (owner, []))
+            self.fields[name] = parent, [*keys, key]
 
     def sequences(self) -> list[str]:
         return [name for name in self.visible if self.types[name].is_sequence and name not in self.passed_over]
@@ -135,6 +178,8 @@ class Planner:
         """Note that this step writes a column, whose cells come from `sources`."""
         source_types = {source: self.types.get(source, kind) for source in sources}
         self.types[name] = kind
+        self.read_as_tensors.pop(name, None)
+        self.matrix_widths.pop(name, None)
         if not hidden:
             self.untouched.pop(name, None)
             self.passed_over.discard(name)
@@ -142,7 +187,7 @@ class Planner:
             # A step of several stages may go on from its own result.
             earlier = written.get(name, [name])
             written[name] = [origin for source in sources for origin in (earlier if source == name else [source])]
-            if name not in self.visible and name not in self._fields:
+            if name not in self.visible and name not in self.fields:
                 self.visible.append(name)
             if self.step.number:
                 self.annotations.note_result(name, kind, source_types)
@@ -177,7 +222,7 @@ class Planner:
             if name not in names and not (name in self.left_out and self.left_out[name].needs_consent):
                 self.left_out[name] = LeftOut(self.step, cause, name in unasked)
         self.visible = list(names)
-        self._fields.clear()
+        self.fields.clear()
 
     def fuse(self, sources: Iterable[str], operands: Iterable[Number | None] = ()) -> Fused:
         """Return the fused stage for this step: the last one, if it can take the step. Call it once, before `moved`."""
@@ -232,16 +277,7 @@ class Planner:
             found = field_type(self.types[parent].arrow, keys)
             if found is not None:
                 self.add(ExtractField(self.step, parent, keys, name, column_type(found)), hidden=True)
-                self._fields[name] = parent, keys
+                self.fields[name] = parent, keys
                 self.on_field(name)
                 return True
         return False
-
-    def _store_field(self, name: str, parent: str, keys: list[str]) -> None:
-        from seqtool.stages.fields import StoreField, with_field_type
-
-        changed = with_field_type(self.types[parent].arrow, keys, self.types[name].arrow)
-        if changed is None:
-            cause = "it lies in a list of structs, whose other fields would not follow the change"
-            raise UsageError(cause, hint=f"Select {parent!r} whole, or write the result with --as.", column=name)
-        self.add(StoreField(self.step, parent, keys, name, column_type(changed)), {parent: [parent, name]}, drops=False)

@@ -1,15 +1,17 @@
 """Plans what --null-rows and --null-fill do to the input."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from seqtool.data.cell import Cell
 from seqtool.data.from_arrow import column_type
-from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError, unknown_column
-from seqtool.plan.planner import Planner
+from seqtool.data.nested_lists import inner_axes, tensor_type
+from seqtool.data.types import ColumnType, Schema
+from seqtool.errors import UsageError, shell_word, unknown_column
+from seqtool.plan.planner import Planner, TensorsWanted
 from seqtool.plan.values import cell_for, values_by_column
-from seqtool.stages.fields import ExtractField, StoreField, struct_fields
+from seqtool.stages.counters import Step
+from seqtool.stages.fields import ExtractField, StoreField, crosses_list, struct_fields
 from seqtool.stages.nulls import SettleNulls
 
 
@@ -32,6 +34,7 @@ def plan_nulls(planner: Planner, rule: str, fill: Any) -> None:
     fills = _fills(values, types)
     # Like any other value for each row, a row tensor cannot be empty.
     tensors = {name: kind for name, kind in columns.items() if rule == "empty" and planner.is_row_tensor(name)}
+    after_first = len(planner.stages) + 1
     planner.add(SettleNulls(step, {name: kind for name, kind in columns.items() if name not in tensors}, rule, fills))
     if tensors:
         planner.add(SettleNulls(step, tensors, "keep", fills))
@@ -42,9 +45,9 @@ def plan_nulls(planner: Planner, rule: str, fill: Any) -> None:
             return
         parent, keys, kind = fields.pop(name)
         # The struct keeps its type, so a field of a fixed length has no empty rows.
-        own_rule = "keep" if rule == "empty" and kind.length else rule
+        own_rule = "keep" if (rule == "empty" and kind.length) or crosses_list(columns[parent].arrow, keys) else rule
         planner.untouched.pop(parent, None)
-        planner.stages[1:1] = [
+        planner.stages[after_first:after_first] = [
             ExtractField(step, parent, keys, name, kind),
             SettleNulls(step, {name: kind}, own_rule, fills),
             StoreField(step, parent, keys, name, columns[parent], revives=True),
@@ -53,6 +56,30 @@ def plan_nulls(planner: Planner, rule: str, fill: Any) -> None:
     planner.on_field = settle_field
     for name in filter(None, values):
         settle_field(name)
+
+
+def want_tensors_to_fill(planner: Planner, source: Schema, reads: list[str], fill: Any, asked: Collection[str]) -> None:
+    """Ask to read as tensor cells the nested lists that the run needs, and whose elements the fill is meant for."""
+    values = values_by_column(fill, "--null-fill", planner.types)
+    for name in reads:
+        kind, value = source.types[name], values.get(name, values.get(None))
+        if inner_axes(kind) and name not in asked and value is not None and _fits(value, tensor_type(kind, ())):
+            planner.begin(Step(0, "reading"))
+            raise TensorsWanted(name, may_be_ragged=True)
+
+
+def fill_written_nulls(planner: Planner, names: list[str], fill: Any) -> None:
+    """Fill the nulls that steps have made too, for an output that cannot hold them."""
+    values = values_by_column(fill, "--null-fill", planner.types)
+    types = {name: planner.types[name] for name in names if planner.types[name].is_numeric}
+    chosen = {name: values.get(name, values.get(None)) for name in types if name not in planner.untouched}
+    fills = {name: _cell_or_error(value, name, types) for name, value in chosen.items() if value is not None}
+    if fills:
+        planner.add(SettleNulls(planner.step, {name: types[name] for name in fills}, "keep", fills))
+
+
+def _fits(value: Any, kind: ColumnType) -> bool:
+    return isinstance(_cell_or_error(value, "", {"": kind}), Cell)
 
 
 def _fills(values: Mapping[str | None, Any], types: Mapping[str, ColumnType]) -> dict[str, Cell | UsageError]:
@@ -76,5 +103,5 @@ def _cell_or_error(value: Any, name: str, types: Mapping[str, ColumnType]) -> Ce
     try:
         return cell_for(value, "--null-fill", name, types[name], types)
     except UsageError as error:
-        error.hint = error.hint or f"Give this column its own: --null-fill {name}=V."
+        error.hint = error.hint or f"Give this column its own: --null-fill {shell_word(name)}=V."
         return error

@@ -6,7 +6,7 @@ from typing import Any
 from seqtool.data.cell import Cell
 from seqtool.data.types import ColumnType
 from seqtool.data.values import cell_of, default_fill
-from seqtool.errors import UsageError, did_you_mean
+from seqtool.errors import UsageError, did_you_mean, shell_word
 from seqtool.options.kinds import Repeated
 
 
@@ -46,7 +46,7 @@ def cells(
     if stray:
         raise UsageError(f"{flag} names {stray[0]!r}, which the step does not select", hint="Add it to -c.")
     if for_each and values and len(selected) > 1 and (None in values or selected.keys() - values.keys()):
-        example = " ".join(f"{flag} {name}=V" for name in selected)
+        example = " ".join(f"{flag} {shell_word(name)}=V" for name in selected)
         raise UsageError(f"with several columns, {flag} must be stated for each", hint=f"Write {example}.")
     chosen = {name: values.get(name, values.get(None)) for name in selected if name in values or None in values}
     return {name: cell_for(value, flag, name, selected[name], known) for name, value in chosen.items()}
@@ -57,6 +57,6 @@ def fills(given: Any, flag: str, selected: Mapping[str, ColumnType], known: Coll
     stated = cells(given, flag, selected, known)
     missing = [name for name in selected if name not in stated]
     if missing and len(selected) > 1:
-        hint = f"Give {flag} V for all, or {flag} {missing[0]}=V for each."
+        hint = f"Give {flag} V for all, or {flag} {shell_word(missing[0])}=V for each."
         raise UsageError(f"with several columns, {flag} must be stated", hint=hint, column=missing[0])
     return {name: stated.get(name) or default_fill(kind) for name, kind in selected.items()}

@@ -60,7 +60,9 @@ def keys_pipeline(plan: Plan, stage: MarkingStage) -> Pipeline:
     return project(plan.reads, list(map(copy.copy, plan.stages[: plan.stages.index(stage)])), stage.reads)
 
 
-def refuse_keys_in_folder_names(job: FolderJob, files: Sequence[DataFile], source: Schema) -> None:
+def refuse_keys_in_folder_names(
+    job: FolderJob, files: Sequence[DataFile], source: Schema, facts: Mapping[str, Any]
+) -> None:
     """Refuse keys that in a run to one file would take in a Hive partition or the split, which no shard's job has."""
     values = [{**file.partition, SPLIT: file.split and file.split.name} for file in files]
     varying = {name for name in values[0] if len({each.get(name) for each in values}) > 1}
@@ -68,7 +70,7 @@ def refuse_keys_in_folder_names(job: FolderJob, files: Sequence[DataFile], sourc
     if not names:
         return
     whole = source._replace(types=source.types | dict.fromkeys(names, ColumnType(pa.string())))
-    plan = make_plan(job.verbs, whole, dataclasses.replace(job.options, drop=[*job.options.drop, *names]))
+    plan = make_plan(job.verbs, whole, dataclasses.replace(job.options, drop=[*job.options.drop, *names]), facts)
     for stage in marking_stages(plan):
         for name in varying & set(names) & set(keys_pipeline(plan, stage).reads):
             cause = f"it compares all columns, and under -o DIR/ {name!r} is only in the folders' names"

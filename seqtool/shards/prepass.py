@@ -44,6 +44,7 @@ from seqtool.stages.marking import MarkingStage
 from seqtool.storage.spill_folder import NotShared
 
 TYPES = "types"
+FACTS = "facts"  # that a job of an array has found in its own files
 
 
 class Prepared(NamedTuple):
@@ -65,6 +66,11 @@ def check_jobs_agree(job: FolderJob, shards: Sequence[Shard], records: Sequence[
     files = _descriptions(shards, {record.input: record.answers.get(TYPES) for record in records})
     typed = _with_types(shards, files, job.options.per_file)
     for shard, record in zip(typed, records, strict=True):
+        facts = record.answers.get(FACTS, {})
+        if facts != records[0].answers.get(FACTS, {}):
+            cause = f"its job has found other inner lengths in the nested lists than that of {typed[0].path}"
+            raise DataError(cause, hint="Run without --shard, which names the row that differs.", path=shard.path)
+        shard = shard._replace(context=shard.context._replace(facts=facts))
         if TYPES in record.answers and record.context != context_digest(shard):
             cause = "other jobs' files have shown further keys or wider types than its shard was written with"
             hint = "Run every job again with --resume, which now knows them all."
@@ -152,21 +158,27 @@ class Passes:
         )
         if self._is_one_input and (options.with_ or has_index):
             self._count_rows(0, needs_total=True)
-        source = self._first_schema()
-        if source is None:
+        first = self._first_plan()
+        if first is None:
             return Prepared(self._shards, self._failures, None)
-        plan = make_plan(self._job.verbs, source, options)
+        source, plan = first
         if not self._is_one_input:
             for table in (table for stage in plan.stages for table in stage.side_outputs):
                 cause = f"{table.flag} writes one table, and with --per-file each file has its own"
                 raise UsageError(cause, hint="Leave one of the two out.")
             return Prepared(self._shards, self._failures, list(plan.schema.types))
+        has_prepasses = bool(plan.prepasses)
+        while plan.is_partial:
+            self._refuse_spanning_steps(plan)
+            self._run_prepass(plan, source)
+            plan = self._plan(source)
         self._refuse_other_meanings(described, plan.reads)
         self._refuse_spanning_steps(plan)
         if any(isinstance(stage, MarkingStage | HashingStage) for stage in plan.stages):
-            refuse_keys_in_folder_names(self._job, files, source)
-        self._run_prepasses(source)
-        spans_files = bool(plan.prepasses) or any(stage.scope in ("numbered", "dataset") for stage in plan.stages)
+            refuse_keys_in_folder_names(self._job, files, source, self._shards[0].context.facts)
+        while self._run_prepass(self._plan(source), source):
+            pass
+        spans_files = has_prepasses or any(stage.scope in ("numbered", "dataset") for stage in plan.stages)
         return Prepared(self._shards, self._failures, list(plan.schema.types), spans_files)
 
     def _merge_types(self) -> dict[str, FileSchema]:
@@ -187,8 +199,8 @@ class Passes:
                 faults[name].hint = f"{faults[name].hint} --per-file keeps each file's own."
                 raise faults[name]
 
-    def _first_schema(self) -> Schema | None:
-        """Return the schema of the first file that the chain fits. Only --keep-going looks past a misfit."""
+    def _first_plan(self) -> tuple[Schema, Plan] | None:
+        """Return the schema and plan of the first file that the chain fits. Only --keep-going looks past a misfit."""
         errors: list[SeqtoolError] = []
         job = self._job
         with Runner(dataclasses.replace(job.options, device="cpu")) as runner:
@@ -198,8 +210,11 @@ class Passes:
                 try:
                     with runner.open((), [shard.path], shard.context) as source:
                         plan = make_plan(job.verbs, source.schema, job.options)
-                        shard_output(job, shard, source.kind, plan.schema)
-                        return source.schema
+                        if plan.is_partial and not self._is_one_input:
+                            plan = runner.final_plan(job.verbs, source, shard.context)
+                        if not plan.is_partial:
+                            shard_output(job, shard, source.kind, plan.schema)
+                        return source.schema, plan
                 except SeqtoolError as error:
                     error.path = error.path or shard.path
                     if not job.options.keep_going:
@@ -237,27 +252,28 @@ class Passes:
             )
             raise UsageError(f"{what} depends on the files that --shard leaves to other jobs", hint=hint)
 
-    def _run_prepasses(self, source: Schema) -> None:
-        """Run the passes that the steps need, in the order of the steps."""
-        while True:
-            context = self._shards[0].context
-            plan = make_plan(self._job.verbs, source, self._job.options, context.facts)
-            # A lone file runs its own passes, unless they make a table, which is this process's to write.
-            has_tables = any(stage.side_outputs for stage in plan.stages)
-            is_alone = len(self._all) == 1 and (not has_tables or self._all[0].is_in_place)
-            pipeline = plan.prepasses[0] if plan.prepasses and not is_alone else plan.main
-            unmarked = None if is_alone else self._first_unmarked(plan, pipeline)
-            if unmarked is not None:
-                pipeline = keys_pipeline(plan, unmarked)
-            missing = [level for level in pipeline.numbered_levels() if level not in context.rows_before]
-            if missing:
-                self._count_rows(missing[0])
-            elif unmarked is not None:
-                self._find_marks(plan, unmarked, source)
-            elif pipeline.aggregate is not None:
-                self._find_facts(pipeline.aggregate)
-            else:
-                return
+    def _plan(self, source: Schema) -> Plan:
+        return make_plan(self._job.verbs, source, self._job.options, self._shards[0].context.facts)
+
+    def _run_prepass(self, plan: Plan, source: Schema) -> bool:
+        """Run the next pass that the steps need, in the order of the steps. Return whether there was one."""
+        # A lone file runs its own passes, unless they make a table, which is this process's to write.
+        has_tables = any(stage.side_outputs for stage in plan.stages)
+        is_alone = len(self._all) == 1 and (not has_tables or self._all[0].is_in_place) and not plan.is_partial
+        pipeline = plan.prepasses[0] if plan.prepasses and not is_alone else plan.main
+        unmarked = None if is_alone else self._first_unmarked(plan, pipeline)
+        if unmarked is not None:
+            pipeline = keys_pipeline(plan, unmarked)
+        missing = [level for level in pipeline.numbered_levels() if level not in self._shards[0].context.rows_before]
+        if missing:
+            self._count_rows(missing[0])
+        elif unmarked is not None:
+            self._find_marks(plan, unmarked, source)
+        elif pipeline.aggregate is not None:
+            self._find_facts(pipeline.aggregate)
+        else:
+            return False
+        return True
 
     def _first_unmarked(self, plan: Plan, pipeline: Pipeline) -> MarkingStage | None:
         """Return the first marking stage whose marks are still to be found, if it comes before the pipeline's end."""
@@ -324,10 +340,18 @@ class Passes:
         )
 
     def _find_facts(self, aggregate: Aggregate[Any]) -> None:
-        self._refuse_under_shard(f"the pre-pass of {aggregate.step}")
+        if not aggregate.ends_early:
+            self._refuse_under_shard(f"the pre-pass of {aggregate.step}")
         states = self._ask(aggregate.name, _state_of, self._shards).values()
-        facts = aggregate.finish(aggregate.merge(state for state in states if state is not None))
+        state = aggregate.merge(state for state in states if state is not None)
+        if not aggregate.is_final(state):
+            self._refuse_under_shard(f"the pre-pass of {aggregate.step}")
+        facts = aggregate.finish(state)
         self._update(lambda shard: shard.context._replace(facts={**shard.context.facts, **facts}))
+        if self._job.options.shard is not None:
+            # As they come back from a record, where a tuple is a list.
+            found = json.loads(json.dumps(self._shards[0].context.facts))
+            self._shards = [shard._replace(answers={**shard.answers, FACTS: found}) for shard in self._shards]
 
     def _update(self, context_of: Callable[[Shard], ShardContext]) -> None:
         self._shards = [shard._replace(context=context_of(shard)) for shard in self._shards]

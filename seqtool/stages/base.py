@@ -201,6 +201,9 @@ class Aggregate(Stage, Generic[State]):
     rows' order.
     """
 
+    # Whether some of the rows may settle it, as `is_final` tells.
+    ends_early = False
+
     def __init__(self, step: Step, name: str, columns: Iterable[str] = (), stages: Sequence[ChunkStage] = ()) -> None:
         """`name` is its key in stored records. It looks at `columns`, after `stages` that only its pre-pass runs."""
         self.name, self.columns, self.stages = name, list(columns), stages
@@ -216,6 +219,10 @@ class Aggregate(Stage, Generic[State]):
     @abstractmethod
     def merge(self, states: Iterable[State]) -> State:
         """Return the state of several chunks or files together, or of none."""
+
+    def is_final(self, state: State) -> bool:
+        """Return whether further rows would leave the facts as they are."""
+        return False
 
     def finish(self, state: State) -> Mapping[str, Any]:
         """Return the facts by name, as they go into `Planner.facts`."""

@@ -50,6 +50,13 @@ class ChunkContext:
     def count(self, step: Step, name: str, cells_in: int, cells_out: int, dropped: int = 0) -> None:
         self.counters[step.number, name] = Cells(cells_in, cells_out, dropped)
 
+    def random_key(self, seed: int, draw: str) -> int:
+        """Return the key of the random numbers that `Annotations.next_draw` has named."""
+        import hashlib
+
+        text = f"{seed}\0{draw}\0{self.salt}"
+        return int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()[:8], "little")
+
     def error(self, step: Step, row: int, column: str | None, cause: str, hint: str | None = None) -> DataError:
         """Return the error to raise for one of this chunk's rows."""
         self.failed_row = row

@@ -10,6 +10,7 @@ from seqtool.compute.steps import Counting, Move, Operand
 from seqtool.data.column import Array, Column
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.cpu import Cpu
+from seqtool.errors import null_hint
 from seqtool.stages.chunk_context import ALIGNMENT_HINT, ChunkContext
 from seqtool.stages.counters import Cells, Counters, Step
 from seqtool.stages.program import Number, Op, Program, RowNumber
@@ -107,7 +108,7 @@ class FusedPass:
                 rows = np.flatnonzero(nulls if spared is None else nulls & ~spared)
                 if rows.size:
                     cause = f"{name!r} is null, where the step needs a number"
-                    self._faults.append((int(rows[0]), op.step, op.column, cause, "--null-fill gives it one."))
+                    self._faults.append((int(rows[0]), op.step, op.column, cause, null_hint(name)))
 
     def _explain(self, program: Program, row: int, index: int, too_long: bool) -> Fault:
         ops = program.measured

@@ -12,6 +12,7 @@ from seqtool.compute.selection import Predicate, Selection, differs
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
+from seqtool.errors import null_hint
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
@@ -89,7 +90,7 @@ class KeepUnmasked(KeepCells):
         mask = context[self.guide]
         if mask.nulls is not None and (cell := first_set(context.device, mask.nulls)) is not None:
             row = row_at(context.device, mask.offsets, cell)
-            raise context.error(self.step, row, self.guide, "the mask has a null", "--null-fill gives it a value.")
+            raise context.error(self.step, row, self.guide, "the mask has a null", null_hint(self.guide))
         return Selection(
             context.device, len(mask.values), differs(context.device, mask.values, None, self._zero), likely
         )

@@ -150,7 +150,7 @@ class Pipe:
         return bytes(self.read_buffer(size))
 
 
-class _TemporaryCopy(Source):
+class TemporaryCopy(Source):
     """An unnamed file, which lasts as long as this object."""
 
     def __init__(self, name: str, file: SpillFile) -> None:
@@ -163,7 +163,7 @@ def spool(name: str, stream: Readable) -> Source:
     file = SpillFile(copy_of=name)
     while block := stream.read(COPY_BYTES):
         file.append([block])
-    return _TemporaryCopy(name, file)
+    return TemporaryCopy(name, file)
 
 
 @contextlib.contextmanager

@@ -6,12 +6,13 @@ time to import.
 
 import dataclasses
 import os
+import re
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from seqtool.errors import SeqtoolError, UsageError, did_you_mean
-from seqtool.options.formats import TABLE_NAME
+from seqtool.options.formats import TABLE_NAME, format_of_name
 from seqtool.options.kinds import Option, Options, Repeated
 from seqtool.verbs import is_verb, verb_class, verb_names
 from seqtool.verbs.base import ColumnVerb, Verb
@@ -65,6 +66,14 @@ def with_default_columns(verbs: list[Verb], default: dict[str, Any]) -> list[Ver
     return [dataclasses.replace(verb, **default) if takes_default(verb) else verb for verb in verbs]
 
 
+def _is_assignment(word: str) -> bool:
+    """Return whether a word that names no file is NAME=EXPR, and no path such as `day=*/`."""
+    import glob
+
+    is_path = word.endswith("/") or format_of_name(word) or TABLE_NAME.search(word) or glob.glob(word, recursive=True)
+    return not is_path and re.match(r"\s*[\w.]+\s*=", word) is not None
+
+
 def _by_flag(options: list[Option]) -> dict[str, Option]:
     # Of two options with one flag, the first has it.
     return {flag: option for option in reversed(options) for flag in (option.flag, option.short) if flag}
@@ -109,12 +118,19 @@ class _Parser:
 
     def _bare(self, word: str) -> None:
         if self._verb is None and word not in self._commands and is_verb(word):
+            if not self._line.verbs and did_you_mean(self._mistyped_verb() or "", self._commands):
+                raise self._no_verb()
             self._verb, self._has_short_columns = verb_class(word), False
             self._step_options, self._step_values = _by_flag(self._verb.options()), {}
             return
         positional = [option for option in self._verb.options() if not option.flag] if self._verb else []
         if positional and positional[0].field not in self._step_values:
             self._step_values[positional[0].field] = word
+        elif positional and not os.path.lexists(word) and _is_assignment(word):
+            assert self._verb is not None
+            first = shlex.quote(self._step_values[positional[0].field])
+            hint = f"Write: {self._verb.name} {first} then {self._verb.name} {shlex.quote(word)}"
+            raise UsageError(f"{self._verb.name} takes one NAME=EXPR, and {word!r} is a second", hint=hint)
         elif not os.path.lexists(word) and is_verb(word):
             raise UsageError(f"the verb {word!r} stands where an input is expected", hint="Steps are joined by 'then'.")
         else:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from seqtool.data.cell import Cell
 from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError
+from seqtool.errors import UsageError, shell_word
 from seqtool.options.kinds import COLUMNS, FLAG, NAME, Options, flag_of, option
 from seqtool.plan import values
 from seqtool.plan.planner import Planner
@@ -82,6 +82,11 @@ class ColumnVerb(Verb):
     columns: Sequence[str] = option(COLUMNS, "The columns to work on.", default=(), short="-c")
     all_columns: bool = option(FLAG, "Work on every sequence column.", default=False)
 
+    @property
+    def takes_several(self) -> bool:
+        """Whether the step could work on several columns."""
+        return True
+
     def select(
         self, planner: Planner, *besides: object, any_kind: bool = False, all_by_default: bool = False
     ) -> list[str]:
@@ -102,12 +107,14 @@ class ColumnVerb(Verb):
             return list(planner.visible)
         if not names:
             listing = ", ".join(f"{name!r} ({planner.types[name]})" for name in planner.visible) or "none"
-            hint = f"The columns are: {listing}. Flat values need --lengths-from, and a field of a struct needs -c."
+            hint = f"The columns are: {listing}. "
+            hint += "Flat values need --lengths-from or --npy-as row, and a field of a struct needs -c."
             if any("string" in str(planner.types[name]) for name in planner.visible):
                 hint += " If lists were stored as JSON text, parse them when the file is written."
             raise UsageError("there is no sequence column to work on", hint=hint)
         if len(names) > 1 and not (self.all_columns or all_by_default):
-            hint = f"Choose with -c {names[0]}, or take them all with --all-columns."
+            besides_one = ", or take them all with --all-columns" if self.takes_several else ""
+            hint = f"Choose with -c {shell_word(names[0])}{besides_one}."
             raise UsageError(f"there are several sequence columns: {', '.join(map(repr, names))}", hint=hint)
         return names
 
@@ -116,6 +123,8 @@ class ColumnVerb(Verb):
         return values.cells(getattr(self, field), flag_of(field), selected, planner.visible, for_each)
 
     def fills(self, planner: Planner, names: Sequence[str], field: str = "fill") -> dict[str, Cell]:
+        # The default is 0 for tensor cells, and null for ragged lists.
+        planner.prefer_tensors(names if getattr(self, field) is None and len(names) == 1 else ())
         selected = {name: planner.types[name] for name in names}
         return values.fills(getattr(self, field), flag_of(field), selected, planner.visible)
 
@@ -125,6 +134,10 @@ class ResultVerb(ColumnVerb):
 
     as_: str | None = option(NAME, "Write the result to a new column.")
     replace: bool = option(FLAG, "Let a new column replace one of its name.", default=False)
+
+    @property
+    def takes_several(self) -> bool:
+        return self.as_ is None
 
     def targets(self, planner: Planner, names: Sequence[str]) -> dict[str, str]:
         """Return the column that each selected column's result goes to."""

@@ -19,6 +19,8 @@ from seqtool.verbs.set import Set as Set
 from seqtool.verbs.cast import Cast as Cast
 from seqtool.verbs.sort import Sort as Sort
 from seqtool.verbs.concat import Concat as Concat
+from seqtool.verbs.stack import Stack as Stack
+from seqtool.verbs.sample import Sample as Sample
 from seqtool.verbs.window import Window as Window
 from seqtool.verbs.pack.verb import Pack as Pack
 from seqtool.verbs.shuffle import Shuffle as Shuffle

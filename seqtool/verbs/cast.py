@@ -24,6 +24,7 @@ class Cast(ResultVerb):
         self.require("to")
 
     def plan(self, planner: Planner) -> None:
+        planner.keeps_places = True
         for name, target in self.targets(planner, self.select(planner, any_kind=True)).items():
             kind = planner.types[name]
             if not kind.is_computable:

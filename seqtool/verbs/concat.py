@@ -1,13 +1,15 @@
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from seqtool.compute.columns import either_null, with_null_rows
 from seqtool.compute.join import join_rows
 from seqtool.compute.layout import Rows
 from seqtool.compute.move import measure
 from seqtool.compute.steps import COPY
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
-from seqtool.errors import UsageError
-from seqtool.plan.planner import Planner, split_names
+from seqtool.errors import UsageError, shell_word
+from seqtool.plan.planner import Planner
 from seqtool.stages.base import ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
@@ -32,15 +34,19 @@ class Concat(ResultVerb):
     def check(self) -> None:
         self.require("as_")
 
+    @property
+    def takes_several(self) -> bool:
+        return True
+
     def plan(self, planner: Planner) -> None:
         names = self.select(planner)
         # Unlike `select`, this keeps a name that repeats.
-        parts = split_names(self.columns, names) or names
+        parts = planner.spelled_out(self.columns) or names
         kinds = [planner.types[name] for name in parts]
         for name, kind in zip(parts, kinds, strict=True):
             if (kind.element, kind.cell_shape) != (kinds[0].element, kinds[0].cell_shape):
                 castable = kind.is_numeric and kinds[0].is_numeric and kind.cell_shape == kinds[0].cell_shape
-                hint = f"Put this first: cast -c {name} --to {kinds[0].dtype} then ..." if castable else None
+                hint = _cast_hint(parts, kinds) if castable else None
                 raise UsageError(f"this is {kind}, but {parts[0]!r} is {kinds[0]}", hint=hint, column=name)
         lengths = [kind.length for kind in kinds if kind.length is not None]
         if sum(lengths) > MAX_ROW_CELLS:
@@ -49,6 +55,12 @@ class Concat(ResultVerb):
         joined = kinds[0]._replace(length=length, large=any(kind.large for kind in kinds))
         target = planner.new_name(self.as_ or "", self.replace)
         planner.add(ConcatStage(planner.step, parts, target, joined), {target: parts})
+
+
+def _cast_hint(names: Sequence[str], kinds: Sequence[ColumnType]) -> str:
+    common = np.result_type(*(kind.dtype for kind in kinds if kind.is_numeric))
+    others = dict.fromkeys(name for name, kind in zip(names, kinds, strict=True) if kind.dtype != common)
+    return f"Put this first: cast -c {shell_word(','.join(others))} --to {common} then ..."
 
 
 class ConcatStage(ChunkStage):

@@ -11,7 +11,7 @@ from seqtool.compute.rows import even_offsets, first_set, row_at
 from seqtool.data.cell import Cell
 from seqtool.data.column import Array, Column, HostArray
 from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError
+from seqtool.errors import UsageError, null_hint
 from seqtool.options.kinds import COLUMN, FLAG, NAME, POSITIVE, VALUE, choice, option
 from seqtool.plan import values as value_rules
 from seqtool.plan.planner import Planner
@@ -59,6 +59,7 @@ class Densify(Verb):
             raise UsageError(f"only numbers can be summed, and this is {cells}", column=self.values)
         if cells.cell_elements == 0:
             raise UsageError(f"--values has cells with nothing in them: {cells}", column=self.values)
+        planner.prefer_tensors([self.values] if self.values and self.fill is None else ())
         kind, target = cells.with_length(self.width), planner.new_name(self.as_, self.replace)
         (fill,) = value_rules.fills(self.fill, "--fill", {self.values or target: kind}, planner.visible).values()
         # Without values, a repeated index only sets the same 1 again.
@@ -142,7 +143,7 @@ class DensifyStage(ChunkStage):
         column = context[name]
         if column.nulls is not None and (at := first_set(context.device, column.nulls)) is not None:
             row = row_at(context.device, column.offsets, at // column.type.cell_elements)
-            raise context.error(self.step, row, name, cause, "--null-fill gives it a value.")
+            raise context.error(self.step, row, name, cause, null_hint(name))
 
     def _check(self, context: ChunkContext, status: Status) -> None:
         rows = [row for word in (kernel.OUT_OF_RANGE, kernel.DUPLICATED) if (row := status.fault(word)) is not None]

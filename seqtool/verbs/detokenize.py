@@ -8,7 +8,7 @@ import pyarrow as pa
 from seqtool.data.column import ArrowColumn, Column
 from seqtool.data.from_arrow import row_offsets
 from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError
+from seqtool.errors import UsageError, null_hint
 from seqtool.options.kinds import COLUMN, FLAG, NAME, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.base import ChunkStage
@@ -105,7 +105,7 @@ class DetokenizeStage(ChunkStage):
         cell = int(is_bad.argmax())
         row, value = int(row_offsets(column).searchsorted(cell, "right")) - 1, int(column.values[cell])
         if is_null[cell]:
-            raise context.error(self.step, row, self._column, "an id is null", "Replace nulls with --null-fill ID.")
+            raise context.error(self.step, row, self._column, "an id is null", null_hint(self._column))
         cause = f"the id {value} is not in the vocabulary, which has 0 to {max(self._tokenizer.pieces)}"
         hint = f"To read labels, begin with: filter -c {self._column} --where '{self._column} != {IGNORED}' then"
         raise context.error(self.step, row, self._column, cause, hint if value == IGNORED else None)

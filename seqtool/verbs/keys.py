@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from seqtool._native import MAX_NGRAM
 from seqtool.data.arrow_buffers import TEXTS
 from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError
+from seqtool.errors import UsageError, shell_word
 from seqtool.options.kinds import whole_number
 from seqtool.plan.planner import Planner
 
@@ -45,6 +45,6 @@ def ngram_column(planner: Planner, given: Sequence[str], purpose: str) -> dict[s
 def _only_sequence(planner: Planner, sequences: list[str], flag: str) -> list[str]:
     names = [name for name in sequences if not planner.is_row_tensor(name)] or sequences
     if len(names) > 1:
-        hint = f"Choose with {flag} {names[0]}."
+        hint = f"Choose with {flag} {shell_word(names[0])}."
         raise UsageError(f"there are several sequence columns: {', '.join(map(repr, names))}", hint=hint)
     return names

@@ -40,9 +40,11 @@ class Set(Verb):
 
     def plan(self, planner: Planner) -> None:
         name, _, source = (part.strip() for part in self.assignment.partition("="))
+        planner.keeps_places = True
         if planner.has(source) and not source[:1].isdigit():
             # Any column can be copied, and its values keep their bits.
             before = planner.annotations.copy()
+            planner.allow_new_field(name)
             planner.add(Copy(planner.step, source, name, planner.types[source]), {name: [source]})
             planner.annotations.copy_column(source, name, before)
         else:
@@ -51,8 +53,8 @@ class Set(Verb):
             planner.annotations.recast_times.add(name)
 
     def _plan_expression(self, planner: Planner, name: str, source: str) -> None:
-        # A dotted name that leads to a struct's field replaces that field.
         expression = expression_of(planner, source, self.seed, name, replaces=planner.has(name))
+        planner.allow_new_field(name)
         tree = expression.tree
         planner.add(Compute(expression, name, tree.column_type(planner.types), source), {name: tree.extent.guides[:1]})
         # The column's type alone would give it another meaning than the expression has.

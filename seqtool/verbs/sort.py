@@ -8,7 +8,7 @@ from seqtool.data import arrow_buffers
 from seqtool.data.column import Array, Column
 from seqtool.data.types import ColumnType
 from seqtool.devices.base import Device
-from seqtool.errors import UsageError
+from seqtool.errors import UsageError, shell_word
 from seqtool.options.kinds import EXPRESSIONS, FLAG, SEED, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.base import ChunkStage
@@ -83,7 +83,8 @@ class Sort(ResultVerb):
         for key in keys:
             by = planner.types[key]
             if by.cell_shape or pa.types.is_nested(by.element) or pa.types.is_interval(by.element):
-                hint = f"For a list of structs, name a field: --by {key}.FIELD."
+                fields = getattr(by.element, "names", None)
+                hint = f"Name a field, as in --by {shell_word(f'{key}.{fields[0]}')}" if fields else None
                 raise UsageError(f"--by needs one number or text in each cell, and this is {by}", hint=hint, column=key)
         names = self.select(planner, all_by_default=True) if self.columns or planner.sequences() else []
         own = list(dict.fromkeys(_owner(planner, guide) for guide in guides))

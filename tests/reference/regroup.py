@@ -1,5 +1,7 @@
 """The verbs that join, cut up or sort rows."""
 
+from itertools import accumulate
+
 from tests.reference.registry import defines
 from tests.reference.table import Col, Refused, fresh_name, require_aligned, row_count, some_columns
 
@@ -62,7 +64,9 @@ def window(table, it):
 
 def random_pack(random, table):
     options = {"columns": some_columns(random, table), "to": random.choice([1, 3, 8, 12, 50, 5000])}
-    options |= {f"{stem}_as": fresh_name(table, stem) for stem in ("lengths", "positions") if random.random() < 0.6}
+    options |= {
+        f"{stem}_as": fresh_name(table, stem) for stem in ("lengths", "positions", "offsets") if random.random() < 0.6
+    }
     if random.random() < 0.5:
         return options | {"remainder": random.choice(["keep", "drop"])}
     overflow = random.choice(["error", "split", "truncate", "drop"])
@@ -121,4 +125,7 @@ def pack(table, it):
         result[it.positions_as] = Col(
             [[at for _, piece in row for at in range(len(piece))] for row in rows], "int32", ()
         )
+    if it.offsets_as:
+        bounds = [list(accumulate((len(piece) for _, piece in row), initial=0)) for row in rows]
+        result[it.offsets_as] = Col(bounds, "int32", ())
     return result

@@ -29,7 +29,7 @@ def test_cells_beside_a_null_row_count_as_dropped(host_cli):
 
 def test_types_are_never_widened(host_cli):
     table = {"a": pa.array([[1]], pa.list_(pa.int32())), "b": [[2]]}
-    assert "cast -c b --to int32" in refusal(host_cli, "concat -c a,b --as ab", table, 2)
+    assert "cast -c a --to int64" in refusal(host_cli, "concat -c a,b --as ab", table, 2)
     assert "--as is required" in refusal(host_cli, "concat -c a,a", table, 2)
 
 

@@ -85,7 +85,7 @@ def test_other_keys(cli, kind, rising):
 def test_structs_move_with_their_field(cli):
     hits = [[{"pt": 1, "name": "a"}, None, {"pt": 3, "name": "b"}]]
     assert result(cli, "sort --by hits.pt --desc", {"hits": hits}).to_pydict() == {"hits": [[*hits[0][::-2], None]]}
-    assert "--by hits.FIELD" in refusal(cli, "sort --by hits", {"hits": hits}, 2)
+    assert "--by hits.pt" in refusal(cli, "sort --by hits", {"hits": hits}, 2)
 
 
 def test_fields_of_a_struct_of_lists(host_cli):

@@ -30,18 +30,19 @@ def dataset_files(place: str, options: ListingOptions) -> list[DataFile]:
     cuts = _lengths_files(runs, paths, options.lengths_from)
     beside = set(cuts.values()) | _named_by_options(search.tree, paths, options)
     paths = [path for path in paths if path not in beside]
-    splits = _check_dataset(search, runs, paths, is_merged=options.output_folder is None)
+    splits = _check_dataset(search, runs, paths, options)
     splits = {path: split for path, split in splits.items() if split.refusal or options.names_splits}
     if not paths:
         hint = "Hidden files, notes, backups and caches are passed over, and so is what --exclude matches."
         raise DataError("the folder holds no data files", hint=hint)
     has_other_formats = any(map(is_named_as_format, paths))
+    recorded = {*search.recorded, *(path for run in runs for shard in run.shards for path in shard.outputs)}
     files = []
     for path, as_text in zip(search.in_natural_order(paths), paths, strict=True):
         relative = search.relative(path)
         partition = partition_of(relative)
         file = DataFile(path, relative, False, path != as_text, cuts.get(path), partition, splits.get(path))
-        files.append(file._replace(is_beside_other_formats=has_other_formats))
+        files.append(file._replace(is_beside_other_formats=has_other_formats, is_recorded=path in recorded))
     return files
 
 
@@ -106,12 +107,11 @@ def _lengths_files(runs: Sequence[own_runs.RecordedRun], paths: Sequence[str], n
 
 
 def _check_dataset(
-    search: Search, runs: Sequence[own_runs.RecordedRun], paths: Sequence[str], is_merged: bool
+    search: Search, runs: Sequence[own_runs.RecordedRun], paths: Sequence[str], options: ListingOptions
 ) -> dict[str, FolderSplit]:
     """Refuse files that are not the whole of one dataset, and return the splits of those that have one.
 
-    `is_merged` says that their rows are read as one table. A glob is a choice of files, so only the folders that it
-    matches have to be whole.
+    A glob is a choice of files, so only the folders that it matches have to be whole.
     """
     kept = set(paths)
     recorded = {path for run in runs for shard in run.shards for path in shard.outputs}
@@ -132,9 +132,10 @@ def _check_dataset(
     splits: dict[str, FolderSplit] = {}
     for folder, own in whole.items():
         doubts.check_no_spare_folder(search, folder, own)
-        if is_merged:
+        if options.output_folder is None:
             splits |= splits_of(search, folder, own)
-            lengths.check_no_columns(folder, [path for path in own if path not in recorded and path not in splits])
+            if options.npy_as is None:
+                lengths.check_no_columns(folder, [path for path in own if path not in recorded and path not in splits])
             own_runs.check_one_column_of_set(search, own)
     return splits
 

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from seqtool.data.chunk import Chunk
-from seqtool.errors import DataError, UsageError
+from seqtool.errors import DataError, UsageError, shell_word
 from seqtool.formats.arrays.npy import lengths_in_file
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.sink import WriteJob
@@ -43,7 +43,8 @@ class LlmcWriter(ColumnWriter):
     def check(cls, target: Target) -> None:
         name, kind = only_column(target)
         if kind.cell_shape or str(kind.element) not in LLMC_SIGNATURES:
-            hint = "Add `then cast --to uint16`, or uint32 for a vocabulary of more than 65536 tokens."
+            step = f"then cast -c {shell_word(name)} --to uint16"
+            hint = None if kind.cell_shape else f"Add `{step}`, or uint32 for a vocabulary of more than 65536 tokens."
             raise UsageError(f"llm.c holds uint16 or uint32 tokens, not {kind}", hint=hint, column=name)
 
     def encode(self, chunk: Chunk) -> WriteJob:

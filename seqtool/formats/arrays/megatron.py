@@ -16,7 +16,7 @@ import pyarrow as pa
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import Column, HostArray, offsets_of
 from seqtool.data.from_arrow import as_column
-from seqtool.errors import DataError, UsageError
+from seqtool.errors import DataError, UsageError, shell_word
 from seqtool.formats import marks
 from seqtool.formats.arrays.documents import DocumentIndex, DocumentStarts
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
@@ -151,7 +151,7 @@ class MegatronWriter(Writer[bytes]):
         if not kind.is_sequence or kind.cell_shape:
             raise UsageError(f"Megatron holds a sequence of numbers in each row, not {kind}", column=name)
         if not kind.is_numeric or kind.dtype.name not in TYPE_CODES:
-            hint = f"Add `then cast --to TYPE`, with one of: {', '.join(TYPE_CODES)}."
+            hint = f"Add `then cast -c {shell_word(name)} --to TYPE`, with one of: {', '.join(TYPE_CODES)}."
             raise UsageError(f"Megatron cannot hold the type {kind}", hint=hint, column=name)
         tokens = _prefix(target.path) + ".bin"
         if not target.is_format_stated and is_llmc(tokens):

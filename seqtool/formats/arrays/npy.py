@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqtool.errors import DataError, UsageError, did_you_mean
+from seqtool.formats.arrays.one_row import OneRowReader
 from seqtool.formats.arrays.reader import ONLY_COLUMN, ArrayReader
 from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.reader import Opening, Sniffed
+from seqtool.formats.reader import Opening, Reader, Sniffed
 from seqtool.storage import filesystem
 from seqtool.storage.addresses import resolved
 from seqtool.storage.filesystem import open_source
@@ -30,8 +31,10 @@ class Header(NamedTuple):
     fortran: bool
 
 
-def open_npy(file: Sniffed, opening: Opening) -> ArrayReader:
+def open_npy(file: Sniffed, opening: Opening) -> Reader:
     source, cuts = file.source, opening.cuts
+    if opening.file_is_row and cuts is None:
+        return OneRowReader(".npy", source, {ONLY_COLUMN: stored_npy(source)})
     return ArrayReader(".npy", source, {ONLY_COLUMN: stored_npy(source)}, cuts and lengths_in_file(cuts, {}))
 
 

@@ -15,11 +15,12 @@ import pyarrow as pa
 from seqtool.data.column import HostArray
 from seqtool.errors import DataError
 from seqtool.formats.arrays.npy import lengths_in_file, read_header, stored_npy
+from seqtool.formats.arrays.one_row import OneRowReader
 from seqtool.formats.arrays.reader import ArrayReader
 from seqtool.formats.arrays.row_cuts import Lengths
 from seqtool.formats.arrays.sparse import with_matrix_rows
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.reader import Opening, Sniffed
+from seqtool.formats.reader import Opening, Reader, Sniffed
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.descriptors import COPY_BYTES
 from seqtool.storage.source import Source, cut_short, joined, read_into, spool
@@ -30,7 +31,7 @@ END_BYTES, END_SIGNATURE = 22, b"PK\x05\x06"
 LOCAL_HEADER = struct.Struct("<26xHH")
 
 
-def open_npz(sniffed: Sniffed, opening: Opening) -> ArrayReader:
+def open_npz(sniffed: Sniffed, opening: Opening) -> Reader:
     source, cuts = sniffed.source, opening.cuts
     arrays: dict[str, StoredArray | DataError] = {}
     with _unzipping(), source.open() as file:
@@ -52,6 +53,8 @@ def open_npz(sniffed: Sniffed, opening: Opening) -> ArrayReader:
                 error.path, error.column = source.name, key
                 arrays[key] = error
         cuts = with_matrix_rows(source.name, arrays, cuts, partial(_single_text, archive))
+    if opening.file_is_row and cuts is None:
+        return OneRowReader(".npz", source, arrays)
     if cuts is None or cuts.where not in arrays:
         return ArrayReader(".npz", source, arrays, cuts and lengths_in_file(cuts, arrays))
     stored = arrays.pop(cuts.where)

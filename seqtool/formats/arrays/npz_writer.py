@@ -1,6 +1,7 @@
 """Writes an .npz file. A zip archive takes its members one after another, so the columns wait on disk."""
 
 import zipfile
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class NpzWriter(Writer[None]):
     def __init__(self, target: Target, commit: Commit, resources: Resources) -> None:
         types, lengths_out = target.schema.types, target.lengths_out
         self._file = commit.create(target.path)
-        self._method = zipfile.ZIP_DEFLATED if target.compression == "gzip" else zipfile.ZIP_STORED
+        self._compression = target.compression
         sequences = [name for name, kind in types.items() if kind.is_sequence and lengths_out is not None]
         self._flat = [name for name in sequences if types[name].length is None] or sequences
         self._members: dict[str, OutputFile] = {name: commit.scratch(target.path) for name in types}
@@ -73,11 +74,16 @@ class NpzWriter(Writer[None]):
     def finish(self) -> None:
         for sink in self._sinks:
             sink.finish()
-        # No `with`, which after a failure would send a pipe an archive that looks whole.
-        archive = zipfile.ZipFile(self._file, "w", self._method)
-        for key, scratch in self._members.items():
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                for block in scratch.blocks():
-                    member.write(block)
-            scratch.detach_from_file()
-        archive.close()
+        write_archive(self._file, self._members, self._compression)
+
+
+def write_archive(file: OutputFile, members: Mapping[str, OutputFile], compression: str | None) -> None:
+    """Write an .npz file of scratch files that each hold an array, and let go of them."""
+    # No `with`, which after a failure would send a pipe an archive that looks whole.
+    archive = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED if compression == "gzip" else zipfile.ZIP_STORED)
+    for key, scratch in members.items():
+        with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+            for block in scratch.blocks():
+                member.write(block)
+        scratch.detach_from_file()
+    archive.close()

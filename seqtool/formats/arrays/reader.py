@@ -27,33 +27,33 @@ class ArrayReader(Reader):
         """Make a table of the arrays. One that cannot be read is given as the reason for that."""
         super().__init__(source.name, source.size)
         self.kind = kind
-        self._arrays = {name: array for name, array in arrays.items() if isinstance(array, StoredArray)}
+        self.arrays = {name: array for name, array in arrays.items() if isinstance(array, StoredArray)}
         self._lengths = lengths
-        self._cut = {name for name, array in self._arrays.items() if lengths and array.rows == lengths.total}
+        self._cut = {name for name, array in self.arrays.items() if lengths and array.rows == lengths.total}
         faults = {name: error for name, error in arrays.items() if isinstance(error, DataError)}
-        if not self._arrays:
+        if not self.arrays:
             raise next(iter(faults.values()), DataError("it holds no array of values"))
         if lengths and not self._cut:
-            sizes = ", ".join(f"{name!r} has {array.rows}" for name, array in self._arrays.items())
+            sizes = ", ".join(f"{name!r} has {array.rows}" for name, array in self.arrays.items())
             raise DataError(f"{lengths.summary}, but no array has that many values: {sizes}")
-        self.rows = lengths.rows if lengths else next(iter(self._arrays.values())).rows
+        self.rows = lengths.rows if lengths else next(iter(self.arrays.values())).rows
         self.faults = faults
         self.schema = pa.schema([self._field(name) for name in arrays])
 
     def _field(self, name: str) -> pa.Field:
-        if (array := self._arrays.get(name)) is None:
+        if (array := self.arrays.get(name)) is None:
             return pa.field(name, pa.null())
         kind = array.cut_type if name in self._cut else array.column_type
         return pa.field(name, kind.arrow, metadata=array.metadata)
 
     def boundaries(self) -> range | None:
-        arrays = self._arrays.values()
+        arrays = self.arrays.values()
         if not all(array.is_seekable for array in arrays) or (self._lengths and not self._lengths.is_seekable):
             return None
         return range(self.rows + 1)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        arrays = {name: self._arrays[name] for name in request.types}
+        arrays = {name: self.arrays[name] for name in request.types}
         rows = self._rows_of(arrays)
         cell_bytes = sum(array.row_bytes for name, array in arrays.items() if name in self._cut)
         row_bytes = 8 + sum(array.row_bytes for name, array in arrays.items() if name not in self._cut)
@@ -72,7 +72,7 @@ class ArrayReader(Reader):
 
     def _load(self, reads: dict[str, Callable[[], HostArray]], rows: int, offsets: HostArray | None) -> list[Batch]:
         columns = {
-            name: self._arrays[name].as_column(read(), offsets if name in self._cut else None)
+            name: self.arrays[name].as_column(read(), offsets if name in self._cut else None)
             for name, read in reads.items()
         }
         return [Batch(columns, rows)]

@@ -10,7 +10,7 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.column import Column, HostArray
 from seqtool.data.from_arrow import as_column, row_offsets
 from seqtool.data.types import ColumnType, Schema
-from seqtool.errors import DataError, UsageError
+from seqtool.errors import DataError, UsageError, in_expression, shell_word
 from seqtool.formats.arrays import elements
 from seqtool.formats.arrays.npy import header_bytes
 from seqtool.storage.output_file import OutputFile
@@ -95,7 +95,10 @@ class ValueSink:
         holds_nulls = self.has_nat and self._kind.is_temporal
         holds_null_rows = holds_nulls and not self._kind.is_sequence
         if column.null_rows is not None and not holds_null_rows and column.null_rows.any():
-            settle = "--null-rows empty or drop" if self._kind.is_sequence else "--null-fill V"
+            settle = "--null-fill V"
+            if self._kind.is_sequence:
+                condition = shell_word(f"len({in_expression(self.name)}) is not null")
+                settle = f"`then filter --where {condition}`, the input's also with --null-rows empty or drop"
             hint = f"Settle nulls with {settle}, or write Parquet or Arrow."
             faults.append((int(column.null_rows.argmax()), f"the row is null, {cannot}", hint))
         if column.offsets is not None and column.nulls is not None and not holds_nulls and column.nulls.any():
@@ -106,7 +109,10 @@ class ValueSink:
         if uneven is not None:
             length = row_lengths(chunk, self.name)[uneven]
             cause = f"the row has {length} cells and those before it {self._length}, {cannot}"
-            hint = "Bring the rows to one length with `pad --to N`, or write flat values with --lengths-out F."
+            hint = (
+                f"Bring the rows to one length with `then pad -c {shell_word(self.name)} --to longest`, "
+                "or write flat values with --lengths-out F."
+            )
             faults.append((uneven, cause, hint))
         if faults:
             row, cause, hint = min(faults, key=lambda fault: fault[0])

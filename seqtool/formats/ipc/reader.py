@@ -7,6 +7,7 @@ import bisect
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
+from types import SimpleNamespace
 
 import pyarrow as pa
 
@@ -20,7 +21,8 @@ from seqtool.formats.ipc.spill import Spill
 from seqtool.formats.ipc.stream import Stream
 from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.runtime.resources import Resources
-from seqtool.storage.source import Pipe, Source, cut_short, reading
+from seqtool.runtime.spill import SpillFile
+from seqtool.storage.source import Pipe, Source, TemporaryCopy, cut_short, reading
 
 # About what a batch, and each of its arrays, takes beside its data.
 OBJECT_BYTES = 2048
@@ -89,6 +91,21 @@ class PipeReader(Reader):
         stream = Stream(pipe, lambda: not pipe.peek(1), self._spill)
         self.schema = _without_promise(stream.schema)
         self._batches: Iterator[pa.RecordBatch] | None = stream.batches(self.schema.names, None)
+        self._copy: IpcReader | None = None
+
+    def make_rereadable(self, resources: Resources) -> None:
+        """Copy the stream to disk. Its start has been parsed, so the batches are written anew."""
+        if self._batches is None:
+            return
+        self._spill.fit(resources)
+        file, batches, self._batches = SpillFile(copy_of=self.name), self._batches, None
+        sink = SimpleNamespace(closed=False, write=lambda data: file.append([data]))
+        with pa.ipc.new_stream(pa.PythonFile(sink, "w"), self.schema) as writer:
+            for batch in batches:
+                batch.validate(full=True)
+                writer.write_batch(batch)
+                self._spill.evict()
+        self._copy = IpcReader(TemporaryCopy(self.name, file), has_footer=False)
 
     def dictionaries(self, name: str, resources: Resources) -> Iterator[pa.Array | None]:
         """Yield the column of the first batch, which is all that can be seen ahead."""
@@ -101,6 +118,9 @@ class PipeReader(Reader):
         yield None
 
     def pieces(self, request: Request) -> Iterator[Piece]:
+        if self._copy is not None:
+            yield from self._copy.pieces(request)
+            return
         batches, self._batches = self._batches, None
         assert batches is not None, "a pipe that is read twice must be opened as rereadable"
         spill = self._spill.fit(request.resources)

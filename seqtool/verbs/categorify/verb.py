@@ -31,6 +31,10 @@ class Categorify(ResultVerb):
     def side_paths(self) -> dict[str, str]:
         return {} if self.vocab_out is None else {"--vocab-out": self.vocab_out}
 
+    @property
+    def takes_several(self) -> bool:
+        return False
+
     def plan(self, planner: Planner) -> None:
         source, *others = self.select(planner, any_kind=True)
         if others:

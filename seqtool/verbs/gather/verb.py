@@ -56,6 +56,7 @@ class Gather(ResultVerb):
             return
         indices = self.indices if self.indices is not None else self._at()
         targets = self.targets(planner, self.select(planner, self.indices))
+        planner.prefer_tensors(targets if self.axis < 0 else ())
         # The indices may be among the columns, and must stay as they are until the others have used them.
         for name in sorted(targets, key=lambda name: targets[name] == self.indices):
             kind = planner.types[name]

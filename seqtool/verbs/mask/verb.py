@@ -82,6 +82,8 @@ class Mask(ResultVerb):
     def plan(self, planner: Planner) -> None:
         names = self.select(planner, self.number)
         targets = self.targets(planner, names)
+        planner.keeps_places = True
+        planner.prefer_tensors(names if self.axis < 0 or self.flat else ())
         fills = self.fills(planner, names)
         axes = {name: axis_of(self.axis, name, planner.types[name]) for name in names}
         if self.mode is not None:

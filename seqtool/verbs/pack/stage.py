@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqtool.compute.join import stack_cells, stack_offsets
 from seqtool.compute.pieces import Cutting, Lineup, Rule, offsets_every, places_among, positions_in
-from seqtool.compute.rows import lengths_of
+from seqtool.compute.rows import lengths_of, piece_bounds
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import Array, Column, HostArray
 from seqtool.data.from_arrow import as_column, row_offsets
@@ -38,6 +38,7 @@ class Packing(NamedTuple):
     to: int
     lengths_as: str | None
     positions_as: str | None
+    offsets_as: str | None
     split: ColumnType | None  # of the column `split`, where each of its values is packed apart
 
 
@@ -57,10 +58,11 @@ class PackStage(Regroup):
     def __init__(self, step: Step, packing: Packing, length: int | None) -> None:
         writes = {name: kind.with_length(length) for name, kind in packing.types.items()}
         added = [(packing.lengths_as, INT32S), (packing.positions_as, INT32S.with_length(length))]
+        added.append((packing.offsets_as, INT32S))
         writes |= {name: kind for name, kind in added if name is not None}
         super().__init__(step, list(packing.types), writes, packing.by_default)
         self.to, self.lengths_as, self.positions_as = packing.to, packing.lengths_as, packing.positions_as
-        self.split = packing.split
+        self.offsets_as, self.split = packing.offsets_as, packing.split
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         """Yield the packed rows. Each has many sources, so a later step's error gives its own number."""
@@ -74,7 +76,11 @@ class PackStage(Regroup):
 
     @property
     def _needs_seams(self) -> bool:
-        return self.lengths_as in self.needed_after or self.positions_as in self.needed_after
+        return self._lists_pieces or self.positions_as in self.needed_after
+
+    @property
+    def _lists_pieces(self) -> bool:
+        return self.lengths_as in self.needed_after or self.offsets_as in self.needed_after
 
     def _part(self, chunk: Chunk) -> Part:
         columns = {name: as_column(chunk.columns[name]) for name in self.moved}
@@ -94,6 +100,10 @@ class PackStage(Regroup):
         columns = {name: column._replace(type=self.writes[name], offsets=offsets) for name, column in cells.items()}
         if seams and self.lengths_as in self.needed_after:
             columns[self.lengths_as] = Column(INT32S, lengths_of(device, seams.edges), seams.first_pieces)
+        if seams and self.offsets_as in self.needed_after:
+            columns[self.offsets_as] = Column(
+                INT32S, *piece_bounds(device, seams.edges, device.put(seams.first_pieces))
+            )
         if positions is not None and self.positions_as:
             columns[self.positions_as] = Column(self.writes[self.positions_as], positions, offsets)
         return Chunk(columns, len(offsets) - 1)
@@ -172,7 +182,7 @@ class PackByCutting(PackStage):
         """Pack the first `total` cells of the rows whose offsets are `source`."""
         offsets, seams = offsets_every(device, self.to, total), None
         positions = positions_in(device, source, total, self.to) if self.positions_as in self.needed_after else None
-        if self.lengths_as in self.needed_after:
+        if self._lists_pieces:
             cutting = Cutting(Rule.AT_MULTIPLES, self.to, self.to)
             edges = Lineup(device, cutting.cut(device, source, cutting.counts(device, source))).offsets
             first_pieces = places_among(device, edges, offsets)

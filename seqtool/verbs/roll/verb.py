@@ -45,6 +45,7 @@ class Roll(ResultVerb):
         targets = self.targets(planner, names)
         if isinstance(self.by, str):
             planner.row_number(self.by, "--by")
+        planner.prefer_tensors(names if self.axis == "flat" or min(self.axis) < 0 else ())
         types = {name: planner.types[name] for name in names}
         if self.axis == "flat":
             types = {name: ColumnType(kind.element) for name, kind in types.items()}
