@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.kernels.arrays import Like, Torch
 from benchmarks.kernels.block_per_row import block_per_row
-from benchmarks.kernels.cases import CASES, ONLY_TENSORS
+from benchmarks.kernels.cases import CASES, ONLY_TENSORS, ONLY_WIDE_CELLS
 from benchmarks.kernels.clocks import CpuClock, GpuClock
 from benchmarks.kernels.inputs import CELLS, LONG_ROWS, SHAPES, Input
 from seqtool import Chain, Ragged
@@ -62,10 +62,17 @@ def measure(case, data, clock, with_peers):
     xp, call = data.xp, call_of(job)
     values = cells_of(call(), job, data)
     seconds, peers = clock.time(call), {}
+
+    def agrees(peer):
+        answer = xp.adopt(peer()).reshape(values.shape)
+        if job.tolerance:
+            return bool((abs(answer - values) <= job.tolerance * abs(answer)).all())
+        return xp.equal(values, answer)
+
     for name, peer in itertools.islice(peers_of(job, data, len(values)).items(), None if with_peers else 1):
         # A peer's first call also allocates, so it is not timed.
         try:
-            is_equal = with_room(clock, lambda peer=peer: xp.equal(values, xp.adopt(peer()).reshape(values.shape)))
+            is_equal = with_room(clock, functools.partial(agrees, peer))
         except (RuntimeError, MemoryError) as error:
             if not peers:
                 raise
@@ -128,6 +135,7 @@ def main():
 
     everything = itertools.product(options.shapes, options.cells, options.cases)
     selected = [(case, shape, cell) for shape, cell, case in everything if cell == "512" or case not in ONLY_TENSORS]
+    selected = [(case, shape, cell) for case, shape, cell in selected if int(cell) >= 4 or case not in ONLY_WIDE_CELLS]
     if on_gpu:
         warm_up(xp, selected, not options.no_peers)
     copy, results = clock.copy_bandwidth(size), {}

@@ -233,6 +233,45 @@ def elementwise(chain, compute, data):
     )
 
 
+def along_rows(name, data):
+    """`std` or `cumsum` of floats of the cells' size. Small whole numbers keep the peers' sums exact."""
+    dtype, is_scan = "float64" if data.cell == "8" else "float32", name == "cumsum"
+    values = data.xp.cast(data.values, dtype)
+
+    def running(xp, x):
+        sums = xp.zeros((data.cells + 1, *data.cell_shape), x)
+        xp.module.cumsum(x, 0, out=sums[1:])
+        return sums
+
+    def cumsum(xp, own):
+        sums, offsets = running(xp, xp.cast(own(values), "float64")), own(data.offsets)
+        return xp.cast(sums[1:] - xp.take(sums, offsets[xp.rows_of_cells(offsets, data.cells)]), dtype)
+
+    def std(xp, own):
+        x, offsets = xp.cast(own(values), "float64"), own(data.offsets)
+        count = _spread(xp.maximum(offsets[1:] - offsets[:-1], 1), x)
+        sums = (running(xp, part) for part in (x, x * x))
+        total, squares = (xp.take(each, offsets[1:]) - xp.take(each, offsets[:-1]) for each in sums)
+        return xp.cast(xp.module.sqrt(xp.maximum(squares * count - total * total, 0)) / count, dtype)
+
+    special = {}
+    if data.has_dense_peers:
+        rows = values.view(data.rows, -1, *data.cell_shape)
+        special[name] = lambda: rows.cumsum(1) if is_scan else rows.std(1, correction=0)
+    # An array cannot hold the null of an empty row.
+    text = "cumsum(x)" if is_scan else "where(len(x) > 0, std(x), 0)"
+    size = (data.cells + (data.cells if is_scan else data.rows)) * data.cell_bytes + 8 * data.rows
+    columns = {"x": Ragged(values, data.lengths)}
+    return Job(f"set 'y={text}'", columns, "y", lambda _: size, cumsum if is_scan else std, special, tolerance=1e-5)
+
+
+def float_formula(text, compute, data):
+    values = data.xp.cast(data.values, "float64" if data.cell == "8" else "float32")
+    columns, size = {"x": Ragged(values, data.lengths)}, 2 * data.cells * data.cell_bytes
+    plain = lambda xp, own: compute(xp.module, own(values))  # noqa: E731
+    return Job(f"set 'x={text}'", columns, "x", lambda _: size, plain, {}, tolerance=1e-5)
+
+
 # For each, what makes its job, and its target share of a copy's bandwidth on long rows and on the others.
 CASES = {name: (functools.partial(moving, case), 85, 55) for name, case in MOVING.items()} | {
     "densify": (densify, 80, 55),
@@ -250,6 +289,12 @@ CASES = {name: (functools.partial(moving, case), 85, 55) for name, case in MOVIN
     "cast": (cast, 0, 0),
     "concat": (concat, 0, 0),
     "set": (functools.partial(elementwise, "set 'x=x + 1'", lambda _, x: x + 1), 0, 0),
+    "log": (functools.partial(float_formula, "log(x + 1) * 0.5 + 3", lambda lib, x: lib.log(x + 1) * 0.5 + 3), 85, 85),
+    "sin": (functools.partial(float_formula, "sin(x)", lambda lib, x: lib.sin(x)), 85, 85),
+    "cumsum": (functools.partial(along_rows, "cumsum"), 60, 40),
+    "std": (functools.partial(along_rows, "std"), 60, 40),
     "mask where": (functools.partial(elementwise, "mask --where 'x < 50'", lambda _, x: x * (x >= 50)), 0, 0),
 }
+# They compute with floats of the cells' size.
+ONLY_WIDE_CELLS = ("log", "sin", "cumsum", "std")
 ONLY_TENSORS = ("gather table", "gather big table", "roll two axes")

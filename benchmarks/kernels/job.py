@@ -13,3 +13,4 @@ class Job(NamedTuple):
     special: dict  # PyTorch's own operators, by name
     per_row: tuple | None = None  # a Moving's two formulas
     cell_shape: tuple | None = None  # of the result, where it is not the input's
+    tolerance: float = 0  # relative, where the peers round differently

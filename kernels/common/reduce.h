@@ -1,4 +1,5 @@
 // Reductions along each row, for each element of the cell. A reducer folds values into a State, in any grouping.
+// The grouping would show in a sum of floats, so those go through common/folds.h.
 #pragma once
 
 #include "common/chain.h"

@@ -11,7 +11,7 @@ namespace {
 template <class Reducer> struct Reduce : ReduceArguments<Reducer> {
   using State = typename Reducer::State;
 
-  // Several chains, since one float addition has to wait for the last.
+  // Several chains, since one step has to wait for the last.
   SEQ_FN State of_scalars(i64 at, i64 end) const {
     constexpr int CHAINS = 8;
     State total{};
@@ -48,12 +48,10 @@ template <class Reducer> struct Reduce : ReduceArguments<Reducer> {
   }
 };
 
-#define SEQ_REDUCE(T) SEQ_KERNEL(Reduce<Min<T>>) SEQ_KERNEL(Reduce<Max<T>>) SEQ_KERNEL(Reduce<Sum<T, f64>>)
+#define SEQ_REDUCE(T) SEQ_KERNEL(Reduce<Min<T>>) SEQ_KERNEL(Reduce<Max<T>>)
 SEQ_FOR_EACH_NUMBER(SEQ_REDUCE)
-#define SEQ_INTEGER_SUM(T) SEQ_KERNEL(Reduce<Sum<T, i64>>)
+#define SEQ_INTEGER_SUM(T) SEQ_KERNEL(Reduce<Sum<T, i64>>) SEQ_KERNEL(Reduce<Sum<T, f64>>)
 SEQ_FOR_EACH_INTEGER(SEQ_INTEGER_SUM)
-SEQ_KERNEL(Reduce<Sum<f16, f16>>)
-SEQ_KERNEL(Reduce<Sum<f32, f32>>)
 SEQ_KERNEL(Reduce<CountSet>)
 
 }  // namespace

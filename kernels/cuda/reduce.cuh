@@ -1,5 +1,5 @@
 // Reductions in tiles of equal work. A tile finishes the rows inside it, and leaves a state for the row at either
-// edge. A second kernel joins those in a fixed order, so a float sum is the same on every run.
+// edge. A second kernel joins those.
 #pragma once
 
 #include "common/reduce.h"

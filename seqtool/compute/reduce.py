@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from seqtool.compute import tuning
+from seqtool.compute.folds import fold_rows
 from seqtool.compute.layout import Rows, Status, blocks_for, cell_bytes, template, type_name
 from seqtool.data.column import Array
 from seqtool.devices.base import Device
@@ -16,10 +17,14 @@ from seqtool.devices.gpu import THREADS, Gpu
 def reduce_rows(
     device: Device, how: str, offsets: Array, values: Array, nulls: Array | None, dtype: DTypeLike, status: Status
 ) -> Array:
-    """Reduce each row to one cell. `how` is Sum, CountSet, Min or Max; the last two mean nothing for an empty row.
+    """Reduce each row to one cell. `how` is Sum, CountSet, Min or Max, or a fold of compute/folds.py.
 
+    Only a sum or a count means anything for an empty row.
     Values under `nulls` are skipped. The status gets the lowest row whose sum does not fit int64.
     """
+    how = "OrderedSum" if how == "Sum" and values.dtype.kind == "f" else how
+    if how not in ("Sum", "CountSet", "Min", "Max"):
+        return fold_rows(device, how, offsets, values, nulls, dtype, status)
     rows = len(offsets) - 1
     out = device.empty((rows, *values.shape[1:]), dtype)
     if out.size == 0:

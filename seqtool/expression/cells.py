@@ -10,7 +10,7 @@ from seqtool.expression import typing as rules
 from seqtool.expression.code import Check
 from seqtool.expression.lowering import Lowering, Value
 from seqtool.expression.numbers import Numbers, TypedRegister
-from seqtool.expression.tree import BOOL, INT64, UINT64, Extent, Node
+from seqtool.expression.tree import INT64, UINT64, Extent, Node
 
 
 def stored(node: Node, purpose: str) -> Node:
@@ -24,9 +24,8 @@ def stored(node: Node, purpose: str) -> Node:
 def cell_at(node: Node, index: Node) -> Node:
     """Type x[i]."""
     if index.dtype.kind not in "iu" or index.extent.shape:
-        hint = "To keep the cells where a condition holds, use the step: filter --where 'x > 0'"
         cause = f"x[i] needs an integer i, and this is {'a tensor' if index.extent.shape else index.dtype}"
-        raise UsageError(cause, hint=hint if index.dtype == BOOL else "Cast it, as in x[int64(i)].")
+        raise UsageError(cause, hint=None if index.extent.shape else "Cast it, as in x[int64(i)].")
     return Node("cell at", node.dtype, stored(node, "x[i]"), rules.cast(index, INT64), time=node.time)
 
 

@@ -1,7 +1,7 @@
 """The table of the expression language's functions: for each, its parameters, its typing rule and its lowering.
 
 A new function is one entry of FUNCTIONS. If it needs an operation that does not exist yet, that is one line of
-kernels/common/arithmetic.h, or one reducer of kernels/common/reduce.h, which both devices compile.
+kernels/common/arithmetic.h, one reducer of reduce.h or one fold of folds.h, which both devices compile.
 """
 
 from collections.abc import Callable
@@ -34,7 +34,7 @@ VALUE, CELLS, SEQUENCE, INTEGER, FILE = Parameter
 class Reducer(NamedTuple):
     """How a reduction is worked out for every row, before the formula that uses it runs."""
 
-    kernel: str  # a reducer of kernels/common/reduce.h
+    kernel: str  # a reducer of kernels/common/reduce.h, or a fold of folds.h
     needs_values: bool = False  # whether it is null for a row without any
     dtype: np.dtype[Any] | None = None  # of the kernel's result, where that is not the function's
     # Makes the result of the registers of the kernel's result and of the number of values.
@@ -46,6 +46,7 @@ class Function(NamedTuple):
     rule: Callable[..., Node]  # checks the arguments' types, and returns the call's typed node
     lower: Lower | None  # for the nodes whose `op` is the function's name, if its rule makes any
     reducer: Reducer | None = None
+    scan: str | None = None  # a fold of kernels/common/folds.h that gives each cell its result, before the formula runs
     optional: Parameter | None = None  # one more, which may be left out
     draws: bool = False  # random numbers. Its rule first takes the name of the draw.
     hint: str | None = None  # for a call with too many arguments
@@ -111,6 +112,21 @@ def _mean(numbers: Numbers, node: Node, total: int, count: int) -> int:
     return numbers.rounded(numbers.code("DivideF", total, numbers.code("ToFloat64", count)), node.dtype)
 
 
+def _variance(numbers: Numbers, node: Node, variance: int, _: int) -> int:
+    return numbers.rounded(numbers.code("Sqrt64", variance) if node.op == "std" else variance, node.dtype)
+
+
+def _spread(name: str) -> Function:
+    reducer = Reducer("Variance", needs_values=True, dtype=FLOAT64, finish=_variance)
+    return _reduction(partial(rules.reduction, name, of_integers=FLOAT64), reducer)
+
+
+def _scan(rule: Callable[[Node], Node], fold: str) -> Function:
+    return Function(
+        (CELLS,), rule, lambda lowering, node, _: lowering.load_cell(node, lowering.index(node.extent)), scan=fold
+    )
+
+
 def _reduction(rule: Callable[[Node], Node], reducer: Reducer, hint: str | None = None) -> Function:
     return Function((CELLS,), rule, partial(_reduced, reducer), reducer, hint=hint)
 
@@ -166,12 +182,19 @@ FUNCTIONS: dict[str, Function] = {
     "mean": _reduction(times.mean, Reducer("Sum", needs_values=True, dtype=FLOAT64, finish=_mean)),
     "min": _reduction(partial(times.extreme, "min"), Reducer("Min", needs_values=True), _OF_TWO.format("minimum")),
     "max": _reduction(partial(times.extreme, "max"), Reducer("Max", needs_values=True), _OF_TWO.format("maximum")),
+    "std": _spread("std"),
+    "var": _spread("var"),
+    "argmin": _reduction(partial(rules.position_of_extreme, "argmin"), Reducer("ArgMin", needs_values=True)),
+    "argmax": _reduction(partial(rules.position_of_extreme, "argmax"), Reducer("ArgMax", needs_values=True)),
     "any": _reduction(partial(rules.quantifier, "any"), Reducer("Max")),
     "all": _reduction(partial(rules.quantifier, "all"), Reducer("Min")),
+    "cumsum": _scan(times.running_total, "RunningSum"),
+    "ffill": _scan(times.forward_fill, "LastValue"),
     "diff": Function((CELLS,), cells.difference, cells.lower_difference),
     **{dtype.name: _cast(dtype) for dtype in DTYPES.values()},
     "int": _cast(INT64),
     "float": _cast(FLOAT64),
 }
 DRAWS = [name for name, function in FUNCTIONS.items() if function.draws]
+SCANS = {name: function.scan for name, function in FUNCTIONS.items() if function.scan is not None}
 REDUCERS = {name: function.reducer for name, function in FUNCTIONS.items() if function.reducer is not None}

@@ -47,15 +47,14 @@ def parse(
             body = ast.parse(text.strip() if "\n" not in text.strip() else f"({text}\n)", mode="eval").body
     except (SyntaxError, ValueError) as error:
         hint = 'A name with odd characters is written col("a b"), and equality is ==.'
-        if re.search(r"&&|\|\||!(?!=)|\b(AND|OR|NOT)\b", text):
-            hint = "Conditions are joined by `and`, `or` and `not`, in small letters."
+        hint = _hints().for_logic(text) or hint
         raise UsageError(f"cannot read the expression {text!r}: {getattr(error, 'msg', error)}", hint=hint) from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
     _require_plain_paths(body, text)
     discards_target = replaces and target not in map(_column_name, ast.walk(body))
     try:
-        return _Reader(find, annotations, target, discards_target).whole(body)
+        return _Reader(text, find, annotations, target, discards_target).whole(body)
     except RecursionError:
         raise _too_deep() from None
 
@@ -103,14 +102,16 @@ def _parameters(name: str, args: list[ast.expr]) -> tuple[Parameter, ...]:
 
 class _Reader:
     def __init__(
-        self, find: Callable[[str], ColumnType], annotations: Annotations, target: str, discards_target: bool
+        self, text: str, find: Callable[[str], ColumnType], annotations: Annotations, target: str, discards_target: bool
     ) -> None:
+        self._text = text
         self._find = find
         self._annotations = annotations
         self._target = target
         self._discards_target = discards_target
         self._along_cells: set[str] = set()  # the columns that were written as x[:, None]
         self._depth = 0
+        self._reduced: dict[str, Node] = {}  # the arguments of reductions, by their text
 
     def whole(self, node: ast.expr, needs_cells: bool = False) -> Node:
         """Read all of an expression, or of a reduction's argument, and settle how its row tensors are seen."""
@@ -145,7 +146,7 @@ class _Reader:
             try:
                 return self._name(name, may_be_word=isinstance(node, ast.Name))
             except UsageError as error:
-                error.hint = _hints().for_attribute(node) or error.hint
+                error.hint = _hints().for_spelling(node) or error.hint
                 raise
         match node:
             case ast.Constant(value=bool() | int() | float() | None as value):
@@ -172,10 +173,15 @@ class _Reader:
                 if name is not None:
                     return self._name(name, is_row_tensor=_IS_ROW_TENSOR[ast.unparse(axes)])
             case ast.Subscript(sequence, index) if not isinstance(index, ast.Slice | ast.Tuple):
-                return cells.cell_at(self.whole(sequence, needs_cells=True), self.read(index))
+                of_cells, position = self.whole(sequence, needs_cells=True), self.read(index)
+                if position.dtype == BOOL:
+                    raise UsageError("x[i] needs an integer i, and this is a bool", hint=_hints().for_mask(index))
+                return cells.cell_at(of_cells, position)
             case ast.Call(ast.Name(function), args, []):
                 return self._call(function, args)
-        raise UsageError(f"{ast.unparse(node)!r} cannot stand in an expression", hint=_hints().for_syntax(node))
+        raise UsageError(
+            f"{ast.unparse(node)!r} cannot stand in an expression", hint=_hints().for_syntax(node, self._text)
+        )
 
     def _name(self, name: str, may_be_word: bool = False, is_row_tensor: bool | None = None) -> Node:
         try:
@@ -265,7 +271,11 @@ class _Reader:
                 raise UsageError(f"the last argument of {function}() is an integer that is written out, such as 2")
             return number.number
         if parameter is CELLS:
-            return self.whole(arg, needs_cells=True)
+            # In mean(log(x)) / std(log(x)) both get one node, so that it is worked out once.
+            text = ast.unparse(arg)
+            if text not in self._reduced or draws_numbers(text):
+                self._reduced[text] = self.whole(arg, needs_cells=True)
+            return self._reduced[text]
         if parameter is not SEQUENCE:
             return self.read(arg)
         name = _column_name(arg)

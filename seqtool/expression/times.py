@@ -64,6 +64,17 @@ def total(node: Node) -> Node:
     return _as_time(result, node.time) if node.time is not None and _is_duration(node.time) else result
 
 
+def running_total(node: Node) -> Node:
+    result = rules.scan("cumsum", node, INT64)
+    return _as_time(result, node.time) if node.time is not None and _is_duration(node.time) else result
+
+
+def forward_fill(node: Node) -> Node:
+    result = rules.scan("ffill", node)
+    result.time = node.time
+    return result
+
+
 def extreme(name: str, node: Node) -> Node:
     return _as_time(rules.reduction(name, node), node.time)
 

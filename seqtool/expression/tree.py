@@ -31,6 +31,7 @@ class Node:
 
     `value` is what `op` needs beside its arguments: a literal's number, a column's name... `reads` names the columns
     whose offsets it loads. The argument of a node that `is_reduction` is evaluated first, by a formula of its own.
+    That goes for scans too, such as cumsum, whose extent keeps its guides.
 
     With `time`, the values are counts of that Arrow type's unit. With `number`, it is that bare number, written out or
     named, and takes the type of what it meets.

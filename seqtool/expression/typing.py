@@ -109,6 +109,18 @@ def reduction(name: str, node: Node, of_integers: np.dtype[Any] | None = None) -
     return Node(name, dtype, node, extent=Extent((), node.extent.shape), reads=node.extent.guides, is_reduction=True)
 
 
+def scan(name: str, node: Node, of_integers: np.dtype[Any] | None = None) -> Node:
+    """Type a function along each row that has a result for each cell. Its type is as for a reduction."""
+    return Node(name, reduction(name, node, of_integers).dtype, node, is_reduction=True)
+
+
+def position_of_extreme(name: str, node: Node) -> Node:
+    """Type argmin() or argmax()."""
+    result = reduction(name, node)
+    result.dtype = INT64
+    return result
+
+
 def quantifier(name: str, node: Node) -> Node:
     """Type any() or all()."""
     return condition(reduction(name, node), f"{name}()")

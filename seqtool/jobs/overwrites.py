@@ -56,6 +56,9 @@ class Overwrites:
         for path in outputs:
             if _places([path]) & (self._recipes | cuts):
                 raise UsageError("the output would replace the run's recipe or lengths", hint=RENAME, path=path)
+            may_exist = is_remote(path) or os.path.isfile(path)
+            if may_exist and (named := _places([path]) & self._named) and not named <= self._data:
+                raise UsageError("the output would replace a file that a step reads", hint=RENAME, path=path)
         if lengths:
             # Lengths may be replaced together with the values that they cut.
             is_in_place = not self._data.isdisjoint(_places(outputs))

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from seqtool._native import CHECK_BITS
 from seqtool.compute.columns import either_null, with_null_rows
+from seqtool.compute.folds import scan_rows
 from seqtool.compute.layout import Status
 from seqtool.compute.reduce import reduce_rows
 from seqtool.compute.row_index import NO_ROW_INDEX, make_row_index
@@ -21,7 +22,7 @@ from seqtool.data.types import ColumnType
 from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 from seqtool.expression.code import Compiled
-from seqtool.expression.functions import DRAWS, REDUCERS
+from seqtool.expression.functions import DRAWS, REDUCERS, SCANS
 from seqtool.expression.lower import RESULT, RESULT_NULLS, lower
 from seqtool.expression.tree import Node
 from seqtool.stages.base import Scope
@@ -50,6 +51,7 @@ class Expression:
     def bytes_for_an_item(self) -> int:
         """A bound on the results, and on what is worked out for reductions."""
         parts = [self.tree, *(node.args[0] for node in self.tree.walk() if node.is_reduction)]
+        parts += [node for node in self.tree.walk() if node.op in SCANS and node is not self.tree]
         return sum(math.prod(part.extent.shape) * (part.dtype.itemsize + 1) for part in parts if part.op != "column")
 
 
@@ -68,6 +70,7 @@ class Evaluation:
         self._device = context.device
         self._fill = fill
         self._pending: list[_Pending] = []
+        self._evaluated: dict[Node, tuple[Array, Array | None]] = {}
 
     def column(self, kind: ColumnType) -> Column:
         device, tree = self._device, self._expression.tree
@@ -94,7 +97,7 @@ class Evaluation:
 
     def truths(self) -> Array:
         """Return whether a bool tree holds, for each item. It does not where it is null."""
-        values = self._arrays(self._expression.tree, as_predicate=True)[0]
+        values = self._evaluate(self._expression.tree, as_predicate=True)[0]
         self.check()
         return values
 
@@ -118,10 +121,18 @@ class Evaluation:
             if code is not None:
                 raise self._error(pending, code >> CHECK_BITS, code % 2**CHECK_BITS)
 
-    def _arrays(self, tree: Node, as_predicate: bool = False) -> tuple[Array, Array | None]:
+    def _arrays(self, tree: Node) -> tuple[Array, Array | None]:
+        """Return a tree's values and nulls, which are worked out once."""
+        if tree not in self._evaluated:
+            self._evaluated[tree] = self._evaluate(tree)
+        return self._evaluated[tree]
+
+    def _evaluate(self, tree: Node, as_predicate: bool = False) -> tuple[Array, Array | None]:
         if tree.op == "column" and tree.extent.guides and not as_predicate:
             return self._context[tree.value].values, self._context[tree.value].nulls
         arguments = self._arguments(tree)
+        if tree.op in SCANS and not as_predicate:
+            return arguments["values", tree], arguments.get(("nulls", tree))
         if _is_what_the_reducer_gives(tree) and not any(key[0] == "null rows" for key in arguments):
             return arguments["values", tree], None
         return self._run(tree, self._expression.compiled(tree, arguments, as_predicate), arguments)
@@ -165,6 +176,8 @@ class Evaluation:
             values, nulls = self._device.constant(node.value[1]), None
         elif node.op == "cells":
             values, nulls = self._cells(node.args[0])
+        elif node.op in SCANS:
+            values, nulls = self._scanned(node)
         elif node.is_reduction:
             values, nulls = self._reduced(node)
         elif node.op == "matches":
@@ -191,15 +204,25 @@ class Evaluation:
         reducer = REDUCERS[node.op]
         dtype = node.dtype if reducer.dtype is None else reducer.dtype
         reduced = reduce_rows(device, reducer.kernel, offsets, values, nulls, dtype, status)
-        if reducer.kernel == "Sum" and dtype.kind != "f" and values.dtype.itemsize == 8:
-            self.check()
-            row = status.fault()
-            if row is not None:
-                cause, hint = "the row's sum does not fit int64", "Sum floats instead, as in sum(float64(x))."
-                raise self._context.error(self._expression.step, row, self._expression.column, cause, hint)
+        self._require_sums_fit(node, status)
         if nulls is None or not reducer.needs_values:
             return reduced, None
         return reduced, reduce_rows(device, "CountSet", offsets, nulls, None, np.int64, status)
+
+    def _scanned(self, node: Node) -> tuple[Array, Array | None]:
+        values, nulls = self._arrays(node.args[0])
+        offsets, status = self._context[node.extent.guides[0]].offsets, Status(self._device, 1)
+        scanned = scan_rows(self._device, SCANS[node.op], offsets, values, nulls, node.dtype, status)
+        self._require_sums_fit(node, status)
+        return scanned
+
+    def _require_sums_fit(self, node: Node, status: Status) -> None:
+        if node.op in ("sum", "cumsum") and node.dtype.kind != "f" and node.args[0].dtype.itemsize == 8:
+            self.check()
+            row = status.fault()
+            if row is not None:
+                cause, hint = "the row's sum does not fit int64", f"Sum floats instead, as in {node.op}(float64(x))."
+                raise self._context.error(self._expression.step, row, self._expression.column, cause, hint)
 
     def _matched(self, name: str, texts: tuple[str, ...] | None) -> tuple[Array, Array | None]:
         column = self._context.on_host(name)

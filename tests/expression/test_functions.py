@@ -29,12 +29,12 @@ def test_the_syntax_table_lists_exactly_the_functions():
 def test_the_reference_calls_every_function():
     """Random numbers have no definition of their values: tests/verbs/test_random.py checks their distributions.
 
-    The functions whose results are rounded are compared with a wider type, in test_maths.py.
+    The functions whose results are rounded are compared with a wider type, in test_maths.py and test_along_rows.py.
     """
     table = {"x": Col([[1, 2], []], "int32", ()), "n": Col([3, 4], "int8")}
     chance = random.Random(0)
     texts = [random_expression(chance, table, wants_bool=count % 2).text for count in range(1500)]
-    assert called_in(" ".join(texts)) == FUNCTIONS.keys() - {*DRAWS, *ROUNDED, "load"}
+    assert called_in(" ".join(texts)) == FUNCTIONS.keys() - {*DRAWS, *ROUNDED, "std", "var", "load"}
 
 
 def refusal_of(expression):

@@ -47,6 +47,7 @@ def files(host_cli, tmp_path):
         "--recipe recipe in -o o.npy --lengths-out recipe",
         "convert in --with t=t.npy -o o.parquet --report t.npy",
         "pad --to 3 --fill @fill.npy in -o o.parquet --report fill.npy",
+        "gather --table t.npy --indices x --as y in --keep y -o t.npy",
         "gather --table t.npy --indices x --as y in --keep y -o o.npy --lengths-out t.npy",
         "convert in -o o.npy --lengths-out in/a.parquet",
         "convert flat.npy --lengths-from lengths.npy -o o.npy --lengths-out flat.npy",

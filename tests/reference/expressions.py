@@ -153,12 +153,17 @@ def logic(op, left, right):
 def reduction(name, term):
     is_float = term.element in FLOATS
     element = term.element if is_float else {"sum": "int64", "mean": "float64"}.get(name, term.element)
+    element = "int64" if name.startswith("arg") else element
 
     def at(table, row, _, place):
         if any(table[guide].rows[row] is None for guide in term.guides):
             return None
         cells = range(len(table[term.guides[0]].rows[row]))
-        values = [value for cell in cells if (value := term.at(table, row, cell, place)) is not None]
+        present = {cell: value for cell in cells if (value := term.at(table, row, cell, place)) is not None}
+        values = list(present.values())
+        if name.startswith("arg"):
+            nans = [cell for cell, value in present.items() if value != value]
+            return nans[0] if nans else {"argmin": min, "argmax": max}[name](present, key=present.get, default=None)
         if name in ("any", "all"):
             return {"any": any, "all": all}[name](values)
         if name == "sum":
@@ -251,9 +256,14 @@ def random_expression(random, table, wants_bool=False):
     ):
         # Sums of floats, and of huge integers as floats, may round differently.
         exact = ["sum"] * (term.element not in FLOATS) + ["mean"] * (term.element not in (*FLOATS, "int64", "uint64"))
-        inner, term = term, reduction(random.choice(["any", "all"] if wants_bool else ["min", "max", *exact]), term)
+        inner, term = (
+            term,
+            reduction(
+                random.choice(["any", "all"] if wants_bool else ["min", "max", "argmin", "argmax", *exact]), term
+            ),
+        )
         if not wants_bool and random.random() < 0.3:
-            term = along_row("diff", inner)
+            term = along_row(random.choice(["diff", "ffill", *["cumsum"] * (inner.element not in FLOATS)]), inner)
         elif random.random() < 0.3 and not any(None in table[name].rows for name in inner.guides):
             term = strict(f"({inner.text} >= {term.text})", "bool", operator.ge, inner, remembered(term))
     MEANINGS[term.text] = term
