@@ -21,6 +21,7 @@ from benchmarks.files.measure import measure
 from benchmarks.text import inputs
 from seqtool.runtime.machine import usable_cores
 from seqtool.text.files import TOKENIZER, locate
+from seqtool.text.tokenizer import load
 
 TIMEOUT = 1800
 END = 50256
@@ -121,7 +122,10 @@ def chats(bench):
     model = os.path.dirname(locate(bench.options.chat_tokenizer)[TOKENIZER])
     source, result = bench.folder / "chats.jsonl", bench.folder / "chats"
     megabytes = min(bench.megabytes, bench.options.chat_megabytes)
-    inputs.write_json_lines(source, inputs.chats(bench.documents, int(megabytes * 1e6)))
+    # The peer would take a message that spells a special token for that token.
+    special = load(model).special_pattern
+    rows = inputs.chats(bench.documents, int(megabytes * 1e6))
+    inputs.write_json_lines(source, (row for row in rows if not special.search(str(row))))
     steps = ["tokenize", "--tokenizer", model, "--labels-as", "labels"]
     ours = bench.seqtool(*steps, source, "--drop", "messages", "--format", "hf", "-o", result)
     _, target = bench.peer("datasets", model, source)
