@@ -95,8 +95,19 @@ def events(random):
     }
 
 
+def series(random):
+    """Hourly readings with a daily cycle. A twentieth are missing, and so are the first two."""
+    lengths = random.integers(100, 400, 6)
+    hours = np.arange(lengths.sum())
+    load = (500 + 80 * np.sin(hours * np.pi / 12) + random.normal(0, 10, len(hours))).astype(np.float32)
+    is_missing = (random.random(len(hours)) < 0.05) | (hours < 2)
+    return {"meter": np.arange(len(lengths), dtype=np.int64), "load": lists(lengths, pa.array(load, mask=is_missing))}
+
+
 def synthetic_tables():
-    return {make.__name__: pa.table(make(np.random.default_rng(0))) for make in (history, audio, sparse, events)}
+    return {
+        make.__name__: pa.table(make(np.random.default_rng(0))) for make in (history, audio, sparse, events, series)
+    }
 
 
 def item_embeddings():

@@ -11,6 +11,7 @@ from benchmarks.files.contest import DEVICES, version
 
 NAMES = {
     "rensa": "rensa",
+    "numpy": "NumPy",
     "polars": "Polars",
     "duckdb": "DuckDB",
     "awkward": "Awkward",

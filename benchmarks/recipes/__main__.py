@@ -17,6 +17,7 @@ from benchmarks.files.contest import DEVICES, Contest
 from benchmarks.files.corpus import Corpus
 from benchmarks.files.task import cores
 from benchmarks.recipes import inputs, peers
+from benchmarks.recipes.answers import ANSWERS
 from benchmarks.recipes.jobs import JOBS
 from benchmarks.recipes.task import Task
 
@@ -37,6 +38,9 @@ class RecipeContest(Contest):
     def seqtool_words(self):
         steps = [self.task.embeddings if word == "EMBEDDINGS" else word for word in shlex.split(JOBS[self.job].steps)]
         return [*steps, *self.task.files, "-o", self.task.output]
+
+    def answer_of(self, path):
+        return ANSWERS.get(self.job, super().answer_of)(path)
 
     def output_files(self):
         return sorted(self.folder.iterdir())

@@ -10,7 +10,7 @@ from benchmarks.files import inputs as files
 from benchmarks.files.corpus import lists
 from benchmarks.files.inputs import Variant
 from benchmarks.files.task import sync
-from benchmarks.recipes.task import BANDS, CHAT_WIDTH, DENSE_WIDTH, ITEMS
+from benchmarks.recipes.task import BANDS, CHAT_WIDTH, DENSE_WIDTH, ITEMS, LOG_ITEMS
 
 SPARSE_SHARE = 0.1
 
@@ -43,6 +43,38 @@ def audio(random):
     frames = pa.FixedSizeListArray.from_arrays(random.standard_normal(lengths.sum() * BANDS, np.float32), BANDS)
     numbers = {"clip": np.arange(len(lengths)), "shift": random.integers(lengths), "start": random.integers(lengths)}
     return pa.table(numbers | {"frames": lists(lengths, frames)})
+
+
+def speech(random):
+    """As `audio`, with the bounds of SpecAugment's masks."""
+    table = audio(random).select(["start", "frames"])
+    low = random.integers(0, BANDS, len(table))
+    stop, high = table["start"].to_numpy() + random.integers(0, 101, len(low)), low + random.integers(0, 28, len(low))
+    return pa.table({name: table[name] for name in table.column_names} | {"stop": stop, "low": low, "high": high})
+
+
+def series(random):
+    """A gap is NaN, as pandas and NumPy leave it."""
+    lengths = random.integers(500, 9000, 1000)
+    hours = np.arange(lengths.sum())
+    load = (500 + 80 * np.sin(hours * np.pi / 12) + random.normal(0, 10, len(hours))).astype(np.float32)
+    load[random.random(len(load)) < 0.05] = np.nan
+    return pa.table({"meter": np.arange(len(lengths)), "load": lists(lengths, load)})
+
+
+def write_log(path, events):
+    """Ratings in the order of time, 100 for each user on average. No two have the same time."""
+    from pyarrow import csv
+
+    random, popularity = Seed().table(), 1 / np.arange(10, LOG_ITEMS + 10)
+    activity = np.minimum(random.lognormal(0, 1, max(1, events // 100)), 30)
+    columns = {
+        "user": random.choice(len(activity), events, p=activity / activity.sum()),
+        "item": random.choice(LOG_ITEMS, events, p=popularity / popularity.sum()),
+        "rating": random.integers(1, 6, events),
+        "time": 1_600_000_000 + np.arange(events),
+    }
+    csv.write_csv(pa.table(columns), path)
 
 
 def dense_rows(random, rows=200_000):
@@ -86,6 +118,8 @@ OF_CORPUS = {
 VARIANTS = OF_CORPUS | {
     "history": Variant("random histories", history, "item", group_rows=10_000),
     "audio": Variant(f"random frames of {BANDS} float32", audio, "frames", BANDS, group_rows=30),
+    "speech": Variant(f"random frames of {BANDS} float32", speech, "frames", BANDS, group_rows=30),
+    "series": Variant("random series with gaps", series, "load", group_rows=100),
     "sparse": Variant("random sparse rows", sparse, "index", group_rows=50_000),
     "events": Variant("random events", events, "pt", group_rows=100_000),
 }
@@ -93,6 +127,13 @@ VARIANTS = OF_CORPUS | {
 
 def prepare(work, name, size, corpus):
     """The input's files, and facts about them. `corpus` is called only if it is needed."""
+    if name == "log":
+        path = work / f"input-log-{size}.csv"
+        if not path.exists():
+            write_log(path.with_suffix(".partial"), size)
+            sync(path.with_suffix(".partial").rename(path))
+        facts = {"about": "random ratings", "values": size, "rows": size, "bytes": path.stat().st_size}
+        return [str(path)], facts | {"group_rows": 1000}
     if name != "dense":
         return files.prepare(work, name, corpus() if name in OF_CORPUS else Seed(), size, variants=VARIANTS)
     path, rows = work / f"input-dense-{size}.npy", math.ceil(size / DENSE_WIDTH)

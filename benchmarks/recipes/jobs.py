@@ -76,4 +76,50 @@ JOBS = {
         f"then filter --where 'len(pt) >= {it.LEAST_PARTICLES}' then set 'ht = sum(pt)' then sort --by pt --desc "
         f"then pad --all-columns --to {it.PARTICLES} --overflow truncate --fill 0",
     ),
+    "mlm": Job(
+        "Cut into rows, mask by the 80/10/10 rule, to .npy",
+        "tokens",
+        150_000_000,
+        f"pack --to {it.MLM_WIDTH} --remainder drop then set 'u = random(input_ids)' "
+        f"then set 'labels = where(u < 0.15, input_ids, {it.IGNORED})' "
+        f"then set 'input_ids = where(u < 0.12, {it.MASK_TOKEN}, "
+        f"where(u < 0.135, int32(randint(0, {it.MASK_TOKEN}, u)), input_ids))' --keep input_ids,labels",
+    ),
+    "speech": Job(
+        "Normalise utterances, mask frames and bands, pad, to .npy",
+        "speech",
+        250_000_000,
+        "set 'frames = (frames - mean(frames)) / maximum(std(frames), 1e-5)' "
+        "then mask --where 'start <= pos(frames) < stop or low <= pos(frames, 2) < high' "
+        f"then pad --to {it.UTTERANCE_WIDTH} --overflow truncate --lengths-as length --keep frames,length",
+    ),
+    "forecast": Job(
+        "Fill gaps, cut windows, z-score by the past, to .npy",
+        "series",
+        50_000_000,
+        "set 'load = ffill(load)' then filter --where 'isfinite(load)' "
+        f"then window --size {it.PAST + it.FUTURE} --step {it.FUTURE} --remainder drop "
+        f"then slice -c load --first {it.PAST} --as past then slice -c load --last {it.FUTURE} --as future "
+        "then set 'level = mean(past)' then set 'scale = maximum(std(past), 1e-5)' "
+        "then set 'past = (past - level) / scale' then set 'future = (future - level) / scale' "
+        "--keep meter,past,future,level,scale",
+    ),
+    "jets": Job(
+        "Cut, sort, log-scale and stack jets, with a mask, to .npy",
+        "events",
+        30_000_000,
+        f"filter --where 'pt > {it.LEAST_PT} and abs(eta) < {it.MOST_ETA}' then sort --by pt --desc "
+        "then set 'pt = log(pt)' then stack -c pt,eta,phi,charge --as jets "
+        f"then pad -c jets --to {it.JETS} --overflow truncate --mask-as mask --keep jets,mask",
+    ),
+    "negatives": Job(
+        "From a CSV log to histories, held-out targets and sampled negatives, to .npy",
+        "log",
+        20_000_000,
+        "categorify -c item then group --by user --order-by time then set 'target = item[-1]' "
+        f"then sample --range 2,{it.LOG_ITEMS + 2} --count {it.NEGATIVES} --not-in item --as negatives "
+        "then slice -c item --start 0 --stop -1 "
+        f"then pad -c item --to {it.HISTORY_WIDTH} --side left --overflow truncate --truncate-side left "
+        "--keep user,item,target,negatives",
+    ),
 }

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 from seqtool.errors import UsageError
@@ -190,7 +191,7 @@ class RunOptions(Options):
 
     @property
     def drops_split(self) -> bool:
-        return any(SPLIT in word.split(",") for word in self.drop)
+        return any(fnmatchcase(SPLIT, name) for word in self.drop for name in word.split(","))
 
     def for_output(self, output: object) -> "RunOptions":
         """Return the options with what the output's name adds to them."""

@@ -59,8 +59,9 @@ def address(array):
 
 
 def test_the_public_names():
-    verbs = "Cast Concat Convert Densify Filter Gather GatherPad Head Mask Pack Pad Reverse Roll Set"
-    verbs += " Shuffle Slice Sort Sparsify Unpad Window"
+    from seqtool.verbs import VERBS
+
+    verbs = " ".join(verb.title().replace("-", "") for verb in VERBS)
     others = "Chain DataError Ragged Report RunError SeqtoolError SeqtoolWarning UsageError"
     assert dir(seqtool) == sorted(f"{verbs} {others}".split())
     assert all(getattr(seqtool, name).__doc__ for name in dir(seqtool))

@@ -25,6 +25,12 @@ def test_each_file_is_a_row(cli, name, column):
     assert read().to_pydict() == {column: [clip[:3].tolist() for clip in clips]}
 
 
+def test_single_values_stay_beside_the_frames(host_cli):
+    np.savez("a.npz", f=np.ones((1, 2)), rate=16000, speaker="ann")
+    host_cli("convert", "a.npz", "--npy-as", "row", "-o", "out.arrow")
+    assert read().to_pylist() == [{"f": [[1, 1]], "rate": 16000, "speaker": "ann"}]
+
+
 @pytest.mark.parametrize("output", ["out.arrow", "out/"])
 @pytest.mark.parametrize("inputs", [["clips"], ["clips/*.npy"], [f"clips/utt{number}.npy" for number in range(3)]])
 def test_files_that_may_be_either_are_refused(host_cli, inputs, output):

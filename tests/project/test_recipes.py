@@ -157,6 +157,98 @@ def test_events(cli):
     assert_files("out/events", event=(events, "int64"), ht=(sums, "float32"), **columns)
 
 
+def load_all(folder):
+    return {path.stem: np.load(path) for path in Path(folder).iterdir()}
+
+
+def test_masked_language_model(cli):
+    run_section("Masked language models", cli)
+    tokens = np.array([token for row in sample("docs") for token in row["input_ids"]], np.int32)
+    tokens = tokens[: len(tokens) // 128 * 128].reshape(-1, 128)
+    ids, labels = (np.load(f"out/mlm/{name}.npy") for name in ("input_ids", "labels"))
+    np.testing.assert_array_equal(np.where(labels == -100, ids, labels), tokens, strict=True)
+
+
+def test_the_shares_of_masked_tokens(host_cli):
+    (words,) = commands("Masked language models")
+    pq.write_table(pa.table({"input_ids": [np.full(1_280_000, 7, np.int32)]}), "many.parquet")
+    host_cli(*("many.parquet" if word.startswith("samples/") else word for word in words))
+    chosen = np.load("out/mlm/input_ids.npy")[np.load("out/mlm/labels.npy") == 7]
+    drawn = chosen[(chosen != 7) & (chosen != 50257)]
+    shares = [len(chosen) / 1_280_000, np.mean(chosen == 50257), len(drawn) / len(chosen), np.mean(chosen == 7)]
+    np.testing.assert_allclose(shares, [0.15, 0.8, 0.1, 0.1], atol=0.003)
+    np.testing.assert_allclose(np.quantile(drawn, [0, 0.5, 1]), [0, 25128, 50256], atol=600)
+
+
+def test_leave_one_out(cli):
+    run_section("Leave-one-out", cli)
+    users = [row for row in sample("history") if row["item"]]
+    counts = Counter(item for row in users for item in row["item"])
+    ids = {item: number for number, item in enumerate(sorted(counts, key=lambda item: (-counts[item], item)), 2)}
+    histories = [[ids[item] for item in row["item"]] for row in users]
+    negatives = np.load("out/held/negatives.npy").tolist()
+    assert_files(
+        "out/held",
+        user=([row["user"] for row in users], np.int64),
+        item=([([0] * 50 + items[:-1])[-50:] for items in histories], np.int32),
+        target=([items[-1] for items in histories], np.int32),
+        negatives=(negatives, np.int32),
+    )
+    assert [len(set(drawn) - set(items)) for drawn, items in zip(negatives, histories, strict=True)] == [100] * len(
+        users
+    )
+    assert {item for drawn in negatives for item in drawn} <= set(ids.values())
+    assert max(map(max, negatives)) == max(ids.values())
+
+
+def test_spec_augment(cli):
+    run_section("SpecAugment", cli)
+    written, widths = load_all("out/speech"), []
+    for row, frames, length in zip(sample("audio"), written["frames"], written["length"], strict=True):
+        clip = np.array(row["frames"])
+        want = ((clip - clip.mean(0)) / clip.std(0))[:100]
+        assert length == len(want)
+        assert not frames[length:].any()
+        times, bands = (np.flatnonzero(~frames[:length].any(axis)) for axis in (1, 0))
+        assert all((np.diff(run) == 1).all() for run in (times, bands))
+        want[times], want[:, bands] = 0, 0
+        np.testing.assert_allclose(frames[:length], want, atol=1e-5)
+        widths.append((len(times), len(bands)))
+    assert 5 < max(time for time, _ in widths) <= 10
+    assert {band for _, band in widths} == {0, 1, 2}
+
+
+def test_forecasting_windows(cli):
+    run_section("Forecasting windows", cli)
+    windows, meters = [], []
+    for row in sample("series"):
+        filled = []
+        for value in row["load"]:
+            filled += filled[-1:] if value is None else [value]
+        own = [filled[start : start + 120] for start in range(0, len(filled) - 119, 24)]
+        windows, meters = windows + own, meters + [row["meter"]] * len(own)
+    past, future = np.split(np.array(windows), [96], axis=1)
+    level, scale = past.mean(1), past.std(1)
+    want = {name: ((own.T - level) / scale).T for name, own in (("past", past), ("future", future))}
+    want |= {"meter": meters, "level": level, "scale": scale}
+    written = load_all("out/series")
+    assert written.keys() == want.keys()
+    for name, array in written.items():
+        np.testing.assert_allclose(array, want[name], rtol=1e-6, atol=1e-5, err_msg=name)
+
+
+def test_jets(cli):
+    run_section("Jets as a tensor", cli)
+    events = sample("events")
+    jets, mask = np.zeros((len(events), 6, 4), np.float32), np.zeros((len(events), 6), np.int8)
+    for number, row in enumerate(events):
+        passing = [jet for jet in zip(*list(row.values())[1:], strict=True) if jet[0] > 20 and abs(jet[1]) < 2.4]
+        for place, (pt, *others) in enumerate(sorted(passing, reverse=True)[:6]):
+            jets[number, place], mask[number, place] = (np.log(pt), *others), 1
+    np.testing.assert_allclose(np.load("out/jets/jets.npy"), jets, rtol=3e-7, strict=True)
+    np.testing.assert_array_equal(np.load("out/jets/mask.npy"), mask, strict=True)
+
+
 def test_a_job_in_a_file(tmp_path):
     run_in_shell("Keeping a job in a file", tmp_path)
     expected = [{name: ([0] * 20 + row[name])[-20:] for name in ("item", "time")} for row in sample("history")]
@@ -168,8 +260,11 @@ def test_a_job_in_a_file(tmp_path):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_the_benchmark_times_the_commands_on_the_page(job):
-    """But for the width of a chat, which suits its own input, and the random numbers, which its peers need too."""
-    steps = JOBS[job].steps.replace("EMBEDDINGS", "samples/item_embeddings.npy").replace("--to 512", "--to 32")
+    """But for the sizes that suit its own inputs, and the random numbers, which its peers need too."""
+    steps = JOBS[job].steps.replace("EMBEDDINGS", "samples/item_embeddings.npy")
+    for own, on_page in (("--to 512", "--to 32"), ("--to 1000", "--to 100"), ("2,20002", "2,186")):
+        steps = steps.replace(own, on_page)
+    steps = steps.replace("categorify -c item", "categorify -c item --vocab-out out/items.parquet")
     assert any(
         shlex.join(shlex.split(steps)).rstrip("'") in shlex.join(it) for title in SECTIONS for it in commands(title)
     )

@@ -101,3 +101,28 @@ def events(task, recipe):
         return {"event": event[has_enough], "ht": ht, **kept}
 
     run(finish.events, task, transform)
+
+
+def mlm(task, _):
+    run(finish.mlm, task, dict)
+
+
+def speech(task, _):
+    def transform(frames, **bounds):
+        return {"frames": ak.unflatten(ak.from_numpy(ak.to_numpy(ak.flatten(frames))), ak.num(frames)), **bounds}
+
+    run(finish.speech, task, transform)
+
+
+def forecast(task, _):
+    run(finish.forecast, task, dict)
+
+
+def jets(task, _):
+    def transform(event, **columns):
+        jets = ak.zip(columns)
+        jets = jets[(jets.pt > it.LEAST_PT) & (abs(jets.eta) < np.float32(it.MOST_ETA))]
+        top = jets[ak.argsort(ak.to_packed(jets.pt), ascending=False, stable=False)[:, : it.JETS]]
+        return {name: top[name] for name in columns}
+
+    run(finish.jets, task, transform)

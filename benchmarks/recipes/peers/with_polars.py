@@ -81,20 +81,51 @@ def sparsify(task, _):
     frame.lazy().select(values, index=index).sink_parquet(task.output, compression="snappy")
 
 
-def events(task, recipe):
+def ordered_particles(task, least, most):
+    """The events, with the positions of their hardest particles in `order`."""
     pt, cut = pl.col("pt"), pl.col("cut")
     is_central = pl.col("eta").list.eval(pl.element().abs() < it.MOST_ETA).cast(pl.List(pl.Float32))
     # A particle that fails the cuts gets a pt of 0, so that one sort of positions serves all columns.
     query = pl.scan_parquet(task.files).with_columns(
         cut=pt.list.eval(pl.element() * (pl.element() > it.LEAST_PT)) * is_central
     )
-    query = query.with_columns(n=cut.list.eval(pl.element() > 0).list.sum()).filter(pl.col("n") >= it.LEAST_PARTICLES)
-    order = cut.list.eval(pl.element().arg_sort(descending=True)).list.head(pl.col("n").clip(0, it.PARTICLES))
+    query = query.with_columns(n=cut.list.eval(pl.element() > 0).list.sum())
+    order = cut.list.eval(pl.element().arg_sort(descending=True)).list.head(pl.col("n").clip(0, most))
+    return (query.filter(pl.col("n") >= least) if least else query).with_columns(order=order)
+
+
+def events(task, recipe):
     kept = {
         name: padded(
             pl.col(name).list.gather("order"), recipe, it.PARTICLES, 0, pl.Int8 if name == "charge" else pl.Float32
         )
         for name in it.PARTICLE_COLUMNS
     }
-    ht = cut.cast(pl.List(pl.Float64)).list.sum().cast(pl.Float32)
-    run(finish.events, task, query.with_columns(order=order).select("event", ht=ht, **kept))
+    ht = pl.col("cut").cast(pl.List(pl.Float64)).list.sum().cast(pl.Float32)
+    run(finish.events, task, ordered_particles(task, it.LEAST_PARTICLES, it.PARTICLES).select("event", ht=ht, **kept))
+
+
+def mlm(task, _):
+    run(finish.mlm, task, pl.scan_parquet(task.files).select("input_ids"))
+
+
+def speech(task, _):
+    run(finish.speech, task, pl.scan_parquet(task.files))
+
+
+def forecast(task, _):
+    filled = pl.col("load").list.eval(pl.element().fill_nan(None).forward_fill()).list.drop_nulls()
+    run(finish.forecast, task, pl.scan_parquet(task.files).with_columns(filled))
+
+
+def jets(task, _):
+    kept = (pl.col(name).list.gather("order") for name in it.PARTICLE_COLUMNS)
+    run(finish.jets, task, ordered_particles(task, 0, it.JETS).select(kept))
+
+
+def negatives(task, _):
+    log = pl.read_csv(task.files[0], columns=["user", "item", "time"])
+    items = log["item"].value_counts().sort("count", "item", descending=[True, False])["item"]
+    ids = pl.col("item").replace_strict(items, pl.int_range(2, 2 + len(items), dtype=pl.Int32, eager=True))
+    users = log.lazy().with_columns(ids).group_by("user").agg(pl.col("item").sort_by("time")).sort("user").collect()
+    finish.negatives(task, users.iter_slices(task.group_rows), read)

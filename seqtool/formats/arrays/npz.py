@@ -48,7 +48,7 @@ def open_npz(sniffed: Sniffed, opening: Opening) -> Reader:
         for member in members:
             key = member.filename.removesuffix(".npy")
             try:
-                arrays[key] = _stored(source, archive, member)
+                arrays[key] = _stored(source, archive, member, opening.file_is_row)
             except DataError as error:
                 error.path, error.column = source.name, key
                 arrays[key] = error
@@ -80,10 +80,12 @@ def _single_text(archive: zipfile.ZipFile, key: str) -> str | None:
         return file.read(64).replace(b"\0", b"").decode("ascii", "replace")
 
 
-def _stored(source: Source, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredArray:
+def _stored(source: Source, archive: zipfile.ZipFile, member: zipfile.ZipInfo, file_is_row: bool) -> StoredArray:
     with _unzipping(), archive.open(member) as file:
         header = read_header(file)
-        array = _Member(source, *header)
+        is_single = file_is_row and not header.shape
+        array = _Member(source, *(header._replace(shape=(1,)) if is_single else header))
+        array.is_single = is_single
         array.member = member
         array.is_seekable = member.compress_type == zipfile.ZIP_STORED
         array.check_size(member.file_size - header.size)

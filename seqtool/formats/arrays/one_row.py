@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data.limits import check_held_whole
-from seqtool.data.types import MAX_ROW_CELLS
+from seqtool.data.types import MAX_ROW_CELLS, ColumnType
 from seqtool.errors import DataError
 from seqtool.formats.arrays.stored import StoredArray
 from seqtool.formats.reader import Batch, Piece, Reader, Request
@@ -15,7 +15,7 @@ from seqtool.storage.source import Source
 
 
 class OneRowReader(Reader):
-    """Each array is a sequence, with a cell for each entry along its first axis."""
+    """Each array is a sequence, with a cell for each entry along its first axis. A single value stays one."""
 
     rows = 1
 
@@ -24,7 +24,7 @@ class OneRowReader(Reader):
         self.kind = kind
         self._arrays = {name: array for name, array in arrays.items() if isinstance(array, StoredArray)}
         self.faults = {name: error for name, error in arrays.items() if isinstance(error, DataError)}
-        fields = {name: pa.field(name, own.cut_type.arrow, metadata=own.metadata) for name, own in self._arrays.items()}
+        fields = {name: pa.field(name, _type(own).arrow, metadata=own.metadata) for name, own in self._arrays.items()}
         self.schema = pa.schema([fields.get(name, pa.field(name, pa.null())) for name in arrays])
 
     def pieces(self, request: Request) -> Iterator[Piece]:
@@ -36,9 +36,15 @@ class OneRowReader(Reader):
         yield Piece(1, nbytes, partial(_load, arrays))
 
 
+def _type(array: StoredArray) -> ColumnType:
+    return array.column_type if array.is_single else array.cut_type
+
+
 def _load(arrays: Mapping[str, StoredArray]) -> list[Batch]:
     columns = {
-        name: array.as_column(array.read(0, array.rows), np.array([0, array.rows], np.int64))
+        name: array.as_column(
+            array.read(0, array.rows), None if array.is_single else np.array([0, array.rows], np.int64)
+        )
         for name, array in arrays.items()
     }
     return [Batch(columns, 1)]

@@ -22,6 +22,7 @@ BAND_BYTES = 256 << 10
 
 class StoredArray:
     is_seekable = True  # rows can be read without those before them
+    is_single = False  # it has no axis, and is read as one row
 
     def __init__(
         self, source: Source, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...], fortran: bool = False
