@@ -23,7 +23,10 @@ def by_split(chunk: Chunk) -> list[tuple[str, Chunk]]:
     """Return each split's rows without that column, in the order of their first rows."""
     values = as_arrow(chunk.columns[SPLIT])
     if (nulls := buffers.null_mask(values)) is not None and nulls.any():
-        hint = f"Name such rows with --null-fill {SPLIT}=NAME."
+        hint = (
+            f"If the column is the input's, name such rows with --null-fill {SPLIT}=NAME. "
+            f"To drop them, add: then filter --where '{SPLIT} is not null'"
+        )
         raise _fault(chunk, int(nulls.argmax()), "the split is null, so the row has no output", hint)
     encoded = values.dictionary_encode()
     # One more than the limit is enough for the error.

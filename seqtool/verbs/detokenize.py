@@ -8,7 +8,7 @@ import pyarrow as pa
 from seqtool.data.column import ArrowColumn, Column
 from seqtool.data.from_arrow import row_offsets
 from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError, null_hint
+from seqtool.errors import UsageError, null_hint, shell_word
 from seqtool.options.kinds import COLUMN, FLAG, NAME, option
 from seqtool.plan.planner import Planner
 from seqtool.stages.base import ChunkStage
@@ -71,7 +71,7 @@ def ids_column(types: Mapping[str, ColumnType]) -> str:
         return "input_ids" if "input_ids" in names else names[0]
     if names:
         cause = f"there are several columns of integers: {', '.join(map(repr, names))}"
-        raise UsageError(cause, hint=f"Choose with -c {names[0]}.")
+        raise UsageError(cause, hint=f"Choose with -c {shell_word(names[0])}.")
     raise UsageError("there is no column of ids", hint=f"The columns are: {', '.join(map(repr, types))}.")
 
 

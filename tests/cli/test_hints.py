@@ -21,6 +21,16 @@ TABLES = {
     "sparse": {"i": [[0, 0], [5]], "v": pa.array([[1, 2], [3]], pa.list_(pa.float32()))},
 }
 
+TEXTS = {
+    "mixed.jsonl": '{"my id": 1, "x": [1]}\n{"my id": "a", "x": [2]}\n',
+    "torn.csv": "a,b\n1,2\n3,4\n5,6\n7,8\n9\n",
+    "bare.csv": "1,2\n3,4\n",
+    "marks.csv": "a;b\n1,234;x\n",
+    "quotes.tsv": 'a\tb\n1\t"x\n2\ty\n',
+    "days.csv": "day,n\n01/02/2024,1\n",
+    "tokens.bin": "\x01\x00\x02\x00",
+}
+
 # The command, the words of its hint, and the command that follows them, in which % stands for those words and @ for
 # the first command. The output is o.parquet unless one is named.
 HINTS = [
@@ -75,6 +85,30 @@ HINTS = [
         "set 'n=len(a) + max(a)' then % then pad -c b --after 1 then slice -c b --first n t",
     ),
     ("densify --indices x --width 4 nulls", "--null-fill V", "@ %"),
+    # Inputs
+    ("convert mixed.jsonl", "--dtype 'my id'=string", "@ %"),
+    ("convert torn.csv", "--bad-rows skip", "@ %"),
+    ("convert bare.csv", "--names", "@ % a,b"),
+    ("convert marks.csv", "--decimal comma", "@ %"),
+    ("convert marks.csv", "--dtype a=string", "@ %"),
+    ("convert quotes.tsv", "--no-quotes", "@ %"),
+    ("convert days.csv", "--dtype day=date:dmy", "@ %"),
+    ("convert tokens.bin", "--dtype uint16", "@ %"),
+    ("convert flat.npy --dtype int8", "then cast --to TYPE", "convert flat.npy then cast --to int8"),
+    ("convert cut.npz", "--lengths-from", "@ % n"),
+    ("convert cut.npz --offsets-from n", "--lengths-from", "convert cut.npz % n"),
+    (
+        "split --into a=1 --by id then split --into b=1 --by id t",
+        "--replace",
+        "split --into a=1 --by id then split --into b=1 --by id % t",
+    ),
+    ("set split=name t -o '{split}.parquet'", "then filter --where 'split is not null'", "@ %"),
+    ("convert t --resume", "-o DIR/", "@ -o out/ --format parquet"),
+    (
+        "convert odd -o o.npz --lengths-out n",
+        "Put {col} in -o and in --lengths-out",
+        "convert odd -o '{col}.npz' --lengths-out '{col}.n.npy'",
+    ),
     # Outputs
     ("convert t -o o.npy", "--keep", "@ % id"),
     ("convert --keep a t -o o.npy", "then pad -c a --to longest", "@ %"),
@@ -99,6 +133,9 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, columns in (TABLES | {"t2": TABLES["t"]}).items():
         pq.write_table(pa.table(columns), name)
+    for name, text in TEXTS.items():
+        Path(name).write_text(text)
+    np.savez("cut.npz", x=np.arange(5), n=[2, 3])
     np.save("flat.npy", np.arange(5))
     Path("clips").mkdir()
     for height in (2, 3):

@@ -14,7 +14,7 @@ from seqtool.data.arrow_buffers import flat_values
 from seqtool.data.arrow_nesting import leaf_arrays
 from seqtool.data.column import HostArray
 from seqtool.data.types import DTYPES
-from seqtool.errors import DataError
+from seqtool.errors import DataError, shell_word
 from seqtool.formats.jsonl.brackets import Brackets
 from seqtool.formats.jsonl.inference import SCALARS
 from seqtool.formats.jsonl.lines import Lines
@@ -49,7 +49,8 @@ def parse(lines: Lines, schema: pa.Schema, declared: Collection[str]) -> dict[st
                 values[name].append(_fitted(record.get(name), kind, name in declared))
             except ValueError as error:
                 hint = (
-                    f"Give the key one type on every line, read it as text with --dtype {name}=string, or {LEAVE_OUT}."
+                    "Give the key one type on every line, "
+                    f"read it as text with --dtype {shell_word(name)}=string, or {LEAVE_OUT}."
                 )
                 if isinstance(error, _Unreadable):
                     hint = f"Correct the value, or {LEAVE_OUT}."

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 
 from seqtool.data import verbatim
-from seqtool.errors import DataError
+from seqtool.errors import DataError, shell_word
 from seqtool.formats.dtypes import parse_dtypes
 from seqtool.formats.jsonl.inference import FREE_FORM, NULL, Shape, arrow_type, key_count, shape_of_type, widened
 from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Place, line_blocks, without_lines
@@ -143,7 +143,7 @@ class JsonReader(Reader):
 
     def _free_form(self, name: str) -> DataError:
         cause = f"its objects have free-form keys, over {FEW_KEYS:,} in all, and each would be a field of every row"
-        hint = f"Read it as JSON text with --dtype {name}=string, or leave it out with --drop or --keep."
+        hint = f"Read it as JSON text with --dtype {shell_word(name)}=string, or leave it out with --drop or --keep."
         return DataError(cause, hint=hint, path=self.name, column=name)
 
     def _check_keys(self, names: list[str]) -> None:

@@ -1,5 +1,5 @@
 from seqtool.compute.key_table import is_key_type
-from seqtool.errors import UsageError
+from seqtool.errors import UsageError, shell_word
 from seqtool.options.kinds import FILE, INT64_MAX, PATH, option, whole_number
 from seqtool.plan.planner import Planner
 from seqtool.stages.base import SideOutput
@@ -43,7 +43,7 @@ class Categorify(ResultVerb):
         kind, target = planner.types[source], self.targets(planner, [source])[source]
         if not is_key_type(kind.element):
             fields = getattr(kind.element, "names", None)
-            way_out = f"Choose one field, as in -c {source}.{fields[0]} --as ids" if fields else None
+            way_out = f"Choose one field, as in -c {shell_word(f'{source}.{fields[0]}')} --as ids" if fields else None
             raise UsageError(
                 f"categorify needs numbers, times or text, and this is {kind}", hint=way_out, column=source
             )

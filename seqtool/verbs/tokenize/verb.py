@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from seqtool.data import verbatim
 from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError
+from seqtool.errors import UsageError, shell_word
 from seqtool.options.kinds import COLUMN, FILE, FLAG, NAME, option
 from seqtool.plan.planner import Planner
 from seqtool.text import files
@@ -100,7 +100,7 @@ class Tokenize(Verb):
             return (usual or names)[0]
         if names:
             cause = f"there are several columns of text: {', '.join(map(repr, names))}"
-            raise UsageError(cause, hint=f"Choose with -c {names[0]}.")
+            raise UsageError(cause, hint=f"Choose with -c {shell_word(names[0])}.")
         listing = ", ".join(f"{name!r} ({planner.types[name]})" for name in planner.visible) or "none"
         raise UsageError("there is no column of texts or chats", hint=f"The columns are: {listing}.")
 
