@@ -8,6 +8,7 @@ from seqtool.verbs import BUILTIN
 
 if TYPE_CHECKING:
     from seqtool.api.chain import Chain as Chain
+    from seqtool.api.loader.loader import Loader as Loader
     from seqtool.api.ragged import Ragged as Ragged
     from seqtool.engine.report import Report as Report
     from seqtool.engine.warning import SeqtoolWarning as SeqtoolWarning
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command can set its process up before NumPy starts.
 _MODULES = {
     "Chain": "seqtool.api.chain",
+    "Loader": "seqtool.api.loader.loader",
     "Ragged": "seqtool.api.ragged",
     "Report": "seqtool.engine.report",
     "SeqtoolWarning": "seqtool.engine.warning",

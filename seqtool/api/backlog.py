@@ -130,7 +130,7 @@ def _joined(parts: list[tuple[_Ready, int, int]], kind: ColumnType, place: Place
     if not kind.is_numeric:
         return pa.concat_arrays([ready.values.slice(start, stop - start) for ready, start, stop in parts])
     pieces = [ready.cells(start, stop) for ready, start, stop in parts]
-    values = np.concatenate(pieces) if place.gpu is None else _concatenate_on_gpu(pieces, place.device)
+    values = np.concatenate(pieces) if place.gpu is None else concatenate_on_gpu(pieces, place.device)
     if kind.length is not None:
         return values.reshape(sum(stop - start for _, start, stop in parts), kind.length, *kind.cell_shape)
     if not kind.is_sequence:
@@ -139,7 +139,7 @@ def _joined(parts: list[tuple[_Ready, int, int]], kind: ColumnType, place: Place
     return ragged_of(Column(kind, values, place.device.put(np.cumsum(np.concatenate([[0], *lengths])))), place)
 
 
-def _concatenate_on_gpu(pieces: list[Array], gpu: Device) -> Array:
+def concatenate_on_gpu(pieces: list[Array], gpu: Device) -> Array:
     joined, at = gpu.empty((sum(map(len, pieces)), *pieces[0].shape[1:]), pieces[0].dtype), 0
     for piece in pieces:
         if piece.size:

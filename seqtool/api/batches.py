@@ -6,7 +6,7 @@ from typing import Any
 
 from seqtool.api.backlog import Backlog
 from seqtool.api.dealing import Deal
-from seqtool.api.options import check_batch_options
+from seqtool.api.options import check_batch_options, refuse_side_outputs
 from seqtool.api.workers import worker_turn
 from seqtool.data.chunk import Chunk
 from seqtool.datasets.inputs import Input
@@ -14,7 +14,6 @@ from seqtool.engine.alignment import AlignmentWatch
 from seqtool.engine.context import ShardContext
 from seqtool.engine.runner import Runner
 from seqtool.engine.warning import warn
-from seqtool.errors import UsageError
 from seqtool.options.run import RunOptions
 from seqtool.plan.plan import Plan
 from seqtool.verbs.base import Verb
@@ -29,9 +28,7 @@ def batches(
     """Check the arguments, and return the batches. Nothing is read until the first is asked for."""
     deal.check()
     check_batch_options(options)
-    for flag in (flag for verb in verbs for flag in verb.side_paths):
-        hint = "Write the table with `run` first."
-        raise UsageError(f"{flag} is published with an output, and batches have none", hint=hint)
+    refuse_side_outputs(verbs)
     return _batches(verbs, paths, deal, options, salt, split_workers)
 
 

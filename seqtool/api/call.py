@@ -9,12 +9,13 @@ from seqtool.api.collate import Collate
 from seqtool.api.draws import fresh_salt, salt_of
 from seqtool.api.frameworks import Place
 from seqtool.api.options import check_call_options
-from seqtool.api.ragged import Ragged, array_or_ragged, column_of, place_of, ragged_of
+from seqtool.api.ragged import Ragged, column_of, for_caller, place_of, ragged_of
 from seqtool.api.tables import MemoryInput, TableOutput
 from seqtool.compute.rows import first_set, row_at
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import AnyColumn, Column
+from seqtool.data.column import AnyColumn, ArrowColumn, Column
 from seqtool.data.from_arrow import arrow_column, as_column
+from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import BFLOAT16, Schema
 from seqtool.devices.base import Device
 from seqtool.devices.gpu import Gpu
@@ -50,8 +51,9 @@ class _CachedPlan:
 class Caller:
     """Keeps a chain's plans, by the types that it has been called with."""
 
-    def __init__(self, verbs: Sequence[Verb]) -> None:
-        self._verbs = verbs
+    def __init__(self, verbs: Sequence[Verb], source: Schema | None = None) -> None:
+        """`source` is the table that a loader's batches are from."""
+        self._verbs, self._source = verbs, source
         self._plans: dict[object, _CachedPlan] = {}
 
     def __call__(self, data: Any, options: RunOptions | None, seed: int | None = None) -> Any:
@@ -69,29 +71,34 @@ class Caller:
             raise UsageError(f"the arrays are on {place}, and are worked on there, not on {options.device}")
         with place.working(has_cupy_arrays=(False, place.gpu) in places):
             columns = {name: column_of(column, place) for name, column in named.items()}
-            results = self._on_columns(columns, place, options, salt)
+            results = self._on_chunk(_chunk_of(columns), place, options, salt)
             for name in (name for name, column in results.items() if column.type.is_dictionary):
                 cause = f"the result is {results[name].type}, which an array cannot hold"
                 raise UsageError(cause, hint="Pass an Arrow table.", column=name)
             if is_named or len(results) != 1:
-                return {name: array_or_ragged(column, place) for name, column in results.items()}
+                return {name: for_caller(column, place) for name, column in results.items()}
             (column,) = results.values()
-            if isinstance(data, Ragged) and column.type.is_sequence:
+            if isinstance(data, Ragged) and isinstance(column, Column) and column.type.is_sequence:
                 return ragged_of(column, place)
-            return array_or_ragged(column, place)
+            return for_caller(column, place)
 
-    def _on_columns(
-        self, columns: dict[str, Column], place: Place, options: RunOptions, salt: str
-    ) -> dict[str, Column]:
-        device, rows = place.device, {column.rows for column in columns.values()}
-        if len(rows) != 1:
-            counts = ", ".join(f"{name!r} has {column.rows}" for name, column in columns.items())
-            raise DataError(f"the columns need the same number of rows: {counts or 'there is none'}")
-        (count,) = rows
-        chunk, cached = Chunk(columns, count), self._cached(columns, options)
+    def on_batch(self, chunk: Chunk, place: Place, shared_salt: str, own_salt: str) -> dict[str, AnyColumn]:
+        """Run on a stretch of a larger batch, with its numbers on the device. Call it while the device is working.
+
+        The stretches share a salt, and differ in their `start`, unless a step changes the rows and so their numbers.
+        """
+        plan = self._cached(chunk.columns, _NO_OPTIONS).plan
+        if plan.is_partial or any(stage.changes_rows for stage in plan.stages):
+            chunk, shared_salt = chunk._replace(start=0), own_salt
+        results = self._on_chunk(chunk, place, _NO_OPTIONS, shared_salt)
+        return {name: finished(name, column, place.device) for name, column in results.items()}
+
+    def _on_chunk(self, chunk: Chunk, place: Place, options: RunOptions, salt: str) -> dict[str, AnyColumn]:
+        device, columns = place.device, chunk.columns
+        cached = self._cached(columns, options)
         if not cached.runs_inline or (options is not _NO_OPTIONS and options.given(*_LIMITS)):
             return self._via_host(chunk, place, options, salt)
-        collate = cached.collate_for(device, count) if isinstance(device, Gpu) else None
+        collate = cached.collate_for(device, chunk.rows) if isinstance(device, Gpu) else None
         results = collate(columns) if collate else None
         if results is None:
             try:
@@ -104,10 +111,12 @@ class Caller:
             return self._via_host(chunk, place, options, salt)
         warn(cached.plan.warnings)
         if cached.watched:
-            warn(alignment_warnings(cached.watched, columns, results, device))
+            before, after = _buffered(columns), _buffered(results)
+            names = [name for name in cached.watched if name in before and name in after]
+            warn(alignment_warnings(names, before, after, device))
         return results
 
-    def _inline(self, chunk: Chunk, plan: Plan, device: Device, options: RunOptions, salt: str) -> dict[str, Column]:
+    def _inline(self, chunk: Chunk, plan: Plan, device: Device, options: RunOptions, salt: str) -> dict[str, AnyColumn]:
         def state_of(prepass: Pipeline) -> Any:
             assert prepass.aggregate is not None
             result = run_inline(prepass, chunk, device, salt).finish(prepass.aggregate.columns)
@@ -116,19 +125,30 @@ class Caller:
         if plan.prepasses:
             plan = final_plan(lambda facts: self._cached(chunk.columns, options, facts).plan, state_of)
         context = run_inline(plan.main, chunk, device, salt)
-        return {name: without_nulls(name, context[name], device) for name in plan.schema.types}
+        return {
+            name: finished(name, context[name] if kind.fits_array else context.columns[name], device)
+            for name, kind in plan.schema.types.items()
+        }
 
-    def _via_host(self, chunk: Chunk, place: Place, options: RunOptions, salt: str) -> dict[str, Column]:
+    def _via_host(self, chunk: Chunk, place: Place, options: RunOptions, salt: str) -> dict[str, AnyColumn]:
         if _has_bfloat16(chunk):
             cause = "bfloat16 cannot go through a step or option that works on the whole input"
             raise UsageError(cause, hint="View it as int16, or convert it to float32.")
         device = place.device
-        source = MemoryInput(_schema(chunk.columns), [chunk.fetched(device.get)])
-        output = self._through_engine(source, dataclasses.replace(_for_arrays(options), device=str(place)), salt)
-        results = {
-            name: as_column(arrow_column(output.table[name], kind)) for name, kind in output.schema.types.items()
-        }
-        return {name: without_nulls(name, column.map_buffers(device.put), device) for name, column in results.items()}
+        source = MemoryInput(self._schema(chunk.columns), [chunk.fetched(device.get)])
+        output = self._through_engine(
+            source, dataclasses.replace(self._for_output(options), device=str(place)), salt, chunk.start
+        )
+        results = {name: arrow_column(output.table[name], kind) for name, kind in output.schema.types.items()}
+        return {name: finished(name, column, device) for name, column in results.items()}
+
+    def _for_output(self, options: RunOptions) -> RunOptions:
+        """A loader has made tensors of the nested lists that have one shape, so the others stay lists."""
+        return options if self._source else dataclasses.replace(options, output_cells="arrays")
+
+    def _schema(self, columns: Mapping[str, AnyColumn]) -> Schema:
+        metadata = self._source.metadata if self._source else {}
+        return Schema({name: column.type for name, column in columns.items()}, metadata, {})
 
     def _cached(
         self, columns: Mapping[str, AnyColumn], options: RunOptions, facts: Mapping[str, Any] = {}
@@ -139,32 +159,51 @@ class Caller:
         if cached is None:
             if len(self._plans) >= MAX_CACHED:
                 self._plans.clear()
-            schema = _schema(columns)
-            cached = self._plans[key] = _CachedPlan(make_plan(self._verbs, schema, _for_arrays(options), facts), schema)
+            schema = self._schema(columns)
+            cached = self._plans[key] = _CachedPlan(
+                make_plan(self._verbs, schema, self._for_output(options), facts), schema
+            )
         return cached
 
-    def _through_engine(self, source: MemoryInput, options: RunOptions, salt: str) -> TableOutput:
+    def _through_engine(self, source: MemoryInput, options: RunOptions, salt: str, start: int = 0) -> TableOutput:
         output = TableOutput()
         with Runner(options) as runner:
-            report = runner.run(self._verbs, source, output.for_schema, ShardContext(salt=salt))
+            report = runner.run(self._verbs, source, output.for_schema, ShardContext(rows_before={0: start}, salt=salt))
         warn(report.warnings)
         return output
-
-
-def _for_arrays(options: RunOptions) -> RunOptions:
-    return dataclasses.replace(options, output_cells="arrays")
 
 
 def _rank(place: Place) -> tuple[bool, bool]:
     return place.gpu is not None, place.is_torch
 
 
-def _schema(columns: Mapping[str, AnyColumn]) -> Schema:
-    return Schema({name: column.type for name, column in columns.items()}, {}, {})
+def _chunk_of(columns: Mapping[str, AnyColumn]) -> Chunk:
+    rows = {column.rows for column in columns.values()}
+    if len(rows) != 1:
+        counts = ", ".join(f"{name!r} has {column.rows}" for name, column in columns.items())
+        raise DataError(f"the columns need the same number of rows: {counts or 'there is none'}")
+    return Chunk(columns, rows.pop())
+
+
+def _buffered(columns: Mapping[str, AnyColumn]) -> dict[str, Column]:
+    return {name: column for name, column in columns.items() if isinstance(column, Column)}
 
 
 def _has_bfloat16(chunk: Chunk) -> bool:
     return any(column.type.element is BFLOAT16 for column in chunk.columns.values())
+
+
+def finished(name: str, column: AnyColumn, device: Device) -> AnyColumn:
+    """Return a result as the caller gets it: numbers on the device and without nulls, and all else as Arrow."""
+    if column.type.fits_array:
+        return without_nulls(name, column if isinstance(column, Column) else _put(column, device), device)
+    if isinstance(column, ArrowColumn):
+        return column
+    return ArrowColumn(column.type, as_arrow(column.map_buffers(device.get)))
+
+
+def _put(column: ArrowColumn, device: Device) -> Column:
+    return as_column(column).map_buffers(device.put)
 
 
 def without_nulls(name: str, column: Column, device: Device, first_row: int = 0) -> Column:

@@ -66,14 +66,14 @@ class Chain:
         are also raised, as `SeqtoolWarning`.
         """
         report = run_job(
-            self.verbs, _paths(inputs), output, run_options(options), observer or Observer(), self._recipes
+            self.verbs, path_list(inputs), output, run_options(options), observer or Observer(), self._recipes
         )
         warn(report.warnings)
         return report
 
     def explain(self, inputs: PathLike | Sequence[PathLike], output: PathLike = "-", **options: Any) -> str:
         """Return the checked plan and the output's schema. No row is read."""
-        return explain_job(self.verbs, _paths(inputs), os.fspath(output), run_options(options))
+        return explain_job(self.verbs, path_list(inputs), os.fspath(output), run_options(options))
 
     def __call__(self, data: Any, *, seed: int | None = None, **options: Any) -> Any:
         """Run on data in memory, and return the result in the same kind.
@@ -113,7 +113,9 @@ class Chain:
         settings = dataclasses.replace(run_options(options), output_cells="arrays where even")
         if settings.device == "auto":
             settings = dataclasses.replace(settings, device="cpu")
-        return batches(self.verbs, _paths(inputs), Deal(rows, rank, world_size), settings, salt_of(seed), split_workers)
+        return batches(
+            self.verbs, path_list(inputs), Deal(rows, rank, world_size), settings, salt_of(seed), split_workers
+        )
 
     @functools.cached_property
     def _caller(self) -> "Caller":
@@ -139,5 +141,5 @@ def run_options(keywords: dict[str, Any]) -> RunOptions:
     return RunOptions(**keywords)
 
 
-def _paths(inputs: PathLike | Sequence[PathLike]) -> list[str]:
+def path_list(inputs: PathLike | Sequence[PathLike]) -> list[str]:
     return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]

@@ -10,7 +10,7 @@ from seqtool.compute.gpu_move import GpuMove
 from seqtool.compute.layout import Rows
 from seqtool.compute.rows import even_offsets
 from seqtool.compute.steps import Move
-from seqtool.data.column import Column
+from seqtool.data.column import AnyColumn, Column
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.gpu import Gpu
 from seqtool.plan.plan import Plan
@@ -52,11 +52,13 @@ class Collate:
         is_certain = not (stage.unused or stage.alignments) and all(map(_is_certain, stage.programs.values()))
         return cls(gpu, plan, stage.programs, rows) if is_certain else None
 
-    def __call__(self, columns: Mapping[str, Column]) -> dict[str, Column] | None:
+    def __call__(self, columns: Mapping[str, AnyColumn]) -> dict[str, AnyColumn] | None:
         """Return the results, or None if these columns need the general way."""
         gpu, results = self._gpu, dict(columns)
         for name, (program, launch, shape, dtype, offsets) in self._columns.items():
             source = columns[program.source]
+            if not isinstance(source, Column) or source.nulls is not None or source.null_rows is not None:
+                return None
             if len(source.values) > MOST_CELLS or gpu.address(source.values) % launch.unit:
                 return None
             out = gpu.empty(shape, dtype)

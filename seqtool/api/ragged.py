@@ -10,7 +10,7 @@ from seqtool.compute.layout import Rows
 from seqtool.compute.move import measure
 from seqtool.compute.rows import even_offsets, first_unequal_row, length_at, lengths_of
 from seqtool.compute.steps import Move
-from seqtool.data.column import Column
+from seqtool.data.column import AnyColumn, ArrowColumn, Column
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
 from seqtool.errors import DataError, UsageError
 
@@ -101,8 +101,10 @@ def ragged_of(column: Column, place: Place) -> Ragged:
     return ragged
 
 
-def array_or_ragged(column: Column, place: Place) -> Any:
-    """Return one array if the type fixes the rows' length, and otherwise a Ragged."""
+def for_caller(column: AnyColumn, place: Place) -> Any:
+    """Return one array if the type fixes the rows' length, and otherwise a Ragged. Text stays an Arrow array."""
+    if isinstance(column, ArrowColumn):
+        return column.array
     kind = column.type
     if kind.is_sequence and kind.length is None:
         return ragged_of(column, place)

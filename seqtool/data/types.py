@@ -58,6 +58,11 @@ class ColumnType(NamedTuple):
         return self.element.id in _DTYPES_BY_ID
 
     @property
+    def fits_array(self) -> bool:
+        """Whether a caller in Python gets the column as arrays of its own library, and not as Arrow."""
+        return self.element.id in _DTYPES_BY_ID or self.element is BFLOAT16
+
+    @property
     def is_integer(self) -> bool:
         return bool(pa.types.is_integer(self.element))
 

@@ -18,7 +18,7 @@ from seqtool.datasets.inputs import BadRows, Input, InputOptions, InputSplit
 from seqtool.datasets.listing import check_order, data_files
 from seqtool.datasets.opening import OpenFile, input_schema, open_files
 from seqtool.errors import DataError, SeqtoolError, UsageError, unknown_column
-from seqtool.formats.reader import LEAVE_OUT, Batch, Opening, PassThroughChunk, Piece, Reader, Request
+from seqtool.formats.reader import LEAVE_OUT, Batch, InPlace, Opening, PassThroughChunk, Piece, Reader, Request
 from seqtool.runtime.resources import Resources
 from seqtool.storage.source import STANDARD_INPUT, changed, reading
 
@@ -160,6 +160,10 @@ class FileInput(Input):
         twin = copy.copy(self)
         twin._copied = {name: form for name, form in forms.items() if name not in self._time_texts}
         return twin
+
+    def in_place(self, name: str) -> list[InPlace] | None:
+        parts = [part for reader in self._readers if (part := reader.in_place(name, self.schema.types[name]))]
+        return parts if len(parts) == len(self._readers) else None
 
     def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
         largest = max(self._readers, key=lambda reader: reader.size or 0)

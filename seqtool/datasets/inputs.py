@@ -9,7 +9,7 @@ import pyarrow as pa
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
 from seqtool.datasets.files import DataFile, ListingOptions
-from seqtool.formats.reader import TextOptions
+from seqtool.formats.reader import InPlace, TextOptions
 from seqtool.runtime.resources import Resources
 
 
@@ -99,6 +99,10 @@ class Input(ABC):
     def copying(self, forms: Mapping[str, object]) -> "Input":
         """Return the same input, which passes these columns through undecoded if a file stores them in these forms."""
         return self
+
+    def in_place(self, name: str) -> list[InPlace] | None:
+        """Return where a column lies in each file, if all have it as plain values."""
+        return None
 
     def integer_bytes(self, names: Sequence[str], resources: Resources) -> int:
         """Estimate the decoded bytes of the integers whose decoding a GPU could take over."""

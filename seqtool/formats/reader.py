@@ -15,7 +15,7 @@ from seqtool.runtime.resources import Resources
 from seqtool.storage.source import Source
 
 if TYPE_CHECKING:
-    from seqtool.formats.arrays.row_cuts import RowCuts
+    from seqtool.formats.arrays.row_cuts import Lengths, RowCuts
 
 LEAVE_OUT = "Leave the column out with --drop or --keep"
 
@@ -114,6 +114,16 @@ class Request(NamedTuple):
     start: int = 0  # the first row to read: 0, or one of the reader's `boundaries`
 
 
+class InPlace(NamedTuple):
+    """A column's values as they lie in a local file: row after row, just as in memory."""
+
+    path: str
+    offset: int
+    size: int
+    rows: int
+    lengths: "Lengths | None"  # for a ragged column
+
+
 class Reader(ABC):
     """One file. Making a reader finds the schema; it holds little and leaves no file open, as there may be many."""
 
@@ -147,6 +157,10 @@ class Reader(ABC):
 
         Return None for a file that can only be read from its start.
         """
+        return None
+
+    def in_place(self, name: str, kind: ColumnType) -> InPlace | None:
+        """Return where a column lies, if its values can be used as that type with no decoding."""
         return None
 
     def ways(self, request: Request) -> dict[str, str]:

@@ -90,7 +90,7 @@ class _CheckedFile:
         return found
 
     def _check(self) -> None:
-        if not _is_same_version(self._status, os.fstat(self._file.fileno())):
+        if not is_same_version(self._status, os.fstat(self._file.fileno())):
             raise changed(self._name)
 
 
@@ -102,7 +102,7 @@ class _ArrowFile(pa.PythonFile):  # type: ignore[misc]
         self.readinto = file.readinto
 
 
-def _is_same_version(before: os.stat_result, now: os.stat_result) -> bool:
+def is_same_version(before: os.stat_result, now: os.stat_result) -> bool:
     """Compare sizes and times. Inode numbers alone tell nothing, since a mounted bucket gives out new ones."""
     if (before.st_size, before.st_mtime_ns) != (now.st_size, now.st_mtime_ns):
         return False

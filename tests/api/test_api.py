@@ -62,7 +62,7 @@ def test_the_public_names():
     from seqtool.verbs import VERBS
 
     verbs = " ".join(verb.title().replace("-", "") for verb in VERBS)
-    others = "Chain DataError Ragged Report RunError SeqtoolError SeqtoolWarning UsageError"
+    others = "Chain DataError Loader Ragged Report RunError SeqtoolError SeqtoolWarning UsageError"
     assert dir(seqtool) == sorted(f"{verbs} {others}".split())
     assert all(getattr(seqtool, name).__doc__ for name in dir(seqtool))
 

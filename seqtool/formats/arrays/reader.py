@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from seqtool.data.column import HostArray, offsets_of
 from seqtool.data.limits import check_held_whole
+from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
 from seqtool.formats.arrays.row_cuts import Lengths
 from seqtool.formats.arrays.stored import StoredArray
-from seqtool.formats.reader import LEAVE_OUT, Batch, Piece, Reader, Request
+from seqtool.formats.reader import LEAVE_OUT, Batch, InPlace, Piece, Reader, Request
 from seqtool.storage.source import Source
 
 ONLY_COLUMN = "values"
@@ -51,6 +52,12 @@ class ArrayReader(Reader):
         if not all(array.is_seekable for array in arrays) or (self._lengths and not self._lengths.is_seekable):
             return None
         return range(self.rows + 1)
+
+    def in_place(self, name: str, kind: ColumnType) -> InPlace | None:
+        array, is_cut = self.arrays.get(name), name in self._cut
+        if array is None or kind != (array.cut_type if is_cut else array.column_type) or not (place := array.place()):
+            return None
+        return InPlace(*place, self.rows, self._lengths if is_cut else None)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         arrays = {name: self.arrays[name] for name in request.types}

@@ -1,6 +1,7 @@
 """An array in a file, read a run of rows at a time into reused buffers."""
 
 import math
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -47,6 +48,14 @@ class StoredArray:
         declared = self.rows * self.row_bytes
         if available < declared:
             raise cut_short(f"the header declares {declared} bytes of values, and {max(0, available)} follow")
+
+    def place(self) -> tuple[str, int, int] | None:
+        """Return the local path, offset and size of numbers that `read` would only copy."""
+        is_plain = self.dtype.kind in "iuf" and self.dtype.isnative and not self._fortran
+        # A subclass reads in another way, and another kind of source has no local path.
+        if not is_plain or type(self) is not StoredArray or type(self._source) is not Source:
+            return None
+        return (self.name, self._offset, self.rows * self.row_bytes) if os.path.isfile(self.name) else None
 
     def defer(self, start: int, stop: int, pool: BufferPool) -> Callable[[], HostArray]:
         """Return a function that reads these rows on any thread. Call this in the order of the rows."""

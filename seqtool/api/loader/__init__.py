@@ -1,0 +1,1 @@
+"""`Loader`: shuffled, resumable batches for a training job."""

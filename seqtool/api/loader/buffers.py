@@ -1,0 +1,113 @@
+"""Bytes in files, read in any order. Nothing is mapped, so a file that changes or is cut gives an error."""
+
+import contextlib
+import os
+import weakref
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqtool._native import ENDS_EARLY
+from seqtool.data.column import HostArray, offsets_of
+from seqtool.devices.cpu import HOST
+from seqtool.runtime.buffers import BufferPool
+from seqtool.storage.source import changed, is_same_version, reading
+
+# So many files stay open, and so many more are opened for one read.
+OPEN_FILES = 128
+# The checksum of a larger buffer that is read in place covers evenly spaced blocks. Saved states depend on these.
+WHOLLY_CHECKED_BYTES = 8 << 20
+CHECKED_BLOCKS, CHECKED_BLOCK_BYTES = 256, 4096
+
+
+class File:
+    """One version of a file. One that is held open can still be read after it has been replaced or removed."""
+
+    def __init__(self, path: str, is_held: bool = True, name: str | None = None) -> None:
+        self.name = name or path
+        self._path = os.path.abspath(path)
+        self._held: int | None = None
+        with reading(self.name):
+            descriptor = os.open(path, os.O_RDONLY)
+            self._status = os.fstat(descriptor)
+        self.size = self._status.st_size
+        if is_held:
+            self._held = descriptor
+            weakref.finalize(self, os.close, descriptor).atexit = False
+            # Other processes get there by our descriptor, since the name may be gone.
+            self._path = f"/proc/{os.getpid()}/fd/{descriptor}" if self._status.st_nlink == 0 else self._path
+        else:
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[int]:
+        """Give a descriptor, and raise afterwards unless the file is as it was."""
+        try:
+            descriptor = os.open(self._path, os.O_RDONLY) if self._held is None else self._held
+        except FileNotFoundError:
+            raise changed(self.name, "removed") from None
+        try:
+            yield descriptor
+            if not is_same_version(self._status, os.fstat(descriptor)):
+                raise changed(self.name)
+        finally:
+            if self._held is None:
+                os.close(descriptor)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_held": None}
+
+
+class Extent(NamedTuple):
+    file: File
+    offset: int
+    size: int
+
+
+class Buffer:
+    """Extents of files, one after another. No range that is read may span two."""
+
+    def __init__(self, extents: Sequence[Extent], checksum: int | None = None) -> None:
+        self._extents = [extent for extent in extents if extent.size]
+        self._checksum = checksum
+        self._firsts = offsets_of(np.array([extent.size for extent in self._extents], np.int64))
+        self._shifts = np.array([extent.offset for extent in self._extents], np.int64) - self._firsts[:-1]
+        self.size = int(self._firsts[-1])
+
+    def read(self, starts: HostArray, sizes: HostArray, pool: BufferPool | None = None) -> HostArray:
+        """Return the bytes of these int64 ranges, joined."""
+        out = (np if pool is None else pool).empty(int(sizes.sum()), np.uint8)
+        if not len(out):
+            return out
+        owners = np.searchsorted(self._firsts[1:-1], starts, side="right")
+        positions = starts + self._shifts[owners]
+        touched = np.flatnonzero(np.bincount(owners)).tolist()
+        for first in range(0, len(touched), OPEN_FILES):
+            descriptors, fault = np.full(len(self._extents), -1, np.int64), np.zeros(2, np.int64)
+            with contextlib.ExitStack() as files:
+                for number in touched[first : first + OPEN_FILES]:
+                    descriptors[number] = files.enter_context(self._extents[number].file.opened())
+                HOST.call("ReadRanges", len(starts), descriptors[owners], positions, sizes, out, fault)
+            if fault[0]:
+                with reading(name := self._extents[owners[fault[1]]].file.name):
+                    raise changed(name) if fault[0] == ENDS_EARLY else OSError(int(fault[0]), "")
+        return out
+
+    def numbers(self, places: HostArray, each: int = 1) -> HostArray:
+        """Return `each` int64 from every place on."""
+        return self.read(places * 8, np.full(len(places), 8 * each, np.int64)).view(np.int64)
+
+    @property
+    def checksum(self) -> int:
+        if self._checksum is None:
+            starts, sizes = self._firsts[:-1], np.diff(self._firsts)
+            if self.size > WHOLLY_CHECKED_BYTES:
+                last = self.size - CHECKED_BLOCK_BYTES
+                spaced = [last * block // (CHECKED_BLOCKS - 1) for block in range(CHECKED_BLOCKS)]
+                starts = np.union1d(starts, spaced)
+                ends = self._firsts[np.searchsorted(self._firsts, starts, side="right")]
+                sizes = np.minimum(ends - starts, CHECKED_BLOCK_BYTES)
+            self._checksum = zlib.crc32(self.read(starts, sizes).data)
+        return self._checksum

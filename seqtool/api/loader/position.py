@@ -1,0 +1,117 @@
+"""Where a loader stands, in its own process and as the workers of a DataLoader see it."""
+
+import os
+import struct
+import sys
+import tempfile
+import weakref
+from typing import Any
+
+from seqtool.api.workers import Turn
+
+# The notice board is a file without a name, since persistent workers have only a copy of the loader as it once was. It
+# has the epoch, the place to resume at, the step at which workers began or -1, and a flag for each worker that is done.
+_PLACE, _BEGUN = struct.Struct("<3q"), struct.Struct("<q")
+_FLAGS_AT, _FLAGS = _PLACE.size + _BEGUN.size, 4096
+_FROM_THE_START = (-1, 0)
+
+
+def worker_info() -> Any:
+    data = sys.modules.get("torch.utils.data")
+    return None if data is None else data.get_worker_info()
+
+
+class Position:
+    """A pass begins at the epoch's first step, or where a loaded state says, until a pass has ended that epoch."""
+
+    def __init__(self) -> None:
+        self.epoch = 0
+        self.step = 0  # the next one
+        self.passes = 0  # lets a pass that was left see that it no longer counts
+        self.first_step = 0  # of this process's latest pass
+        self._resume = _FROM_THE_START
+        self._owner: int | None = None
+        self._announce()
+
+    def set_epoch(self, epoch: int, steps: int) -> None:
+        have_workers_resumed = self.epoch == self._resume[0] and self.workers_began_at() is not None
+        is_untouched = (self.epoch, self.step) <= self._resume and not have_workers_resumed
+        self._note_workers()
+        # A loop over all epochs passes through those before a state that was just loaded.
+        if epoch > self._resume[0] or (epoch < self._resume[0] and not is_untouched):
+            self._resume = _FROM_THE_START
+        self.epoch = epoch
+        self._restart(steps)
+
+    def load(self, epoch: int, step: int, steps: int) -> None:
+        self.epoch, self._resume = epoch, (epoch, step)
+        self._restart(steps)
+
+    def saved(self, step: int) -> tuple[int, int]:
+        """Return the epoch and the step to save, which are never before those that were loaded."""
+        return self._resume if self.epoch < self._resume[0] else (self.epoch, step)
+
+    def begin(self, steps: int) -> None:
+        """Begin a pass, at `step`."""
+        if self._owner != os.getpid() and worker_info() is not None:
+            self.epoch, *resume = _PLACE.unpack(self._read(0, _PLACE.size))
+            self._resume = _FROM_THE_START if self._workers_are_done() else (resume[0], resume[1])
+            self.step = self._first(steps)
+            self._write(_PLACE.size, _BEGUN.pack(self.step))
+        else:
+            self._note_workers()
+            self._restart(steps)
+
+    def end(self, turn: Turn) -> None:
+        """Note that a pass has reached the epoch's end."""
+        if self.epoch != self._resume[0]:
+            return
+        if self._owner == os.getpid():
+            self._resume = _FROM_THE_START
+            self._announce()
+        elif _PLACE.unpack(self._read(0, _PLACE.size)) == (self.epoch, *self._resume):
+            self._write(_FLAGS_AT + turn.first, bytes([1]))
+            if turn.first == 0:
+                self._write(_FLAGS_AT + turn.step, bytes([2]))
+
+    def workers_began_at(self) -> int | None:
+        """Return the first step of the latest pass, if workers made it."""
+        (step,) = _BEGUN.unpack(self._read(_PLACE.size, _BEGUN.size)) if self._owner == os.getpid() else (-1,)
+        return None if step < 0 else int(step)
+
+    def _first(self, steps: int) -> int:
+        epoch, step = self._resume
+        return steps if self.epoch < epoch else step if self.epoch == epoch else 0
+
+    def _restart(self, steps: int) -> None:
+        self.step = self.first_step = self._first(steps)
+        self.passes += 1
+        self._announce()
+
+    def _note_workers(self) -> None:
+        if self._owner == os.getpid() and self._workers_are_done():
+            self._resume = _FROM_THE_START
+
+    def _workers_are_done(self) -> bool:
+        """The first worker puts a 2 after the last one's flag."""
+        return self._read(_FLAGS_AT, _FLAGS).lstrip(bytes([1])).startswith(bytes([2]))
+
+    def _announce(self) -> None:
+        if self._owner != os.getpid():
+            with tempfile.TemporaryFile() as file:
+                descriptor = os.dup(file.fileno())
+            weakref.finalize(self, os.close, descriptor).atexit = False
+            self._owner, self._board = os.getpid(), f"/proc/{os.getpid()}/fd/{descriptor}"
+        self._write(0, _PLACE.pack(self.epoch, *self._resume) + _BEGUN.pack(-1) + bytes(_FLAGS))
+
+    def _read(self, start: int, size: int) -> bytes:
+        with open(self._board, "rb", buffering=0) as board:
+            return os.pread(board.fileno(), size, start)
+
+    def _write(self, start: int, data: bytes) -> None:
+        with open(self._board, "r+b", buffering=0) as board:
+            os.pwrite(board.fileno(), data, start)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy reads the board if it is a worker's, and otherwise makes its own."""
+        return vars(self) | {"_owner": None}

@@ -1,0 +1,77 @@
+"""A loader in a real DataLoader."""
+
+import itertools
+import subprocess
+import sys
+
+import pytest
+
+from seqtool import Loader, UsageError
+from tests.api.loader.sources import flat, numbered, numbers
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
+torch = pytest.importorskip("torch")
+
+
+def made(**options):
+    return Loader(numbered(50), 4, shuffle=True, collate="set 'r=randint(0, 1000000)'", **options)
+
+
+def wrapped(dataset, workers, **options):
+    return torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=workers, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"workers": 0},
+        {"workers": 3},
+        {"workers": 2, "persistent_workers": True},
+        {"workers": 2, "persistent_workers": True, "multiprocessing_context": "spawn"},
+    ],
+)
+def test_epochs_and_states_reach_the_workers(options):
+    loader, plain = made(), made()
+    batches = wrapped(loader, **options)
+    assert len(batches) == len(plain)
+    for epoch in range(2):
+        loader.set_epoch(epoch)
+        plain.set_epoch(epoch)
+        assert numbers(batches) == numbers(plain)
+    want = numbers(plain, "r")
+    assert numbers(itertools.islice(batches, 3), "r") == want[:3]
+    if options["workers"]:
+        with pytest.raises(UsageError, match=r"(?s)read ahead.*taken="):
+            loader.state_dict()
+    else:
+        assert loader.state_dict() == loader.state_dict(taken=3)
+    loader.load_state_dict(loader.state_dict(taken=3))
+    assert numbers(batches, "r") == want[3:]
+    assert loader.state_dict(taken=2)["step"] == 5
+    assert numbers(batches, "r") == want
+
+
+class Around(torch.utils.data.IterableDataset):
+    def __init__(self, make):
+        self.make = make
+
+    def __iter__(self):
+        return iter(self.make())
+
+
+def test_a_dataset_around_loaders_gives_each_row_once():
+    loader = made()
+    assert numbers(wrapped(Around(lambda: loader), 2)) == numbers(wrapped(Around(made), 2)) == numbers(made())
+    by_rank = Around(lambda: made(rank=torch.utils.data.get_worker_info().id, world_size=2))
+    assert sorted(flat(numbers(wrapped(by_rank, 2)))) == list(range(50))
+
+
+def test_pytorch_is_optional_and_may_come_later():
+    script = """
+import sys, pyarrow, seqtool
+loader = seqtool.Loader(pyarrow.table({"n": [1, 2]}), 1)
+assert len(list(loader)) == 2 and "torch" not in sys.modules
+import torch
+assert [int(batch["n"]) for batch in torch.utils.data.DataLoader(loader, batch_size=None)] == [1, 2]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
