@@ -150,7 +150,8 @@ SEQ_FOR_EACH_OPERATION(SEQ_DEFINE)
 
 // A formula's other instructions, which seqtool/compute/instructions.py describes.
 #define SEQ_FOR_EACH_PRIMITIVE(X) \
-  X(Constant) X(Argument) X(Item) X(Row) X(Load) X(Store) X(Check) X(LoadItem) X(Spread) X(CheckRange)
+  X(Constant) X(Argument) X(Item) X(Row) X(Load) X(Store) X(Check) X(LoadItem) X(Spread) X(CheckRange) \
+  X(ItemQuotient) X(ItemRemainder)
 
 // A formula reports the lowest item, then its earliest check.
 constexpr int CHECK_BITS = 12;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "cpu/cells.h"
 #include "cpu/registry.h"
 
 namespace seq {
@@ -22,6 +23,7 @@ template <class Fold> struct FoldRows : FoldArguments<Fold, false> {
 
   SEQ_FN State of_run(i64 first, i64 stride, i64 count, i64 position) const {
     const auto* values = this->values + first;
+    if (stride == 1) prefetch(reinterpret_cast<const u8*>(values) + 2 * AHEAD_BYTES, count * sizeof *values);
     return this->fold_run([=](i32 at) { return values[at * stride]; }, first, stride, count, position);
   }
 
@@ -38,8 +40,12 @@ template <class Fold> struct FoldRows : FoldArguments<Fold, false> {
   void add_run_of_tensors(i64 start, i64 position, i64 count, State* __restrict segment) const {
     const i64 elements = this->elements, first = (start + position) * elements;
     i64 element = 0;
+    const u8* next_run = reinterpret_cast<const u8*>(this->values + first + count * elements);
     for (; !this->nulls && element + LANES <= elements; element += LANES) {
       const auto* values = this->values + first + element;
+      // The hardware does not foresee these strides.
+      const i64 bytes = count * LANES * sizeof *values;
+      prefetch(next_run, bytes), next_run += bytes;
       typename Fold::Run runs[LANES];
       for (int lane = 0; lane < LANES; ++lane) runs[lane] = Fold::open(values[lane]);
       for (i64 at = 0; at < count; ++at, values += elements) {
@@ -87,6 +93,8 @@ template <class Fold> struct ScanRows : FoldArguments<Fold, true> {
         const bool ends_segment = cell + RUN == segment_end;
         const i64 end_place = lesser(cell + RUN, end) * it.elements;
         for (i64 element = 0; element < it.elements; ++element) {
+          const i64 ahead = end_place + element * RUN;
+          prefetch(it.values + ahead, RUN * sizeof *it.values), prefetch(it.out + ahead, RUN * sizeof *it.out);
           Carry carry = cell == start ? Carry{} : carries[element];
           for (i64 place = cell * it.elements + element; place < end_place; place += it.elements) {
             it.out[place] = it.template scan_value<HAS_NULLS>(carry, it.values[place], place, row);

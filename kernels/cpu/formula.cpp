@@ -114,6 +114,18 @@ struct Formula {
     fault->report((item + at) << CHECK_BITS | it.b);
   }
 
+  // Divides the items' numbers by a size below 2^30. What is left after the first item's quotient is small enough for a
+  // multiplication, which is vectorised.
+  template <bool WANTS_REMAINDER> SEQ_FN static void divide_items(i64 item, i32 size, i64* __restrict out, i32 count) {
+    const i64 whole = item / size;
+    const i32 first = i32(item % size);
+    const f64 inverse = 1.0 / size;
+    for (i32 at = 0; at < count; ++at) {
+      i32 quotient = i32((first + at + 0.5) * inverse);
+      out[at] = WANTS_REMAINDER ? first + at - quotient * size : whole + quotient;
+    }
+  }
+
   // Lists each row that the block's cells lie in once.
   SEQ_FN void find_rows(const i64* cells, i64* __restrict out, Block& block) const {
     const i64 items = block.items;
@@ -148,6 +160,8 @@ struct Formula {
         case Code::Constant: std::fill_n(out, count, it.a); break;
         case Code::Argument: std::fill_n(out, count, arguments[it.a]); break;
         case Code::Item: SEQ_EACH(out[at] = item + at)
+        case Code::ItemQuotient: divide_items<false>(item, it.a, out, count); break;
+        case Code::ItemRemainder: divide_items<true>(item, it.a, out, count); break;
         case Code::Row: find_rows(reg(it.a), out, block); break;
         case Code::Spread: spread(reg(it.a), out, block); break;
         case Code::Check: check(it, item, count, 0, ~0ULL); break;

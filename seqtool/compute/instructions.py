@@ -19,10 +19,10 @@ class Instruction(NamedTuple):
     Load      from the array in argument a, at register b, of the type TYPES[c]
     Store     register b to the array in argument a, at the item, as TYPES[c]
     Check     reports the item and the number b if register a is not 0
-
     CheckRange  likewise if register a lies outside [0, c), or for a negative c, outside [c, -c). c is a power of two.
 
-    The CPU's interpreter adds LoadItem, a Load at the item, and Spread, which gives each item its row's register a.
+    The CPU's interpreter adds LoadItem, a Load at the item, ItemQuotient and ItemRemainder, which divide the item by
+    the number a, and Spread, which gives each item its row's register a.
     """
 
     op: str

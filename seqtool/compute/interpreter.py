@@ -16,6 +16,7 @@ from seqtool.devices.cpu import HOST
 # So that a dozen registers stay in the first-level cache.
 BLOCK_ITEMS = 256
 _CODES = {name: code for code, name in enumerate(PRIMITIVES.split() + OPERATIONS)}
+_DIVISIONS = {"FloorDivideU": "ItemQuotient", "ModuloU": "ItemRemainder"}
 
 
 class Interpreter:
@@ -47,8 +48,8 @@ def _schedule(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
     scopes: list[int] = []
     spread: dict[int, int] = {}
 
-    # LoadItem does not read its register.
-    read = {register for instruction in instructions if instruction.op != "Load" for register in instruction.reads}
+    quicker = [_of_item(instruction, instructions) for instruction in instructions]
+    read = {register for own, other in zip(instructions, quicker, strict=True) if not other for register in own.reads}
 
     def for_each_item(register: int) -> int:
         if scopes[register] == EACH_ROW and register not in spread:
@@ -62,11 +63,20 @@ def _schedule(instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
             scope = EACH_ROW
         elif instruction.op == "Item" or instruction.has_effect:
             scope = EACH_ITEM
-        op = "LoadItem" if instruction.op == "Load" and instructions[instruction.b].op == "Item" else instruction.op
         operands = instruction.reading([*map(for_each_item, instruction.reads)]) if scope == EACH_ITEM else instruction
-        table.append((_CODES[op], *operands[1:], number, ONCE if op == "Item" and number not in read else scope))
+        op, a, b, c = quicker[number] or operands
+        table.append((_CODES[op], a, b, c, number, ONCE if op == "Item" and number not in read else scope))
         scopes.append(scope)
     return table
+
+
+def _of_item(instruction: Instruction, instructions: Sequence[Instruction]) -> Instruction | None:
+    """Return a form that uses the items being consecutive, and does not read their register, if there is one."""
+    op, a, b, _ = instruction
+    if op == "Load" and instructions[b].op == "Item":
+        return instruction._replace(op="LoadItem")
+    is_division = op in _DIVISIONS and (instructions[a].op, instructions[b].op) == ("Item", "Constant")
+    return Instruction(_DIVISIONS[op], instructions[b].a) if is_division and 0 < instructions[b].a < 2**30 else None
 
 
 def _aligned_words(count: int) -> HostArray:

@@ -15,9 +15,8 @@ from seqtool.expression.tree import INT64, UINT64, Extent, Node
 
 def stored(node: Node, purpose: str) -> Node:
     """Return a node that has the cells worked out before the formula runs, so that it can load any of them."""
+    rules.require_cells(node, purpose)
     guides, shape = node.extent
-    if not guides:
-        raise UsageError(f"{purpose} needs a value for each cell, and this has one for each row")
     return Node("cells", node.dtype, node, extent=Extent((), shape), reads=guides, is_reduction=True)
 
 

@@ -72,6 +72,9 @@ class Code:
         return self("Load", self._slot(key), index, TYPES.index(type_name(dtype)))
 
     def store(self, key: Hashable, register: int, dtype: np.dtype[Any]) -> None:
+        if dtype.kind == "f" and self._instructions[register].op == f"ToFloat{8 * dtype.itemsize}F":
+            # The store rounds too.
+            register = self._instructions[register].a
         self("Store", self._slot(key), register, TYPES.index(type_name(dtype)))
 
     def check(self, fails: int, check: Check) -> None:

@@ -93,17 +93,23 @@ def _random_integer(lowering: Lowering, node: Node, matters: int) -> Value:
 def _reduced(reducer: Reducer, lowering: Lowering, node: Node, _: int) -> Value:
     """Load what the reducer has made of the row, and work out where that is null."""
     code, index, guides = lowering.code, lowering.index(node.extent), node.args[0].extent.guides
-    result = code.load(("values", node), index, node.dtype if reducer.dtype is None else reducer.dtype)
+    is_finished = reducer.finish is None or ("finished", node) in lowering.present
+    if ("finished", node) in lowering.present:
+        result = code.load(("finished", node), index, node.dtype)
+    else:
+        result = code.load(("values", node), index, node.dtype if reducer.dtype is None else reducer.dtype)
     count = length = lowering.length(guides[0])
+    # A row that is empty or null has no items then.
+    is_over_own_cells = not set(guides).isdisjoint(lowering.guides)
     if ("nulls", node) in lowering.present:
         count = code("Subtract", length, code.load(("nulls", node), index, INT64))
     null = code.false
-    if reducer.needs_values:
+    if reducer.needs_values and (count != length or not is_over_own_cells):
         depth = code("Choose", length, code.constant(len(node.extent.shape) + 1), code.true)
         null = code("Choose", count, code.false, depth if node.extent.shape else code.true)
-    for guide in guides:
+    for guide in () if is_over_own_cells else guides:
         null = code("OuterNull", null, lowering.flag(("null rows", guide), lowering.row))
-    if reducer.finish is not None:
+    if reducer.finish is not None and not is_finished:
         result = reducer.finish(Numbers(code, code.check), node, result, count)
     return Value(code("Not", code("Not", result)) if node.dtype == BOOL else result, null)
 

@@ -1,7 +1,8 @@
 """What the lowering of every operation uses: an item's place, loads, and the handling of nulls.
 
 An argument's key is what it is and whose: ("values", name), ("nulls", name), ("null rows", name), ("offsets", name),
-("start", None), or ("key", draw). A node stands for the name of what was worked out for it beforehand.
+("start", None), ("key", draw), or ("finished", reduction). A node stands for the name of what was worked out for it
+beforehand.
 """
 
 import math
@@ -35,6 +36,7 @@ class Lowering:
         self._extent = extent
         self._values: dict[tuple[Node, int], Value] = {}
         self.present = present
+        self.guides = extent.guides
         self.code = code = Code()
         self._item = code("Item")
         elements = code.constant(math.prod(extent.shape))

@@ -46,6 +46,8 @@ def power(base: Node, exponent: Node) -> Node:
             hint = f"For a float, write {base.number}.0 ** {exponent.number}."
             raise UsageError(f"{base.number} ** {exponent.number} does not fit 64 bits", hint=hint)
         number = base.number**exponent.number
+        if base.op == exponent.op == "literal":
+            return rules.literal(number)
         dtype = rules.literal(number).dtype
         # An even power of a negative base may need uint64.
         base = rules.sign_operation("abs", base) if dtype.kind == "u" else base

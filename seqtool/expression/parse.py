@@ -110,6 +110,7 @@ class _Reader:
         self._target = target
         self._discards_target = discards_target
         self._along_cells: set[str] = set()  # the columns that were written as x[:, None]
+        self._as_tensors: set[str] = set()  # and as x[None]
         self._depth = 0
         self._reduced: dict[str, Node] = {}  # the arguments of reductions, by their text
 
@@ -126,7 +127,7 @@ class _Reader:
 
     def _require_no_scan_beside_cells(self, tree: Node) -> None:
         """Refuse x - cumsum(m) for a row tensor m, which would pair entries with cells where a name would spread."""
-        tensors = self._annotations.row_tensors - self._along_cells
+        tensors = (self._annotations.row_tensors | self._as_tensors) - self._along_cells
         for node in tree.walk(into_reductions=False) if not tensors.issuperset(tree.extent.guides) else ():
             if (node.op == "diff" or node.is_reduction) and tensors.intersection(node.extent.guides):
                 cause = f"{node.op}() runs along a tensor for each row here, and meets another column's cells"
@@ -207,6 +208,7 @@ class _Reader:
             self._along_cells.add(name)
             return column_node(name, kind)
         if is_row_tensor or (kind.row_shape and name in self._annotations.row_tensors):
+            self._as_tensors.add(name)
             return row_tensor_node(name, kind)
         node = column_node(name, kind)
         if name not in self._annotations.sequences:

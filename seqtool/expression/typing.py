@@ -101,10 +101,16 @@ def where(test: Node, chosen: Node, other: Node) -> Node:
     return Node("where", dtype, condition(test, "where()"), cast(chosen, dtype), cast(other, dtype))
 
 
+def require_cells(node: Node, purpose: str) -> None:
+    if not node.extent.guides:
+        hint = "To work along the first axis of a tensor for each row, name it first, as in: set 'm=mean(x)' then ..."
+        cause = f"{purpose} needs a value for each cell, and this has one for each row"
+        raise UsageError(cause, hint=hint if node.extent.shape else None)
+
+
 def reduction(name: str, node: Node, of_integers: np.dtype[Any] | None = None) -> Node:
     """Type a reduction along each row. It keeps the argument's type, unless `of_integers` gives integers another."""
-    if not node.extent.guides:
-        raise UsageError(f"{name}() needs a value for each cell, and this has one for each row")
+    require_cells(node, f"{name}()")
     dtype = node.dtype if of_integers is None or node.dtype.kind == "f" else of_integers
     return Node(name, dtype, node, extent=Extent((), node.extent.shape), reads=node.extent.guides, is_reduction=True)
 

@@ -70,6 +70,7 @@ class Evaluation:
         self._device = context.device
         self._fill = fill
         self._pending: list[_Pending] = []
+        self._prepared_for: dict[Node, dict[Any, Any]] = {}
         self._evaluated: dict[Node, tuple[Array, Array | None]] = {}
 
     def column(self, kind: ColumnType) -> Column:
@@ -160,7 +161,12 @@ class Evaluation:
             self._context.require_aligned(self._expression.step, tree.extent.guides, hint)
         found: dict[Any, Any] = {("start", None): self._context.start}
         for node in tree.walk(into_reductions=False):
-            found |= self._prepared(node)
+            if node not in self._prepared_for:
+                self._prepared_for[node] = self._prepared(node)
+            found |= self._prepared_for[node]
+            if tree.extent.guides and node.op in REDUCERS and REDUCERS[node.op].finish is not None:
+                # A mean's division is done once for the row, and not again for each cell.
+                found["finished", node] = self._arrays(node)[0]
             for name in (node.value,) if node.op in ("column", "bits") else node.reads:
                 column = self._context[name]
                 found["values", name], found["nulls", name] = column.values, column.nulls

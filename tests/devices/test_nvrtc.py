@@ -69,3 +69,16 @@ def test_parquet_kernels(compiled, tmp_path, monkeypatch):
     Chain.parse("convert").run(tmp_path / "in.parquet", tmp_path / "out.parquet", device="cuda")
     assert len(compiled) > 4 * len(kinds)
     assert all(binary.startswith(b"\x7fELF") for binary in compiled)
+
+
+@pytest.mark.parametrize("element", [pa.float16(), pa.float64(), pa.int64(), pa.list_(pa.float32(), 2)])
+def test_mathematical_functions_and_folds(compiled, element):
+    cell = [1, None] if pa.types.is_nested(element) else 1
+    table = pa.table({"x": pa.array([[cell] * 2000], pa.list_(element))})
+    angles = "sin(x) + cos(x) + tan(x) + arctan2(x, x) + hypot(x, x)"
+    others = "exp(x) + log1p(x) + log10(x) + tanh(x) + sqrt(x) + x ** x + round(x) + minimum(floor(x), ceil(x))"
+    Chain.parse(f"set 'y={angles} + {others} + cumsum(x) + ffill(x) + std(x) + mean(x) + argmax(x)'")(
+        table, device="cuda"
+    )
+    assert len(compiled) > 10
+    assert all(binary.startswith(b"\x7fELF") for binary in compiled)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from seqtool import Chain
-from seqtool.errors import DataError
+from seqtool.errors import DataError, UsageError
 
 # Around the ends of runs, segments and groups, for both sizes of value, with empty rows that fill a block.
 EDGES = [0, 1, 2, 14, 15, 16, 30, 31, 32, 119, 120, 121, 248, 249, 479, 480, 481, 961, 991, 992, 993, 1985, 0, 7]
@@ -122,6 +122,25 @@ def test_frames_are_normalised_alike_with_and_without_names(device):
     logs = np.split(np.log(frames.astype(float)), [100])
     expected = np.concatenate([(row - row.mean(0)) / row.std(0) for row in logs])
     np.testing.assert_allclose(elements_of(inline), expected.ravel(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("refused", "followed", "expected"),
+    [
+        ("set 'y=mean(x)[1]'", "set 'm=mean(x)' then set 'y=m[1]'", 4),
+        (
+            "set m=max(x) then set y=x-cumsum(m)",
+            "set m=max(x) then set c=cumsum(m) then set y=x-c",
+            [[-2, -7], [0, -3]],
+        ),
+    ],
+)
+def test_a_tensor_for_each_row_is_named_to_work_along_it(refused, followed, expected):
+    table = pa.table({"x": pa.array([[[1, 2], [3, 6]]], pa.list_(pa.list_(pa.int64(), 2)))})
+    with pytest.raises(UsageError) as caught:
+        Chain.parse(refused)(table)
+    assert "name it first" in caught.value.hint.lower()
+    assert Chain.parse(followed)(table)["y"].to_pylist() == [expected]
 
 
 def test_equal_arguments_that_draw_numbers_stay_apart():

@@ -156,6 +156,10 @@ def test_nulls_empty_rows_and_integers(device):
     assert computed_list("floor(x) ** 2 + sign(x)", table, device) == [[17, None, 82], [], None]
 
 
+def test_powers_of_literals_are_literals():
+    assert computed("x * (2**63 - 1) + -(2**63)", x=np.array([1])).tolist() == [-1]
+
+
 def test_round_to_digits():
     x = np.array([2.345, -0.125, 1e300, 0.1 + 0.2, np.inf])
     assert computed("round(x, 2)", x=x).tolist() == [2.35, -0.12, 1e300, 0.3, np.inf]
