@@ -13,11 +13,13 @@ from seqtool.verbs.expression_verb import expression_of
 class Set(Verb):
     """Compute a new column, or replace one.
 
-    An expression is a subset of Python's: numbers, columns (col("a b") for an odd name), + - * / // %, comparisons,
-    and, or, not, in (..), is null, pos(x), len(x), row(), abs(x), where(c, a, b), casts such as int32(x),
-    and sum, mean, min, max, any and all along each row. random() and randint(lo, hi) draw for each row, and random(x)
-    and randint(lo, hi, x) for each cell of x. A value for each row spreads over the row's cells. An integer overflow or
-    division by zero is an error.
+    An expression is a subset of Python's: numbers, columns (col("a b") for an odd name), + - * / // % **, comparisons,
+    and, or, not, in (..), is null, x[i], pos(x), pos(x, AXIS), len(x), row(), where(c, a, b), load("F.npy") and casts
+    such as int32(x). As in NumPy, there are abs, sqrt, exp, log, log1p, log2, log10, sin, cos, tan, tanh, arctan2,
+    hypot, floor, ceil, round, sign, isnan, isfinite, minimum, maximum and clip. Along each row run sum, mean, std, var,
+    min, max, argmin, argmax, any, all, cumsum, diff and ffill. random() and randint(lo, hi) draw for each row, and
+    random(x) and randint(lo, hi, x) for each cell of x. A value for each row spreads over the row's cells. An integer
+    overflow or division by zero is an error.
     """
 
     name = "set"

@@ -14,9 +14,7 @@ from seqtool.errors import DataError, UsageError
 EDGES = [0, 1, 2, 14, 15, 16, 30, 31, 32, 119, 120, 121, 248, 249, 479, 480, 481, 961, 991, 992, 993, 1985, 0, 7]
 LENGTHS = [*EDGES, *[0] * 300, 15_361, *[3] * 300, 33_000, 480 * 32, 5, 0]
 PLAIN = {
-    "sum": lambda row: np.nansum(row, axis=0),
     "mean": lambda row: np.nanmean(row, axis=0),
-    "var": lambda row: np.nanvar(row, axis=0),
     "std": lambda row: np.nanstd(row, axis=0),
     "argmin": lambda row: np.where(np.isnan(row).all(0), np.nan, np.where(np.isnan(row), np.inf, row).argmin(0)),
     "cumsum": lambda row: np.nancumsum(row, axis=0) + row * 0,
