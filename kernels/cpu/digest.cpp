@@ -44,7 +44,23 @@ struct SumTerms {
   }
 };
 
+// Tells whether a text is the one plain spelling of a 64-bit integer, and if so gives that integer's digest.
+bool spells_integer(const u8* text, i64 length, Digest& digest) {
+  const bool is_negative = length > 1 && text[0] == '-';
+  if (length == 0 || length > 20 || (text[is_negative] == '0' && length > 1)) return false;
+  u64 magnitude = 0;
+  for (i64 at = is_negative; at < length; ++at) {
+    const u64 digit = u64(text[at]) - '0';
+    if (digit > 9 || magnitude > (~u64(0) - digit) / 10) return false;
+    magnitude = 10 * magnitude + digit;
+  }
+  if (is_negative && magnitude > u64(1) << 63) return false;
+  digest = is_negative ? Digest{0 - magnitude, INT64_TAG} : Digest{magnitude, magnitude >> 63};
+  return true;
+}
+
 // A text counts as a list: its length, and then its bytes as little-endian int64, the last filled up with zeros.
+// One that spells an integer counts as that, since a single new id such as 007 turns a CSV's whole column into text.
 struct TextDigests {
   i64 rows;
   const i64* offsets;
@@ -55,6 +71,7 @@ struct TextDigests {
     for (i64 row = 0; row < rows; ++row) {
       const u8* text = bytes + offsets[row];
       const i64 length = offsets[row + 1] - offsets[row], whole = length / 8;
+      if (spells_integer(text, length, digests[row])) continue;
       auto [low, high] = term(0, {u64(length), INT64_TAG});
       for (i64 at = 0; at < whole; ++at) {
         u64 word;

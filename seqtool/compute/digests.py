@@ -1,6 +1,6 @@
 """128-bit digests of values of any type, as uint64 arrays of shape (values, 2).
 
-A digest follows from the value and not from how it is stored: 5 is the same in any integer, float or decimal type, a
+A digest follows from the value and not from how it is stored: 5 is the same in any number type and as text, a
 time in any unit, and a list in any layout. `split` rests on them, so they must never change.
 """
 

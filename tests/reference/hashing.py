@@ -4,6 +4,7 @@ import datetime
 import functools
 import itertools
 import math
+import re
 import struct
 import tempfile
 from decimal import Decimal
@@ -93,6 +94,8 @@ def digest(value):
         return summed(term(digest(name)[0], field) for name, field in value.items() if field is not None)
     if isinstance(value, str | bytes):
         text = value.encode() if isinstance(value, str) else value
+        if re.fullmatch(rb"0|-?[1-9]\d{0,19}", text) and -WORD // 2 <= int(text) < WORD:
+            return digest(int(text))
         words = (text[at : at + 8].ljust(8, b"\0") for at in range(0, len(text), 8))
         return digest([len(text), *(int.from_bytes(word, "little", signed=True) for word in words)])
     if isinstance(value, datetime.datetime):

@@ -24,6 +24,7 @@ RECORDED = [
     (pa.uint64(), [2**64 - 1], [264]),
     (pa.float64(), [0.5, math.nan, -math.inf, 1e300], [818, 305, 156, 703]),
     (pa.string(), ["", "a", "exactly8", "née après la pluie"], [102, 181, 76, 201]),
+    (pa.string(), ["0", "1", "-1", str(2**63 - 1), str(2**64 - 1)], [910, 595, 751, 450, 264]),
     (pa.timestamp("us"), [NOON, datetime.datetime(1960, 1, 1, 0, 0, 0, 7)], [34, 555]),
     (pa.decimal128(9, 3), [Decimal("1.25")], [39]),
     (pa.list_(pa.int32()), [[], [0], [464, 3290, 13], [None], list(range(3000))], [910, 102, 225, 919, 737]),
@@ -79,6 +80,20 @@ def test_a_part_does_not_depend_on_how_the_values_are_stored(arrays):
     first, *others = map(parts, arrays)
     assert len(set(first)) == len(first)
     assert others == [first] * len(others)
+
+
+def test_only_the_plain_spelling_of_an_integer_counts_as_it():
+    texts = ["0", "-0", "00", "7", "07", "+7", "7 ", "-", "7.0", *map(str, (-(2**63), -(2**63) - 1, 2**64, 10**20 + 7))]
+    assert parts(pa.array(texts)) == [int(part_of([text], PARTS)) for text in texts]
+    assert Chain.parse("dedup")(pa.table({"x": texts}))["x"].to_pylist() == texts
+
+
+@pytest.mark.parametrize("new", ["007", "A17", "1" * 30])
+def test_a_new_id_that_turns_a_csvs_column_into_text_moves_no_old_row(host_cli, new):
+    Path("old.csv").write_text("user\n" + "".join(f"{user}\n" for user in range(50)))
+    Path("new.csv").write_text(f"user\n1\n2\n{new}\n")
+    host_cli("split", "--into", INTO, "old.csv", "new.csv", "-o", "out.parquet")
+    assert list(map(int, pq.read_table("out.parquet")["split"].to_pylist()[:50])) == parts(pa.array(range(50)))
 
 
 def test_new_data_moves_no_old_row():
