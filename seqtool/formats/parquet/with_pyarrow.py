@@ -23,6 +23,8 @@ READS_NULL_FIXED_LISTS = int(pa.__version__.partition(".")[0]) >= 27
 TRIAL_BATCHES = 4
 # pyarrow would begin another row group.
 MAX_GROUP_ROWS = 64 << 20
+# The largest dictionary page, and the bytes that pyarrow's hash table takes for each byte of one: measured on int64.
+DICTIONARY_BYTES, DICTIONARY_OVERHEAD = 1 << 20, 32
 
 
 def schema_of(source: Source, footer: Footer) -> pa.Schema:
@@ -145,12 +147,20 @@ def decodes(file: bytes, rows: int) -> bool:
         return False
 
 
-def encoded(schema: pa.Schema, compression: str, table: pa.Table | None = None) -> memoryview:
+def encoded(
+    schema: pa.Schema, compression: str, table: pa.Table | None = None, dictionary_bytes: int = DICTIONARY_BYTES
+) -> memoryview:
     """Encode a file of one row group. Without a table it has none, but has the Arrow schema."""
     sink = pa.BufferOutputStream()
     options = {"use_dictionary": True, "write_statistics": True, "write_page_checksum": True, "version": "2.6"}
     encoder = Encoder(
-        sink, schema, compression=compression, writer_engine_version="V2", store_schema=table is None, **options
+        sink,
+        schema,
+        compression=compression,
+        writer_engine_version="V2",
+        store_schema=table is None,
+        dictionary_pagesize_limit=dictionary_bytes,
+        **options,
     )
     if table is not None:
         encoder.write_table(table, row_group_size=len(table))

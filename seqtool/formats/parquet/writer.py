@@ -25,8 +25,9 @@ from seqtool.formats.parquet.grouping import Grouper, RowGroup
 from seqtool.formats.parquet.metadata import ColumnChunk
 from seqtool.formats.parquet.nesting import NumberLists
 from seqtool.formats.parquet.stored import Copyable, StoredColumn
-from seqtool.formats.parquet.with_pyarrow import encoded
+from seqtool.formats.parquet.with_pyarrow import DICTIONARY_BYTES, DICTIONARY_OVERHEAD, encoded
 from seqtool.formats.writer import EncodeJob, SinkCapabilities, Target, Writer
+from seqtool.runtime.allocator import release_arrow_memory
 from seqtool.runtime.resources import Resources
 from seqtool.storage.commit import Commit
 
@@ -92,6 +93,7 @@ class ParquetWriter(Writer[Encoded]):
         # One row group is gathered while another is encoded.
         affordable = max(1, resources.max_item_bytes // (1 + CPU_COPIES))
         group_bytes = target.row_group_size or min(max(ROW_GROUP_BYTES, on_gpu), affordable)
+        self._dictionary_bytes = max(1, min(DICTIONARY_BYTES, affordable // DICTIONARY_OVERHEAD))
         self._grouper = Grouper(group_bytes, resources.max_item_bytes, is_exact=target.row_group_size is not None)
         self._gathers_on_device = resources.may_wait_on_device(group_bytes)
         self._batch: list[RowGroup] = []
@@ -135,7 +137,10 @@ class ParquetWriter(Writer[Encoded]):
 
     def _take_batch(self) -> EncodeJob[Encoded]:
         batch, self._batch = self._batch, []
-        return EncodeJob(partial(self._encode, batch), _nbytes(batch) * (CPU_COPIES if self._offload is None else 1))
+        nbytes = _nbytes(batch) * (CPU_COPIES if self._offload is None else 1)
+        if len(self._direct) < len(self._columns):
+            nbytes += DICTIONARY_OVERHEAD * min(self._dictionary_bytes, _nbytes(batch))
+        return EncodeJob(partial(self._encode, batch), nbytes)
 
     def _encode(self, batch: list[RowGroup]) -> Encoded:
         done = [self._copied(group) for group in batch]
@@ -187,9 +192,10 @@ class ParquetWriter(Writer[Encoded]):
         columns = [self._types.arrays(name, [as_arrow(part) for part in _parts(group, name)]) for name in names]
         table = pa.Table.from_arrays([pa.chunked_array(parts) for parts in columns], schema=schema)
         try:
-            file = encoded(schema, self._compression, table)
+            file = encoded(schema, self._compression, table, self._dictionary_bytes)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise DataError(f"Parquet cannot hold a value: {error}", hint="Write .arrow instead.") from None
+        release_arrow_memory()
         footer = Footer.of_file(file)
         (facts,) = footer.chunks
         extents = enumerate(zip(chunk_starts(facts).tolist(), facts["stored"].tolist(), strict=True))
