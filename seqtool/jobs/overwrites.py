@@ -56,9 +56,8 @@ class Overwrites:
         for path in outputs:
             if _places([path]) & (self._recipes | cuts):
                 raise UsageError("the output would replace the run's recipe or lengths", hint=RENAME, path=path)
-            may_exist = is_remote(path) or os.path.isfile(path)
-            if may_exist and (named := _places([path]) & self._named) and not named <= self._data:
-                raise UsageError("the output would replace a file that a step reads", hint=RENAME, path=path)
+        if existing := _places(path for path in outputs if is_remote(path) or os.path.isfile(path)):
+            self._refuse_replacing_step_files(existing.__contains__)
         if lengths:
             # Lengths may be replaced together with the values that they cut.
             is_in_place = not self._data.isdisjoint(_places(outputs))
@@ -81,6 +80,8 @@ class Overwrites:
             filesystem.is_file(os.path.join(dataset_dict, name)) for name in (huggingface.STATE, huggingface.SPLITS)
         ):
             self._refuse_unread_splits(dataset_dict)
+            roots = tuple(os.path.join(root, "") for root in _places([dataset_dict]))
+            self._refuse_replacing_step_files(lambda place: place.startswith(roots))
             return
         for pattern in patterns:
             existing = pattern.existing(filesystem.of(root_of(pattern.template))).values()
@@ -108,6 +109,24 @@ class Overwrites:
             return report.startswith(root) and is_written_name(report[len(root) :], self._inputs, folder, self._options)
 
         self._check_beside_output(is_output)
+        self._refuse_replacing_step_files(
+            lambda place: is_output(place) or (self._options.prune and place.startswith(root))
+        )
+        self._refuse_among_tables(f"{folder.root}shard.parquet", output)
+
+    def _refuse_replacing_step_files(self, is_replaced: Callable[[str], bool]) -> None:
+        """Refuse to lose a file that a step reads, such as a vocabulary. As an input too, it may change in place."""
+        for place in sorted(self._named):
+            if is_replaced(place) and place not in self._data:
+                cause = "the output would replace a file that a step reads"
+                raise UsageError(cause, hint="Write the output elsewhere.", path=place)
+
+    def _refuse_among_tables(self, path: str, output: str) -> None:
+        """Refuse an output that would become a part of a step's table, such as the evaluation set."""
+        for flag, table in (pair for verb in self._verbs for pair in verb.tables_read):
+            if would_be_found(path, [table]):
+                cause = f"the output lies among the files of {flag} {table}, so the next run would read its rows there"
+                raise UsageError(cause, hint="Write it elsewhere.", path=output)
 
     def _refuse_unread_splits(self, dataset_dict: str) -> None:
         """Refuse to write a DatasetDict in place of one that the run reads only a part of."""
@@ -137,6 +156,7 @@ class Overwrites:
         """Refuse an output that the run's folder or glob finds, unless it replaces all that is found."""
         if is_written_through(path):
             return
+        self._refuse_among_tables(path, path)
         found_by = would_be_found(path, self._inputs, ListingOptions.of(self._options))
         if not found_by:
             return

@@ -42,6 +42,11 @@ class Verb(Options):
         return {}
 
     @property
+    def tables_read(self) -> list[tuple[str, str]]:
+        """The option and the path of each table that it reads besides its rows: a file, a folder or a glob."""
+        return []
+
+    @property
     def results_version(self) -> int | str:
         """A mark that changes with this step's results, so that --resume does not mix old shards with new."""
         return 0

@@ -53,11 +53,28 @@ def files(host_cli, tmp_path):
         "convert flat.npy --lengths-from lengths.npy -o o.npy --lengths-out flat.npy",
         "pad --eos 1 flat.npy --lengths-from lengths.npy -o o.npy --lengths-out lengths.npy",
         "convert flat.npy --lengths-from lengths.npy -o lengths.npy",
+        "categorify --vocab in/b.parquet in/a.parquet -o in/b.parquet",
+        "decontaminate --against in/b.parquet in/a.parquet -o in/b.parquet",
+        "decontaminate --against in m.idx -o in/b.parquet",
+        "decontaminate --against in/b.parquet m.idx -o in/ --prune --format parquet",
     ],
 )
 def test_nothing_that_the_run_needs_is_replaced(host_cli, files, tmp_path, line):
     assert "would replace" in host_cli(*line.split(), status=2).stderr
     assert files_in(tmp_path) == files
+
+
+def test_a_folder_or_a_saved_dataset_does_not_replace_the_evaluation_set(host_cli, files):
+    write("evals/a.parquet", [[5]])
+    host_cli("convert", "evals", "--format", "hf", "-o", "saved")
+    for words in (["evals/a.parquet", "-o", "evals/"], ["saved", "-o", "saved", "--format", "hf"]):
+        assert "would replace" in host_cli("decontaminate", "in", "--against", *words, status=2).stderr
+
+
+@pytest.mark.parametrize("output", ["in/clean.parquet", "in/{n}.parquet --rows-per-file 1", "in/clean/"])
+def test_the_output_does_not_join_the_evaluation_set(host_cli, files, output):
+    message = host_cli("decontaminate", "--against", "in", "m.idx", "-o", *output.split(), status=2).stderr
+    assert "among the files of --against in" in message
 
 
 def test_values_and_their_lengths_may_be_replaced_together(host_cli, files):

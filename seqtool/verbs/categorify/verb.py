@@ -32,6 +32,10 @@ class Categorify(ResultVerb):
         return {} if self.vocab_out is None else {"--vocab-out": self.vocab_out}
 
     @property
+    def tables_read(self) -> list[tuple[str, str]]:
+        return [] if self.vocab is None else [("--vocab", self.vocab)]
+
+    @property
     def takes_several(self) -> bool:
         return False
 

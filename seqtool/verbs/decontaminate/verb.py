@@ -50,6 +50,10 @@ class Decontaminate(Verb):
         if "-" in self.against:
             raise UsageError("--against cannot read standard input", hint="Write that table to a file first.")
 
+    @property
+    def tables_read(self) -> list[tuple[str, str]]:
+        return [("--against", path) for path in self.against]
+
     def plan(self, planner: Planner) -> None:
         column, is_kept = ngram_column(planner, self.columns, "the step"), self.matched_as is not None
         marks = (
