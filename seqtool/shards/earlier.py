@@ -85,9 +85,7 @@ def _refuse_joining(job: FolderJob, shards: Sequence[Shard], staying: Sequence[R
     root = job.folder.root
     if spans_files:
         cause = f"a step looks at all files, and would not see {staying[0].input}, whose shard the folder holds"
-        hint = (
-            "Name all the inputs, or add --per-file to treat each by itself, or --prune to remove the others' shards."
-        )
+        hint = job.or_per_file("Name all the inputs, or add --prune to remove the others' shards")
         raise UsageError(cause, hint=hint, path=root)
     by_source = {source_of(shard): shard for shard in shards}
     gone = [record for record in staying if record.source and not filesystem.is_file(record.source)]

@@ -41,6 +41,12 @@ class FolderJob(NamedTuple):
     claim: str  # the file that the run holds
     is_crowded: bool = False  # there are shards enough to keep every core busy
 
+    def or_per_file(self, way_out: str) -> str:
+        """Return a hint that also offers --per-file, unless a step writes one table for all files."""
+        if any(verb.side_paths for verb in self.verbs):
+            return f"{way_out}."
+        return f"{way_out}, or add --per-file to take each file by itself."
+
 
 class ShardOutcome(NamedTuple):
     record: Record | None = None  # of a shard that was run for good

@@ -74,7 +74,7 @@ def refuse_keys_in_folder_names(
     for stage in marking_stages(plan):
         for name in varying & set(names) & set(keys_pipeline(plan, stage).reads):
             cause = f"it compares all columns, and under -o DIR/ {name!r} is only in the folders' names"
-            hint = "Name the columns to compare with -c, add --per-file, or write numbered parts with {n} in the name."
+            hint = job.or_per_file("Name the columns to compare with -c, or write numbered parts with {n} in the name")
             raise UsageError(cause, hint=hint, step=str(stage.step))
     # A hash that gives the result itself changes even with a value that all rows share.
     for hashing in (each for each in plan.stages if isinstance(each, HashingStage)):
@@ -95,7 +95,7 @@ def keys_of(request: KeysRequest, job: FolderJob, shard: Shard, runner: Runner) 
         pipeline = keys_pipeline(plan, stages[0]) if stages else None
         if pipeline is None or (set(pipeline.reads), stages[0].reads) != (set(request.reads), request.keys):
             cause = "its columns are not those of the first file, so their rows cannot be compared"
-            raise UsageError(cause, hint="Name the step's columns with -c, or add --per-file.")
+            raise UsageError(cause, hint=job.or_per_file("Name the step's columns with -c"))
         with Exchange(request.folder).writing() as writer, runner.results(pipeline, source, shard.context) as chunks:
             for chunk in chunks:
                 writer.add(0, writer.with_origin_columns(chunk.only(stages[0].reads)))

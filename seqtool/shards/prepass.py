@@ -231,7 +231,7 @@ class Passes:
                 self._refuse_marks_in_place(stage)
             elif stage.scope == "dataset" and len(self._all) > 1:
                 cause = "it needs the rows of all files at once, and -o DIR/ writes each file's rows apart"
-                hint = "Write numbered parts with {n} in the name, or add --per-file to take each file by itself."
+                hint = self._job.or_per_file("Write numbered parts with {n} in the name")
                 raise UsageError(cause, hint=hint, step=str(stage.step))
             if stage.scope == "numbered":
                 self._refuse_under_shard(" + ".join(map(str, stage.steps)))
@@ -242,14 +242,12 @@ class Passes:
             cause = (
                 "it needs all files as they were, so a run that stopped after replacing some could never be finished"
             )
-            hint = "Write to another folder, or add --per-file to take each file by itself."
+            hint = self._job.or_per_file("Write to another folder")
             raise UsageError(cause, hint=hint, path=replaced[0].path, step=str(stage.step))
 
     def _refuse_under_shard(self, what: str) -> None:
         if len(self._shards) < len(self._all):
-            hint = (
-                "Add --per-file to treat each file as a whole input, or spread the work with --workers or --scheduler."
-            )
+            hint = self._job.or_per_file("Spread the work with --workers or --scheduler instead")
             raise UsageError(f"{what} depends on the files that --shard leaves to other jobs", hint=hint)
 
     def _plan(self, source: Schema) -> Plan:

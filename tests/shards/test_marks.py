@@ -113,6 +113,13 @@ def test_in_place_and_in_an_array_it_is_refused():
     assert [row["sum"] for row in rows_of("in")] == [3, 4, 8, 1, 6, 9, 11, 17, 22]
 
 
+@pytest.mark.parametrize("output", ["in/", "out/ --shard 0/2"])
+def test_per_file_is_offered_only_where_it_would_work(host_cli, output):
+    words = ("categorify", "-c", "n", "in", "-o", *output.split())
+    assert "--per-file" in host_cli(*words, status=2).stderr
+    assert "--per-file" not in host_cli(*words, "--vocab-out", "vocab.parquet", status=2).stderr
+
+
 @pytest.mark.parametrize("source", ["in", "in/f.parquet"])
 def test_the_vocabulary_is_that_of_all_files_and_resume_writes_it_again(host_cli, source):
     words = ("categorify", "-c", "n", "--vocab-out", "vocab.parquet", "then", "pad", "--to", "longest", source)
