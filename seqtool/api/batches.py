@@ -39,6 +39,7 @@ def _batches(
     context = ShardContext(salt=salt)
     with Runner(options) as runner, runner.open(verbs, paths) as source:
         plan = runner.final_plan(verbs, source, context)
+        source.check_text_keys(plan.text_keys)
         warn(source.warnings(plan.reads) + plan.warnings)
         if source.rows is not None and not any(stage.changes_rows for stage in plan.stages):
             deal.require_equal_batches(source.rows)

@@ -34,6 +34,7 @@ from seqtool.errors import SeqtoolError
 from seqtool.plan.pipeline import Pipeline, place_transfers
 from seqtool.runtime.parallel import closing_source
 from seqtool.stages.base import ChunkStage, Run, Stage
+from seqtool.stages.checking import CheckingStage
 from seqtool.stages.marking import MarkingStage
 from seqtool.stages.partitioning import FAN_OUT, batch_bytes
 from seqtool.stages.spreading import ReorderingStage
@@ -127,7 +128,8 @@ class ClusterExecution(Execution):
         return self._for_workers(rows, 0, None) if isinstance(rows, _Stream) and is_left_to_workers else rows
 
     def _marked(self, rows: _Pieces, stage: MarkingStage) -> _Pieces:
-        _raise(rows.error)
+        if stage.looks_ahead:
+            _raise(rows.error)
         pieces = [piece for piece in rows.pieces if isinstance(piece, Stored)]
         keys = [piece.groups[1] for piece in pieces]
         self.run.on_pass(f"{stage.step}: deciding", None)
@@ -140,7 +142,7 @@ class ClusterExecution(Execution):
             _raise(outcome.error)
             marks = outcome.stretches
         joined = [Stored([*piece.groups, own], stage.needed_after) for piece, own in zip(pieces, marks, strict=True)]
-        return _Pieces(joined, rows.stage + 1)
+        return _Pieces(joined, rows.stage + 1, rows.error)
 
     def _reordered(self, before: _Pieces | _Stream, index: int, stage: ReorderingStage) -> _Pieces:
         if not stage.needs_sample:
@@ -280,10 +282,22 @@ class ClusterExecution(Execution):
         stages = range(rows.stage, stop)
         tasks = [self._task(piece, start, stages, sink) for piece, start in zip(pieces, starts, strict=True)]
         advance = self.run.on_pass(label, None if None in counts else total)
+        findings = []
         with contextlib.closing(self._outcomes(tasks, ahead or len(tasks))) as outcomes:
             for piece, outcome in zip(pieces, outcomes, strict=True):
                 advance(piece.rows or outcome.tally.rows_in, piece.nbytes)
+                findings.append(outcome.findings)
                 yield outcome
+        for index in stages if rows.error is None else ():
+            if isinstance(stage := self._stages[index], CheckingStage):
+                self._judge(stage, [own[index] for own in findings])
+
+    def _judge(self, stage: CheckingStage[Any], findings: Sequence[Any]) -> None:
+        try:
+            stage.judge(stage.merge(findings))
+        except SeqtoolError as error:
+            self._heard(Outcome(error=error))
+            raise
 
     def _outcomes(self, tasks: Sequence[Task], ahead: int) -> Generator[Outcome, None, None]:
         with contextlib.closing(self._pool.outcomes(tasks, ahead)) as outcomes:

@@ -141,6 +141,7 @@ class Outcome(NamedTuple):
     error: SeqtoolError | None = None
     aligned: list[list[str]] | None = None  # the input's columns that had equal lengths
     device: tuple[str, str] = ("cpu", "")  # its name and description
+    findings: Mapping[int, Any] = {}  # of each checking stage, by its place in the pipeline
 
 
 class Pool(Protocol):

@@ -25,7 +25,7 @@ from seqtool.plan.pipeline import Pipeline
 from seqtool.plan.plan import Plan
 from seqtool.runtime.parallel import closing_source, serial_map
 from seqtool.shards.job import Stopped
-from seqtool.stages.base import Run
+from seqtool.stages.base import Run, Stage
 from seqtool.stages.marking import MarkingStage
 from seqtool.stages.partitioning import scatter
 from seqtool.stages.spill import SpillStore
@@ -131,12 +131,19 @@ class _Attempt:
         own = Pipeline([], self._pipeline.stages[task.stages.start : task.stages.stop])
         # The piece's reader and the sink hold chunks too.
         self._run = self._run._replace(resources=self._run.resources.for_depth(len(own.stages) + 4))
-        execution = Execution(own, self._run._replace(rows=task.piece.rows), (), {0: task.start})
+        findings: dict[int, object] = {}
+
+        def leave_finding(stage: Stage, finding: object) -> None:
+            findings[self._pipeline.stages.index(stage)] = finding
+
+        run = self._run._replace(rows=task.piece.rows, leave_finding=leave_finding)
+        execution = Execution(own, run, (), {0: task.start})
         with closing_source(execution.stream(serial_map(self._unless_stopped, self._read()))) as chunks:
             outcome = self._sink(chunks)
         aligned = None if self._alignment is None else self._alignment.input_groups
         tally = execution.tally(task.stages.start)
-        return outcome._replace(tally=tally if self._source else tally._replace(rows_in=0), aligned=aligned)
+        tally = tally if self._source else tally._replace(rows_in=0)
+        return outcome._replace(tally=tally, aligned=aligned, findings=findings)
 
     def _unless_stopped(self, chunk: Chunk) -> Chunk:
         if self._is_stopped():

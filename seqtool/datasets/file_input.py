@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from seqtool.data.chunk import Chunk, Origin, split
 from seqtool.data.column import AnyColumn, Column
 from seqtool.data.from_arrow import arrow_column
 from seqtool.data.limits import check_row_lengths
+from seqtool.data.text_key import TextKey
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.datasets.inputs import BadRows, Input, InputOptions, InputSplit
@@ -132,6 +133,14 @@ class FileInput(Input):
             if len(found) > MAX_WARNINGS:
                 return [*found[:MAX_WARNINGS], "there are more such warnings"]
         return found
+
+    def check_text_keys(self, keys: Iterable[TextKey]) -> None:
+        if any(reader.is_untyped for reader in self._readers):
+            from seqtool.datasets.text_keys import check_text_key
+
+            for key in keys:
+                if self.schema.types.get(key.column) == ColumnType(pa.string()):
+                    check_text_key(key, self._readers)
 
     def input_splits(self, nbytes: int) -> list[InputSplit]:
         if self._unopened is not None:

@@ -1,12 +1,13 @@
 """What every input provides: one table, whatever its rows come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
+from seqtool.data.text_key import TextKey
 from seqtool.data.types import Schema
 from seqtool.datasets.files import DataFile, ListingOptions
 from seqtool.formats.reader import InPlace, TextOptions
@@ -86,6 +87,9 @@ class Input(ABC):
     def warnings(self, names: Sequence[str]) -> list[str]:
         """Return what a user should know of how the files, and these columns of them, are understood."""
         return []
+
+    def check_text_keys(self, keys: Iterable[TextKey]) -> None:  # noqa: B027
+        """Refuse a key whose numbers or times a stray word has turned into text."""
 
     def input_splits(self, nbytes: int) -> list[InputSplit]:
         """Divide the rows, in order, into splits of about `nbytes` as stored. A pipe or a compressed stream is one."""

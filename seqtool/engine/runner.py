@@ -216,7 +216,9 @@ class Runner:
     def whole_plan(self, verbs: Sequence[Verb], source: Input, context: ShardContext) -> Plan:
         """Return a plan of all steps. It is provisional, unless the pre-passes were needed to get that far."""
         plan = self.plans.of(verbs, source.schema, context.facts)
-        return self.final_plan(verbs, source, context) if plan.is_partial else plan
+        plan = self.final_plan(verbs, source, context) if plan.is_partial else plan
+        source.check_text_keys(plan.text_keys)
+        return plan
 
     def final_plan(self, verbs: Sequence[Verb], source: Input, context: ShardContext) -> Plan:
         """Return the plan, after the pre-passes whose facts the context lacks."""

@@ -124,6 +124,14 @@ class InPlace(NamedTuple):
     lengths: "Lengths | None"  # for a ragged column
 
 
+class Census(NamedTuple):
+    """What a column's values look like, where a reader has chosen its type from them."""
+
+    typed: int = 0  # numbers and times
+    others: int = 0
+    has_non_integers: bool = False  # among the typed
+
+
 class Reader(ABC):
     """One file. Making a reader finds the schema; it holds little and leaves no file open, as there may be many."""
 
@@ -148,6 +156,13 @@ class Reader(ABC):
     def warnings(self, names: Sequence[str]) -> list[str]:
         """Return what a user should know of how the file, and these columns of it, are understood."""
         return []
+
+    def census(self, name: str) -> Census:
+        return Census()
+
+    def stray_word(self, name: str) -> str:
+        """Describe the place and text of the first of a census's `others`."""
+        raise NotImplementedError
 
     def make_rereadable(self, resources: Resources) -> None:  # noqa: B027
         """Let `pieces` be called more than once. Call it before they are."""

@@ -8,6 +8,7 @@ import pyarrow as pa
 from seqtool.data import provenance
 from seqtool.data.limits import type_excess
 from seqtool.data.nested_lists import inner_axes
+from seqtool.data.text_key import TextKey
 from seqtool.data.types import Schema
 from seqtool.errors import SeqtoolError, UsageError
 from seqtool.options.run import MERGE_REFUSAL, SPLIT, RunOptions
@@ -42,6 +43,7 @@ class Plan(NamedTuple):
     schema: Schema
     lineage: Mapping[int, Mapping[str, list[str]]]
     warnings: list[str]
+    text_keys: Sequence[TextKey]
     # Whether it ends before a step that needs the shape of nested lists. It is then good only for its pre-passes.
     is_partial: bool = False
 
@@ -225,7 +227,7 @@ def _finished(planner: Planner, source: Schema, steps: list[Step], written: list
         provenance.written_into(source.metadata, planner.provenance, written)
     )
     schema = Schema({name: planner.types[name] for name in written}, metadata, untouched)
-    return Plan(steps, prepasses, main, schema, planner.lineage, planner.warnings)
+    return Plan(steps, prepasses, main, schema, planner.lineage, planner.warnings, planner.text_keys)
 
 
 def _with_split(written: list[str], planner: Planner, options: RunOptions) -> list[str]:

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from seqtool.data import provenance, verbatim
 from seqtool.data.annotations import Annotations
 from seqtool.data.from_arrow import column_type
 from seqtool.data.nested_lists import inner_axes
+from seqtool.data.text_key import TextKey
 from seqtool.data.types import ColumnType, Schema
 from seqtool.errors import UsageError, unknown_column
 from seqtool.options.run import SPLIT
@@ -54,6 +57,7 @@ class Planner:
         self.annotations = Annotations.read(schema.metadata)
         self.provenance = provenance.read(schema.metadata)
         self.warnings: list[str] = []
+        self.text_keys: list[TextKey] = []
         # What pre-passes have found so far. A step that lacks a fact adds the aggregate which finds it.
         self.facts = facts
         self.writes_splits = False  # whether rows go to an output for each value of the column `split`
@@ -158,6 +162,16 @@ class Planner:
         """
         has_splits = self.writes_splits and SPLIT in self.visible and SPLIT not in touched
         return self.types[SPLIT] if has_splits and not self.types[SPLIT].is_sequence else None
+
+    def note_key(self, name: str, is_ordered: bool) -> None:
+        """Note that the step orders or hashes by a column. If it is text, the input is asked whether rightly so."""
+        sources = [name] if self.types[name].element == pa.string() else []
+        for stage in reversed(self.stages):
+            # A column that the stage reads and writes is made of itself.
+            made = [source for source in sources if source in stage.writes and source not in stage.reads]
+            if made:
+                sources = [*(source for source in sources if source not in made), *stage.reads]
+        self.text_keys += [TextKey(source, str(self.step), is_ordered) for source in dict.fromkeys(sources)]
 
     def new_name(self, name: str, replace: bool) -> str:
         if name in self.lineage.get(self.step.number, {}):

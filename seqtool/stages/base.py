@@ -57,6 +57,8 @@ class Run(NamedTuple):
     open_table: Callable[[str], AbstractContextManager[Table]] | None = None
     # Writes a stage's side output. None where it is not wanted, as in a pre-pass.
     write_side_output: Callable[[SideOutput, Iterable[Chunk], Resources], None] | None = None
+    # Where a checking stage sees only some of the rows: takes the stage and what it has found.
+    leave_finding: Callable[["Stage", Any], None] | None = None
 
     def begin_pass(self, label: str, rows: int | None = None) -> Advance:
         """Announce a pass of the stage over so many rows, for the progress bar."""

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 
 from seqtool.data.chunk import Chunk
+from seqtool.errors import DataError
 from seqtool.runtime.parallel import closing_source
 from seqtool.stages.base import Run, StreamStage
 from seqtool.stages.spill import OriginColumns, SpillStore, Stored, compact, fetch
@@ -21,6 +22,9 @@ class MarkingStage(StreamStage):
     waits_for_rows = True
     # It loses no cells, so the rows that still wait when a later `head` stops it are not its drops.
     counts_as_it_goes = True
+    # Whether a row's marks depend on later rows. If not, the rows before a bad one come out before its error does,
+    # even where they have waited, so that whether a later `head` meets the error does not depend on the budget.
+    looks_ahead = True
 
     @abstractmethod
     def marks(self, keys: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
@@ -31,6 +35,9 @@ class MarkingStage(StreamStage):
         """
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        errors: list[DataError] = []
+        if not self.looks_ahead:
+            chunks = _until_error(chunks, errors)
         with SpillStore(run) as store:
             queue = _PayloadQueue(store, [name for name in self.needed_after if name not in self.writes])
             all_marks = self.marks(queue.keys_of(chunks, self.reads), run)
@@ -48,6 +55,16 @@ class MarkingStage(StreamStage):
                         used, done = used + count, done + count
                 assert done == payload.rows, "some rows got no marks"
                 assert queue.is_done, "some rows got no marks"
+        if errors:
+            raise errors.pop()
+
+
+def _until_error(chunks: Iterator[Chunk], errors: list[DataError]) -> Generator[Chunk, None, None]:
+    """Yield the chunks, and end quietly at a bad row, whose error goes into the list."""
+    try:
+        yield from chunks
+    except DataError as error:
+        errors.append(error)
 
 
 class _PayloadQueue:

@@ -69,7 +69,7 @@ class GroupStage(StreamStage):
     changes_rows = True
 
     def __init__(self, step: Step, by: Sequence[str], types: Mapping[str, ColumnType]) -> None:
-        super().__init__(step, by, types)
+        super().__init__(step, [*by, *types], types)
         self._by = list(by)
 
     def push_projection(self, needed: list[str]) -> list[str] | None:

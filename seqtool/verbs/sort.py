@@ -55,6 +55,8 @@ class Sort(ResultVerb):
         words = [word for given in self.by for word in _key_words(planner, given)]
         keys, guides = zip(*(self._key(planner, word, index) for index, word in enumerate(words)), strict=True)
         if all(guides):
+            for key in keys:
+                planner.note_key(key, is_ordered=True)
             self._plan_cells(planner, keys, [name for own in guides for name in own], ", ".join(words))
         elif any(guides):
             raise UsageError("one key has a value for each row, and one for each cell", hint="Sort in two steps.")

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from seqtool.data.chunk import Chunk
 from seqtool.data.to_arrow import as_arrow
 from seqtool.errors import DataError
 from seqtool.plan.planner import Planner
-from seqtool.stages.base import Run, StreamStage
+from seqtool.stages.base import Run
+from seqtool.stages.checking import CheckingStage
 from seqtool.stages.counters import Step
 
 _DATE, _SECONDS = r"\d{4}-\d\d-\d\d", r"(:\d\d(\.\d+)?)?"
@@ -30,6 +31,7 @@ ORDERED_FORMS = (
 
 def without_spelled_times(planner: Planner, key: str) -> str:
     """Return a key that orders rows, with a check added if it is text."""
+    planner.note_key(key, is_ordered=True)
     if planner.types[key].arrow in (pa.string(), pa.large_string()):
         planner.add(SpelledTimesCheck(planner.step, key), drops=False)
     return key
@@ -40,13 +42,11 @@ class _Seen(NamedTuple):
     times: int = 0
     forms: frozenset[str | None] = frozenset()  # None stands for times of no ordered form, or of several
     example: str | None = None
+    path: str | None = None  # of the example
 
 
-class SpelledTimesCheck(StreamStage):
-    """Passes the rows on, and fails after the last if most keys are times that their bytes do not order."""
-
-    scope = "row"
-    works_on_device = True
+class SpelledTimesCheck(CheckingStage[_Seen]):
+    """Fails if most keys are times that their bytes do not order."""
 
     def __init__(self, step: Step, key: str) -> None:
         super().__init__(step, [key])
@@ -55,22 +55,23 @@ class SpelledTimesCheck(StreamStage):
     def describe(self) -> str:
         return f"check that {self._key!r} holds no times that would sort by their spelling"
 
-    def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
-        def looked_at(chunk: Chunk) -> tuple[Chunk, _Seen]:
-            return chunk, _seen(as_arrow(chunk.only([self._key]).fetched(run.get_device().get).columns[self._key]))
+    def survey(self, chunk: Chunk, run: Run) -> _Seen:
+        texts = as_arrow(chunk.only([self._key]).fetched(run.get_device().get).columns[self._key])
+        return _seen(texts)._replace(path=chunk.origin.sole_path)
 
-        total, path = _Seen(), None
-        for chunk, seen in run.resources.map(looked_at, chunks, lambda chunk: chunk.nbytes):
-            if seen.example and not total.example:
-                path = chunk.origin.sole_path
-            example = total.example or seen.example
-            total = _Seen(total.texts + seen.texts, total.times + seen.times, total.forms | seen.forms, example)
-            yield chunk.only(self.needed_after)
-        if 2 * total.times > total.texts and (len(total.forms) > 1 or None in total.forms):
-            cause = f"it holds times as text, such as {total.example!r}, which would sort by their spelling"
+    def merge(self, findings: Sequence[_Seen]) -> _Seen:
+        return next((seen for seen in findings if seen.example), _Seen())._replace(
+            texts=sum(seen.texts for seen in findings),
+            times=sum(seen.times for seen in findings),
+            forms=frozenset(form for seen in findings for form in seen.forms),
+        )
+
+    def judge(self, finding: _Seen) -> None:
+        if 2 * finding.times > finding.texts and (len(finding.forms) > 1 or None in finding.forms):
+            cause = f"it holds times as text, such as {finding.example!r}, which would sort by their spelling"
             option = shlex.quote(f"{self._key}=timestamp")
             hint = f"Read them as times with --dtype {option}. In a table in memory, convert them first."
-            raise DataError(cause, hint=hint, path=path, column=self._key, step=str(self.step))
+            raise DataError(cause, hint=hint, path=finding.path, column=self._key, step=str(self.step))
 
 
 def _seen(texts: pa.Array) -> _Seen:

@@ -61,6 +61,8 @@ class Split(Verb):
             raise UsageError(f"the column {self.as_!r} exists", hint=hint)
         assert isinstance(self.into, Mapping)
         keys = key_columns(planner, self.by, "--by", [SPLIT, self.as_])
+        for key in keys:
+            planner.note_key(key, is_ordered=False)
         planner.add(AssignParts(planner.step, keys, self.as_, shares_of(self.into), self.seed), {self.as_: []})
 
 

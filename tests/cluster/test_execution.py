@@ -164,6 +164,25 @@ def test_head_hides_the_faults_after_its_rows(run):
     check_same(run, "reverse then head -n 100 then shuffle", "in")
 
 
+@pytest.mark.parametrize("memory", ["1G", "256k"])
+def test_head_hides_a_fault_behind_dedup_even_where_rows_wait(host_cli, pool, memory):
+    pq.write_table(pa.table({"n": np.arange(9000)}), "in.parquet", row_group_size=1000)
+    line = f"set a=1//(n-8500) then dedup then head --memory {memory} -n"
+    for more in [(), on_workers()]:
+        assert result_of(host_cli, line, 8500, "in.parquet", *more)[0]["n"] == list(range(8500))
+        assert "row 8500" in host_cli(*line.split(), 8501, "in.parquet", *more, "-o", "o.parquet", status=3).stderr
+
+
+def test_times_as_text_are_judged_over_all_tasks(host_cli, pool):
+    write("in/a.parquet", [[1]] * 3, t=["2024-01-01T09:00"] * 3)
+    write("in/b.parquet", [[1]] * 3, t=["2024-01-01 10:00"] * 3)
+    words = ("sort", "--by", "t", "in", "-o", "out.parquet")
+    assert host_cli(*words, *on_workers(), status=3).stderr == host_cli(*words, status=3).stderr
+    write("in/b.parquet", [[1]], t=["1/2/2024"])
+    write("in/c.parquet", [[1]] * 9, t=["a title"] * 9)
+    check_same(host_cli, "sort --by t", "in")
+
+
 def test_rows_past_memory_pass_in_few_files_and_never_through_the_pool(host_cli, pool):
     lengths = np.random.default_rng(0).integers(0, 2000, 9000)
     table = pa.table({"n": np.arange(len(lengths)), "x": ragged(lengths)})

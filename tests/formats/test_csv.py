@@ -259,6 +259,64 @@ def test_a_stray_word_among_numbers_is_named():
     assert run("in.csv", dtype="x=int16", bad_rows="skip").rows_out == 3001
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sort --by t",
+        "set u=t then sort --by u",
+        "group --by user --order-by t",
+        "group --by user then sort --by t",
+        "split --into a=1,b=1 --by t",
+        "split --into a=1,b=1",
+    ],
+)
+def test_numbers_that_a_stray_word_made_text_are_no_key(host_cli, line):
+    Path("in.csv").write_text("user,t\n,seconds\n1,10\n1,9.5\n")
+    Path("clean.csv").write_text("user,t\n1,10\n1,9.5\n")
+    message = host_cli(*line.split(), "in.csv", "-o", "out.parquet", status=3).stderr
+    assert "line 2 has 'seconds'" in message and "--dtype t=TYPE --bad-rows skip" in message
+    host_cli(*line.split(), "in.csv", "--dtype", "t=string", "-o", "out.parquet")
+    host_cli(*line.split(), "in.csv", "--dtype", "t=float64", "--bad-rows", "skip", "-o", "out.parquet")
+    host_cli(*line.split(), "clean.csv", "-o", "clean.parquet")
+    assert pq.read_table("out.parquet") == pq.read_table("clean.parquet")
+    host_cli("group", "--by", "t", "--order-by", "user", "in.csv", "-o", "out.parquet")
+
+
+@pytest.mark.parametrize("texts", [["+10", "9", "-3"], ["10.5", "9", "01.5"]])
+def test_numbers_that_their_spelling_made_text_are_not_ordered_by_it(texts):
+    column(texts)
+    with pytest.raises(DataError, match="sort by their spelling"):
+        Chain.parse("sort --by x").run("in.csv", "out.parquet")
+    Chain.parse("sort --by x").run("in.csv", "out.parquet", dtype="x=float64")
+    assert pq.read_table("out.parquet")["n"].to_pylist() == [2, 1, 0]
+
+
+def test_ids_with_leading_zeros_sort_as_text():
+    column(["120", "007"])
+    Chain.parse("sort --by x").run("in.csv", "out.parquet")
+    assert pq.read_table("out.parquet")["x"].to_pylist() == ["007", "120"]
+
+
+def test_a_stray_word_in_another_file():
+    folder_of(a_csv="t\n10\n9\n", b_csv="t\nunknown\n")
+    with pytest.raises(DataError, match=r"b\.csv.*line 2 has 'unknown'"):
+        Chain.parse("sort --by t").run("in", "out.parquet")
+
+
+@pytest.mark.parametrize("separator", ",\t|")
+def test_a_pair_of_integers_is_not_taken_for_a_fraction(separator):
+    texts = ['"1,2"', '"30,41"', "5"]
+    with pytest.raises(DataError, match=r"(?s)list of two.*--decimal comma.*--dtype x=string"):
+        column(texts, separator)
+    assert column(texts, separator, decimal="comma").to_pylist() == [1.2, 30.41, 5]
+    assert column(texts, separator, dtype="x=string").to_pylist() == ["1,2", "30,41", "5"]
+    assert column([*texts, '"1,05"'], separator).to_pylist() == [1.2, 30.41, 5, 1.05]
+
+
+def test_such_pairs_do_not_settle_another_columns_mark():
+    assert read('ids,x\n"1,2",1.234\n', keep="x").to_pydict() == {"x": [1.234]}
+
+
 @pytest.mark.parametrize(("separator", "text"), [(",", '"1,234"'), (";", "1,234"), (";", "1.234"), ("\t", "1.234")])
 def test_a_number_that_reads_two_ways(separator, text):
     with pytest.raises(DataError, match=r"(?s)1[.,]234 reads two ways.*--decimal"):

@@ -1,4 +1,5 @@
 import gc
+import gzip
 import multiprocessing
 import os
 import shutil
@@ -7,6 +8,7 @@ import ssl
 import subprocess
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
@@ -63,6 +65,20 @@ def test_addresses_mean_what_paths_do(host_cli, s3, path):
     host_cli(*PAD, path, "-o", "out/")
     assert host_cli(*PAD, url(s3, path), "-o", url(s3, "out/")).stderr == ""
     assert objects(s3, "out") == contents("out")
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.csv.gz"])
+def test_csv_is_read_in_both_passes(host_cli, s3, name):
+    text = ("\ufeffuser;rating\n" + "".join(f"{row};3,5\n" for row in range(50_000)) + "007;4").encode()
+    put(s3, f"logs/{name}", gzip.compress(text) if name.endswith("gz") else text)
+    expected = {"user": [*map(str, range(50_000)), "007"], "rating": [3.5] * 50_000 + [4]}
+    for output in ("out.parquet", "out/"):
+        host_cli("convert", url(s3, "logs/"), "--memory", "8M", "-o", output)
+        assert pq.read_table(output).to_pydict() == expected
+    message = host_cli(
+        "sort", "--by", "user", url(s3, f"logs/{name}"), "--dtype", "rating=int8", "-o", "o.arrow", status=3
+    )
+    assert f"logs/{name}" in message.stderr and "on line 2" in message.stderr
 
 
 def test_resuming_notices_changed_objects(host_cli, s3):

@@ -30,6 +30,7 @@ _NULL_WORDS = pa.Array.from_buffers(
 BOOL, TIME = "bool", "time"
 BOOLS, DECLARED_BOOLS = r"^(?:[tT]rue|TRUE|[fF]alse|FALSE)$", r"(?i)^(?:true|false|t|f|yes|no|1|0)$"
 ANY_NUMBER = "|".join(reading.pattern(is_declared=True) for reading in REAL.values())
+DIGITS, INTEGER_LIST = r"^-?\d+$", r"^(?:0|-?[1-9]\d*)(?:,(?:0|[1-9]\d*))*$"
 # A reading is tried on all texts only if it fits the first so many.
 PROBED = 32
 
@@ -47,6 +48,8 @@ class Evidence(NamedTuple):
     typed: int = 0  # the values that look like numbers or times
     others: int = 0
     first_other: tuple[int, str] | None = None  # a row and its text
+    has_non_integers: bool = False  # among the typed values
+    may_be_lists: bool = True  # whether each value could also be integers with commas between them
 
     def then(self, later: "Evidence", rows_before: int) -> "Evidence":
         """Add the evidence of later rows."""
@@ -59,6 +62,8 @@ class Evidence(NamedTuple):
             self.typed + later.typed,
             self.others + later.others,
             self.first_other or (later.first_other and (rows_before + later.first_other[0], later.first_other[1])),
+            self.has_non_integers or later.has_non_integers,
+            self.may_be_lists and later.may_be_lists,
         )
 
     @property
@@ -124,18 +129,30 @@ def _undeclared(values: pa.Array, rows: HostArray, mark: str | None) -> Evidence
     allowed = [reading for reading in ANY_MARK if mark in (None, reading.decimal_mark)]
     readings = [reading for reading in allowed if all_match(reading.pattern(False)) and _in_range(values, reading)]
     if readings:
-        return Evidence(frozenset(readings), marked=_first_marked(values, readings), typed=len(values))
+        return Evidence(
+            frozenset(readings),
+            marked=_first_marked(values, readings),
+            typed=len(values),
+            has_non_integers=not all_match(DIGITS),
+            may_be_lists=all_match(INTEGER_LIST),
+        )
     if all_match(BOOLS):
         return Evidence(frozenset([BOOL]))
     fits = None
     if matching(values.slice(0, 1), ANY_SPELLING).all():
         times, fits = survey_times(values, None)
         if fits.all():
-            return Evidence(frozenset([TIME]), times=times, typed=len(values))
+            return Evidence(frozenset([TIME]), times=times, typed=len(values), has_non_integers=True)
     fits = are_typed(values) if fits is None else fits
     first = int(fits.argmin())
     first_other = None if fits.all() else (int(rows[first]), values[first].as_py())
-    return Evidence(frozenset(), typed=int(fits.sum()), others=int((~fits).sum()), first_other=first_other)
+    return Evidence(
+        frozenset(),
+        typed=int(fits.sum()),
+        others=int((~fits).sum()),
+        first_other=first_other,
+        has_non_integers=bool(fits.any() and (fits & ~matching(values, DIGITS)).any()),
+    )
 
 
 def _declared(values: pa.Array, declared: pa.DataType | TimeType, mark: str | None) -> tuple[Evidence, HostArray]:
@@ -190,6 +207,12 @@ def settle(name: str, evidence: Evidence, declared: Declared, mark: str | None) 
     if declared is not None:
         return Column(declared, REAL[mark])
     return Column(pa.int64(), WHOLE[mark]) if WHOLE[mark] in (readings or ()) else Column(pa.float64(), REAL[mark])
+
+
+def fractions_or_lists(name: str) -> DataError:
+    cause = "its values read two ways: 1,2 may be the number 1.2 or a list of two"
+    hint = f"Add --decimal comma, or keep them as text with --dtype {shlex.quote(f'{name}=string')}."
+    return DataError(cause, hint=hint, column=name)
 
 
 def _two_ways(name: str, text: str) -> DataError:

@@ -22,7 +22,7 @@ from seqtool.formats.csv.records import BOM, MAX_RECORD_BYTES, blocks_of_records
 from seqtool.formats.csv.scan import Scan, Scanner, Span, texts_of
 from seqtool.formats.dtypes import parse_dtypes
 from seqtool.formats.lookalikes import is_lookalike
-from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
+from seqtool.formats.reader import Batch, Census, Opening, Piece, Reader, Request, Sniffed
 from seqtool.formats.text import Text
 from seqtool.options.formats import CSV_NAME
 from seqtool.runtime.resources import Resources
@@ -73,13 +73,15 @@ class CsvReader(Reader):
         self.rows, self.bad_rows, self.first_bad_line = scan.rows, scan.bad_rows, scan.first_bad_line
         self._columns: dict[str, tuple[int, Column]] = {}
         fields, faults = [], {}
-        shown = {mark for evidence in scan.evidence if len(evidence.marks) == 1 for mark in evidence.marks}
+        shown = {mark for index in range(len(scan.evidence)) for mark in self._proven_mark(index)}
         for index, (name, evidence) in enumerate(zip(self._layout.names, scan.evidence, strict=True)):
             # Separators at the ends of the lines make no column.
             if not name and evidence == columns.Evidence():
                 continue
             name = column_name(name, index)
             try:
+                if evidence.marks == {","} and not self._proven_mark(index) and shown != {","}:
+                    raise columns.fractions_or_lists(name)
                 column = columns.settle(name, evidence, scan.scanner.declared[index], self._mark(shown, evidence))
             except DataError as error:
                 error.path, column = self.name, Column(pa.null())
@@ -87,6 +89,13 @@ class CsvReader(Reader):
             self._columns[name] = index, column
             fields.append((name, column.kind))
         self.schema, self.faults = pa.schema(fields), faults
+
+    def _proven_mark(self, index: int) -> set[str]:
+        """Return the decimal mark that a column proves, if any. Only between semicolons does 1,2 prove the comma."""
+        scanner, evidence = self.scan.scanner, self.scan.evidence[index]
+        is_told = scanner.mark or scanner.declared[index] or self._layout.dialect.separator.startswith(b";")
+        may_be_lists = evidence.marks == {","} and evidence.may_be_lists and not is_told
+        return evidence.marks if len(evidence.marks) == 1 and not may_be_lists else set()
 
     def _mark(self, shown: set[str], evidence: columns.Evidence) -> str | None:
         """Return the decimal mark for numbers that read two ways. `shown` are those that other columns prove."""
@@ -101,15 +110,25 @@ class CsvReader(Reader):
             which = f"line {lines[0]} is" if len(lines) == 1 else f"lines {lines[0]} to {lines[-1]} are"
             found.append(f"{self.name}: {which} taken for a title, and passed over")
         for name in self._columns.keys() & names:
-            evidence = self.scan.evidence[self._columns[name][0]]
-            if evidence.first_other and evidence.typed > evidence.others:
-                row, value = evidence.first_other
+            census = self.census(name)
+            if census.typed > census.others > 0:
                 found.append(
-                    f"{self.name}: column {name!r} has mostly numbers or times, but is text, since line "
-                    f"{self._line_of(row)} has {value[:60]!r}. Choose with --dtype {shlex.quote(name)}=TYPE; "
+                    f"{self.name}: column {name!r} has mostly numbers or times, but is text, since "
+                    f"{self.stray_word(name)}. Choose with --dtype {shlex.quote(name)}=TYPE; "
                     "--bad-rows skip then passes over the lines that do not fit."
                 )
         return sorted(found)
+
+    def census(self, name: str) -> Census:
+        if name not in self._columns:
+            return Census()
+        evidence = self.scan.evidence[self._columns[name][0]]
+        return Census(evidence.typed, evidence.others, evidence.has_non_integers)
+
+    def stray_word(self, name: str) -> str:
+        first_other = self.scan.evidence[self._columns[name][0]].first_other
+        assert first_other is not None
+        return f"line {self._line_of(first_other[0])} has {first_other[1][:60]!r}"
 
     def boundaries(self) -> list[int] | None:
         return [*(span.row for span in self.scan.spans), self.scan.rows] if self._text.is_seekable else None

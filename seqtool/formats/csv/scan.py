@@ -172,7 +172,7 @@ class Scanner(NamedTuple):
         if readings is None or (self.mark == "," and facts & plain.FRACTION):
             return None
         if declared is None:
-            return Evidence(readings, typed=rows)
+            return Evidence(readings, typed=rows, has_non_integers=bool(facts & plain.FRACTION))
         is_number = not isinstance(declared, TimeType) and declared != pa.bool_()
         return Evidence(frozenset(REAL[reading.decimal_mark] for reading in readings)) if is_number else None
 

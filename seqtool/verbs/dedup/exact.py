@@ -30,6 +30,8 @@ class DigestRows(HashingStage):
 
 
 class FindEqual(ClusteringStage):
+    looks_ahead = False
+
     def describe(self) -> str:
         return "find each row's first equal, spilling once the hashes do not fit in memory"
 
