@@ -18,13 +18,13 @@ def check_text_key(key: TextKey, readers: Sequence[Reader]) -> None:
     if typed <= others or not is_harmed:
         return
     as_type, as_text = (shlex.quote(f"{key.column}={kind}") for kind in ("TYPE", "string"))
+    path = readers[0].name if len(readers) == 1 else None
     if others:
         reader = next(reader for reader, own in zip(readers, counts, strict=True) if own.others)
         with reading(reader.name):
             path, cause = reader.name, f"{reader.stray_word(key.column)}, so its numbers or times are text"
         way_out = f"Correct the line, or pass over such lines with --dtype {as_type} --bad-rows skip"
     else:
-        path = readers[0].name if len(readers) == 1 else None
         cause = "its numbers or times are text, since no one type takes them all as they are spelled"
         way_out = f"Convert them with --dtype {as_type}"
     harm = "sort by their spelling" if key.is_ordered else "get other parts than in a file without that line"

@@ -100,6 +100,7 @@ def _end(planner: Planner) -> None:
 
 def _planned(planner: Planner, verbs: Sequence[Plannable], schema: Schema, options: RunOptions, wishes: Wishes) -> Plan:
     planner.writes_splits, planner.writes_matrix = options.writes_splits, options.format == "csr"
+    planner.source_column = options.source_as
     _check_types(planner, schema.types)
     steps = [Step(number, verb.name) for number, verb in enumerate(verbs, 1)]
 

@@ -57,6 +57,7 @@ class Planner:
         self.annotations = Annotations.read(schema.metadata)
         self.provenance = provenance.read(schema.metadata)
         self.warnings: list[str] = []
+        self.source_column: str | None = None  # of --source-as
         self.text_keys: list[TextKey] = []
         # What pre-passes have found so far. A step that lacks a fact adds the aggregate which finds it.
         self.facts = facts

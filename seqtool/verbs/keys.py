@@ -18,7 +18,8 @@ def key_columns(
     """Return the given columns. The default is the only sequence column, and where there is none, all columns."""
     names = planner.names(given)
     if not names:
-        others = [name for name in planner.visible if name not in besides]
+        # Equal rows of two inputs are equal, whatever those are called.
+        others = [name for name in planner.visible if name not in (*besides, planner.source_column)]
         sequences = _only_sequence(planner, [name for name in others if planner.types[name].is_sequence], flag)
         names = sequences or others
     if not names:

@@ -442,6 +442,14 @@ def test_types_hold_across_files(host_cli, output):
     assert pq.read_table(output).to_pydict() == {"id": ["1", "007"], "x": [1.0, 2.5], "t": times}
 
 
+@pytest.mark.parametrize("output", ["out.parquet", "out/"])
+def test_a_file_with_only_null_words_takes_the_others_type(host_cli, output):
+    folder_of(a_csv="n,x,t,code,alone\n0,NA,NA,NA,NA\n", b_csv="n,x,t,code,alone\n1,5,2024-01-13,DE,\n")
+    host_cli("convert", "in", "-o", output)
+    expected = {"x": [None, 5], "t": [None, dt.date(2024, 1, 13)], "code": ["NA", "DE"], "alone": ["NA", None]}
+    assert pq.read_table(output).to_pydict() == {"n": [0, 1], **expected}
+
+
 def test_long_integers_do_not_become_floats_for_another_file():
     folder_of(a_csv="x\n9007199254740993\n", b_csv="x\n0.5\n")
     with pytest.raises(DataError, match="--dtype x=string"):

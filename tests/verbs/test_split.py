@@ -96,6 +96,16 @@ def test_a_new_id_that_turns_a_csvs_column_into_text_moves_no_old_row(host_cli, 
     assert list(map(int, pq.read_table("out.parquet")["split"].to_pylist()[:50])) == parts(pa.array(range(50)))
 
 
+def test_the_name_of_a_rows_input_does_not_decide(host_cli):
+    for name in ("a.csv", "b.csv"):
+        Path(name).write_text("user\n1\n2\n")
+    words = ("a.csv", "b.csv", "--source-as", "source", "-o", "out.parquet")
+    host_cli("split", "--into", INTO, *words)
+    assert list(map(int, pq.read_table("out.parquet")["split"].to_pylist())) == parts(pa.array([1, 2, 1, 2]))
+    host_cli("dedup", *words)
+    assert pq.read_table("out.parquet").to_pydict() == {"user": [1, 2], "source": ["a.csv"] * 2}
+
+
 def test_new_data_moves_no_old_row():
     old = parts(pa.array(range(50, 100)))
     assert parts(pa.array(range(200, 0, -1)))[101:151] == old[::-1]

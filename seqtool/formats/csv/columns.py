@@ -27,6 +27,8 @@ _NULL_WORDS = pa.Array.from_buffers(
         pa.py_buffer("".join(NULL_WORDS).encode()),
     ],
 )
+# The type of a column that has nothing else. It is text by itself, and gives way to the type that another file shows.
+ONLY_NULL_WORDS = pa.large_string()
 BOOL, TIME = "bool", "time"
 BOOLS, DECLARED_BOOLS = r"^(?:[tT]rue|TRUE|[fF]alse|FALSE)$", r"(?i)^(?:true|false|t|f|yes|no|1|0)$"
 ANY_NUMBER = "|".join(reading.pattern(is_declared=True) for reading in REAL.values())
@@ -192,10 +194,10 @@ def settle(name: str, evidence: Evidence, declared: Declared, mark: str | None) 
         return Column(reading.kind, reading)
     if declared == pa.bool_() or (declared is None and readings == frozenset([BOOL])):
         return Column(pa.bool_(), BOOL)
+    if declared is None and readings is None:
+        return Column(ONLY_NULL_WORDS if evidence.has_null_words else pa.null())
     if declared == pa.string() or (declared is None and not readings):
-        return Column(
-            pa.null() if (readings, declared, evidence.has_null_words) == (None, None, False) else pa.string()
-        )
+        return Column(pa.string())
     marks = {"."} if readings is None else evidence.marks
     if not marks:
         hint = "Give --decimal point or --decimal comma, and mend the other numbers or add --bad-rows skip."
@@ -236,9 +238,9 @@ def convert(texts: pa.Array, column: Column) -> tuple[pa.Array, HostArray | None
 
 def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     """Return the type that a column of two files would have if they were one, or None if that would be refused."""
-    kinds = {first, second} - {pa.null()}
+    kinds = {first, second} - {pa.null(), ONLY_NULL_WORDS}
     if len(kinds) < 2:
-        return kinds.pop() if kinds else first
+        return kinds.pop() if kinds else second if first == pa.null() else first
     if kinds == {pa.int64(), pa.float64()}:
         return pa.float64()
     if not all(map(pa.types.is_temporal, kinds)):

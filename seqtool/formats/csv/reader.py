@@ -143,8 +143,8 @@ class CsvReader(Reader):
     def _widened(self, name: str, kind: pa.DataType) -> Column:
         """Return how to read a column, where other files may have shown a wider type."""
         place, column = self._columns[name]
-        if kind == pa.string():
-            return Column(kind)
+        if kind in (pa.string(), columns.ONLY_NULL_WORDS):
+            return Column(pa.string())
         if kind == pa.float64() and isinstance(column.reading, NumberReading) and column.reading.is_whole:
             reading = REAL[column.reading.decimal_mark]
             if reading not in (self.scan.evidence[place].readings or ()):

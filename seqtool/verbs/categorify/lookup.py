@@ -16,7 +16,7 @@ from seqtool.data.from_arrow import as_column
 from seqtool.data.rows import joined_chunks
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType, Schema, limits
-from seqtool.errors import DataError, RunError, UsageError
+from seqtool.errors import DataError, RunError, UsageError, shell_word
 from seqtool.stages.base import Run, StreamStage
 from seqtool.stages.counters import Step
 from seqtool.stages.spill import fetch
@@ -171,10 +171,11 @@ def _comparable(values: AnyColumn, wanted: ColumnType, column: str) -> tuple[Any
         except pa.ArrowException as error:
             raise DataError(f"its values are {kind}, and do not fit {column!r}, which is {wanted}: {error}") from None
     hint = "Make the vocabulary from a column of that type, with --vocab-out."
+    if kind.is_numeric and wanted.element in buffers.TEXTS:
+        option = shell_word(f"{column}={kind}")
+        hint += f" If the input is CSV, --dtype {option} reads it as numbers, and names a line that has none."
     if kind.element in buffers.TEXTS:
-        import shlex
-
-        hint += f" If the input is CSV, add --dtype {shlex.quote(f'{column}=string')} to keep its ids as text."
+        hint += f" If the input is CSV, add --dtype {shell_word(f'{column}=string')} to keep its ids as text."
     raise UsageError(f"its values are {kind}, and those of {column!r} are {wanted}", hint=hint)
 
 
