@@ -93,8 +93,8 @@ struct Formula {
     using Stored = std::conditional_t<std::is_same_v<T, f16>, u16, T>;
     Stored* __restrict stored = reinterpret_cast<Stored*>(arguments[it.a]);
     const i64* __restrict words = reg(it.b);
-    // The next block arrives while this one is worked on.
-    if (Code(it.code) != Code::Load) prefetch(stored + item + count, count * sizeof(T));
+    // A later block arrives while this one is worked on. The next is too near: x + 1 then takes a fifth longer.
+    if (Code(it.code) != Code::Load) prefetch(stored + item + 4 * AHEAD_BYTES / sizeof(T), count * sizeof(T));
     switch (Code(it.code)) {
       case Code::Load: SEQ_EACH(out[at] = to_word(bit_cast<T>(stored[words[at]])))
       case Code::LoadItem: SEQ_EACH(out[at] = to_word(bit_cast<T>(stored[item + at])))
