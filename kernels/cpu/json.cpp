@@ -1,7 +1,8 @@
-// Finds the lines, brackets and types in JSON text. pyarrow parses the values, and judges whether the text is JSON.
+// Finds the lines, brackets and types in JSON text. pyarrow parses all values but documents, and judges the rest.
 //
 // Documents are nearly all strings, so each kernel here jumps from quote to quote.
 #include <algorithm>
+#include <charconv>
 #include <string_view>
 #include <unordered_set>
 
@@ -43,6 +44,77 @@ std::string_view plainest(std::string_view number) {
   if (end < number.size()) return "0.5";
   const bool is_large = digits > LEAST_UNSIGNED.size() || (digits == LEAST_UNSIGNED.size() && number >= LEAST_UNSIGNED);
   return is_large && !sign ? LEAST_UNSIGNED : "0";
+}
+
+// Returns the value of the four hexadecimal digits at `at`, or -1.
+int code_unit(const char* at, const char* end) {
+  unsigned value = 0;
+  return end - at >= 4 && std::from_chars(at, at + 4, value, 16).ptr == at + 4 ? static_cast<int>(value) : -1;
+}
+
+// Writes the character whose \u escape has its digits at `at`, as UTF-8. Returns where it ends, or null for a bad one.
+const char* unescape_character(const char* at, const char* end, char*& to) {
+  int code = code_unit(at, end);
+  if (code < 0) return nullptr;
+  at += 4;
+  if (code >> 11 == 0x1B) {
+    const int low = end - at > 2 && at[0] == '\\' && at[1] == 'u' ? code_unit(at + 2, end) : -1;
+    if (code >> 10 != 0x36 || low >> 10 != 0x37) return nullptr;
+    code = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF);
+    at += 6;
+  }
+  constexpr int LEADS[] = {0, 0xC0, 0xE0, 0xF0};
+  int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  *to++ = static_cast<char>(LEADS[more] | code >> 6 * more);
+  while (more--) *to++ = static_cast<char>(0x80 | (code >> 6 * more & 0x3F));
+  return at;
+}
+
+// Copies up to the next quote, backslash or control character, and returns its place. It may write 16 bytes more.
+const char* copy_plain(const char* at, const char* end, char*& to) {
+  using Bytes = unsigned char __attribute__((vector_size(16)));
+  for (Bytes bytes; end - at >= 16; at += 16, to += 16) {
+    std::memcpy(&bytes, at, 16);
+    std::memcpy(to, &bytes, 16);
+    const auto stops = (bytes == '"') | (bytes == '\\') | (bytes < ' ');
+    unsigned long long halves[2];
+    std::memcpy(halves, &stops, 16);
+    if (halves[0] | halves[1]) {
+      const int plain = halves[0] ? __builtin_ctzll(halves[0]) / 8 : 8 + __builtin_ctzll(halves[1]) / 8;
+      to += plain;
+      return at + plain;
+    }
+  }
+  while (at < end && *at != '"' && *at != '\\' && static_cast<unsigned char>(*at) >= ' ') *to++ = *at++;
+  return at;
+}
+
+// Writes the string whose text begins at `at`. Returns its closing quote, or null if it is no JSON string.
+const char* unescape(const char* at, const char* end, char*& to) {
+  while (at && (at = copy_plain(at, end, to)) < end) {
+    if (*at == '"') return at;
+    if (*at != '\\' || end - at < 2) break;
+    const char letter = at[1];
+    at += 2;
+    switch (letter) {
+      case 'n': *to++ = '\n'; break;
+      case 't': *to++ = '\t'; break;
+      case 'r': *to++ = '\r'; break;
+      case 'b': *to++ = '\b'; break;
+      case 'f': *to++ = '\f'; break;
+      case '"':
+      case '/':
+      case '\\': *to++ = letter; break;
+      case 'u': at = unescape_character(at, end, to); break;
+      default: return nullptr;
+    }
+  }
+  return nullptr;
+}
+
+const char* after_spaces(const char* at, const char* end) {
+  while (at < end && is_space(*at)) ++at;
+  return at;
 }
 
 }  // namespace
@@ -152,8 +224,8 @@ struct JsonOutlines {
       std::string_view value;
       if (*start == '"') {
         const char* quote = closing_quote(at, end);
-        const char* next = at = std::min(quote + 1, end);
-        while (next < end && is_space(*next)) ++next;
+        at = std::min(quote + 1, end);
+        const char* next = after_spaces(at, end);
         if (next < end && *next != ':') value = "\"\"";
       } else if (is_digit(*start) || *start == '-') {
         while (at < end && (is_digit(*at) || *at == '.' || (*at | 0x20) == 'e' || *at == '+' || *at == '-')) ++at;
@@ -175,5 +247,52 @@ struct JsonOutlines {
   }
 };
 SEQ_KERNEL(JsonOutlines)
+
+// Takes the strings of one top-level key out of rows, and leaves an empty string in the place of each.
+struct JsonStrings {
+  const char* text;
+  const i64* offsets;
+  i64 rows;
+  const char* key;
+  i64 key_size;
+  char* rest;           // as long as the text
+  i64* rest_offsets;    // rows + 1
+  char* strings;        // as long as the text
+  i64* string_offsets;  // rows + 1
+  i64* done;            // the rows before the first in which the key's string is no JSON
+
+  void run() const {
+    char *to_rest = rest, *to_strings = strings;
+    rest_offsets[0] = string_offsets[0] = 0;
+    for (*done = 0; *done < rows; ++*done) {
+      const char *at = text + offsets[*done], *end = text + offsets[*done + 1];
+      if (const char* start = find_string(at, end)) {
+        to_rest = std::copy(at, start, to_rest);
+        if (!(at = unescape(start, end, to_strings))) return;
+      }
+      to_rest = std::copy(at, end, to_rest);
+      rest_offsets[*done + 1] = to_rest - rest;
+      string_offsets[*done + 1] = to_strings - strings;
+    }
+  }
+
+  // Returns where the text of the key's string begins, or null.
+  const char* find_string(const char* at, const char* end) const {
+    for (i64 depth = 0; at < end;) {
+      const char byte = *at++;
+      depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
+      if (byte != '"') continue;
+      const char* quote = closing_quote(at, end);
+      const bool is_key = depth == 1 && std::string_view(at, quote - at) == std::string_view(key, key_size);
+      at = after_spaces(std::min(quote + 1, end), end);
+      if (is_key && at < end && *at == ':') {
+        at = after_spaces(at + 1, end);
+        return at < end && *at == '"' ? at + 1 : nullptr;
+      }
+    }
+    return nullptr;
+  }
+};
+SEQ_KERNEL(JsonStrings)
 
 }  // namespace seq

@@ -3,8 +3,9 @@
 What only several files, a pandas index, categories or partitions need is imported where they are met.
 """
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
     from seqtool.datasets.pandas_index import IndexColumn, RangeIndex
     from seqtool.datasets.source_types import Parts
 
+COMPRESSED_JSON = re.compile(r"(?i)\.(jsonl?|ndjson)\.(gz|zstd?|lz4|bz2)\Z")
+# A decompressor's window and buffers, at the usual levels.
+CODEC_BYTES = 8 << 20
+
 
 class OpenFile(NamedTuple):
     """A reader, with the columns that are not among its file's values."""
@@ -46,13 +51,10 @@ def open_files(
     readers: list[Reader] = []
     indexes: list[RangeIndex | None] = []
     unopened = None
+    opened = _readers(files, options, opening)
     for file in files:
         try:
-            own = opening._replace(
-                is_beside_other_formats=file.is_beside_other_formats or options.is_beside_other_formats,
-                file_is_row=options.listing.npy_as == "row",
-            )
-            reader = open_reader(file.path, _with_cuts(own, file, options, len(files)))
+            reader = next(opened)
         except DataError as error:
             if not file.is_named and len(files) > 1:
                 error.hint = f"{error.hint or ''}\nIf it is no data, add {exclude_option(file.path)}".lstrip()
@@ -64,6 +66,7 @@ def open_files(
         with reading(reader.name):
             indexes.append(_settle_schema(reader, readers[-1] if readers else None))
         readers.append(reader)
+    opened.close()
     columns: list[IndexColumn | None] = [None] * len(readers)
     if any(indexes):
         from seqtool.datasets.pandas_index import index_columns
@@ -71,6 +74,27 @@ def open_files(
         columns = index_columns(readers, indexes, options.extra_rows[0] if options.extra_rows else 0)
     partitions = ({**file.partition, SPLIT: file.split.name} if file.split else file.partition for file in files)
     return list(map(OpenFile, readers, partitions, columns)), unopened
+
+
+def _readers(files: Sequence[DataFile], options: InputOptions, opening: Opening) -> Generator[Reader, None, None]:
+    """Yield each file's reader. Compressed JSON is scanned several files at once, as threads cannot share one."""
+
+    def open_file(file: DataFile) -> Reader:
+        own = opening._replace(
+            is_beside_other_formats=file.is_beside_other_formats or options.is_beside_other_formats,
+            file_is_row=options.listing.npy_as == "row",
+        )
+        return open_reader(file.path, _with_cuts(own, file, options, len(files)))
+
+    resources = opening.resources
+    if resources is None or sum(bool(COMPRESSED_JSON.search(file.path)) for file in files) < 2:
+        return (open_file(file) for file in files)
+
+    def open_alone(file: DataFile) -> Reader:
+        with resources.on_this_thread():
+            return open_file(file)
+
+    return resources.map(open_alone, files, lambda _: resources.chunk_bytes + CODEC_BYTES)
 
 
 def _with_cuts(opening: Opening, file: DataFile, options: InputOptions, count: int) -> Opening:

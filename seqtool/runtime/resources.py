@@ -104,11 +104,11 @@ class Resources:
     @contextlib.contextmanager
     def on_this_thread(self) -> Iterator[None]:
         """Run this thread's maps serially, for a job so small that handing it over would cost the most."""
-        self._thread.works_alone = True
+        before, self._thread.works_alone = getattr(self._thread, "works_alone", False), True
         try:
             yield
         finally:
-            self._thread.works_alone = False
+            self._thread.works_alone = before
 
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item], weigh: Callable[[Item], int]

@@ -144,3 +144,38 @@ def test_a_type_shows_in_any_row_however_alike_the_others_are(host_cli, values, 
     host_cli("convert", "in.jsonl", "-o", "out.arrow")
     expected = pa.array([json.loads(line)["x"] for line in lines], kind)
     assert pa.ipc.open_file("out.arrow").read_all()["x"].combine_chunks().equals(expected)
+
+
+LONG = "a document, of many words. " * 30
+
+
+@pytest.mark.parametrize("is_ascii", [True, False])
+def test_documents(saved, is_ascii):
+    texts = [f'{LONG[at:]}"\\/\b\f\n\r\t\0é€😀{LONG[:at]}' for at in range(20)]
+    records = [{"meta": {"text": '"text": "'}, "url": "text", "text": text} for text in [*texts, None, "", LONG]]
+    lines = [json.dumps(record, ensure_ascii=is_ascii) for record in records]
+    assert read(saved("\n".join(lines))).to_pylist() == records
+    lines += [f'{{"te\\u0078t": "{LONG}"}}', f'{{"text" : "\\/{LONG}"}}', f'{{"url": "{LONG}"}}']
+    assert read(saved("\n".join(lines)))["text"].to_pylist()[-4:] == [LONG, LONG, f"/{LONG}", None]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [rb'\ud83d"}', rb'\ude00\ud83d"}', rb'\u12"}', rb'\x"}', b'\t"}', b'\xff"}', b'","text":"b"}', b'"]}', b"\\", b""],
+)
+def test_a_fault_in_a_document_names_its_row(saved, end):
+    start = b'{"text":"' + LONG.encode()
+    with pytest.raises(DataError, match="row 1"):
+        read(saved(start + b'"}\n' + start + end))
+
+
+def test_compressed_files_are_scanned_at_once_and_read_in_order(host_cli):
+    names = [f"{number}.jsonl.gz" for number in range(6)]
+    for name, value in zip(names, [0, 1, 2, 3, 4, 5.5], strict=True):
+        Path(name).write_bytes(gzip.compress(json.dumps({"x": value}).encode()))
+    words = ["convert", *names, "--threads", "3", "-o", "out.jsonl"]
+    host_cli(*words)
+    assert read("out.jsonl")["x"].to_pylist() == [0, 1, 2, 3, 4, 5.5]
+    for name in names[2], names[4]:
+        Path(name).write_bytes(gzip.compress(b'{"x": 1}\n' * 9999)[:-20])
+    assert names[2] in host_cli(*words, status=1).stderr

@@ -1,6 +1,7 @@
 """A text file's lines, in blocks, whatever its compression, encoding and line ends."""
 
 import itertools
+import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -61,6 +62,17 @@ class Lines(NamedTuple):
         _native.call("JsonOutlines", (self.text, self.offsets, self.rows, text, offsets, firsts, count))
         (kept,) = count
         return Lines(text[: offsets[kept]], offsets[: kept + 1], self.numbers[firsts[:kept]], self.first_row)
+
+    def take_strings(self, key: str) -> tuple["Lines", HostArray, HostArray] | None:
+        """Return the rows with this key's strings emptied, and those strings' bytes and offsets. None if one is bad."""
+        rest, strings, done = np.empty_like(self.text), np.empty_like(self.text), np.zeros(1, np.int64)
+        rest_offsets, offsets = np.empty_like(self.offsets), np.empty_like(self.offsets)
+        spelled = json.dumps(key, ensure_ascii=False)[1:-1].encode()
+        results = rest, rest_offsets, strings, offsets, done
+        _native.call("JsonStrings", (self.text, self.offsets, self.rows, spelled, len(spelled), *results))
+        if done[0] < self.rows:
+            return None
+        return self._replace(text=rest[: rest_offsets[-1]], offsets=rest_offsets), strings[: offsets[-1]], offsets
 
 
 def line_blocks(text: Text, block_bytes: int, memory: int, place: Place) -> Iterator[Lines]:

@@ -28,6 +28,9 @@ RANGES = {
 FLOAT_LIMITS = {pa.float16(): 65520, pa.float32(): 2**128 - 2**103, pa.float64(): 2**1024 - 2**970}
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 MAX_DEPTH = 64
+# Rows of this size on average may be documents, whose text is sought among so many keys.
+DOCUMENT_BYTES = 256
+DOCUMENT_KEYS = 16
 LEAVE_OUT = "leave it out with --drop or --keep"
 
 
@@ -37,6 +40,8 @@ class _Unreadable(ValueError):
 
 def parse(lines: Lines, schema: pa.Schema, declared: Collection[str]) -> dict[str, pa.Array]:
     """Parse the schema's columns. The values of those that --dtype has `declared` are converted to their type."""
+    if columns := _parse_documents(lines, schema):
+        return columns
     table = parse_fast(lines, schema, "ignore") if schema.names else None
     if table is not None:
         return {name: table[name].chunk(0) for name in schema.names}
@@ -57,6 +62,35 @@ def parse(lines: Lines, schema: pa.Schema, declared: Collection[str]) -> dict[st
                 cause = f"on line {lines.numbers[index]}, {error}"
                 raise DataError(cause, hint=hint, row=lines.first_row + index, column=name) from None
     return {name: pa.array(values[name], kind) for name, kind in types.items()}
+
+
+def _parse_documents(lines: Lines, schema: pa.Schema) -> dict[str, pa.Array] | None:
+    """Parse rows that are mostly one key's text, or return None. That text skips pyarrow, which is slow on it."""
+    names = [field.name for field in schema if field.type == pa.string()]
+    if not names or len(lines.text) < DOCUMENT_BYTES * lines.rows:
+        return None
+    first = lines.slice(0, 1)
+    name = max(names[:DOCUMENT_KEYS], key=lambda key: len(taken[1]) if (taken := first.take_strings(key)) else 0)
+    if (taken := lines.take_strings(name)) is None:
+        return None
+    rest, strings, offsets = taken
+    table = parse_fast(rest, schema, "ignore")
+    if table is None:
+        return None
+    columns = {name: table[name].chunk(0) for name in schema.names}
+    validity, left, _ = columns[name].buffers()
+    # A string stays behind where an escape spells its key.
+    if np.frombuffer(left, np.int32)[lines.rows]:
+        return None
+    # A view would keep the whole block's memory, of which the budget knows nothing.
+    strings = strings.copy() if 2 * len(strings) < len(lines.text) else strings
+    buffers = [validity, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(strings)]
+    columns[name] = pa.Array.from_buffers(pa.string(), lines.rows, buffers)
+    try:
+        columns[name].validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    return columns
 
 
 def parse_line(lines: Lines, index: int) -> dict[str, Any]:
