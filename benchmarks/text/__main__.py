@@ -5,6 +5,7 @@ python -m benchmarks.text --text FOLDER... --megabytes 200
 
 import argparse
 import json
+import math
 import os
 import shutil
 import sysconfig
@@ -24,6 +25,8 @@ from seqtool.text.files import TOKENIZER, locate
 from seqtool.text.tokenizer import load
 
 TIMEOUT = 1800
+# `scaling` alone is a quick try on a large machine, whose disk may be slow.
+GATHER_SECONDS = 2.5
 END = 50256
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -31,11 +34,12 @@ GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 class Bench:
     def __init__(self, options, folder):
         self.options, self.folder = options, folder
-        self.documents = inputs.gather(options.text, options.megabytes * 10**6)
+        seconds = GATHER_SECONDS if list(options.parts) == ["scaling"] else math.inf
+        self.documents = inputs.gather(options.text, options.megabytes * 10**6, seconds)
         self.megabytes = sum(len(text.encode()) for text in self.documents) / 1e6
         self.tokenizer = locate(options.tokenizer)[TOKENIZER]
         self.tokenize = ["tokenize", "--tokenizer", self.tokenizer]
-        print(f"{self.megabytes:.0f} MB in {len(self.documents):,} documents")
+        print(f"{self.megabytes:.0f} MB in {len(self.documents):,} documents", flush=True)
 
     def input(self, name):
         path = self.folder / name
@@ -146,18 +150,19 @@ def reading(bench):
 
 
 def scaling(bench):
-    """One core against all, by the clock. Each core gets --copies of the text, and each row's ids are summed."""
+    """One core against all, by the clock. Each core gets --core-megabytes of the text, and each row's ids are summed."""
     cores, result = usable_cores(), bench.folder / "sums.parquet"
-    paths = [bench.folder / f"copy-{number}.parquet" for number in range(cores * bench.options.copies)]
+    copies = max(1, round(bench.options.core_megabytes / bench.megabytes))
+    paths = [bench.folder / f"copy-{number}.parquet" for number in range(cores * copies)]
     for path in paths:
         os.link(bench.input("docs.parquet"), path)
     inputs.write_parquet(bench.folder / "one.parquet", ["one"])
     steps = [*bench.tokenize, "then", "set", "total=sum(input_ids)", "--keep", "total", "-o", result]
     start_up = bench.seqtool(*steps, bench.folder / "one.parquet", cores=cores)["wall_seconds"]
-    print(f"a run on one word takes {start_up:.2f} s")
+    print(f"a run on one word takes {start_up:.2f} s", flush=True)
     rates, sums = [], []
     for count in (1, cores):
-        own = paths[: count * bench.options.copies]
+        own = paths[: count * copies]
         seconds, megabytes = bench.seqtool(*steps, *own, cores=count)["wall_seconds"], len(own) * bench.megabytes
         rates.append(megabytes / seconds)
         sums.append(pq.read_table(result)["total"].to_numpy().reshape(len(own), len(bench.documents)))
@@ -178,7 +183,7 @@ def main():
     parser.add_argument("--tokenizer", default=GPT2, help="GPT-2's, by name or path")
     parser.add_argument("--chat-tokenizer", default=SMOLLM2)
     parser.add_argument("--runs", type=int, default=3, help="of seqtool and the bare engine; the best counts")
-    parser.add_argument("--copies", type=int, default=3, help="of the text, for each core in `scaling`")
+    parser.add_argument("--core-megabytes", type=int, default=400, help="for each core in `scaling`")
     parser.add_argument("--dir", help="where the inputs and outputs go for the while (default: TMPDIR)")
     add_choice(parser, "--parts", PARTS, "all")
     options = parser.parse_args()

@@ -1,8 +1,10 @@
 """Gathers distinct real text from folders, and writes it as the benchmark's inputs."""
 
+import itertools
 import json
 import os
 import random
+import time
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,10 +16,17 @@ ROW_GROUP_BYTES = 8 << 20
 SPECIAL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
 
 
-def gather(folders, nbytes):
-    """Distinct files in a seeded order, up to this size. None spells a special token, which the peers would parse."""
-    found = [os.path.join(at, name) for folder in folders for at, _, names in os.walk(folder) for name in names]
-    paths = sorted(path for path in found if path.endswith(SUFFIXES))
+def gather(folders, nbytes, seconds):
+    """Distinct files in a seeded order, up to this size, or as many as there are or can be read in this time.
+
+    None spells a special token, which the peers would parse.
+    """
+    start, paths = time.monotonic(), set()
+    for at, _, names in itertools.chain.from_iterable(map(os.walk, folders)):
+        paths.update(os.path.join(at, name) for name in names if name.endswith(SUFFIXES))
+        if paths and time.monotonic() > start + seconds / 3:
+            break
+    paths = sorted(paths)
     random.Random(0).shuffle(paths)
     documents, size = {}, 0
     for path in paths:
@@ -30,9 +39,11 @@ def gather(folders, nbytes):
         if is_usable and text not in documents:
             documents[text] = None
             size += len(text.encode())
-            if size >= nbytes:
-                return list(documents)
-    raise SystemExit(f"the folders hold only {size / 1e6:.0f} MB of text; name more with --text, or lower --megabytes")
+            if size >= nbytes or time.monotonic() > start + seconds:
+                break
+    if not documents:
+        raise SystemExit("the folders hold no text; name others with --text")
+    return list(documents)
 
 
 def write_parquet(path, documents):
