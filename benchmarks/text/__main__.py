@@ -150,7 +150,7 @@ def reading(bench):
 
 
 def scaling(bench):
-    """One core against all, by the clock. Each core gets --core-megabytes of the text, and each row's ids are summed."""
+    """One core against all, by the clock. Each core gets --core-megabytes, and each row's ids are summed."""
     cores, result = usable_cores(), bench.folder / "sums.parquet"
     copies = max(1, round(bench.options.core_megabytes / bench.megabytes))
     paths = [bench.folder / f"copy-{number}.parquet" for number in range(cores * copies)]

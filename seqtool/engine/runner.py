@@ -254,6 +254,7 @@ class Runner:
     ) -> tuple[Execution, Generator[Chunk, None, None]]:
         """Return an execution of the pipeline, and its chunks. Nothing is read until the first is asked for."""
         run = self.new_run(source.rows, context.salt, side_outputs, is_idle=not (pipeline.stages or is_written))
+        run = run._replace(input_bytes=source.size)
         execution = self._execution(pipeline, source, run, resident, context, alignment)
         chunks = self._read(source, pipeline, execution.run.resources)
         return execution, execution.stream(chunks if alignment is None else alignment.watch_input(chunks))

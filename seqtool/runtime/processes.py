@@ -1,6 +1,7 @@
 """Moves work that holds the GIL into processes of its own, once threads have waited for each other long enough."""
 
 import contextlib
+import gc
 import os
 import pickle
 import socket
@@ -13,6 +14,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+
+from seqtool.runtime import allocator
 
 Result = TypeVar("Result")
 
@@ -31,6 +34,12 @@ class Processes:
         self._idle: list[_Process] = []
         self._started = self._running_here = 0
         self._crowded_seconds = 0.0
+
+    def expect_much_work(self, most: int) -> bool:
+        """Skip the wait for threads to crowd. Return whether so many processes will then take the calls."""
+        if most > self._useful_threads:
+            self._crowded_seconds = PATIENCE_SECONDS
+        return most > self._useful_threads
 
     def call(self, most: int, work: Callable[..., Result], *arguments: Any) -> Result:
         """Return `work(*arguments)`, with at most so many processes. All of these must be picklable."""
@@ -125,10 +134,16 @@ def _receive(channel: socket.socket) -> Any:
 def _serve() -> None:
     import select
 
+    allocator.keep_freed_memory()
+    # What the first call loads is kept, so looking through it for garbage would only delay the start.
+    gc.disable()
     channel = socket.socket(fileno=0)
     while select.select([channel], [], [], IDLE_SECONDS)[0]:
         work, arguments = _receive(channel)
         _send(channel, work(*arguments))
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
 
 
 if __name__ == "__main__":

@@ -59,6 +59,7 @@ class Run(NamedTuple):
     write_side_output: Callable[[SideOutput, Iterable[Chunk], Resources], None] | None = None
     # Where a checking stage sees only some of the rows: takes the stage and what it has found.
     leave_finding: Callable[["Stage", Any], None] | None = None
+    input_bytes: int | None = None  # as stored, where that is known
 
     def begin_pass(self, label: str, rows: int | None = None) -> Advance:
         """Announce a pass of the stage over so many rows, for the progress bar."""

@@ -13,7 +13,7 @@ from seqtool.errors import DataError, RunError
 from seqtool.text.encoding import encode, surrounded
 from seqtool.text.engines import Ids
 from seqtool.text.labels import Labeller
-from seqtool.text.layout import Layout, Layouts
+from seqtool.text.layout import ChatSettings, Layout, Layouts
 from seqtool.text.messages import read_messages, read_tools
 from seqtool.text.template import Template
 from seqtool.text.tokenizer import Tokenizer, load
@@ -23,16 +23,6 @@ class TextSettings(NamedTuple):
     before: tuple[int, ...]
     after: tuple[int, ...]
     parse_special: bool
-
-
-class ChatSettings(NamedTuple):
-    template: str
-    tool_template: str
-    origin: str  # of the templates
-    has_labels: bool
-    last_answer: bool
-    parse_special: bool
-    append_eos: bool
 
 
 class Texts:
@@ -57,10 +47,10 @@ class Chats:
         @functools.cache
         def layouts(source: str) -> Layouts:
             template = Template(source, settings.origin, tokenizer.named)
-            return Layouts(tokenizer, template, settings.has_labels, settings.parse_special, settings.append_eos)
+            return Layouts(tokenizer, template, settings)
 
         self._plain, self._with_tools = layouts(settings.template), layouts(settings.tool_template)
-        self._labeller = Labeller(tokenizer, settings.last_answer)
+        self._labeller = Labeller(tokenizer)
 
     def open(self) -> None:
         self._tokenizer.encoder(parse_special=False)

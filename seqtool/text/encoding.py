@@ -13,7 +13,7 @@ from seqtool.text.engines import Engine, Ids
 CALL_CHARACTERS = 1 << 18
 # A piece of a long text is encoded after this much of the text before it, so that it is not taken for a beginning.
 CONTEXT = 128
-_WORD_END = re.compile(r"(?<=[^\W\d_])[\s,，。]")  # noqa: RUF001
+_WORD_END = re.compile(r"(?<=[^\W_])[\s,\"，。]")  # noqa: RUF001
 
 
 def encode(engine: Engine, texts: Sequence[str]) -> Ids:
@@ -35,8 +35,10 @@ def encode(engine: Engine, texts: Sequence[str]) -> Ids:
         except MemoryError:
             raise
         except Exception as error:  # tokenizers raises the base class
-            row = next((row for row in range(start, stop - 1) if _fails(engine, texts[row])), stop - 1)
-            raise DataError(f"the tokenizer refuses the text: {error}", row=row) from error
+            row, failure = next(_failures(engine, texts, range(start, stop - 1)), (stop - 1, error))
+            if isinstance(failure, DataError):
+                raise DataError(failure.cause, hint=failure.hint, row=row) from failure
+            raise DataError(f"the tokenizer refuses the text: {failure}", row=row) from failure
         start = stop
     return Ids(np.concatenate(values), offsets_of(lengths))
 
@@ -67,9 +69,9 @@ def _in_pieces(engine: Engine, text: str) -> Iterator[HostArray]:
     yield engine.encode([text[start:]]).values[context_ids:]
 
 
-def _fails(engine: Engine, text: str) -> bool:
-    try:
-        engine.encode([text])
-    except Exception:
-        return True
-    return False
+def _failures(engine: Engine, texts: Sequence[str], rows: range) -> Iterator[tuple[int, Exception]]:
+    for row in rows:
+        try:
+            engine.encode([texts[row]])
+        except Exception as error:
+            yield row, error

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqtool.data.column import HostArray, offsets_of
+from seqtool.errors import DataError
 from seqtool.text.extra import library
 from seqtool.text.spec import Spec, is_byte_level, members
+from seqtool.text.unicode_changes import changed_characters, first_changed
 
 _ENDINGS = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
@@ -83,13 +85,20 @@ class Tokenizers(Engine):
         if self._is_compiled:
             tokenizers.set_max_threads(1)
             self._tokenizer = self._tokenizer.compile()
+            self._is_changed = changed_characters(spec)
         else:
             os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
     def encode(self, texts: Sequence[str]) -> Ids:
         if self._is_compiled:
+            self._check_characters(texts)
             return _joined([np.from_dlpack(encoding.ids_dlpack) for encoding in self._tokenizer.encode_batch(texts)])
         return _joined([np.array(encoding.ids, np.int32) for encoding in self._tokenizer.encode_batch_fast(texts)])
+
+    def _check_characters(self, texts: Sequence[str]) -> None:
+        if self._is_changed is not None and (point := first_changed("".join(texts), self._is_changed)):
+            cause = f"the text has the rare character U+{point:04X}, for which tokenizers 1.x may give other ids"
+            raise DataError(f"{cause} than transformers", hint="Use the older engine: pip install 'tokenizers<1'")
 
     def decode(self, ids: list[int]) -> str:
         return str(self._tokenizer.decode(ids, skip_special_tokens=False))

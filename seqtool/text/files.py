@@ -1,8 +1,10 @@
 """Finds a tokenizer's files, on the disk or on the Hugging Face Hub, and reads them."""
 
+import contextlib
 import json
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 from seqtool.errors import RunError, UsageError
@@ -49,18 +51,30 @@ def locate(name: str) -> dict[str, str]:
 def _hub_folder(name: str) -> str:
     """Return a model's folder in the Hub's cache. The network is used only for one that is not there."""
     cached = _cached_folder(name)
-    if cached is not None and os.path.isfile(os.path.join(cached, CONFIG)):
+    if cached is not None and (os.path.isfile(os.path.join(cached, CONFIG)) or os.path.exists(_no_config_mark(cached))):
         return cached
     download = library("huggingface_hub").snapshot_download
     try:
         with library("huggingface_hub.utils").disable_progress_bars():
-            return str(download(name, allow_patterns=[TOKENIZER, *COMPANIONS]))
+            folder = str(download(name, allow_patterns=[TOKENIZER, *COMPANIONS]))
     except Exception as error:  # The client raises its own errors, and those of whichever HTTP library it uses.
         if cached is not None:
             return cached
         reason = str(error).strip().partition("\n")[0]
         cause = f"{name!r} is no file or folder, and could not be fetched from the Hugging Face Hub: {reason}"
         raise RunError(cause, hint=f"{WHAT_IT_TAKES} A private or gated model needs HF_TOKEN.") from error
+    if not os.path.isfile(os.path.join(folder, CONFIG)):
+        mark = Path(_no_config_mark(folder))
+        with contextlib.suppress(OSError):
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()
+    return folder
+
+
+def _no_config_mark(folder: str) -> str:
+    """Return the file by which the Hub's cache remembers that this revision has no config."""
+    snapshots, revision = os.path.split(folder)
+    return os.path.join(os.path.dirname(snapshots), ".no_exist", revision, CONFIG)
 
 
 def _cached_folder(name: str) -> str | None:

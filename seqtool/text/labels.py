@@ -15,16 +15,14 @@ IGNORED = -100
 
 
 class Labeller:
-    def __init__(self, tokenizer: Tokenizer, last_answer: bool) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._answers = slice(-1 if last_answer else None, None)
         special_ids = [tokenizer.added_ids[content] for content in tokenizer.aliases]
         # The model itself gives the unknown token. The last entry stands for all higher ids.
         self._is_special = np.zeros(max(special_ids, default=0) + 2, bool)
         end_id = tokenizer.added_ids.get(tokenizer.named.get("eos_token"))
-        self._is_special[[number for number in special_ids if number != tokenizer.unknown_id or number == end_id]] = (
-            True
-        )
+        controls = [number for number in special_ids if number != tokenizer.unknown_id or number == end_id]
+        self._is_special[controls] = True
         self._header_ids = functools.lru_cache(maxsize=64)(self._encode_header)
 
     def labels(self, layouts: Sequence[Layout], ids: Ids) -> HostArray:
@@ -40,7 +38,7 @@ class Labeller:
             if firsts[row + 1] - first != layout.specials:
                 cause = "the answers cannot be located: the tokenizer does not give the template's special tokens"
                 raise DataError(cause, row=row)
-            for opener, header, closer in layout.answers[self._answers]:
+            for opener, header, closer in layout.answers:
                 start, stop = specials[first + opener] if opener >= 0 else starts[row], specials[first + closer] + 1
                 expected = self._header_ids(header)
                 if source[start : start + len(expected)].tolist() == expected:

@@ -4,6 +4,7 @@ An answer's place is counted in special tokens, which are the same in a text and
 """
 
 import bisect
+import collections
 import functools
 import re
 from collections.abc import Sequence
@@ -11,10 +12,13 @@ from typing import Any, NamedTuple
 
 from seqtool.errors import DataError
 from seqtool.text.messages import Message
+from seqtool.text.stand_ins import StandIns
 from seqtool.text.template import Template
 from seqtool.text.tokenizer import Tokenizer
 
 TEMPLATE_HINT = "Give --template a template that writes each turn the same way wherever it stands."
+# A chat that no frame fits is rendered anew up to each answer, which takes time by the square of their number.
+MAX_ANSWERS = 300
 
 
 class Answer(NamedTuple):
@@ -43,17 +47,23 @@ class Frame(NamedTuple):
         return Layout(text.format(*contents), specials, filled)
 
 
+class ChatSettings(NamedTuple):
+    template: str
+    tool_template: str
+    origin: str  # of the templates
+    has_labels: bool
+    last_answer: bool
+    parse_special: bool
+    append_eos: bool
+
+
 class Layouts:
-    def __init__(
-        self, tokenizer: Tokenizer, template: Template, finds_answers: bool, parse_special: bool, append_eos: bool
-    ) -> None:
-        self._tokenizer, self._template = tokenizer, template
-        self._finds_answers, self._parse_special = finds_answers, parse_special
+    def __init__(self, tokenizer: Tokenizer, template: Template, settings: ChatSettings) -> None:
+        self._tokenizer, self._template, self._settings = tokenizer, template, settings
         self._special = tokenizer.special_pattern
         self._eos = tokenizer.named.get("eos_token", "")
-        self._ending = self._eos if append_eos else ""
-        self._spellings = list(tokenizer.aliases)
-        self._escape_pattern = re.compile(rf"{tokenizer.secret}e(\d+)e")
+        self._ending = self._eos if settings.append_eos else ""
+        self._stand_ins = StandIns(tokenizer, template.source)
         self._slot_pattern = re.compile(rf"{tokenizer.secret}s(\d+)s")
         self._frame = functools.lru_cache(maxsize=1024)(self._make_frame)
 
@@ -74,7 +84,7 @@ class Layouts:
         return self._by_turns(messages, tools, text)
 
     def _fits_slot(self, content: Any) -> bool:
-        return isinstance(content, str) and not (self._parse_special and self._special.search(content))
+        return isinstance(content, str) and not (self._settings.parse_special and self._special.search(content))
 
     def _ended(self, text: str) -> str:
         return text if text.endswith(self._ending) else text + self._ending
@@ -88,12 +98,14 @@ class Layouts:
         except DataError:
             return None
         specials, spans = list(self._special.finditer(text)), []
-        for slot in (slots[turn] for turn in self._answering(messages)):
-            start = text.find(slot)
-            closer = self._closer_after(text, specials, start + len(slot))
-            if text.count(slot) != 1 or closer is None:
+        places = collections.defaultdict(list)
+        for slot in self._slot_pattern.finditer(text):
+            places[int(slot[1])].append(slot)
+        for own in (places[turn] for turn in self._answering(messages)):
+            closer = self._closer_after(text, specials, own[0].end()) if len(own) == 1 else None
+            if closer is None:
                 return None
-            spans.append((start, closer))
+            spans.append((own[0].start(), closer))
 
         def as_format(text: str) -> str:
             return self._slot_pattern.sub(r"{\1}", text.replace("{", "{{").replace("}", "}}"))
@@ -103,7 +115,9 @@ class Layouts:
         return Frame(as_format(text), Layout(as_format(aliased), count, answers))
 
     def _answering(self, messages: Sequence[Message]) -> list[int]:
-        return [turn for turn, message in enumerate(messages) if self._finds_answers and message["role"] == "assistant"]
+        """Return the turns that get labels."""
+        turns = [turn for turn, message in enumerate(messages) if message["role"] == "assistant"]
+        return [] if not self._settings.has_labels else turns[-1:] if self._settings.last_answer else turns
 
     def _closer_after(self, text: str, specials: Sequence[re.Match[str]], end: int) -> int | None:
         """Return which special token ends the turn whose content ends here, if one plainly does."""
@@ -116,15 +130,33 @@ class Layouts:
 
     def _by_turns(self, messages: list[Message], tools: Any, text: str) -> Layout:
         """Lay out any chat, by rendering it up to each answer and through it."""
-        if not self._parse_special and (escaped := self._escaped([messages, tools])) != [messages, tools]:
-            messages, tools = escaped
-            as_given, text = text, self._ended(self._template.render(messages, tools))
-            if self._unescaped(text) != as_given:
-                hint = "If the messages' special tokens are meant as such, add --parse-special."
-                raise DataError("the chat template acts on a special token that a message spells", hint=hint)
+        turns = self._answering(messages)
+        if len(turns) > MAX_ANSWERS:
+            cause = (
+                f"the chat has {len(turns):,} answers, and with tools or such a template {MAX_ANSWERS} can be labelled"
+            )
+            raise DataError(cause, hint="Cut it into shorter chats, or label only the last with --last-answer.")
+        if not self._settings.parse_special:
+            (messages, tools), text = self._disarmed([messages, tools], text)
         specials = list(self._special.finditer(text))
-        spans = [self._span(messages[: turn + 1], tools, text, specials) for turn in self._answering(messages)]
-        return self._layout(text, specials, spans)
+        return self._layout(text, specials, [self._span(messages[: turn + 1], tools, text, specials) for turn in turns])
+
+    def _disarmed(self, given: list[Any], text: str) -> tuple[list[Any], str]:
+        """Return the messages and tools with stand-ins, and their text, whose special tokens are all the template's."""
+        strict = self._stand_ins.for_beginnings(given)
+        if strict == given:
+            return given, text
+        strict_text = self._ended(self._template.render(*strict))
+        if self._stand_ins.restored(strict_text) == text:
+            return strict, strict_text
+        # The template works on the messages' text. That is safe if no special token comes of it.
+        loose = self._stand_ins.for_tokens(given)
+        loose_text = self._ended(self._template.render(*loose))
+        is_safe = self._special.findall(loose_text) == self._special.findall(strict_text)
+        if is_safe and self._stand_ins.restored(loose_text) == text:
+            return loose, loose_text
+        hint = "If the messages' special tokens are meant as such, add --parse-special."
+        raise DataError("the chat template acts on a special token that a message spells", hint=hint)
 
     def _span(self, history: list[Message], tools: Any, text: str, specials: list[re.Match[str]]) -> tuple[int, int]:
         """Return where in the whole chat's text the last of these messages starts, and which special token ends it."""
@@ -191,7 +223,7 @@ class Layouts:
 
     def _layout(self, text: str, specials: Sequence[re.Match[str]], spans: Sequence[tuple[int, int]]) -> Layout:
         def aliased(part: str) -> str:
-            return self._unescaped(self._special.sub(lambda token: self._tokenizer.aliases[token[0]], part))
+            return self._stand_ins.restored(self._special.sub(lambda token: self._tokenizer.aliases[token[0]], part))
 
         answers = []
         for start, closer in spans:
@@ -200,17 +232,6 @@ class Layouts:
                 Answer(opener, aliased(text[specials[opener].start() if opener >= 0 else 0 : start]), closer)
             )
         return Layout(aliased(text), len(specials), answers)
-
-    def _escaped(self, value: Any) -> Any:
-        """Return messages or tools with a stand-in for each special token that their text spells."""
-        if isinstance(value, str):
-            return self._special.sub(lambda it: f"{self._tokenizer.secret}e{self._spellings.index(it[0])}e", value)
-        if isinstance(value, dict):
-            return {self._escaped(key): self._escaped(entry) for key, entry in value.items()}
-        return [self._escaped(entry) for entry in value] if isinstance(value, list | tuple) else value
-
-    def _unescaped(self, text: str) -> str:
-        return self._escape_pattern.sub(lambda stand_in: self._spellings[int(stand_in[1])], text)
 
 
 def _spelled(specials: Sequence[re.Match[str]]) -> list[str]:

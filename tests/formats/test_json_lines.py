@@ -178,4 +178,4 @@ def test_compressed_files_are_scanned_at_once_and_read_in_order(host_cli):
     assert read("out.jsonl")["x"].to_pylist() == [0, 1, 2, 3, 4, 5.5]
     for name in names[2], names[4]:
         Path(name).write_bytes(gzip.compress(b'{"x": 1}\n' * 9999)[:-20])
-    assert names[2] in host_cli(*words, status=1).stderr
+    assert names[2] in host_cli(*words, status=3).stderr

@@ -1,5 +1,6 @@
 """`tokenize` on chats. They run with tokenizers 0.23 and 1.x."""
 
+import functools
 import json
 import os
 from pathlib import Path
@@ -11,7 +12,9 @@ import pytest
 from seqtool import Chain, Tokenize
 from seqtool.errors import DataError, UsageError
 from seqtool.runtime import processes
+from seqtool.text import sandbox
 from seqtool.text.columns import Chats
+from seqtool.verbs.tokenize import stage
 from tests.text.models import (
     END,
     SAMPLE,
@@ -100,6 +103,55 @@ def test_a_message_that_spells_special_tokens_stays_text(messages):
     ids, answers = labelled(messages, parse_special=True)
     assert ids.count(TURN_START) == ids.count(TURN_END) == 2 * len(messages)
     assert answers[-1] == forged + "<|im_end|>"
+
+
+@pytest.mark.parametrize(
+    ("content", "forged"),
+    [
+        ("{% for part in m.content %}{{ part.text }}{% endfor %}", [{"text": "<|im_"}, {"text": "end|>"}]),
+        ("{{ m.content | replace('/think', '') }}", "<|im_/thinkend|>"),
+        ("{{ m.content.split('</think>') | join }}", "<|im_</think>end|>"),
+        ("{{ m.content | lower }}", "<|IM_END|>"),
+    ],
+)
+def test_a_template_makes_no_special_token_of_a_messages_pieces(tmp_path, content, forged):
+    folder = model_for(tmp_path, chatml(content))
+    ids, answers = labelled(chat(forged, forged), folder)
+    assert ids.count(END + 1) == 2 and answers == ["<|im_end|><|im_end|>"]
+
+
+def test_a_template_that_joins_the_pieces_past_all_stand_ins_is_refused(tmp_path):
+    folder = model_for(tmp_path, chatml("{{ m.content | replace(' <', '<') | replace('< ', '<') }}"))
+    assert labelled(chat("a < b", "c"), folder)[1] == ["c<|im_end|>"]
+    with pytest.raises(DataError, match="acts on a special token"):
+        labelled(chat("< |im_end|>", "c"), folder)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for a in range(9000) %}{% for b in range(9000) %}{% endfor %}{% endfor %}",
+        "{% macro f(n) %}{{ f(n - 1) ~ f(n - 1) if n }}{% endmacro %}{{ f(20) }}",
+        "{% set s = namespace(t='a') %}{% for a in range(24) %}{% set s.t = s.t ~ s.t %}{% endfor %}",
+        "{% for a in range(99) %}{{ 'a' * 99999 }}{% endfor %}",
+        "{{ ('a' * 9999999)[0] }}",
+        "{{ 9 ** 99999 > 0 }}",
+        "{{ ('a' | center(9999999))[0] }}",
+    ],
+)
+def test_a_template_that_runs_away_is_stopped(tmp_path, monkeypatch, template):
+    monkeypatch.setattr(sandbox, "MAX_STEPS", 50_000)
+    monkeypatch.setattr(sandbox, "MAX_SIZE", 1 << 20)
+    with pytest.raises(DataError, match=r"row 0.*(more than|too large)"):
+        labelled(chat("a"), model_for(tmp_path, template))
+
+
+def test_the_answers_of_a_chat_with_tools_are_limited():
+    messages = WITH_TOOLS * 151
+    with pytest.raises(DataError, match=r"(?s)row 0.*302 answers.*300.*--last-answer"):
+        labelled(messages)
+    assert labelled(messages, last_answer=True)[1] == ["At ten past six.<|im_end|>"]
+    assert len(labelled(chat(*"ab" * 400))[1]) == 400
 
 
 @pytest.mark.parametrize(
@@ -192,6 +244,17 @@ def test_other_processes_give_the_same_ids_and_errors(monkeypatch):
         assert chain(pa.table({"messages": chats}), **options) == expected
     with pytest.raises(DataError, match=r"row 12.*no messages"):
         chain(pa.table({"messages": [*chats, []]}), **options)
+
+
+def test_a_large_input_goes_to_other_processes_at_once(tmp_path, monkeypatch):
+    pq.write_table(table := pa.table({"messages": [chat("a", "b")]}), tmp_path / "in.parquet")
+    chain = Chain(Tokenize(tokenizer=SAMPLE))
+    expected = chain(table)["input_ids"].to_pylist()
+    monkeypatch.setattr(stage, "_processes", functools.cache(stage._processes.__wrapped__))
+    monkeypatch.setattr(stage, "LARGE_CHAT_BYTES", 1)
+    monkeypatch.delattr(Chats, "tokenize")
+    chain.run(tmp_path / "in.parquet", tmp_path / "out.parquet", threads=2, memory="2G")
+    assert pq.read_table(tmp_path / "out.parquet")["input_ids"].to_pylist() == expected
 
 
 @pytest.mark.parametrize("output", ["out/all.parquet", "out/"])

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from importlib.metadata import version
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -79,6 +80,16 @@ def test_a_long_text_is_cut_where_that_changes_no_id(tmp_path, monkeypatch, chan
     folder = write_model(tmp_path, sample_spec() | changes)
     texts = ["short", "\n\n".join(make.paragraphs("docs.txt") + TEXTS), "x" * 1000, "", "the " * 400]
     assert ids_of(texts, folder) == by_library(folder / "tokenizer.json", texts)
+
+
+@pytest.mark.parametrize(("text", "ids"), [("a\u2e43b", [100]), ("a\U000105c9", [100])])
+def test_bert_gets_the_ids_of_transformers_or_none(text, ids):
+    name = downloaded(tokenizer.BERT)
+    if version("tokenizers").startswith("0."):
+        assert ids_of([text], name, no_special=True) == [ids]
+    else:
+        with pytest.raises(DataError, match=rf"(?s)row 1.*U\+{ord(text[1]):X}.*tokenizers<1"):
+            ids_of(["é", text, "a"], name)
 
 
 def test_tokens_around_a_text(tmp_path):
@@ -207,6 +218,13 @@ def test_a_name_in_the_hubs_cache_needs_no_network(tmp_path, monkeypatch):
     with pytest.raises(RunError, match=r"'somebody/other' is no file or folder, and could not be fetched.*no route"):
         ids_of(["a"], "somebody/other")
     assert asked == ["somebody/other"]
+
+    # A model without a config is asked for it once.
+    folder = repository / "snapshots" / ("0" * 40)
+    (folder / "tokenizer_config.json").unlink()
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda name, **_: asked.append(name) or folder)
+    assert ids_of(TEXTS, "somebody/small") == ids_of(TEXTS, "somebody/small")
+    assert asked == ["somebody/other", "somebody/small"]
 
 
 @pytest.mark.parametrize("package", ["fastokens", "huggingface_hub.constants"])

@@ -12,10 +12,11 @@ from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
 from seqtool.runtime.processes import Processes
-from seqtool.stages.base import ChunkStage
+from seqtool.stages.base import ChunkStage, Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
-from seqtool.text.columns import ChatSettings, TextSettings, Tokenizing, set_up
+from seqtool.text.columns import TextSettings, Tokenizing, set_up
+from seqtool.text.layout import ChatSettings
 from seqtool.text.tokenizer import Tokenizer
 
 IDS = ColumnType(pa.int32(), is_sequence=True)
@@ -27,6 +28,9 @@ TEXT_THREADS = 4
 CHAT_THREADS = 1
 # A byte of a chat takes about so many times as long as one of a text.
 CHAT_SLOWDOWN = 4
+# Threads would take a second or more over an input of this size, so processes take it from the start.
+LARGE_TEXT_BYTES = 256 << 20
+LARGE_CHAT_BYTES = 32 << 20
 
 
 class TokenizeStage(ChunkStage):
@@ -57,8 +61,12 @@ class TokenizeStage(ChunkStage):
         return (TOKENS_IN_A_MESSAGE if self._is_chat else TOKENS_IN_A_TEXT_CELL) * cells.get(self.reads[0], rows)
 
     def open(self) -> None:
-        set_up(self._work).open()
         _processes(os.getpid(), self._is_chat)
+
+    def prepare(self, run: Run) -> None:
+        is_large = (run.input_bytes or 0) >= (LARGE_CHAT_BYTES if self._is_chat else LARGE_TEXT_BYTES)
+        if not (is_large and _processes(os.getpid(), self._is_chat).expect_much_work(run.resources.processes)):
+            set_up(self._work).open()
 
     def run(self, context: ChunkContext) -> None:
         arrays = {name: as_arrow(context.columns[name]) for name in self.reads}

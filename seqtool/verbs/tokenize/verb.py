@@ -9,7 +9,8 @@ from seqtool.errors import UsageError, shell_word
 from seqtool.options.kinds import COLUMN, FILE, FLAG, NAME, option
 from seqtool.plan.planner import Planner
 from seqtool.text import files
-from seqtool.text.columns import ChatSettings, TextSettings
+from seqtool.text.columns import TextSettings
+from seqtool.text.layout import ChatSettings
 from seqtool.text.tokenizer import Tokenizer, load
 from seqtool.verbs.base import Example, Verb
 from seqtool.verbs.tokenize.stage import TokenizeStage
