@@ -192,7 +192,7 @@ def _writer_for(path: str, stated: str | None) -> type[Writer[Any]]:
 def _without_split(schema: Schema) -> Schema:
     kind = schema.types.get(SPLIT)
     if kind is None:
-        hint = "Make one with `set`, or read a Hugging Face folder of splits."
+        hint = "Make one with `split` or `set`, or read a Hugging Face folder of splits."
         raise UsageError(f"{SPLIT_FIELD} needs a column {SPLIT!r}, and there is none", hint=hint)
     if kind.is_sequence or not (kind.is_integer or kind.arrow in TEXT_TYPES):
         raise UsageError(f"{SPLIT_FIELD} needs one text or integer a row, and this is {kind}", column=SPLIT)

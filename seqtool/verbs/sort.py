@@ -56,7 +56,7 @@ class Sort(ResultVerb):
         keys, guides = zip(*(self._key(planner, word, index) for index, word in enumerate(words)), strict=True)
         if all(guides):
             for key in keys:
-                planner.note_key(key, is_ordered=True)
+                without_spelled_times(planner, key)
             self._plan_cells(planner, keys, [name for own in guides for name in own], ", ".join(words))
         elif any(guides):
             raise UsageError("one key has a value for each row, and one for each cell", hint="Sort in two steps.")

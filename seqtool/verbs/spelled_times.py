@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.data.arrow_buffers import stored_offsets
+from seqtool.data.arrow_buffers import is_any_list, spanned_items, stored_offsets
 from seqtool.data.chunk import Chunk
 from seqtool.data.to_arrow import as_arrow
 from seqtool.errors import DataError
@@ -30,10 +30,10 @@ ORDERED_FORMS = (
 
 
 def without_spelled_times(planner: Planner, key: str) -> str:
-    """Return a key that orders rows, with a check added if it is text."""
+    """Return a key that orders rows or cells, with a check added if it is text."""
     planner.note_key(key, is_ordered=True)
-    if planner.types[key].arrow in (pa.string(), pa.large_string()):
-        planner.add(SpelledTimesCheck(planner.step, key), drops=False)
+    if planner.types[key].element in (pa.string(), pa.large_string()):
+        planner.add(SpelledTimesCheck(planner.step, key, planner.types[key].is_sequence), drops=False)
     return key
 
 
@@ -48,15 +48,17 @@ class _Seen(NamedTuple):
 class SpelledTimesCheck(CheckingStage[_Seen]):
     """Fails if most keys are times that their bytes do not order."""
 
-    def __init__(self, step: Step, key: str) -> None:
+    def __init__(self, step: Step, key: str, is_sequence: bool) -> None:
         super().__init__(step, [key])
-        self._key = key
+        self._key, self._is_sequence = key, is_sequence
 
     def describe(self) -> str:
         return f"check that {self._key!r} holds no times that would sort by their spelling"
 
     def survey(self, chunk: Chunk, run: Run) -> _Seen:
         texts = as_arrow(chunk.only([self._key]).fetched(run.get_device().get).columns[self._key])
+        while is_any_list(texts.type):
+            texts = spanned_items(texts)
         return _seen(texts)._replace(path=chunk.origin.sole_path)
 
     def merge(self, findings: Sequence[_Seen]) -> _Seen:
@@ -71,6 +73,8 @@ class SpelledTimesCheck(CheckingStage[_Seen]):
             cause = f"it holds times as text, such as {finding.example!r}, which would sort by their spelling"
             option = shlex.quote(f"{self._key}=timestamp")
             hint = f"Read them as times with --dtype {option}. In a table in memory, convert them first."
+            if self._is_sequence:
+                hint += " If the file has them in lists, first write it with `explode`."
             raise DataError(cause, hint=hint, path=finding.path, column=self._key, step=str(self.step))
 
 

@@ -313,6 +313,14 @@ def test_a_pair_of_integers_is_not_taken_for_a_fraction(separator):
     assert column([*texts, '"1,05"'], separator).to_pylist() == [1.2, 30.41, 5, 1.05]
 
 
+def test_a_list_of_ids_of_three_digits_is_not_taken_for_thousands():
+    texts = ['"101,102,103"', '"104,105"', "106"]
+    with pytest.raises(DataError, match=r"(?s)list of two.*--decimal point.*--dtype x=string"):
+        column(texts)
+    assert column(texts, decimal="point").to_pylist() == [101102103, 104105, 106]
+    assert column([*texts, '"250,000"']).to_pylist() == [101102103, 104105, 106, 250000]
+
+
 def test_such_pairs_do_not_settle_another_columns_mark():
     assert read('ids,x\n"1,2",1.234\n', keep="x").to_pydict() == {"x": [1.234]}
 

@@ -38,7 +38,11 @@ def ordered(cli, *words):
 @pytest.mark.parametrize(("name", "chunk_rows"), [("in.parquet", 1), ("in.jsonl", 100)])
 def test_they_are_refused_with_a_way_out(host_cli, times, name, chunk_rows):
     write(name, times)
-    for step, expected in [("sort --by t", [0, 1, 2]), ("group --by user --order-by t", [[0, 1, 2]])]:
+    for step, expected in [
+        ("sort --by t", [0, 1, 2]),
+        ("group --by user --order-by t", [[0, 1, 2]]),
+        ("group --by user then sort --by t", [[0, 1, 2]]),
+    ]:
         words = [*step.split(), name, "--chunk-rows", chunk_rows]
         message = host_cli(*words, "-o", "refused.parquet", status=3).stderr
         assert ordered(host_cli, *words, "--dtype", re.search(r"--dtype (\S+)\.", message)[1]) == expected

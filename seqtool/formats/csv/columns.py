@@ -32,7 +32,10 @@ ONLY_NULL_WORDS = pa.large_string()
 BOOL, TIME = "bool", "time"
 BOOLS, DECLARED_BOOLS = r"^(?:[tT]rue|TRUE|[fF]alse|FALSE)$", r"(?i)^(?:true|false|t|f|yes|no|1|0)$"
 ANY_NUMBER = "|".join(reading.pattern(is_declared=True) for reading in REAL.values())
-DIGITS, INTEGER_LIST = r"^-?\d+$", r"^(?:0|-?[1-9]\d*)(?:,(?:0|[1-9]\d*))*$"
+DIGITS = r"^-?\d+$"
+# What may be a list of ids, and not a fraction or a number with its thousands grouped.
+INTEGER_LIST = r"^(?:-?\d+|(?:0|-?[1-9]\d*)(?:,(?:0|[1-9]\d*))+)$"
+LIST_OF_HUNDREDS = r"^(?:-?\d+|[1-9]\d\d(?:,[1-9]\d\d)+)$"
 # A reading is tried on all texts only if it fits the first so many.
 PROBED = 32
 
@@ -52,6 +55,7 @@ class Evidence(NamedTuple):
     first_other: tuple[int, str] | None = None  # a row and its text
     has_non_integers: bool = False  # among the typed values
     may_be_lists: bool = True  # whether each value could also be integers with commas between them
+    may_be_hundreds: bool = True  # and those all of three digits
 
     def then(self, later: "Evidence", rows_before: int) -> "Evidence":
         """Add the evidence of later rows."""
@@ -66,6 +70,7 @@ class Evidence(NamedTuple):
             self.first_other or (later.first_other and (rows_before + later.first_other[0], later.first_other[1])),
             self.has_non_integers or later.has_non_integers,
             self.may_be_lists and later.may_be_lists,
+            self.may_be_hundreds and later.may_be_hundreds,
         )
 
     @property
@@ -137,6 +142,7 @@ def _undeclared(values: pa.Array, rows: HostArray, mark: str | None) -> Evidence
             typed=len(values),
             has_non_integers=not all_match(DIGITS),
             may_be_lists=all_match(INTEGER_LIST),
+            may_be_hundreds=all_match(LIST_OF_HUNDREDS),
         )
     if all_match(BOOLS):
         return Evidence(frozenset([BOOL]))
@@ -211,9 +217,11 @@ def settle(name: str, evidence: Evidence, declared: Declared, mark: str | None) 
     return Column(pa.int64(), WHOLE[mark]) if WHOLE[mark] in (readings or ()) else Column(pa.float64(), REAL[mark])
 
 
-def fractions_or_lists(name: str) -> DataError:
-    cause = "its values read two ways: 1,2 may be the number 1.2 or a list of two"
-    hint = f"Add --decimal comma, or keep them as text with --dtype {shlex.quote(f'{name}=string')}."
+def numbers_or_lists(name: str, mark: str) -> DataError:
+    """Return the error for a column that would be numbers with this decimal mark."""
+    text, number, word = ("1,2", "1.2", "comma") if mark == "," else ("101,102", "101102", "point")
+    cause = f"its values read two ways, as {text} may be the number {number} or a list of two"
+    hint = f"For numbers add --decimal {word}, or keep them as text with --dtype {shlex.quote(f'{name}=string')}."
     return DataError(cause, hint=hint, column=name)
 
 

@@ -17,7 +17,7 @@ from seqtool.errors import DataError
 from seqtool.formats.csv import columns, plain
 from seqtool.formats.csv.columns import Column
 from seqtool.formats.csv.layout import SAMPLED_ROWS, Layout, find_layout
-from seqtool.formats.csv.numbers import REAL, NumberReading, narrowed
+from seqtool.formats.csv.numbers import REAL, WHOLE, NumberReading, narrowed
 from seqtool.formats.csv.records import BOM, MAX_RECORD_BYTES, blocks_of_records, line_count
 from seqtool.formats.csv.scan import Scan, Scanner, Span, texts_of
 from seqtool.formats.dtypes import parse_dtypes
@@ -81,8 +81,10 @@ class CsvReader(Reader):
             name = column_name(name, index)
             try:
                 if evidence.marks == {","} and not self._proven_mark(index) and shown != {","}:
-                    raise columns.fractions_or_lists(name)
+                    raise columns.numbers_or_lists(name, ",")
                 column = columns.settle(name, evidence, scan.scanner.declared[index], self._mark(shown, evidence))
+                if column.reading == WHOLE["."] and self._may_be_hundreds(index):
+                    raise columns.numbers_or_lists(name, ".")
             except DataError as error:
                 error.path, column = self.name, Column(pa.null())
                 faults[name] = error
@@ -95,7 +97,14 @@ class CsvReader(Reader):
         scanner, evidence = self.scan.scanner, self.scan.evidence[index]
         is_told = scanner.mark or scanner.declared[index] or self._layout.dialect.separator.startswith(b";")
         may_be_lists = evidence.marks == {","} and evidence.may_be_lists and not is_told
-        return evidence.marks if len(evidence.marks) == 1 and not may_be_lists else set()
+        is_proof = len(evidence.marks) == 1 and not may_be_lists and not self._may_be_hundreds(index)
+        return evidence.marks if is_proof else set()
+
+    def _may_be_hundreds(self, index: int) -> bool:
+        """Return whether a column of integers has commas, and only in values such as 101,102,103."""
+        evidence = self.scan.evidence[index]
+        has_commas = {*WHOLE.values()} & (evidence.readings or frozenset()) == {WHOLE["."]}
+        return has_commas and evidence.may_be_hundreds and not self.scan.scanner.mark
 
     def _mark(self, shown: set[str], evidence: columns.Evidence) -> str | None:
         """Return the decimal mark for numbers that read two ways. `shown` are those that other columns prove."""
