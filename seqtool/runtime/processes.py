@@ -4,6 +4,7 @@ import contextlib
 import gc
 import os
 import pickle
+import select
 import socket
 import struct
 import subprocess
@@ -27,23 +28,22 @@ IDLE_SECONDS = 20
 class Processes:
     """Runs each call on the caller's thread, or in a process while the caller waits. Only the time differs."""
 
-    def __init__(self, useful_threads: int) -> None:
-        """More than `useful_threads` calls at once mostly wait for the GIL."""
-        self._useful_threads = useful_threads
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[_Process] = []
         self._started = self._running_here = 0
         self._crowded_seconds = 0.0
 
-    def expect_much_work(self, most: int) -> bool:
-        """Skip the wait for threads to crowd. Return whether so many processes will then take the calls."""
-        if most > self._useful_threads:
-            self._crowded_seconds = PATIENCE_SECONDS
-        return most > self._useful_threads
+    def expect_much_work(self) -> None:
+        """Skip the wait for threads to crowd."""
+        self._crowded_seconds = PATIENCE_SECONDS
 
-    def call(self, most: int, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Return `work(*arguments)`, with at most so many processes. All of these must be picklable."""
-        if most > self._useful_threads and self._crowded_seconds >= PATIENCE_SECONDS:
+    def call(self, useful_threads: int, most: int, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Return `work(*arguments)`, with at most so many processes. All of these must be picklable.
+
+        More than `useful_threads` calls at once mostly wait for the GIL.
+        """
+        if most > useful_threads and self._crowded_seconds >= PATIENCE_SECONDS:
             with contextlib.suppress(_NotDone):
                 result: Result = self._call_away(most, work, arguments)
                 return result
@@ -54,7 +54,7 @@ class Processes:
             return work(*arguments)
         finally:
             with self._lock:
-                if self._running_here > self._useful_threads:
+                if self._running_here > useful_threads:
                     self._crowded_seconds += (time.monotonic() - start) / self._running_here
                 self._running_here -= 1
 
@@ -86,7 +86,7 @@ class _NotDone(Exception):
 
 
 class _Process:
-    """Serves calls until its socket closes, so it never outlives this process by more than one call."""
+    """Serves calls until its socket closes, so it ends with this process, however that ends."""
 
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair()
@@ -131,9 +131,16 @@ def _receive(channel: socket.socket) -> Any:
     return pickle.loads(pickled, buffers=buffers)
 
 
-def _serve() -> None:
-    import select
+def _end_with_parent() -> None:
+    """Exit when the socket closes, even in the middle of a long call."""
+    watch = select.poll()
+    watch.register(0, select.POLLHUP)
+    watch.poll()
+    os._exit(0)
 
+
+def _serve() -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     allocator.keep_freed_memory()
     # What the first call loads is kept, so looking through it for garbage would only delay the start.
     gc.disable()

@@ -24,8 +24,6 @@ RESERVABLE = 2 / 3
 WINDOW = RESERVABLE / 4
 # Threads that drive a GPU mostly sleep, so it takes this many to keep one busy, however few the cores are.
 GPU_THREADS = 12
-# A process with a tokenizer takes about a quarter of this, from the share of --memory that is not reservable.
-MEMORY_FOR_A_PROCESS = 1 << 30
 
 
 def default_memory() -> int:
@@ -70,10 +68,9 @@ class Resources:
         for_maps = self.budget.capacity // self.jobs // (2 * self._depth)
         return max(1, min(CHUNK_BYTES, for_threads, for_maps))
 
-    @property
-    def processes(self) -> int:
-        """How many processes may do the threads' work for them."""
-        return min(self.threads, self.memory // MEMORY_FOR_A_PROCESS)
+    def processes(self, nbytes: int) -> int:
+        """Return how many processes of this size may do the threads' work, in the memory that is not reservable."""
+        return min(self.threads, int(self.memory * (1 - RESERVABLE)) // nbytes)
 
     def for_depth(self, depth: int) -> "Resources":
         """Return the same threads and budget, for a job whose chunks pass through that many maps and stream stages."""

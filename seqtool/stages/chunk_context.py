@@ -1,7 +1,7 @@
 """One chunk on its way through some stages."""
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import numpy as np
 
@@ -30,7 +30,8 @@ class ChunkContext:
         self.origin = chunk.origin
         self.counters: Counters = {}
         self.failed_row: int | None = None
-        self.processes = 0  # that a stage may start, for work that holds the GIL
+        # How many processes of a size a stage may start, for work that holds the GIL.
+        self.processes: Callable[[int], int] = lambda nbytes: 0
         self.columns = dict(chunk.columns)
         self._on_device: dict[str, Column] = {}
 

@@ -41,7 +41,7 @@ def _load(name: str, paths: tuple[tuple[str, str], ...], _stamps: object) -> "To
 
 class Tokenizer:
     def __init__(self, name: str, paths: Mapping[str, str]) -> None:
-        self.name = name
+        self.name, self.size = name, os.path.getsize(paths[files.TOKENIZER])
         contents = {file: files.read_text(path) for file, path in paths.items()}
         given, config, special_tokens, model_config = (
             files.parse_object(contents[file], paths[file]) if file in paths else {}

@@ -31,6 +31,9 @@ CHAT_SLOWDOWN = 4
 # Threads would take a second or more over an input of this size, so processes take it from the start.
 LARGE_TEXT_BYTES = 256 << 20
 LARGE_CHAT_BYTES = 32 << 20
+# A process with its chunk, and its tables for each byte of a tokenizer.json: GPT-2 has 1.4 MB, XLM-RoBERTa 9.
+PROCESS_BYTES = 256 << 20
+TABLE_GROWTH = 32
 
 
 class TokenizeStage(ChunkStage):
@@ -50,6 +53,8 @@ class TokenizeStage(ChunkStage):
         self._tokenizer, self._is_chat = tokenizer, isinstance(settings, ChatSettings)
         self._work = Tokenizing(tokenizer.name, tokenizer.digest, settings)
         self.chunk_bytes = tokenizer.engine_class.chunk_bytes // (CHAT_SLOWDOWN if self._is_chat else 1)
+        self._useful_threads = CHAT_THREADS if self._is_chat else TEXT_THREADS
+        self._process_bytes = PROCESS_BYTES + TABLE_GROWTH * tokenizer.size
         # A wrong template is a usage error.
         set_up(self._work)
 
@@ -61,20 +66,23 @@ class TokenizeStage(ChunkStage):
         return (TOKENS_IN_A_MESSAGE if self._is_chat else TOKENS_IN_A_TEXT_CELL) * cells.get(self.reads[0], rows)
 
     def open(self) -> None:
-        _processes(os.getpid(), self._is_chat)
+        _processes(os.getpid())
 
     def prepare(self, run: Run) -> None:
         is_large = (run.input_bytes or 0) >= (LARGE_CHAT_BYTES if self._is_chat else LARGE_TEXT_BYTES)
-        if not (is_large and _processes(os.getpid(), self._is_chat).expect_much_work(run.resources.processes)):
+        if is_large and run.resources.processes(self._process_bytes) > self._useful_threads:
+            _processes(os.getpid()).expect_much_work()
+        else:
             set_up(self._work).open()
 
     def run(self, context: ChunkContext) -> None:
         arrays = {name: as_arrow(context.columns[name]) for name in self.reads}
-        if context.processes > 1:
+        most = context.processes(self._process_bytes)
+        if most > self._useful_threads:
             # A slice would be sent with all the rows that it was cut from.
             arrays = {name: pa.concat_arrays([array, array[:0]]) for name, array in arrays.items()}
         try:
-            results = _processes(os.getpid(), self._is_chat).call(context.processes, self._work.tokenize, arrays)
+            results = _processes(os.getpid()).call(self._useful_threads, most, self._work.tokenize, arrays)
         except DataError as error:
             raise context.error(self.step, error.row or 0, self.reads[0], error.cause, error.hint) from error
         for name, (values, offsets) in zip(self.writes, results, strict=True):
@@ -83,6 +91,6 @@ class TokenizeStage(ChunkStage):
 
 
 @functools.cache
-def _processes(_owner: int, for_chats: bool) -> Processes:
+def _processes(_owner: int) -> Processes:
     """Return the processes that all steps and shards share. A fork gets its own."""
-    return Processes(CHAT_THREADS if for_chats else TEXT_THREADS)
+    return Processes()
