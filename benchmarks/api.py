@@ -18,7 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from seqtool import Chain, Ragged
+from benchmarks.loader.peers import datasets_loader
+from seqtool import Chain, Loader, Ragged
 
 WIDTH = 1024
 PAD = f"pad --to {WIDTH} --overflow truncate"
@@ -84,19 +85,6 @@ def compiling():
         print(f"| first call of `{steps}` | {float(first):.2f} s; {float(later):.3f} s in later processes | | |")
 
 
-def datasets_loader(path, workers):
-    import datasets
-    import tokenizers
-    import transformers
-
-    model = tokenizers.Tokenizer(tokenizers.models.WordLevel({"pad": 0}, "pad"))
-    collator = transformers.DataCollatorWithPadding(
-        transformers.PreTrainedTokenizerFast(tokenizer_object=model, pad_token="pad")
-    )
-    rows = datasets.Dataset(pq.read_table(path))
-    return torch.utils.data.DataLoader(rows, 256, collate_fn=collator, num_workers=workers, pin_memory=True)
-
-
 def rows_a_second(batches, most_seconds=3):
     """Over one epoch or `most_seconds`, from the first batch on, so that no one's start-up counts."""
     next(batches)
@@ -123,7 +111,7 @@ def loading(cells):
         def theirs(workers):
             return (
                 {name: it.to("cuda", non_blocking=True) for name, it in batch.items()}
-                for batch in datasets_loader(path, workers)
+                for batch in datasets_loader(pq.read_table(path), 256, num_workers=workers, pin_memory=True)
             )
 
         got, want = next(ours()), next(theirs(0))
@@ -135,11 +123,57 @@ def loading(cells):
             show(what, f"{speed:,.0f} rows/s", f"{peer:,.0f} rows/s", speed / peer)
 
 
+def shuffled_loading(cells):
+    values, lengths = tokens(cells, "cpu")
+    table = pa.table(
+        {"input_ids": pa.LargeListArray.from_arrays(Ragged(values, lengths).offsets.numpy(), values.numpy())}
+    )
+    on_cpu, on_gpu = (Loader(table, 256, shuffle=True, collate=PAD, device=device) for device in ("cpu", "cuda"))
+
+    def ours():
+        return ({"input_ids": torch.from_dlpack(batch["input_ids"])} for batch in on_gpu)
+
+    def by_hand():
+        return ({"input_ids": torch.from_numpy(batch["input_ids"]).to("cuda", non_blocking=True)} for batch in on_cpu)
+
+    assert all(torch.equal(got["input_ids"], want["input_ids"]) for got, want in zip(ours(), by_hand(), strict=True))
+    speed, peer = rows_a_second(ours()), rows_a_second(by_hand())
+    show(
+        "`Loader` on the GPU, beside one on the CPU and `.to`",
+        f"{speed:,.0f} rows/s",
+        f"{peer:,.0f} rows/s",
+        speed / peer,
+    )
+
+
+def backward(cells, runs):
+    lengths, chain = tokens(cells, "cuda")[1].clamp(max=WIDTH), Chain.parse(PAD)
+    values = torch.randn(int(lengths.sum()), 64, device="cuda", requires_grad=True)
+    ragged, upstream = Ragged(values, lengths), torch.randn(len(lengths), WIDTH, 64, device="cuda")
+    nested = torch.nested.nested_tensor_from_jagged(values, ragged.offsets)
+
+    def ours():
+        return torch.autograd.grad(chain(ragged).dense(), values, upstream)[0]
+
+    def theirs():
+        return torch.autograd.grad(nested.to_padded_tensor(0.0, upstream.shape), values, upstream, retain_graph=True)[0]
+
+    assert torch.equal(ours(), theirs())
+    own, peer = seconds_for(ours, runs), seconds_for(theirs, runs)
+    show("`pad --to` and its gradient, cells of 64 floats", f"{own * 1e6:.0f} µs", f"{peer * 1e6:.0f} µs", peer / own)
+
+
 def main():
-    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--quick", action="store_true", help="only the small batch, the Loader and gradients")
+    is_quick = parser.parse_args().quick
     print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores\n")
     print("| what | seqtool | peer | times as fast |\n|---|---:|---:|---:|")
     padding(256 * 898, 1000)
+    shuffled_loading(2**26)
+    backward(256 * 898, 20)
+    if is_quick:
+        return
     padding(2**27, 20)
     compiling()
     if importlib.util.find_spec("datasets") is None:

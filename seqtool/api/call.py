@@ -8,15 +8,18 @@ from typing import Any
 from seqtool.api.collate import Collate
 from seqtool.api.draws import fresh_salt, salt_of
 from seqtool.api.frameworks import Place
+from seqtool.api.inputs import Inputs
 from seqtool.api.options import check_call_options
-from seqtool.api.ragged import Ragged, column_of, for_caller, place_of, ragged_of
-from seqtool.api.tables import MemoryInput, TableOutput
+from seqtool.api.ragged import Ragged, column_of, for_caller, place_of, ragged_of, tracked_values
+from seqtool.api.repeat import Repeat
+from seqtool.api.streams import torch_handle_if_current
+from seqtool.api.tables import MemoryInput, TableOutput, has_bfloat16, refuse_bfloat16
 from seqtool.compute.rows import first_set, row_at
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, ArrowColumn, Column
 from seqtool.data.from_arrow import arrow_column, as_column
 from seqtool.data.to_arrow import as_arrow
-from seqtool.data.types import BFLOAT16, Schema
+from seqtool.data.types import Schema
 from seqtool.devices.base import Device
 from seqtool.devices.gpu import Gpu
 from seqtool.engine.alignment import AlignmentWatch, alignment_warnings
@@ -28,6 +31,7 @@ from seqtool.errors import DataError, UsageError
 from seqtool.options.run import RunOptions
 from seqtool.plan.pipeline import Pipeline
 from seqtool.plan.plan import Plan, make_plan
+from seqtool.stages.chunk_context import ChunkContext
 from seqtool.verbs.base import Verb
 
 MAX_CACHED = 256  # plans of a chain, and batch sizes of a plan
@@ -55,32 +59,75 @@ class Caller:
         """`source` is the table that a loader's batches are from."""
         self._verbs, self._source = verbs, source
         self._plans: dict[object, _CachedPlan] = {}
+        self._repeats: dict[int, Repeat] = {}  # by the number of rows
+        _refuse_trained_options(verbs)
 
     def __call__(self, data: Any, options: RunOptions | None, seed: int | None = None) -> Any:
+        if self._repeats and options is None and seed is None and isinstance(data, Ragged):
+            repeat = self._repeats.get(len(data))
+            if repeat is not None and (result := repeat(data)) is not None:
+                return result
         if options is not None:
             check_call_options(options)
         options = options or _NO_OPTIONS
         salt = fresh_salt() if seed is None else salt_of(seed)
         if hasattr(data, "__arrow_c_stream__"):
             return self._through_engine(MemoryInput.of_stream(data), options, salt).table
-        is_named = not isinstance(data, Ragged) and isinstance(data, Mapping)
-        named = data if is_named else {"values": data}
+        named, is_named, nested = Inputs.of(data)
         places = [place_of(column) for column in named.values()]
         place = places[0] if len(places) == 1 else max(places, key=_rank, default=_HOST)
         if options.device != "auto" and options.device not in (str(place), str(place).partition(":")[0]):
             raise UsageError(f"the arrays are on {place}, and are worked on there, not on {options.device}")
         with place.working(has_cupy_arrays=(False, place.gpu) in places):
-            columns = {name: column_of(column, place) for name, column in named.items()}
-            results = self._on_chunk(_chunk_of(columns), place, options, salt)
-            for name in (name for name, column in results.items() if column.type.is_dictionary):
-                cause = f"the result is {results[name].type}, which an array cannot hold"
-                raise UsageError(cause, hint="Pass an Arrow table.", column=name)
-            if is_named or len(results) != 1:
-                return {name: for_caller(column, place) for name, column in results.items()}
-            (column,) = results.values()
-            if isinstance(data, Ragged) and isinstance(column, Column) and column.type.is_sequence:
-                return ragged_of(column, place)
-            return for_caller(column, place)
+            chunk = _chunk_of({name: column_of(column, place) for name, column in named.items()})
+            tracked = _tracked(named, chunk, place) if place.is_torch else {}
+            if tracked:
+                results, tracked = self._with_gradients(chunk, tracked, place, options, salt)
+            else:
+                results = self._on_chunk(chunk, place, options, salt)
+            _refuse_new_text(chunk, results)
+            given = {name: for_caller(column, place, tracked.get(name)) for name, column in results.items()}
+            if isinstance(data, Ragged) and place.is_torch and place.gpu is not None and options is _NO_OPTIONS:
+                self._prepare_repeat(data, chunk, place.gpu)
+        if nested:
+            given = _as_nested(given, [(named[name], offsets) for name, offsets in nested.items()])
+        if is_named or len(given) != 1:
+            return given
+        ((name, column),) = results.items()
+        if isinstance(data, Ragged) and isinstance(column, Column) and column.type.is_sequence:
+            return ragged_of(column, place, tracked.get(name))
+        return given[name]
+
+    def _prepare_repeat(self, data: Ragged, chunk: Chunk, gpu: int) -> None:
+        cached = self._cached(chunk.columns, _NO_OPTIONS)
+        if chunk.rows in self._repeats or not cached.runs_inline or cached.plan.warnings:
+            return
+        collate = cached.collate_for(data._place.device, chunk.rows)
+        if collate is not None and collate.columns.keys() == set(collate.names):
+            if len(self._repeats) >= MAX_CACHED:
+                self._repeats.clear()
+            self._repeats[chunk.rows] = Repeat(collate, data, torch_handle_if_current(gpu))
+
+    def _with_gradients(
+        self, chunk: Chunk, tensors: dict[str, Any], place: Place, options: RunOptions, salt: str
+    ) -> tuple[dict[str, AnyColumn], dict[str, Any]]:
+        """Return the results, and the tensors of those that gradients flow through."""
+        from seqtool.api.gradients.tracking import run_tracked
+
+        device = place.device
+        if options is not _NO_OPTIONS and options.given(*_LIMITS):
+            self._via_host(chunk, place, options, salt)
+        try:
+            plan, result, tracked = run_tracked(
+                lambda facts: self._cached(chunk.columns, options, facts).plan, chunk, tensors, place, salt
+            )
+        except DataError:
+            # The usual way names the lowest bad row.
+            self._on_chunk(chunk, place, options, salt)
+            raise
+        results = _results(plan, ChunkContext(result, device))
+        _warn(self._cached(chunk.columns, options), chunk.columns, results, device)
+        return results, tracked
 
     def on_batch(self, chunk: Chunk, place: Place, shared_salt: str, own_salt: str) -> dict[str, AnyColumn]:
         """Run on a stretch of a larger batch, with its numbers on the device. Call it while the device is working.
@@ -104,16 +151,12 @@ class Caller:
             try:
                 results = self._inline(chunk, cached.plan, device, options, salt)
             except DataError:
-                if _has_bfloat16(chunk):
+                if has_bfloat16(chunk):
                     raise
         if results is None:
             # A row was refused. As for files, it takes a stream to tell which error comes first.
             return self._via_host(chunk, place, options, salt)
-        warn(cached.plan.warnings)
-        if cached.watched:
-            before, after = _buffered(columns), _buffered(results)
-            names = [name for name in cached.watched if name in before and name in after]
-            warn(alignment_warnings(names, before, after, device))
+        _warn(cached, columns, results, device)
         return results
 
     def _inline(self, chunk: Chunk, plan: Plan, device: Device, options: RunOptions, salt: str) -> dict[str, AnyColumn]:
@@ -124,16 +167,10 @@ class Caller:
 
         if plan.prepasses:
             plan = final_plan(lambda facts: self._cached(chunk.columns, options, facts).plan, state_of)
-        context = run_inline(plan.main, chunk, device, salt)
-        return {
-            name: finished(name, context[name] if kind.fits_array else context.columns[name], device)
-            for name, kind in plan.schema.types.items()
-        }
+        return _results(plan, run_inline(plan.main, chunk, device, salt))
 
     def _via_host(self, chunk: Chunk, place: Place, options: RunOptions, salt: str) -> dict[str, AnyColumn]:
-        if _has_bfloat16(chunk):
-            cause = "bfloat16 cannot go through a step or option that works on the whole input"
-            raise UsageError(cause, hint="View it as int16, or convert it to float32.")
+        refuse_bfloat16(chunk)
         device = place.device
         source = MemoryInput(self._schema(chunk.columns), [chunk.fetched(device.get)])
         output = self._through_engine(
@@ -185,12 +222,52 @@ def _chunk_of(columns: Mapping[str, AnyColumn]) -> Chunk:
     return Chunk(columns, rows.pop())
 
 
-def _buffered(columns: Mapping[str, AnyColumn]) -> dict[str, Column]:
-    return {name: column for name, column in columns.items() if isinstance(column, Column)}
+def _tracked(named: Mapping[str, Any], chunk: Chunk, place: Place) -> dict[str, Any]:
+    """Return the values that need gradients, by column, on the device that the chain runs on."""
+    found = {name: tracked_values(named[name], column) for name, column in chunk.columns.items()}
+    return {name: tensor.to(str(place)) for name, tensor in found.items() if tensor is not None}
 
 
-def _has_bfloat16(chunk: Chunk) -> bool:
-    return any(column.type.element is BFLOAT16 for column in chunk.columns.values())
+def _results(plan: Plan, context: ChunkContext) -> dict[str, AnyColumn]:
+    return {
+        name: finished(name, context[name] if kind.fits_array else context.columns[name], context.device)
+        for name, kind in plan.schema.types.items()
+    }
+
+
+def _warn(cached: _CachedPlan, before: Mapping[str, AnyColumn], after: Mapping[str, AnyColumn], device: Device) -> None:
+    warn(cached.plan.warnings)
+    if cached.watched:
+        first, last = ({name: it for name, it in side.items() if isinstance(it, Column)} for side in (before, after))
+        warn(
+            alignment_warnings([name for name in cached.watched if name in first and name in last], first, last, device)
+        )
+
+
+def _refuse_new_text(chunk: Chunk, results: Mapping[str, AnyColumn]) -> None:
+    """Whoever gives only arrays gets only arrays."""
+    for name, column in results.items():
+        if isinstance(column, ArrowColumn) and not any(isinstance(it, ArrowColumn) for it in chunk.columns.values()):
+            cause = f"the result is {column.type}, which an array cannot hold"
+            raise UsageError(cause, hint="Pass an Arrow table.", column=name)
+
+
+def _as_nested(results: Mapping[str, Any], inputs: Sequence[tuple[Ragged, Any]]) -> dict[str, Any]:
+    """Make nested tensors of the Raggeds. PyTorch combines two only if they have the very same tensor of offsets."""
+    shared = {id(ragged._column.offsets): offsets for ragged, offsets in inputs if offsets is not None}
+    nested = dict(results)
+    for name, result in results.items():
+        if isinstance(result, Ragged):
+            result.offsets = shared.setdefault(id(result._column.offsets), result.offsets)
+            nested[name] = result.to_nested()
+    return nested
+
+
+def _refuse_trained_options(verbs: Sequence[Verb]) -> None:
+    for verb in verbs:
+        for option in (it for it in verb.options() if getattr(getattr(verb, it.field), "requires_grad", False)):
+            hint = "Pass tensor.detach(). Gradients flow to columns: for a trained table, use torch.nn.Embedding."
+            raise UsageError(f"{option.flag} requires gradients, and none flow to a step's options", hint=hint)
 
 
 def finished(name: str, column: AnyColumn, device: Device) -> AnyColumn:

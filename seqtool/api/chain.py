@@ -80,7 +80,8 @@ class Chain:
 
         A `Ragged`, an array of shape (rows, length, ...) or a dict of those is worked on where it is, on the caller's
         CUDA stream. A lone one is the column `values`, and a result of several columns is a dict. Anything with
-        `__arrow_c_stream__`, such as a Polars or pandas frame, gives a pyarrow Table.
+        `__arrow_c_stream__`, such as a Polars or pandas frame, gives a pyarrow Table. A list of rows or of dicts,
+        as a collate function gets, and a jagged nested tensor are taken too. Gradients flow back to tensors.
 
         Each call draws new random numbers. With a `seed` they repeat, and with 0 they are those of `run`.
         """

@@ -27,13 +27,13 @@ MOST_ROWS = 1 << 18
 class Collate:
     def __init__(self, gpu: Gpu, plan: Plan, programs: Mapping[str, Program], rows: int) -> None:
         self._gpu = gpu
-        self._plan = plan
-        self._columns = {}
+        self.names = list(plan.schema.types)
+        self.columns = {}
         for name, program in programs.items():
             kind, width = program.type, program.type.length or 0
             moves = [Move(op.name, op.a, op.b, op.fill.pattern if op.fill else None) for op in program.ops]
             launch = GpuMove(gpu, Rows(rows, width=width), moves, kind.cell_bytes, rows * width)
-            self._columns[name] = (
+            self.columns[name] = (
                 program,
                 launch,
                 (rows * width, *kind.cell_shape),
@@ -55,7 +55,7 @@ class Collate:
     def __call__(self, columns: Mapping[str, AnyColumn]) -> dict[str, AnyColumn] | None:
         """Return the results, or None if these columns need the general way."""
         gpu, results = self._gpu, dict(columns)
-        for name, (program, launch, shape, dtype, offsets) in self._columns.items():
+        for name, (program, launch, shape, dtype, offsets) in self.columns.items():
             source = columns[program.source]
             if not isinstance(source, Column) or source.nulls is not None or source.null_rows is not None:
                 return None
@@ -64,7 +64,7 @@ class Collate:
             out = gpu.empty(shape, dtype)
             launch(Rows.between(source.offsets), None if program.is_mask else source.values, out)
             results[name] = Column(program.type, out, offsets)
-        return {name: results[name] for name in self._plan.schema.types}
+        return {name: results[name] for name in self.names}
 
 
 def _is_certain(program: Program) -> bool:

@@ -56,13 +56,15 @@ class Place(NamedTuple):
         return working_on(gpu, cupy_stream(gpu), torch_stream(gpu))
 
     def take_in(self, array: Any) -> tuple[Array, pa.DataType]:
-        """Return a C-contiguous array on this device, and its element type. Call it while `working`."""
+        """Return a C-contiguous array on this device, and its element type. Call it while `working`.
+
+        It is cut off from a tensor's gradients: see `needs_gradient`.
+        """
         is_bfloat16 = False
         if Place.of(array).is_torch:
             torch = sys.modules["torch"]
-            if array.requires_grad and torch.is_grad_enabled():
-                hint = "Pass tensor.detach(), or call under torch.no_grad(), if no gradient needs to flow back."
-                raise UsageError("the tensor requires gradients, and a chain does not track them", hint=hint)
+            if array.is_nested:
+                raise UsageError("a nested tensor is no array of one shape", hint="Give it to the chain as it is.")
             is_bfloat16 = array.dtype == torch.bfloat16
             array = array.detach().contiguous()
             array = array.view(torch.uint16) if is_bfloat16 else array
@@ -93,6 +95,10 @@ class Place(NamedTuple):
             # It was made on the caller's stream, so nothing has to wait.
             tensor = torch.from_dlpack(array.__dlpack__(stream=_DLPACK_NO_WAIT))
         return tensor.view(torch.bfloat16) if element is BFLOAT16 else tensor
+
+
+def needs_gradient(array: Any) -> bool:
+    return getattr(array, "requires_grad", False) is True and bool(sys.modules["torch"].is_grad_enabled())
 
 
 def _as_numpy(given: Any) -> Array:

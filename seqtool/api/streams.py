@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from seqtool.devices import choose
@@ -18,9 +18,24 @@ def torch_stream(gpu: int) -> Any:
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
         return None
+    return _foreign_stream(gpu, int(_handle_finder(torch)(gpu)))
+
+
+def torch_handle_if_current(gpu: int) -> Callable[[], int | None]:
+    """Return a function that gives the handle of PyTorch's stream, or None unless the thread is working on this GPU."""
+    torch = sys.modules["torch"]
+    handle, current, is_known = (
+        _handle_finder(torch),
+        torch.cuda.current_device,
+        choose.open_gpu(gpu).is_known_to_thread,
+    )
+    return lambda: handle(gpu) if is_known() and current() == gpu else None
+
+
+def _handle_finder(torch: Any) -> Callable[[int], int]:
     # PyTorch's public way makes an object each time, which costs a small call a tenth of its time.
     quickly = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-    return _foreign_stream(gpu, int(quickly(gpu) if quickly else torch.cuda.current_stream(gpu).cuda_stream))
+    return quickly or (lambda gpu: torch.cuda.current_stream(gpu).cuda_stream)
 
 
 def working_on(gpu: int, stream: Any, other: Any = None) -> contextlib.AbstractContextManager[object]:

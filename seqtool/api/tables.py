@@ -9,10 +9,21 @@ from seqtool.data.categories import with_categories
 from seqtool.data.chunk import Chunk, Origin, split
 from seqtool.data.from_arrow import arrow_column, column_type
 from seqtool.data.source_types import SourceTypes
-from seqtool.data.types import Schema
+from seqtool.data.types import BFLOAT16, Schema
 from seqtool.datasets.inputs import Input
-from seqtool.errors import DataError
+from seqtool.errors import DataError, UsageError
 from seqtool.runtime.resources import Resources
+
+
+def has_bfloat16(chunk: Chunk) -> bool:
+    return any(column.type.element is BFLOAT16 for column in chunk.columns.values())
+
+
+def refuse_bfloat16(chunk: Chunk) -> None:
+    """Refuse a chunk for a stream, which may pass through Arrow."""
+    if has_bfloat16(chunk):
+        cause = "bfloat16 cannot go through a step or option that works on the whole input"
+        raise UsageError(cause, hint="View it as int16, or convert it to float32.")
 
 
 class MemoryInput(Input):

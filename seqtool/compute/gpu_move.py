@@ -10,7 +10,7 @@ from seqtool.compute.layout import Rows, blocks_for, template, unit_of
 from seqtool.compute.steps import COPY, CellMap, Move, chain_type, step_words
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument
-from seqtool.devices.gpu import THREADS, Gpu
+from seqtool.devices.gpu import THREADS, Gpu, Launcher
 
 # About how many cuts kernels/cuda/pieces.cuh may spell out. Longer chains would compile slowly, and go by a table.
 MOST_PIECE_STEPS = 100
@@ -74,6 +74,11 @@ class GpuMove:
         work = (cell_units, row_work, tile_work, alignment)
         gpu.for_each("FindTile", len(starts), target.rows, *target.words(gpu), *work, starts)
         self._fields = (*target.words(gpu), *mapping, starts)
+
+    def prepared(self) -> tuple[Launcher, int, bytes]:
+        """Return what `__call__` launches for rows between offsets. Five words go before the fields that it returns."""
+        kernel = self._kernel.replace("{source}", "OffsetRows")
+        return self._gpu.launcher(kernel, 5 + len(self._rest) // 8), self._blocks, self._rest
 
     def __call__(self, source: Rows, values: Array | None, out: Array) -> None:
         gpu, kernel = self._gpu, self._kernel.replace("{source}", source.kind)

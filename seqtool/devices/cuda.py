@@ -133,6 +133,10 @@ class Cuda(Gpu):
             thread.sleeper.synchronize()
         thread.in_transit.clear()
 
+    def is_known_to_thread(self) -> bool:
+        """Return whether this thread has worked here before, and so has a context."""
+        return self._thread.has_context
+
     def stream(self) -> int:
         handle: int = self._current_stream().ptr
         return handle
@@ -203,10 +207,11 @@ class Cuda(Gpu):
         function = module.get_function("entry")
         start, current_stream = self.cupy.cuda.driver.launchKernel, self._current_stream
 
-        def launch(blocks: int, fields: bytes) -> None:
+        def launch(blocks: int, fields: bytes, stream: int | None = None) -> None:
             # The driver takes a pointer to a pointer to each parameter. CuPy's own way there takes twice as long.
             parameter = ctypes.c_char_p(fields)
-            start(function.ptr, blocks, 1, 1, THREADS, 1, 1, 0, current_stream().ptr, ctypes.addressof(parameter), 0)
+            handle = current_stream().ptr if stream is None else stream
+            start(function.ptr, blocks, 1, 1, THREADS, 1, 1, 0, handle, ctypes.addressof(parameter), 0)
 
         return launch
 

@@ -5,7 +5,8 @@ import os
 import struct
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 from seqtool import _native
 from seqtool.data.column import Array, HostArray
@@ -15,8 +16,10 @@ from seqtool.runtime.buffers import BufferPool
 THREADS, WARPS = _native.THREADS, _native.WARPS  # in a block
 OPERATORS = '#include "cuda/operators.cuh"\n'
 
-# Takes the number of blocks and the kernel's fields as bytes.
-Launcher = Callable[[int, bytes], None]
+
+class Launcher(Protocol):
+    def __call__(self, blocks: int, fields: bytes, stream: int | None = None, /) -> None:
+        """Start a kernel on the stream with this handle, or else on the thread's."""
 
 
 def kernel_folder() -> str:
@@ -89,12 +92,17 @@ class Gpu(Device):
         """Start the struct that `kernel` spells and `source` defines. Its fields are `arguments`, and then `rest`."""
         if blocks == 0:
             return
-        key, fields = (kernel, source), self.packed(arguments) + rest
+        fields = self.packed(arguments) + rest
+        self.launcher(kernel, len(fields) // 8, source)(blocks, fields)
+
+    def launcher(self, kernel: str, words: int, source: str = OPERATORS) -> Launcher:
+        """Return the launcher of a kernel with so many fields, which is compiled on first use."""
+        key = kernel, source
         if key not in self._launchers:
             with self._loading.setdefault(key, threading.Lock()):
                 if key not in self._launchers:
-                    self._launchers[key] = self.load(entry_source(kernel, len(fields) // 8, source))
-        self._launchers[key](blocks, fields)
+                    self._launchers[key] = self.load(entry_source(kernel, words, source))
+        return self._launchers[key]
 
     def packed(self, arguments: Sequence[Argument]) -> bytes:
         address = self.address

@@ -101,9 +101,9 @@ class Total(AtOnceStage):
     changes_rows = True
 
     def __init__(self, step: Step, summed: Sequence[Summed], combines: bool) -> None:
-        self.summed, self._suffixes = summed, [""] if combines else ["_before", "_after"]
+        self.summed, self.suffixes = summed, [""] if combines else ["_before", "_after"]
         cells = {column.name: ColumnType.of_rows(column.type.element, column.type.cell_shape) for column in summed}
-        writes = {name + suffix: kind for name, kind in cells.items() for suffix in self._suffixes}
+        writes = {name + suffix: kind for name, kind in cells.items() for suffix in self.suffixes}
         super().__init__(step, [column.sums for column in summed], writes)
 
     def describe(self) -> str:
@@ -116,7 +116,7 @@ class Total(AtOnceStage):
         total = self._total(ChunkContext(chunk, HOST) for chunk in chunks)
         for column in self.summed:
             read = run.counters.get((self.step.number, column.name), Cells()).cells_in
-            run.counters[self.step.number, column.name] = Cells(read, len(self._suffixes))
+            run.counters[self.step.number, column.name] = Cells(read, len(self.suffixes))
         yield total
 
     def _total(self, contexts: Iterable[ChunkContext]) -> Chunk:
@@ -130,8 +130,8 @@ class Total(AtOnceStage):
         columns = {}
         for column, total in zip(self.summed, totals, strict=True):
             with np.errstate(invalid="ignore", over="ignore"):
-                results = total if len(self._suffixes) == 2 else [total[0] + total[1]]
-            for suffix, numbers in zip(self._suffixes, results, strict=True):
+                results = total if len(self.suffixes) == 2 else [total[0] + total[1]]
+            for suffix, numbers in zip(self.suffixes, results, strict=True):
                 columns[column.name + suffix] = self._column(
                     column.name + suffix, numbers.reshape(1, *column.type.cell_shape)
                 )

@@ -234,7 +234,7 @@ def test_no_other_array_library_is_imported():
     ("call", "cause"),
     [
         (lambda chain: chain(np.ma.masked_array([[1, 2]], [[0, 1]])), "lose its mask"),
-        (lambda chain: chain([[1, 2], [3]]), "no array of one shape"),
+        (lambda chain: chain([[[1, 2], [3]]]), "no array of one shape"),
         (lambda chain: chain(pa.array([[1, 2], [3]])), "no array of one shape"),
         (lambda chain: chain(np.ones((1, 2)), workers=2), "--workers is for files"),
         (lambda chain: chain.batches("in.parquet", max_dropped=1), "--max-dropped is for a run that writes"),

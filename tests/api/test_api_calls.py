@@ -1,4 +1,4 @@
-"""Random numbers, warnings, gradients and options of a chain in Python."""
+"""Random numbers, warnings and options of a chain in Python."""
 
 import multiprocessing
 import pickle
@@ -110,21 +110,6 @@ def test_the_command_prints_a_warning_once(host_cli):
     with warnings.catch_warnings(action="error", category=SeqtoolWarning):
         done = host_cli("pad", "-c", "ids", "--bos", 9, "in.parquet", "-o", "out.parquet")
     assert done.stderr.count("equal lengths") == 1
-
-
-@pytest.mark.slow
-def test_tensors_that_require_gradients_are_refused():
-    torch = pytest.importorskip("torch")
-    chain, rows = Chain.parse("reverse"), torch.tensor([[1.0, 2.0]], requires_grad=True)
-    for call in (lambda: chain(rows), lambda: chain({"x": rows * 2}), lambda: Ragged(rows[0], [2])):
-        with pytest.raises(UsageError, match=r"(?s)requires gradients.*detach"):
-            call()
-    with pytest.raises(UsageError, match="grad"):
-        chain(list(rows))
-    assert chain(rows.detach()).tolist() == [[2, 1]]
-    for mode in (torch.no_grad, torch.inference_mode):
-        with mode():
-            assert chain(rows).tolist() == [[2, 1]]
 
 
 @pytest.mark.parametrize("option", [{"exclude": "*.tmp"}, {"dtype": "int8"}, {"per_file": True}, {"prune": True}])

@@ -4,11 +4,13 @@ import importlib.util
 import os
 import shutil
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from seqtool import Chain
+from seqtool.compute import gradients
 from seqtool.devices import choose, nvcomp, nvrtc, offload
 from seqtool.verbs import VERBS, verb_class
 from tests.compute.test_large import CHAINS, large_table
@@ -81,4 +83,14 @@ def test_mathematical_functions_and_folds(compiled, element):
         table, device="cuda"
     )
     assert len(compiled) > 10
+
+
+def test_the_kernels_of_gradients(compiled):
+    gpu = choose.start_gpu().result()
+    for dtype in ("u2", "f2", "f4", "f8"):
+        values, offsets = gpu.zeros((3, 2), dtype), gpu.put(np.array([0, 3]))
+        (moved,) = gradients.trace(gpu, [values], 2, lambda numbers: numbers)
+        for linear in (moved, gradients.row_sums(gpu, offsets, values, averages=True)):
+            linear.backward(gpu, values, gpu.empty(6, dtype))
+    assert len(compiled) > 14
     assert all(binary.startswith(b"\x7fELF") for binary in compiled)

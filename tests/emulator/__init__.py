@@ -72,7 +72,7 @@ class EmulatedGpu(Gpu):
     def load(self, source):
         emulate = compile_kernel(source)
 
-        def launch(blocks, fields):
+        def launch(blocks, fields, stream=None):
             if not 0 < blocks < 2**31:
                 raise KernelError(f"a grid cannot have {blocks} blocks")
             with _launching:

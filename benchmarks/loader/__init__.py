@@ -1,0 +1,1 @@
+"""The Loader beside its peers."""

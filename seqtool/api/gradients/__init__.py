@@ -1,0 +1,1 @@
+"""Gradients of a chain that is called on PyTorch's tensors."""
