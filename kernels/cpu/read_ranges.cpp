@@ -1,4 +1,4 @@
-// Reads many ranges of files into one buffer. Unlike a mapping, a read of a file that was cut is an error and no signal.
+// Reads many ranges of files into one buffer.
 #include <fcntl.h>
 #include <sys/uio.h>
 #include <unistd.h>

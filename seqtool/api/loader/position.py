@@ -1,5 +1,6 @@
 """Where a loader stands, in its own process and as the workers of a DataLoader see it."""
 
+import multiprocessing.context
 import os
 import struct
 import sys
@@ -8,6 +9,7 @@ import weakref
 from typing import Any
 
 from seqtool.api.workers import Turn
+from seqtool.errors import UsageError
 
 # The notice board is a file without a name, since persistent workers have only a copy of the loader as it once was. It
 # has the epoch, the place to resume at, the step at which workers began or -1, and a flag for each worker that is done.
@@ -54,6 +56,9 @@ class Position:
     def begin(self, steps: int) -> None:
         """Begin a pass, at `step`."""
         if self._owner != os.getpid() and worker_info() is not None:
+            if self._owner != getattr(multiprocessing.parent_process(), "pid", None):
+                hint = "Call loader.set_epoch in the process that has the DataLoader, before its loop."
+                raise UsageError("the loader was made in another process than the DataLoader", hint=hint)
             self.epoch, *resume = _PLACE.unpack(self._read(0, _PLACE.size))
             self._resume = _FROM_THE_START if self._workers_are_done() else (resume[0], resume[1])
             self.step = self._first(steps)
@@ -113,5 +118,10 @@ class Position:
             os.pwrite(board.fileno(), data, start)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy reads the board if it is a worker's, and otherwise makes its own."""
-        return vars(self) | {"_owner": None}
+        """Only a copy for a process that is being started, such as a worker, keeps the board."""
+        return vars(self) | {"_owner": self._owner if multiprocessing.context.get_spawning_popen() else None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._owner is None:
+            self._announce()

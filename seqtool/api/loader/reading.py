@@ -32,7 +32,7 @@ Columns = dict[str, AnyColumn]
 
 
 class Block(NamedTuple):
-    batches: list[Columns]
+    batches: list[dict[str, Any]]  # as the caller gets them, or on a GPU as columns
     error: SeqtoolError | None  # of the batch that follows them
 
 
@@ -53,7 +53,7 @@ class Reading(NamedTuple):
             for batches, error in blocks:
                 batches.reverse()
                 while batches:
-                    yield handover(batches.pop())
+                    yield batches.pop() if self.place.gpu is None else handover(batches.pop())
                 if error is not None:
                     raise error
 
@@ -82,15 +82,20 @@ class Reading(NamedTuple):
     def _block(self, steps: Sequence[int], pool: BufferPool) -> Block:
         """Make some batches. On a GPU, that is on a stream of this thread's, and they are whole on return."""
         draw = self.schedule.draw(self.epoch, steps)
-        chunk, batches = self.rows.take(draw.rows, pool), list[Columns]()
+        chunk, batches = self.rows.take(draw.rows, pool), list[dict[str, Any]]()
+        if self.collate is None and self.place.gpu is None and all(map(_is_one_array, chunk.columns.values())):
+            arrays = [(name, for_caller(column, self.place)) for name, column in chunk.columns.items()]
+            bounds = itertools.pairwise(draw.bounds)
+            return Block([{name: array[first:stop] for name, array in arrays} for first, stop in bounds], None)
         with self.place.device.working():
             for step, start, (first, stop) in zip(steps, draw.starts, itertools.pairwise(draw.bounds), strict=True):
                 try:
-                    batches.append(self._batch(chunk.slice(first, stop)._replace(start=start, origin=Origin()), step))
+                    batch = self._batch(chunk.slice(first, stop)._replace(start=start, origin=Origin()), step)
                 except SeqtoolError as error:
                     if error.row is not None and error.path is None and error.row < stop - first:
                         vars(error).update(self.rows.place(int(draw.rows[first + error.row])))
                     return Block(batches, error)
+                batches.append(_for_caller(batch, self.place) if self.place.gpu is None else batch)
         return Block(batches, None)
 
     def _batch(self, chunk: Chunk, step: int) -> Columns:
@@ -109,10 +114,18 @@ class Reading(NamedTuple):
         return columns
 
 
-class Handover:
-    """Gives finished batches to the caller.
+def _is_one_array(column: AnyColumn) -> bool:
+    return isinstance(column, Column) and (column.type.length is not None or not column.type.is_sequence)
 
-    On a GPU it copies them on the caller's current streams, to memory that is reused in their order. The reading
+
+def _for_caller(columns: Columns, place: Place) -> dict[str, Any]:
+    return {name: for_caller(column, place) for name, column in columns.items()}
+
+
+class Handover:
+    """Gives a GPU's finished batches to the caller.
+
+    It copies them on the caller's current streams, to memory that is reused in their order. The reading
     thread's memory is held until its copy is done, since that thread would write to it again at once.
     """
 
@@ -122,14 +135,13 @@ class Handover:
 
     def __call__(self, columns: Columns) -> dict[str, Any]:
         place, uncopied = self._place, self._uncopied
-        if place.gpu is not None:
-            with place.working():
-                copies = {name: self._copy(column) for name, column in columns.items()}
-                uncopied.append((cupy_stream(place.gpu).record(), columns))
-                while uncopied and (len(uncopied) > MOST_UNCOPIED or uncopied[0][0].done):
-                    self._release_oldest()
-            columns = copies
-        return {name: for_caller(column, place) for name, column in columns.items()}
+        assert place.gpu is not None
+        with place.working():
+            copies = {name: self._copy(column) for name, column in columns.items()}
+            uncopied.append((cupy_stream(place.gpu).record(), columns))
+            while uncopied and (len(uncopied) > MOST_UNCOPIED or uncopied[0][0].done):
+                self._release_oldest()
+        return _for_caller(copies, place)
 
     def close(self) -> None:
         while self._uncopied:

@@ -130,8 +130,10 @@ def test_a_pipe_is_read_once(default_cache):
     assert not default_cache.exists()
 
 
+@pytest.mark.parametrize("memory", [0, 1 << 30], ids=["read", "mapped"])
 @pytest.mark.parametrize("change", ["cut", "overwritten"])
-def test_an_array_that_changes_is_an_error(change):
+def test_an_array_that_changes_is_an_error(change, memory, monkeypatch):
+    monkeypatch.setattr("seqtool.api.loader.buffers._mapped_bytes", lambda: memory)
     np.save("a.npy", np.zeros((4000, 100)))
     batches = iter(Loader("a.npy", 4, shuffle=True))
     next(batches)

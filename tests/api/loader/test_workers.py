@@ -1,5 +1,6 @@
 """A loader in a real DataLoader."""
 
+import copy
 import itertools
 import subprocess
 import sys
@@ -49,6 +50,13 @@ def test_epochs_and_states_reach_the_workers(options):
     assert numbers(batches, "r") == want[3:]
     assert loader.state_dict(taken=2)["step"] == 5
     assert numbers(batches, "r") == want
+
+
+def test_a_copy_has_a_place_of_its_own():
+    loader = made()
+    twin = copy.deepcopy(loader)
+    loader.set_epoch(1)
+    assert numbers(wrapped(twin, 2)) == numbers(made()) != numbers(loader)
 
 
 class Around(torch.utils.data.IterableDataset):
