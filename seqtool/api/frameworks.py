@@ -66,7 +66,8 @@ class Place(NamedTuple):
             if array.is_nested:
                 raise UsageError("a nested tensor is no array of one shape", hint="Give it to the chain as it is.")
             is_bfloat16 = array.dtype == torch.bfloat16
-            array = array.detach().contiguous()
+            # An empty tensor has a null pointer, which tells no library its device.
+            array = array.detach().contiguous() if array.numel() else array.detach().cpu()
             array = array.view(torch.uint16) if is_bfloat16 else array
         own = Place.of(array).gpu
         if own is not None:
@@ -91,6 +92,8 @@ class Place(NamedTuple):
         torch = sys.modules["torch"]
         if isinstance(array, np.ndarray):
             tensor = torch.from_numpy(array if array.flags.writeable else array.copy())
+        elif not array.size:
+            tensor = torch.from_numpy(np.empty(array.shape, array.dtype)).to(str(self))
         else:
             # It was made on the caller's stream, so nothing has to wait.
             tensor = torch.from_dlpack(array.__dlpack__(stream=_DLPACK_NO_WAIT))

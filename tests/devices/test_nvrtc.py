@@ -83,6 +83,7 @@ def test_mathematical_functions_and_folds(compiled, element):
         table, device="cuda"
     )
     assert len(compiled) > 10
+    assert all(binary.startswith(b"\x7fELF") for binary in compiled)
 
 
 def test_the_kernels_of_gradients(compiled):
