@@ -81,6 +81,8 @@ def position_along(position: Node, axis: int = 1) -> Node:
 
 def lower_position(lowering: Lowering, node: Node, _: int) -> Value:
     code, shape = lowering.code, node.extent.shape
+    if len(shape) == 1:
+        return lowering.never_null(lowering.inside(shape))
     if shape:
         return lowering.never_null(code("ModuloU", lowering.inside(shape), code.constant(shape[-1])))
     return lowering.never_null(code("Subtract", lowering.cell, lowering.row_start(node.reads[0])))
