@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable
 
+from seqtool.errors import null_hint
 from seqtool.expression import cells, maths
 from seqtool.expression.code import Check, Compiled
 from seqtool.expression.functions import FUNCTIONS, lower_cast, lower_sign
@@ -72,7 +73,7 @@ def _checked(numbers: Numbers, node: Node, number: TypedRegister, is_valid: Type
 
 def _required(lowering: Lowering, node: Node, matters: int) -> Value:
     value = lowering.value(node.args[0], matters)
-    check = Check(f"{node.value} is null, where the step needs a number", "--null-fill gives it one.", ())
+    check = Check(f"{node.value!r} is null, where the step needs a number", null_hint(node.value), ())
     lowering.code.check(lowering.code("And", value.null, matters), check)
     return lowering.never_null(value.register)
 

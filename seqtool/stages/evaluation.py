@@ -177,7 +177,7 @@ class Evaluation:
     def _prepared(self, node: Node) -> dict[Any, Any]:
         """Return what is worked out for a node before the formula runs."""
         if node.op in DRAWS:
-            return {("key", node.value): self._random_key(node.value)}
+            return {("key", node.value): self._context.random_key(self._expression.seed, node.value)}
         if node.op == "load":
             values, nulls = self._device.constant(node.value[1]), None
         elif node.op == "cells":
@@ -257,12 +257,6 @@ class Evaluation:
         values[present] = column.values.reshape(stored_shape)
         depths[present] = 0 if column.nulls is None else (column.nulls + (column.nulls != 0)).reshape(stored_shape)
         return self._device.put(values), self._device.put(depths)
-
-    def _random_key(self, draw: str) -> int:
-        import hashlib
-
-        text = f"{self._expression.seed}\0{draw}\0{self._context.salt}"
-        return int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()[:8], "little")
 
     def _error(self, pending: _Pending, item: int, number: int) -> Exception:
         """Run the failed item again on the host, to show its values."""

@@ -38,7 +38,7 @@ def number_of(planner: Planner, number: int | str) -> Node:
     if isinstance(number, int):
         return rules.literal(number)
     kind = planner.find(number)
-    return Node("required", kind.dtype, column_node(number, kind), value=repr(number))
+    return Node("required", kind.dtype, column_node(number, kind), value=number)
 
 
 def element_of(planner: Planner, name: str) -> Node:

@@ -84,6 +84,7 @@ HINTS = [
         "set 'n=where(n is null, V, n)'",
         "set 'n=len(a) + max(a)' then % then pad -c b --after 1 then slice -c b --first n t",
     ),
+    ("mask -c x --mode window --centers v.n --radius 0 visit", "--null-fill V", "@ %"),
     ("densify --indices x --width 4 nulls", "--null-fill V", "@ %"),
     # Inputs
     ("convert mixed.jsonl", "--dtype 'my id'=string", "@ %"),
@@ -111,11 +112,11 @@ HINTS = [
     ),
     # Outputs
     ("convert t -o o.npy", "--keep", "@ % id"),
-    ("convert --keep a t -o o.npy", "then pad -c a --to longest", "@ %"),
+    ("convert --keep a t -o o.npy", "then pad --to longest -c a", "@ %"),
     ("convert --keep a t -o o.npy", "--lengths-out F", "@ %"),
     ("convert t -o o.npz --lengths-out n", "--drop", "@ % name"),
-    ("convert --keep a t --format llmc -o o.bin", "then cast -c a --to uint16", "@ %"),
-    ("set 'c=a > 1' --keep c t --format megatron -o o", "then cast -c c --to TYPE", "@ then cast -c c --to int8"),
+    ("convert --keep a t --format llmc -o o.bin", "then cast --to uint16 -c a", "@ %"),
+    ("set 'c=a > 1' --keep c t --format megatron -o o", "then cast --to TYPE -c c", "@ then cast -c c --to int8"),
     ("convert t --rows-per-file 1", "-o 'out/part-{n}.parquet'", "@ %"),
     ("convert t -o '{n}.parquet'", "--rows-per-file N", "@ --rows-per-file 2"),
     ("shuffle t t2 --format parquet -o out/", "--per-file", "@ %"),

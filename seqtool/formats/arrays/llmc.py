@@ -43,7 +43,7 @@ class LlmcWriter(ColumnWriter):
     def check(cls, target: Target) -> None:
         name, kind = only_column(target)
         if kind.cell_shape or str(kind.element) not in LLMC_SIGNATURES:
-            step = f"then cast -c {shell_word(name)} --to uint16"
+            step = f"then cast --to uint16 -c {shell_word(name)}"
             hint = None if kind.cell_shape else f"Add `{step}`, or uint32 for a vocabulary of more than 65536 tokens."
             raise UsageError(f"llm.c holds uint16 or uint32 tokens, not {kind}", hint=hint, column=name)
 

@@ -151,7 +151,7 @@ class MegatronWriter(Writer[bytes]):
         if not kind.is_sequence or kind.cell_shape:
             raise UsageError(f"Megatron holds a sequence of numbers in each row, not {kind}", column=name)
         if not kind.is_numeric or kind.dtype.name not in TYPE_CODES:
-            hint = f"Add `then cast -c {shell_word(name)} --to TYPE`, with one of: {', '.join(TYPE_CODES)}."
+            hint = f"Add `then cast --to TYPE -c {shell_word(name)}`, with one of: {', '.join(TYPE_CODES)}."
             raise UsageError(f"Megatron cannot hold the type {kind}", hint=hint, column=name)
         tokens = _prefix(target.path) + ".bin"
         if not target.is_format_stated and is_llmc(tokens):

@@ -110,7 +110,7 @@ class ValueSink:
             length = row_lengths(chunk, self.name)[uneven]
             cause = f"the row has {length} cells and those before it {self._length}, {cannot}"
             hint = (
-                f"Bring the rows to one length with `then pad -c {shell_word(self.name)} --to longest`, "
+                f"Bring the rows to one length with `then pad --to longest -c {shell_word(self.name)}`, "
                 "or write flat values with --lengths-out F."
             )
             faults.append((uneven, cause, hint))
