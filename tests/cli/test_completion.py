@@ -18,7 +18,7 @@ from tests.command_line import SHELL_FUNCTION
         ("pad --to 3 then rev", ["reverse"]),
         ("reverse -o ", []),
         ("info --j", ["--json"]),
-        ("info --t", ["--to", "--threads"]),
+        ("info --t", ["--to", "--tokenizer", "--threads"]),
         ("pad --side = l", ["left"]),
         ("pad --side =", ["right", "left"]),
         ("pad --side=l", ["--side=left"]),

@@ -70,6 +70,8 @@ MOVING = [
 COMPUTING = [
     "set z=x+1",
     "set z=sum(x)",
+    "stack -c x,y --as z",
+    "sample --range 0,6 --count 2 --not-in x --as z",
     "explode -c x",
     "categorify -c x",
     "set s=row()%2 then mix --by s --weights 0=1,1=2 -c y --total 20",
