@@ -50,7 +50,7 @@ class ByLength:
         bands, (row, column) = facts["bands"], facts["longest"]
         if bands and bands[0][1] > cells:
             cause = f"the row has {bands[0][1]} cells, more than cells={cells}"
-            hint = f"No row is longer, so give cells={bands[0][1]}, or cut the rows first with slice or window."
+            hint = f"No row is longer, so give cells={bands[0][1]}, or load a copy that slice or window has cut."
             raise DataError(cause, hint=hint, column=column, **rows.place(row))
         self._band_starts = offsets_of(np.array([count for count, _ in bands], np.int64))
         runs = list(_runs(bands, cells))
