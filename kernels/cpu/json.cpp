@@ -1,4 +1,4 @@
-// Finds the lines, brackets and types in JSON text. pyarrow parses all values but documents, and judges the rest.
+// Finds the lines, brackets, types and documents in JSON text. pyarrow parses all other values, and judges the syntax.
 //
 // Documents are nearly all strings, so each kernel here jumps from quote to quote.
 #include <algorithm>

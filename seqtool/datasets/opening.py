@@ -3,6 +3,7 @@
 What only several files, a pandas index, categories or partitions need is imported where they are met.
 """
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Generator, Sequence
@@ -51,22 +52,21 @@ def open_files(
     readers: list[Reader] = []
     indexes: list[RangeIndex | None] = []
     unopened = None
-    opened = _readers(files, options, opening)
-    for file in files:
-        try:
-            reader = next(opened)
-        except DataError as error:
-            if not file.is_named and len(files) > 1:
-                error.hint = f"{error.hint or ''}\nIf it is no data, add {exclude_option(file.path)}".lstrip()
-            if not (options.may_stop_early and readers):
-                raise
-            unopened = error
-            break
-        # pyarrow decodes a field's name only when asked, and a damaged one should name its file.
-        with reading(reader.name):
-            indexes.append(_settle_schema(reader, readers[-1] if readers else None))
-        readers.append(reader)
-    opened.close()
+    with contextlib.closing(_readers(files, options, opening)) as opened:
+        for file in files:
+            try:
+                reader = next(opened)
+            except DataError as error:
+                if not file.is_named and len(files) > 1:
+                    error.hint = f"{error.hint or ''}\nIf it is no data, add {exclude_option(file.path)}".lstrip()
+                if not (options.may_stop_early and readers):
+                    raise
+                unopened = error
+                break
+            # pyarrow decodes a field's name only when asked, and a damaged one should name its file.
+            with reading(reader.name):
+                indexes.append(_settle_schema(reader, readers[-1] if readers else None))
+            readers.append(reader)
     columns: list[IndexColumn | None] = [None] * len(readers)
     if any(indexes):
         from seqtool.datasets.pandas_index import index_columns

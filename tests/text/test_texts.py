@@ -79,6 +79,7 @@ def test_a_long_text_is_cut_where_that_changes_no_id(tmp_path, monkeypatch, chan
     monkeypatch.setattr(encoding, "CALL_CHARACTERS", 300)
     folder = write_model(tmp_path, sample_spec() | changes)
     texts = ["short", "\n\n".join(make.paragraphs("docs.txt") + TEXTS), "x" * 1000, "", "the " * 400]
+    texts.append(json.dumps([{"n": 7**power, "s": f"{power} 1,5\n"} for power in range(300)]))
     assert ids_of(texts, folder) == by_library(folder / "tokenizer.json", texts)
 
 
