@@ -15,6 +15,8 @@ CACHE = HERE.parents[1] / "build" / "emulator"
 COMMAND = ("g++", "-std=c++17", "-shared", "-fPIC", "-pipe", "-fno-exceptions", "-fno-strict-aliasing", f"-I{HERE}")
 KERNEL_OPTIONS = (
     *("-O1", "-mpopcnt", "-fwrapv", "-ffp-contract=off", "-fvisibility=hidden", "-fno-gnu-unique"),
+    # g++ guards even the empty initialization of a shared array of f16, through a library that is not linked.
+    "-fno-threadsafe-statics",
     *("-fsanitize=alignment,bounds-strict,integer-divide-by-zero,shift-exponent", "-fno-sanitize-recover=all"),
     *("-include", "shim.h", f"-I{kernel_folder()}", "-nostdlib", "-Wl,-z,defs"),
 )
