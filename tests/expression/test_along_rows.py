@@ -40,7 +40,15 @@ def elements_of(array):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     ("dtype", "width", "has_nulls"),
-    [("float64", 0, False), ("float32", 0, True), ("int16", 0, False), ("float64", 9, False), ("float32", 2, True)],
+    [
+        ("float64", 0, False),
+        ("float32", 0, True),
+        ("int16", 0, False),
+        ("float64", 9, False),
+        ("float32", 2, True),
+        ("float32", 9, False),
+        ("float32", 0, False),
+    ],
 )
 def test_right_and_the_same_on_each_device_at_any_chunk_size(device, dtype, width, has_nulls):
     random, offsets = np.random.default_rng(0), np.cumsum([0, *([*EDGES, 8200] if width else LENGTHS)])
