@@ -1,10 +1,11 @@
 // An expression on the CPU: each instruction runs over a block of items, which stays in the cache.
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "common/arithmetic.h"
-#include "common/row_index.h"
 #include "cpu/cells.h"
+#include "cpu/formula.h"
 #include "cpu/registry.h"
 
 // As SEQ_WIDE_VECTORS, with fused multiply-add, and with AVX-512, which converts and compares 64-bit lanes.
@@ -20,10 +21,15 @@ namespace {
 enum class Code {
 #define SEQ_CODE(Name, ...) Name,
 #define SEQ_TWO_CODES(Name, ...) Name##32, Name##64,
-  SEQ_FOR_EACH_PRIMITIVE(SEQ_CODE) SEQ_FOR_EACH_OPERATION(SEQ_CODE) SEQ_FOR_EACH_FUNCTION(SEQ_TWO_CODES)
+  SEQ_FOR_EACH_FLOAT32_PRIMITIVE(SEQ_CODE) SEQ_FOR_EACH_PRIMITIVE(SEQ_CODE)
+  SEQ_FOR_EACH_OPERATION(SEQ_CODE) SEQ_FOR_EACH_FUNCTION(SEQ_TWO_CODES)
 };
 
-enum Scope : i64 { ONCE, EACH_ROW, EACH_ITEM };
+// When an instruction runs. ONCE is for the items of the first block. EACH_ROW, for a block's rows, and ROW_ITEMS, for
+// its items, are skipped while blocks stay inside one row. EACH_CELL needs blocks of whole cells.
+enum Scope : i64 { ONCE, EACH_ROW, ROW_ITEMS, EACH_CELL, EACH_ITEM };
+// What a Spread goes from and to.
+enum Spreading : i64 { ROWS_TO_ITEMS, ROWS_TO_CELLS, CELLS_TO_ITEMS };
 
 struct Instruction {
   i64 code, a, b, c, out;
@@ -38,11 +44,12 @@ enum class Type {
 // Spread writes this many words at a time, so a register has as many to spare.
 constexpr i64 SPARE_WORDS = 16;
 
-// The items that are being worked on, and where each of their rows ends among them.
+// The items that are being worked on.
 struct Block {
-  i64 first, items, rows;
-  std::vector<i64> row_ends;
-  RowCursor cursor;
+  i64 first = 0, items = 0, cells = 0, rows = 0;
+  i64 last_row = 0;
+  bool stays_in_row = false;  // it and the block before lie in the same one
+  std::vector<i64> ends[3];  // by Spreading: where each row or cell ends among the items or cells
 };
 
 #define SEQ_EACH(...)                                                     \
@@ -78,12 +85,12 @@ SEQ_WIDEST_VECTORS void apply_function(Code code, const i64* a, const i64* b, i6
 
 struct Formula {
   i64 first, end;  // the items
-  i64 block_items;
+  i64 block_items, cell_items;
   i64* registers;  // each has `block_items` + SPARE_WORDS words
   const Instruction* instructions;
   i64 instruction_count;
   Fault* fault;
-  RowIndex row_index;
+  const i64* offsets;
   const i64* arguments;
 
   SEQ_FN i64* reg(i64 number) const { return registers + number * (block_items + SPARE_WORDS); }
@@ -126,26 +133,57 @@ struct Formula {
     }
   }
 
-  // Lists each row that the block's cells lie in once.
-  SEQ_FN void find_rows(const i64* cells, i64* __restrict out, Block& block) const {
-    const i64 items = block.items;
-    RowCursor cursor = block.cursor;
-    i64 rows = 0, *ends = block.row_ends.data();
-    for (i64 at = 0; at < items; ends[rows++] = at) {
-      out[rows] = cursor.seek(row_index, cells[at]);
-      // That is the row's end, unless a cell has several items.
-      at = lesser(at + cursor.end - cells[at], items);
-      if (at < items && cells[at] < cursor.end) at = std::lower_bound(cells + at, cells + items, cursor.end) - cells;
+  // Lists each row that the block's items lie in once.
+  SEQ_FN void find_rows(i64* __restrict out, Block& block) const {
+    const i64 *offsets = this->offsets, items = block.items, cells = block.cells, size = cell_items, item = block.first;
+    i64 row = block.last_row;
+    block.stays_in_row = block.rows == 1 && item + items <= offsets[row + 1] * size;
+    if (block.stays_in_row) return;
+    const i64 first_cell = item / size;
+    i64 rows = 0, *item_ends = block.ends[ROWS_TO_ITEMS].data(), *cell_ends = block.ends[ROWS_TO_CELLS].data();
+    for (i64 at = 0, cell = first_cell; at < items; item_ends[rows++] = at) {
+      while (offsets[row + 1] <= cell) ++row;
+      out[rows] = row, cell = offsets[row + 1];
+      cell_ends[rows] = lesser(cell - first_cell, cells);
+      at = lesser(cell * size - item, items);
     }
-    block.rows = rows, block.cursor = cursor;
+    block.rows = rows, block.last_row = row;
   }
 
-  SEQ_FN static void spread(const i64* of_rows, i64* __restrict out, const Block& block) {
-    const i64* ends = block.row_ends.data();
-    for (i64 row = 0, rows = block.rows, at = 0; row < rows; at = ends[row++]) {
-      for (; at < ends[row]; at += SPARE_WORDS) {
-        fill_block<8 * SPARE_WORDS>(reinterpret_cast<u8*>(out + at), reinterpret_cast<const u8*>(of_rows + row));
+  template <class Lane> SEQ_FN static void spread(const Lane* from, Lane* __restrict out, i64 spreading, const Block& block) {
+    constexpr i64 STEP = 8 * SPARE_WORDS / sizeof(Lane);
+    const i64 *ends = block.ends[spreading].data(), count = spreading == CELLS_TO_ITEMS ? block.cells : block.rows;
+    for (i64 each = 0, at = 0; each < count; at = ends[each++]) {
+      const u64 word = sizeof(Lane) == 4 ? from[each] * 0x100000001ULL : from[each];
+      for (const i64 end = ends[each]; at < end; at += STEP) {
+        fill_block<8 * SPARE_WORDS>(reinterpret_cast<u8*>(out + at), reinterpret_cast<const u8*>(&word));
       }
+    }
+  }
+
+  SEQ_FN void apply_float32(const Instruction& it, const Block& block, i64 count) const {
+    const auto floats = [&](i64 number) { return reinterpret_cast<f32*>(reg(number)); };
+    f32* __restrict out = floats(it.out);
+    if (Code(it.code) == Code::LoadItem32 || Code(it.code) == Code::Store32) {
+      f32* __restrict stored = reinterpret_cast<f32*>(arguments[it.a]) + block.first;
+      prefetch(stored + 4 * AHEAD_BYTES / sizeof(f32), count * sizeof(f32));
+      const f32* __restrict values = floats(it.b);
+      switch (Code(it.code)) {
+        case Code::LoadItem32: std::memcpy(out, stored, count * sizeof(f32)); break;
+        default: SEQ_EACH(stored[at] = values[at] == values[at] ? values[at] : quiet_nan<f32>())
+      }
+      return;
+    }
+    const f32 *__restrict a = floats(it.a), *__restrict b = floats(it.b);
+    i64 *__restrict from = reg(it.a), *__restrict to = reg(it.out);
+    switch (Code(it.code)) {
+      case Code::Narrow: SEQ_EACH(out[at] = f32(real(from[at])))
+      case Code::Widen: SEQ_EACH(to[at] = to_word(a[at]))
+      case Code::Add32: SEQ_EACH(out[at] = a[at] + b[at])
+      case Code::Subtract32: SEQ_EACH(out[at] = a[at] - b[at])
+      case Code::Multiply32: SEQ_EACH(out[at] = a[at] * b[at])
+      case Code::Divide32: SEQ_EACH(out[at] = a[at] / b[at])
+      default: spread(reinterpret_cast<const u32*>(a), reinterpret_cast<u32*>(out), it.c, block);
     }
   }
 
@@ -153,19 +191,24 @@ struct Formula {
     const i64 item = block.first;
     for (i64 number = 0; number < instruction_count; ++number) {
       const Instruction it = instructions[number];
-      if (it.scope == ONCE && item != first) continue;
-      const i64 count = it.scope == EACH_ROW ? block.rows : block.items;
+      if (it.scope == ONCE ? item != first : it.scope < EACH_CELL && block.stays_in_row) continue;
+      const i64 count = it.scope == EACH_ROW ? block.rows : it.scope == EACH_CELL ? block.cells : block.items;
       i64* __restrict out = reg(it.out);
       switch (Code(it.code)) {
         case Code::Constant: std::fill_n(out, count, it.a); break;
         case Code::Argument: std::fill_n(out, count, arguments[it.a]); break;
         case Code::Item: SEQ_EACH(out[at] = item + at)
-        case Code::ItemQuotient: divide_items<false>(item, it.a, out, count); break;
+        case Code::ItemQuotient:
+          if (it.scope == EACH_CELL) std::iota(out, out + count, item / cell_items);
+          else divide_items<false>(item, it.a, out, count);
+          break;
         case Code::ItemRemainder: divide_items<true>(item, it.a, out, count); break;
-        case Code::Row: find_rows(reg(it.a), out, block); break;
-        case Code::Spread: spread(reg(it.a), out, block); break;
+        case Code::Row: find_rows(out, block); break;
+        case Code::Spread: spread(reg(it.a), out, it.c, block); break;
         case Code::Check: check(it, item, count, 0, ~0ULL); break;
         case Code::CheckRange: check(it, item, count, it.c < 0 ? it.c : 0, it.c < 0 ? 2 * it.c : -it.c); break;
+#define SEQ_LABEL(Name) case Code::Name:
+          SEQ_FOR_EACH_FLOAT32_PRIMITIVE(SEQ_LABEL) apply_float32(it, block, count); break;
         case Code::Load:
         case Code::LoadItem:
         case Code::Store:
@@ -187,16 +230,20 @@ struct Formula {
   }
 
   void run() const {
-    Block block{first, 0, 0, std::vector<i64>(block_items), {}};
-    for (; block.first < end; block.first += block_items) {
+    Block block;
+    for (auto& ends : block.ends) ends.resize(block_items);
+    for (i64 cell = 0; cell < block_items; ++cell) block.ends[CELLS_TO_ITEMS][cell] = lesser((cell + 1) * cell_items, block_items);
+    for (block.first = first; block.first < end; block.first += block_items) {
       block.items = lesser(block_items, end - block.first);
+      block.cells = (block.items + cell_items - 1) / cell_items;
       run_block(block);
     }
   }
 };
 
 SEQ_KERNEL(Formula)
-SEQ_EXPORT(ONCE) SEQ_EXPORT(EACH_ROW) SEQ_EXPORT(EACH_ITEM) SEQ_EXPORT(SPARE_WORDS)
+SEQ_EXPORT(ONCE) SEQ_EXPORT(EACH_ROW) SEQ_EXPORT(ROW_ITEMS) SEQ_EXPORT(EACH_CELL) SEQ_EXPORT(EACH_ITEM)
+SEQ_EXPORT(ROWS_TO_ITEMS) SEQ_EXPORT(ROWS_TO_CELLS) SEQ_EXPORT(CELLS_TO_ITEMS) SEQ_EXPORT(SPARE_WORDS)
 
 }  // namespace
 }  // namespace seq

@@ -1,12 +1,14 @@
 """Straight-line code that runs once for each item: interpreted by blocks on the CPU, and compiled for a GPU."""
 
 import functools
+import math
 from collections.abc import Sequence
 
+from seqtool.compute.float32_lanes import with_float32_lanes
 from seqtool.compute.instructions import TYPES, Instruction
 from seqtool.compute.interpreter import Interpreter
 from seqtool.compute.layout import Status, blocks_for
-from seqtool.compute.row_index import NO_ROW_INDEX
+from seqtool.compute.row_index import NO_ROW_INDEX, make_row_index
 from seqtool.compute.selection import Predicate
 from seqtool.data.column import Array
 from seqtool.devices.base import Argument, Device
@@ -49,19 +51,28 @@ class Formula:
         self.needs_rows = any(instruction.op == "Row" for instruction in instructions)
         self.has_checks = any(instruction.is_check for instruction in instructions)
         self._arguments = arguments
-        self._interpreter = Interpreter(instructions)
         # What reads or writes an array item by item, which the GPU does by whole vectors.
         self._streams = {
             number: instruction for number, instruction in enumerate(instructions) if self._is_stream(instruction)
         }
 
     def run(
-        self, device: Device, items: int, arguments: Sequence[Argument], row_index: tuple[Array, Array], status: Status
+        self,
+        device: Device,
+        shape: tuple[int, ...],
+        arguments: Sequence[Argument],
+        offsets: Array | None,
+        status: Status,
     ) -> None:
-        """Run the formula. The status gets the lowest failed item, shifted by CHECK_BITS, with its earliest check."""
+        """Run the formula for a result of this shape, whose cells lie in rows with these offsets.
+
+        The status gets the lowest failed item, shifted by CHECK_BITS, with its earliest check.
+        """
+        items = math.prod(shape)
         if isinstance(device, Cpu):
-            self._interpreter.run(range(items), arguments, row_index, status)
+            self._interpreter.run(range(items), arguments, offsets, status)
         elif isinstance(device, Gpu):
+            row_index = make_row_index(device, offsets, shape[0]) if self.needs_rows else NO_ROW_INDEX
             lanes = self._lanes(device, arguments)
             if lanes > 1 and all(
                 lanes * _bits(stream) < 128 for stream in self._streams.values() if stream.op == "Store"
@@ -77,10 +88,15 @@ class Formula:
         fields = (status.address(0), *NO_ROW_INDEX, *arguments)
         return Predicate("Formula", fields, self._lanes(gpu, arguments), self._sources[True])
 
-    def registers_at(self, item: int, arguments: Sequence[Argument], row_index: tuple[Array, Array]) -> list[int]:
+    def registers_at(self, item: int, arguments: Sequence[Argument], offsets: Array | None) -> list[int]:
         """Return every register's word for one item, from arguments on the host."""
-        words: list[int] = self._interpreter.run(range(item, item + 1), arguments, row_index, Status(HOST, 1)).tolist()
+        interpreter = Interpreter(self.instructions)
+        words: list[int] = interpreter.run(range(item, item + 1), arguments, offsets, Status(HOST, 1)).tolist()
         return words
+
+    @functools.cached_property
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(with_float32_lanes(self.instructions))
 
     def _is_stream(self, instruction: Instruction) -> bool:
         return instruction.op == "Store" or (instruction.op == "Load" and self.instructions[instruction.b].op == "Item")

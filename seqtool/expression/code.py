@@ -7,7 +7,7 @@ import numpy as np
 
 from seqtool._native import CHECK_BITS
 from seqtool.compute.formula import Formula
-from seqtool.compute.instructions import OPERATIONS, TYPES, Instruction
+from seqtool.compute.instructions import OPERATIONS, TYPES, Instruction, without_unused
 from seqtool.compute.interpreter import result_of
 from seqtool.compute.layout import type_name
 from seqtool.errors import UsageError
@@ -97,13 +97,8 @@ class Code:
         return result
 
     def finish(self) -> Compiled:
-        live = {0, *(register for check in self._checks for register, _ in check.shown)}
-        for number, instruction in reversed(list(enumerate(self._instructions))):
-            if number in live or instruction.has_effect:
-                live |= {number, *instruction.reads}
-        new = {old: number for number, old in enumerate(sorted(live))}
-        kept = [self._instructions[old] for old in new]
-        kept = [instruction.reading([new[old] for old in instruction.reads]) for instruction in kept]
+        shown = (register for check in self._checks for register, _ in check.shown)
+        kept, new = without_unused(self._instructions, shown)
         checks = [
             check._replace(shown=tuple((new[old], dtype) for old, dtype in check.shown)) for check in self._checks
         ]

@@ -12,7 +12,6 @@ from seqtool.compute.columns import either_null, with_null_rows
 from seqtool.compute.folds import scan_rows
 from seqtool.compute.layout import Status
 from seqtool.compute.reduce import reduce_rows
-from seqtool.compute.row_index import NO_ROW_INDEX, make_row_index
 from seqtool.compute.rows import even_offsets, first_set, row_at
 from seqtool.compute.selection import Predicate, is_set
 from seqtool.data import arrow_buffers
@@ -147,10 +146,8 @@ class Evaluation:
         )
         pending = _Pending(tree, compiled, [arguments[key] for key in compiled.arguments], Status(device, 1))
         if values.size:
-            row_index = NO_ROW_INDEX
-            if compiled.formula.needs_rows:
-                row_index = make_row_index(device, self._context[guides[0]].offsets, count)
-            compiled.formula.run(device, values.size, pending.arguments, row_index, pending.status)
+            offsets = self._context[guides[0]].offsets if guides else None
+            compiled.formula.run(device, values.shape, pending.arguments, offsets, pending.status)
         self._pending.append(pending)
         return values, nulls
 
@@ -261,14 +258,14 @@ class Evaluation:
     def _error(self, pending: _Pending, item: int, number: int) -> Exception:
         """Run the failed item again on the host, to show its values."""
         get, extent, check = self._device.get, pending.tree.extent, pending.compiled.checks[number]
-        row, row_index = item // math.prod(extent.shape), NO_ROW_INDEX
+        row, offsets = item // math.prod(extent.shape), None
         if extent.guides:
             offsets = get(self._context[extent.guides[0]].offsets)
-            row, row_index = row_at(HOST, offsets, row), make_row_index(HOST, offsets, int(offsets[-1]))
+            row = row_at(HOST, offsets, row)
         # A predicate has no array for its result.
         arguments = [np.empty(item + 1, np.int64) if argument is None else argument for argument in pending.arguments]
         arguments = [argument if isinstance(argument, int) else get(argument) for argument in arguments]
-        words = pending.compiled.formula.registers_at(item, arguments, row_index)
+        words = pending.compiled.formula.registers_at(item, arguments, offsets)
         shown = [_number(words[register], dtype) for register, dtype in check.shown]
         cause = check.cause.format(*shown) if shown else check.cause
         return self._context.error(self._expression.step, row, self._expression.column, cause, check.hint)
