@@ -146,7 +146,7 @@ def test_both_devices_sketch_the_same_bits(device, ngram):
     values = np.random.default_rng(0).integers(3000, size=sum(lengths), dtype=np.int32)
     values[-4900:] = 0
     column, sketches = arrow_column(ragged(lengths, values)), []
-    for side in (HOST, choose.start_gpu("cuda").result()):
+    for side in (HOST, choose.start_gpu("cuda", None).result()):
         with side.working():
             sketches.append(sketch_rows(side, HashableRows.of(side, column), ngram, Banding.for_similarity(0.3)))
     assert np.array_equal(*sketches)
