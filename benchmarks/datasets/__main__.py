@@ -7,8 +7,6 @@ input. Markdown goes to standard output. The exit status is 1 if the answers dif
 import argparse
 import dataclasses
 import sys
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.parquet as pq
@@ -16,10 +14,9 @@ import pyarrow.parquet as pq
 from benchmarks.datasets import answers, inputs, peers
 from benchmarks.datasets.task import NGRAM, SIMILARITY, Task
 from benchmarks.files import report
-from benchmarks.files.command import add_choice, add_shared_options, count, has_fault, rules_of, save
+from benchmarks.files.command import add_choice, add_shared_options, count, run_contests
 from benchmarks.files.contest import DEVICES, Contest
 from benchmarks.files.corpus import Corpus
-from benchmarks.files.task import cores
 
 TIGHT = "a tenth of the memory"
 # Two estimates of similarity disagree on some pairs. They must keep the same number of rows to within this share.
@@ -94,19 +91,5 @@ def contest(name, options, rules, scratch):
     return {"job": name, **facts, "entries": [dataclasses.asdict(entry) for entry in entries]}
 
 
-def main():
-    options = parse_options()
-    sys.stdout.reconfigure(line_buffering=True)
-    machine = report.machine(min(options.cores, cores()), peers.RECIPES)
-    results = {"machine": machine, "contests": []}
-    print(report.describe_machine(machine))
-    options.work.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="run-", dir=options.work.resolve()) as scratch:
-        for name in options.jobs:
-            results["contests"].append(contest(name, options, rules_of(options, machine), Path(scratch)))
-            save(options, results)
-    return has_fault(results["contests"])
-
-
 if __name__ == "__main__":
-    sys.exit(int(main()))
+    sys.exit(int(run_contests(parse_options(), peers.RECIPES, contest)))

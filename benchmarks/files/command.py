@@ -3,8 +3,11 @@
 import argparse
 import json
 import shlex
+import sys
+import tempfile
 from pathlib import Path
 
+from benchmarks.files import report
 from benchmarks.files.contest import DEVICES, Rules
 from benchmarks.files.task import cores
 
@@ -65,3 +68,17 @@ def save(options, results):
 def has_fault(contests):
     entries = [entry for contest in contests for entry in contest["entries"]]
     return any(entry["answer"] == "DIFFERENT" or (entry["failure"] and entry["tool"] in DEVICES) for entry in entries)
+
+
+def run_contests(options, packages, contest):
+    """Runs `contest` for each job in a scratch folder, and returns whether any had a fault."""
+    sys.stdout.reconfigure(line_buffering=True)
+    machine = report.machine(min(options.cores, cores()), packages)
+    results = {"machine": machine, "contests": []}
+    print(report.describe_machine(machine))
+    options.work.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="run-", dir=options.work.resolve()) as scratch:
+        for name in options.jobs:
+            results["contests"].append(contest(name, options, rules_of(options, machine), Path(scratch)))
+            save(options, results)
+    return has_fault(results["contests"])

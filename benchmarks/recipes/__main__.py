@@ -7,15 +7,13 @@ extra installs. The exit status is 1 if the answers differ or seqtool fails.
 import argparse
 import shlex
 import sys
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.files import report
-from benchmarks.files.command import add_choice, add_shared_options, has_fault, rules_of, save
+from benchmarks.files.command import add_choice, add_shared_options, run_contests
 from benchmarks.files.contest import DEVICES, Contest
 from benchmarks.files.corpus import Corpus
-from benchmarks.files.task import cores
 from benchmarks.recipes import inputs, peers
 from benchmarks.recipes.answers import ANSWERS
 from benchmarks.recipes.jobs import JOBS
@@ -68,19 +66,5 @@ def contest(name, options, rules, scratch):
     return {"job": name, **facts, "entries": [asdict(entry) for entry in entries]}
 
 
-def main():
-    options = parse_options()
-    sys.stdout.reconfigure(line_buffering=True)
-    machine = report.machine(min(options.cores, cores()), peers.RECIPES)
-    results = {"machine": machine, "contests": []}
-    print(report.describe_machine(machine))
-    options.work.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="run-", dir=options.work.resolve()) as scratch:
-        for name in options.jobs:
-            results["contests"].append(contest(name, options, rules_of(options, machine), Path(scratch)))
-            save(options, results)
-    return has_fault(results["contests"])
-
-
 if __name__ == "__main__":
-    sys.exit(int(main()))
+    sys.exit(int(run_contests(parse_options(), peers.RECIPES, contest)))
