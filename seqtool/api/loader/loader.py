@@ -105,17 +105,22 @@ class Loader:
             self._collate = Caller(self._verbs, self._rows.schema)
         salt = f"loader {sampling.seed} epoch {position.epoch}"
         reading = Reading(self._rows, self._schedule, self._collate, place, position.epoch, salt, sampling.rank)
-        return self._pass(reading, position.step, self._turn(salt), position.passes)
+        return self._pass(reading, position.first_step, self._turn(salt), position.loads)
 
-    def _pass(self, reading: Reading, first: int, turn: Turn, number: int) -> Generator[dict[str, Any], None, None]:
+    def _pass(self, reading: Reading, first: int, turn: Turn, loads: int) -> Generator[dict[str, Any], None, None]:
         position, steps = self._position, range(first + turn.first, len(self), turn.step)
         with contextlib.closing(reading.batches(steps)) as batches:
             for step, batch in zip(steps, batches, strict=True):
-                if position.passes == number:
-                    position.step = step + 1
+                if position.loads != loads:
+                    cause = "a state was loaded after this pass began"
+                    raise UsageError(cause, hint="After load_state_dict, begin a new loop over the loader.")
+                position.next = reading.epoch, step + 1
+                # A loop that counts its steps never asks for more. One batch alone may be just a look.
+                if step == steps[-1] != steps[0]:
+                    position.end(reading.epoch, turn)
                 yield batch
-        if position.passes == number:
-            position.end(turn)
+        if position.loads == loads:
+            position.end(reading.epoch, turn)
 
     def state_dict(self, taken: int | None = None) -> dict[str, Any]:
         """Return the place after the last batch that was yielded, as plain JSON. It is the same on every rank.
@@ -130,11 +135,11 @@ class Loader:
                 "In the main process, call state_dict(taken=N), with the number taken from the DataLoader in this pass."
             )
             raise UsageError(cause, hint=f"{hint} Or use num_workers=0.")
-        step = position.step
+        place = position.next
         if taken is not None:
             first = position.first_step if began is None else began
-            step = first + _taken("taken", whole_number(0, len(self) - first), taken)
-        return states.saved(*position.saved(step), self._settings())
+            place = position.epoch, first + _taken("taken", whole_number(0, len(self) - first), taken)
+        return states.saved(*position.saved(*place), self._settings())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on with the batch after the state's last. Nothing before it is read."""

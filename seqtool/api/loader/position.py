@@ -28,53 +28,52 @@ class Position:
 
     def __init__(self) -> None:
         self.epoch = 0
-        self.step = 0  # the next one
-        self.passes = 0  # lets a pass that was left see that it no longer counts
+        self.next = (0, 0)  # the epoch and the step after the last batch, of whichever pass that was
+        self.loads = 0  # lets a pass see that a state has overtaken it
         self.first_step = 0  # of this process's latest pass
         self._resume = _FROM_THE_START
         self._owner: int | None = None
         self._announce()
 
     def set_epoch(self, epoch: int, steps: int) -> None:
-        have_workers_resumed = self.epoch == self._resume[0] and self.workers_began_at() is not None
-        is_untouched = (self.epoch, self.step) <= self._resume and not have_workers_resumed
         self._note_workers()
         # A loop over all epochs passes through those before a state that was just loaded.
-        if epoch > self._resume[0] or (epoch < self._resume[0] and not is_untouched):
+        if epoch > self._resume[0]:
             self._resume = _FROM_THE_START
         self.epoch = epoch
         self._restart(steps)
 
     def load(self, epoch: int, step: int, steps: int) -> None:
         self.epoch, self._resume = epoch, (epoch, step)
+        self.loads += 1
         self._restart(steps)
 
-    def saved(self, step: int) -> tuple[int, int]:
+    def saved(self, epoch: int, step: int) -> tuple[int, int]:
         """Return the epoch and the step to save, which are never before those that were loaded."""
-        return self._resume if self.epoch < self._resume[0] else (self.epoch, step)
+        return self._resume if epoch < self._resume[0] else (epoch, step)
 
     def begin(self, steps: int) -> None:
-        """Begin a pass, at `step`."""
+        """Begin a pass, at `first_step`."""
         if self._owner != os.getpid() and worker_info() is not None:
             if self._owner != getattr(multiprocessing.parent_process(), "pid", None):
                 hint = "Call loader.set_epoch in the process that has the DataLoader, before its loop."
                 raise UsageError("the loader was made in another process than the DataLoader", hint=hint)
             self.epoch, *resume = _PLACE.unpack(self._read(0, _PLACE.size))
             self._resume = _FROM_THE_START if self._workers_are_done() else (resume[0], resume[1])
-            self.step = self._first(steps)
-            self._write(_PLACE.size, _BEGUN.pack(self.step))
+            self.first_step = self._first(steps)
+            self._write(_PLACE.size, _BEGUN.pack(self.first_step))
         else:
             self._note_workers()
             self._restart(steps)
 
-    def end(self, turn: Turn) -> None:
-        """Note that a pass has reached the epoch's end."""
-        if self.epoch != self._resume[0]:
+    def end(self, epoch: int, turn: Turn) -> None:
+        """Note that a pass has reached its epoch's end."""
+        if epoch != self._resume[0]:
             return
         if self._owner == os.getpid():
             self._resume = _FROM_THE_START
             self._announce()
-        elif _PLACE.unpack(self._read(0, _PLACE.size)) == (self.epoch, *self._resume):
+        elif _PLACE.unpack(self._read(0, _PLACE.size)) == (epoch, *self._resume):
             self._write(_FLAGS_AT + turn.first, bytes([1]))
             if turn.first == 0:
                 self._write(_FLAGS_AT + turn.step, bytes([2]))
@@ -89,8 +88,8 @@ class Position:
         return steps if self.epoch < epoch else step if self.epoch == epoch else 0
 
     def _restart(self, steps: int) -> None:
-        self.step = self.first_step = self._first(steps)
-        self.passes += 1
+        self.first_step = self._first(steps)
+        self.next = self.epoch, self.first_step
         self._announce()
 
     def _note_workers(self) -> None:

@@ -102,6 +102,49 @@ def test_the_usual_loop_over_epochs_resumes_on_another_world_size():
     assert list(epochs([alone])) == want
 
 
+def resumed_at(epoch, step):
+    loader = Loader(numbered(50), 8, shuffle=True)
+    loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "step": step})
+    return loader
+
+
+@pytest.mark.parametrize("step", [3, 6])
+def test_a_look_at_a_batch_does_not_lose_the_loaded_place(step):
+    loader, sizes = resumed_at(2, step), []
+    next(iter(loader))
+    for epoch in range(4):
+        loader.set_epoch(epoch)
+        sizes.append(len(list(loader)))
+    assert sizes == [0, 0, 7 - step, 7]
+
+
+def test_the_last_batch_ends_a_resumed_epoch():
+    loader = resumed_at(2, 3)
+    assert len(list(itertools.islice(loader, 4))) == 4
+    assert len(list(loader)) == 7
+
+
+def test_the_state_follows_the_pass_that_gave_the_last_batch():
+    loader = resumed_at(1, 0)
+    batches = iter(loader)
+    next(batches)
+    next(iter(loader))
+    next(batches)
+    assert loader.state_dict()["step"] == 2
+    loader.set_epoch(2)
+    next(batches)
+    assert loader.state_dict() == resumed_at(1, 3).state_dict()
+
+
+def test_a_pass_from_before_a_state_was_loaded_is_refused():
+    loader = resumed_at(0, 0)
+    batches = iter(loader)
+    loader.load_state_dict(resumed_at(0, 3).state_dict())
+    with pytest.raises(UsageError, match="begin a new loop"):
+        next(batches)
+    assert len(list(loader)) == 4
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
