@@ -26,7 +26,7 @@ from seqtool.engine.runner import Runner
 from seqtool.engine.warning import warn
 from seqtool.errors import UsageError, unknown_column
 from seqtool.formats.reader import InPlace
-from seqtool.options.run import RunOptions
+from seqtool.options.run import MERGE_REFUSAL, SPLIT, RunOptions
 from seqtool.plan.plan import Plan, make_plan
 from seqtool.plan.planner import Planner, split_names
 from seqtool.storage import filesystem
@@ -163,6 +163,8 @@ class _Unpacking:
         """Plan the reading. Also return the names in `keep` that are not the source's."""
         schema = source.schema
         names = split_names(self.options.keep, schema.types)
+        if SPLIT not in names and not self.options.drops_split:
+            _refuse_splits(schema)
         later = [name for name in names if not _is_column(name, schema)]
         own = [name for name in names if name not in later]
         options = dataclasses.replace(self.options, keep=own, output_cells="arrays where even")
@@ -174,6 +176,14 @@ class _Unpacking:
         for name, kind in plan.schema.types.items():
             check_storable(name, kind.arrow)
         return plan, later
+
+
+def _refuse_splits(schema: Schema) -> None:
+    """Refuse a folder of splits. A training loop would not notice the column that tells its test rows apart."""
+    field = schema.untouched.get(SPLIT)
+    if field is not None and (refusal := (field.metadata or {}).get(MERGE_REFUSAL)):
+        cause, _, hint = refusal.decode(errors="surrogateescape").partition("\0")
+        raise UsageError(cause, hint=f"{hint}\nOr name {SPLIT} in keep=, or merge them with drop={SPLIT!r}.")
 
 
 def _is_column(name: str, schema: Schema) -> bool:

@@ -120,6 +120,17 @@ def test_nulls_are_named_or_settled():
     assert rows_of(settled) == [[1], [], [2], [3, 8]]
 
 
+def test_splits_are_mixed_only_on_request():
+    os.makedirs("set/data")
+    train = parquet_of(numbered(3), "set/data/train-00000-of-00001.parquet")
+    parquet_of(numbered(1), "set/data/test-00000-of-00001.parquet")
+    for keep in ((), "n"):
+        with pytest.raises(UsageError, match=rf"(?s)several splits.*{train}.*keep=.*drop='split'"):
+            Loader("set", keep=keep)
+    assert numbers(Loader(train)) == [[0, 1, 2]]
+    assert numbers(Loader("set", keep="n", drop="split")) == numbers(Loader("set", keep="n,split")) == [[0, 0, 1, 2]]
+
+
 def test_a_pipe_is_read_once(default_cache):
     os.mkfifo("pipe")
     writer = threading.Thread(target=Path("pipe").write_text, args=('{"n": 1}\n{"n": 2}\n',))
