@@ -143,4 +143,6 @@ def run_options(keywords: dict[str, Any]) -> RunOptions:
 
 
 def path_list(inputs: PathLike | Sequence[PathLike]) -> list[str]:
-    return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    # A set has another order in each process, so ranks would lose rows and repeat others.
+    return sorted(paths) if isinstance(inputs, set | frozenset) else paths

@@ -131,6 +131,14 @@ def test_splits_are_mixed_only_on_request():
     assert numbers(Loader("set", keep="n", drop="split")) == numbers(Loader("set", keep="n,split")) == [[0, 0, 1, 2]]
 
 
+def test_a_set_of_paths_has_one_order_in_every_process():
+    for number in range(9):
+        np.save(f"{number}.npy", [number])
+    paths = {f"{number}.npy" for number in range(9)}
+    for batches in (Loader(paths), Chain.parse("convert").batches(paths, rows=9)):
+        assert numbers(batches, "values") == [list(range(9))]
+
+
 def test_a_pipe_is_read_once(default_cache):
     os.mkfifo("pipe")
     writer = threading.Thread(target=Path("pipe").write_text, args=('{"n": 1}\n{"n": 2}\n',))
