@@ -5,6 +5,8 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from seqtool.api.collate import Collate
 from seqtool.api.draws import fresh_salt, salt_of
 from seqtool.api.frameworks import Place
@@ -86,6 +88,7 @@ class Caller:
             else:
                 results = self._on_chunk(chunk, place, options, salt)
             _refuse_new_text(chunk, results)
+            results, tracked = _unshared(results), _unshared_tensors(tracked)
             given = {name: for_caller(column, place, tracked.get(name)) for name, column in results.items()}
             if isinstance(data, Ragged) and place.is_torch and place.gpu is not None and options is _NO_OPTIONS:
                 self._prepare_repeat(data, chunk, place.gpu)
@@ -138,7 +141,7 @@ class Caller:
         if plan.is_partial or any(stage.changes_rows for stage in plan.stages):
             chunk, shared_salt = chunk._replace(start=0), own_salt
         results = self._on_chunk(chunk, place, _NO_OPTIONS, shared_salt)
-        return {name: finished(name, column, place.device) for name, column in results.items()}
+        return _unshared({name: finished(name, column, place.device) for name, column in results.items()})
 
     def _on_chunk(self, chunk: Chunk, place: Place, options: RunOptions, salt: str) -> dict[str, AnyColumn]:
         device, columns = place.device, chunk.columns
@@ -233,6 +236,27 @@ def _results(plan: Plan, context: ChunkContext) -> dict[str, AnyColumn]:
         name: finished(name, context[name] if kind.fits_array else context.columns[name], context.device)
         for name, kind in plan.schema.types.items()
     }
+
+
+def _unshared(columns: dict[str, AnyColumn]) -> dict[str, AnyColumn]:
+    """Copy host columns that share memory with an earlier one, as after `set labels=ids`: callers write to them."""
+    own, seen = dict(columns), list[np.ndarray]()
+    for name, column in columns.items():
+        if isinstance(column, Column) and isinstance(values := column.values, np.ndarray):
+            if any(np.may_share_memory(values, other) for other in seen):
+                own[name] = column._replace(values=values.copy())
+            else:
+                seen.append(values)
+    return own
+
+
+def _unshared_tensors(tensors: dict[str, Any]) -> dict[str, Any]:
+    """The same for the tensors that gradients flow through."""
+    own, seen = {}, set()
+    for name, tensor in tensors.items():
+        own[name] = tensor.clone() if tensor.data_ptr() in seen else tensor
+        seen.add(tensor.data_ptr())
+    return own
 
 
 def _warn(cached: _CachedPlan, before: Mapping[str, AnyColumn], after: Mapping[str, AnyColumn], device: Device) -> None:

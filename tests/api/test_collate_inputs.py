@@ -99,3 +99,9 @@ def test_a_chain_is_a_collate_function():
     assert (batches[0]["x"].dtype, batches[0]["label"].tolist()) == (torch.int64, [7, 7])
     with pytest.raises(UsageError, match="tuple of tensors"):
         PAD([(torch.ones(2), 1)])
+
+
+def test_a_copied_column_can_be_written_to():
+    batch = Chain.parse("pad --to longest then set labels=values")(ROWS)
+    batch["labels"][:] = -100
+    assert batch["values"].tolist() == PADDED

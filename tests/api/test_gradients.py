@@ -225,3 +225,12 @@ def test_the_backward_pass_keeps_its_place_in_a_side_stream():
             torch.cuda._sleep(200_000_000)
             (result * 3).sum().backward()
             assert x.grad.unique().tolist() == [3]
+
+
+@SLOW
+def test_a_copied_column_can_be_written_to():
+    cells = torch.ones(3, requires_grad=True)
+    batch = Chain.parse("pad --to longest then set copy=values")(Ragged(cells, [1, 2]))
+    batch["copy"][0] = 0
+    (batch["values"] + batch["copy"]).sum().backward()
+    assert (batch["values"].tolist(), cells.grad.tolist()) == ([[1, 0], [1, 1]], [1, 2, 2])

@@ -97,6 +97,12 @@ def test_keep_picks_from_the_source_and_collate_adds_to_that(keep):
     assert {name: array.shape for name, array in batch.items()} == {"x": (4, 4), "mask": (4, 4)}
 
 
+def test_a_copied_column_can_be_written_to():
+    (batch,) = Loader(numbered(2), collate="pad --to longest then set labels=x then set m=n")
+    batch["labels"][:], batch["m"][:] = -100, -100
+    assert (batch["x"].tolist(), batch["n"].tolist()) == ([[0, 0], [1, 1]], [0, 1])
+
+
 def test_errors_name_the_source_row_and_come_in_their_turn():
     paths = [parquet_of(table_of([1] * 20), "a.parquet"), parquet_of(table_of([1, 1, 9, 1]), "b.parquet")]
     with pytest.raises(DataError, match=r"b.parquet, row 2, column 'x', step 1"):
