@@ -115,4 +115,15 @@ def _as_numpy(given: Any) -> Array:
         array = np.from_dlpack(given) if is_foreign else np.asarray(given)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise UsageError(f"this {type(given).__name__} is no array of one shape: {error}", hint=hint) from error
+    if isinstance(given, list | tuple) and array.dtype == np.float64 and (array >= 2.0**63).any():
+        array = exact_integers(np.array(given, object), array)
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def exact_integers(numbers: Array, floats: Array) -> Array:
+    """Return Python's numbers as uint64 if all are whole. NumPy rounds such a mix of small and large to `floats`."""
+    if not all(isinstance(number, int | np.integer) for number in numbers.flat):
+        return floats
+    if numbers.min() < 0:
+        raise UsageError(f"no integer type holds both {numbers.min()} and {numbers.max()}")
+    return numbers.astype(np.uint64)

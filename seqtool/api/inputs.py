@@ -50,7 +50,9 @@ def _of_list(rows: Any, is_batch: bool) -> Any:
         return row_lists.joined_scalars(rows)
     if not is_batch and all(isinstance(row, list | tuple | np.ndarray) for row in rows):
         with contextlib.suppress(ValueError, RuntimeError):
-            return np.asarray(rows)
+            array = np.asarray(rows)
+            # Floats may be large integers that NumPy has rounded.
+            return rows if array.dtype == np.float64 and (array >= 2.0**63).any() else array
     return Ragged.from_rows(rows)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqtool.api.frameworks import Place
+from seqtool.api.frameworks import Place, exact_integers
 from seqtool.compute.join import stack_cells
 from seqtool.data.column import ArrowColumn, Column
 from seqtool.data.from_arrow import arrow_column
@@ -105,6 +105,9 @@ def _concatenated(arrays: Sequence[Any]) -> Any:
     with place.working():
         parts = [place.take_in(array) for array in arrays]
         if place.gpu is None:
-            return np.concatenate([values for values, _ in parts])
+            cells = [values for values, _ in parts]
+            joined = np.concatenate(cells)
+            is_rounded = joined.dtype.kind == "f" and all(values.dtype.kind != "f" for values in cells)
+            return exact_integers(np.concatenate(cells, dtype=object), joined) if is_rounded else joined
         columns = [Column(ColumnType(element, True, values.shape[1:]), values) for values, element in parts]
         return stack_cells(place.device, columns).values

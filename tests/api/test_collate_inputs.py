@@ -105,3 +105,13 @@ def test_a_copied_column_can_be_written_to():
     batch = Chain.parse("pad --to longest then set labels=values")(ROWS)
     batch["labels"][:] = -100
     assert batch["values"].tolist() == PADDED
+
+
+def test_integers_past_int64_are_not_rounded():
+    large, same = 2**63 + 1, Chain.parse("convert")
+    for rows in ([[large], [1]], [[large, 1]]):
+        assert Ragged.from_rows(rows).tolist() == same({"x": rows})["x"].tolist() == rows
+    assert same([{"hash": large}, {"hash": 1}])["hash"].tolist() == [large, 1]
+    assert Ragged.from_rows([[1e30, 1], [2]]).tolist() == [[1e30, 1], [2]]
+    with pytest.raises(UsageError, match="no integer type holds both -1 and"):
+        Ragged.from_rows([[large], [-1]])
