@@ -5,13 +5,13 @@ import functools
 import mmap
 import os
 import weakref
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqtool._native import ENDS_EARLY
+from seqtool.api.loader.checksums import crc_of_range
 from seqtool.data.column import HostArray, offsets_of
 from seqtool.devices.cpu import HOST
 from seqtool.errors import RunError
@@ -21,9 +21,6 @@ from seqtool.storage.source import changed, is_same_version, reading
 
 # So many files stay open, and so many more are opened for one read.
 OPEN_FILES = 128
-# The checksum of a larger buffer that is read in place covers evenly spaced blocks. Saved states depend on these.
-WHOLLY_CHECKED_BYTES = 8 << 20
-CHECKED_BLOCKS, CHECKED_BLOCK_BYTES = 256, 4096
 
 
 class File:
@@ -95,7 +92,7 @@ class Buffer:
 
     def __init__(self, extents: Sequence[Extent], checksum: int | None = None) -> None:
         self._extents = [extent for extent in extents if extent.size]
-        self._checksum = checksum
+        self.checksum = checksum  # if it is known
         self._firsts = offsets_of(np.array([extent.size for extent in self._extents], np.int64))
         self._shifts = np.array([extent.offset for extent in self._extents], np.int64) - self._firsts[:-1]
         self.size = int(self._firsts[-1])
@@ -141,15 +138,10 @@ class Buffer:
         """Return `each` int64 from every place on."""
         return self.read(places * 8, np.full(len(places), 8 * each, np.int64)).view(np.int64)
 
-    @property
-    def checksum(self) -> int:
-        if self._checksum is None:
-            starts, sizes = self._firsts[:-1], np.diff(self._firsts)
-            if self.size > WHOLLY_CHECKED_BYTES:
-                last = self.size - CHECKED_BLOCK_BYTES
-                spaced = [last * block // (CHECKED_BLOCKS - 1) for block in range(CHECKED_BLOCKS)]
-                starts = np.union1d(starts, spaced)
-                ends = self._firsts[np.searchsorted(self._firsts, starts, side="right")]
-                sizes = np.minimum(ends - starts, CHECKED_BLOCK_BYTES)
-            self._checksum = zlib.crc32(self.read(starts, sizes).data)
-        return self._checksum
+    def read_checksum(self) -> int:
+        """Work out the CRC-32 of all the bytes, however they are cut into files."""
+        crc = 0
+        for file, offset, size in self._extents:
+            with reading(file.name), file.opened() as descriptor:
+                crc = crc_of_range(descriptor, offset, offset + size, crc)
+        return crc

@@ -46,7 +46,7 @@ class Cache:
     """The entries for one version of one source."""
 
     def __init__(self, folder: str | None, paths: Sequence[str], source: object, version: object) -> None:
-        self._given, self._paths = folder, paths
+        self._given, self._paths = folder and os.path.abspath(folder), paths
         self._source, self._version = f"_loader-{digest([VERSION, source])}", digest(version)
 
     def entry(self, kind: str, build: Build) -> Entry:

@@ -164,7 +164,7 @@ class Loader:
         if worker is None or worker.dataset is self:
             return Turn() if worker is None else Turn(worker.id, worker.num_workers)
         request = self._sampling._replace(seed=0), self._batch_rows, self._cells
-        return worker_turn((self._verbs, [self._rows.identity], request), salt, None)
+        return worker_turn((self._verbs, [self._rows.label], request), salt, None)
 
     def _place(self) -> Place:
         name, _, index = self._device.partition(":")

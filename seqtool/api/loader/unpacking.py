@@ -45,14 +45,14 @@ def open_rows(
     if hasattr(source, "__arrow_c_stream__"):
         table = MemoryInput.of_stream(source)
         entry = cache.entry("rows", _Unpacking(lambda _: contextlib.nullcontext(table), options, collate).facts)
-        return _checked_rows(entry, collate), cache
+        return _checked_rows(entry, cache, collate), cache
     files = data_files(source, ListingOptions.of(options))
     unpacking = _Unpacking(lambda runner: runner.open((), source, ShardContext(files=files)), options, collate)
     needed = _needed_files(files, options)
     if not all(
         is_remote(path) or (path != "-" and (os.path.isfile(path) or not os.path.exists(path))) for path in needed
     ):
-        return _checked_rows(cache.entry("rows", unpacking.facts), collate), cache
+        return _checked_rows(cache.entry("rows", unpacking.facts), cache, collate), cache
 
     versions = _versions(needed)
 
@@ -77,14 +77,14 @@ def open_rows(
     is_plain = all(path.endswith(".npy") for path in needed) and len(needed) == len(files) and options.npy_as != "row"
     facts = unpacking.facts(None) if is_plain else {}
     entry = Entry(facts, {}) if facts else cache.entry("rows", build)
-    rows = _checked_rows(entry, collate)
+    rows = _checked_rows(entry, cache, collate)
     if entry.facts["in_place"]:
         require_unchanged()
     return rows, cache
 
 
-def _checked_rows(entry: Entry, collate: Sequence[Verb]) -> StoredRows:
-    rows = StoredRows(entry)
+def _checked_rows(entry: Entry, cache: Cache | Scratch, collate: Sequence[Verb]) -> StoredRows:
+    rows = StoredRows(entry, cache)
     _check_collate(collate, rows.schema, entry.facts["kept_later"], entry.facts["columns"])
     warn(entry.facts["warnings"])
     return rows

@@ -209,14 +209,30 @@ def test_the_stored_form_of_the_cache():
     assert lengths["facts"] == {"bands": [[1, 2], [1, 1]], "longest": [1, "x"]}
 
 
-def test_a_state_follows_its_data_to_another_place():
-    np.save("a.npy", np.arange(3_000_000))
-    state = Loader("a.npy").state_dict()
-    assert state["data"] == "0d8753239eb85bf7c519ae7e"
-    Loader(shutil.copy("a.npy", "b.npy")).load_state_dict(state)
-    np.save("b.npy", np.arange(3_000_000) + 1)
+def test_a_state_follows_its_data_to_another_place_and_sees_one_changed_cell():
+    values = np.arange(1_200_000)
+    np.save("a.npy", values)
+    state = Loader(pa.table({"values": values})).state_dict()
+    assert Loader("a.npy").state_dict() == Loader(shutil.copy("a.npy", "b.npy")).state_dict() == state
+    values[1000] = 0
+    np.save("b.npy", values)
     with pytest.raises(UsageError, match="other data"):
         Loader("b.npy").load_state_dict(state)
+
+
+def test_a_large_array_is_read_once_for_its_states_and_needs_no_cache(monkeypatch):
+    np.save("a.npy", np.arange(1_200_000))
+    state = Loader("a.npy").state_dict()
+    assert Loader("a.npy", cache="a.npy/cache").state_dict() == state
+    monkeypatch.delattr("seqtool.api.loader.buffers.crc_of_range")
+    assert Loader("a.npy").state_dict() == state
+
+
+def test_holes_in_a_file_count_as_zeros():
+    sparse = np.lib.format.open_memmap("a.npy", "w+", np.uint8, (7_000_001,))
+    sparse[[5, 3_000_000]] = 1
+    sparse.flush()
+    assert Loader("a.npy").state_dict() == Loader(pa.table({"values": np.array(sparse)})).state_dict()
 
 
 # A rank that reports each time it is about to publish a cache, and then does as it is told.
