@@ -196,7 +196,12 @@ def column_of(data: Any, place: Place) -> AnyColumn:
     if isinstance(data, Ragged):
         if data._place.gpu not in (None, place.gpu):
             raise UsageError(f"the arrays are on different devices: {place} and {data._place}")
-        return data._column if data._place.gpu == place.gpu else data._column.map_buffers(place.device.put)
+        column = data._column if data._place.gpu == place.gpu else data._column.map_buffers(place.device.put)
+        # A tensor in PyTorch's graph may be a copy of the column, and the caller may have written to it.
+        tracked = data._tracked
+        if tracked is None:
+            return column
+        return column._replace(values=place.take_in(tracked)[0].reshape(column.values.shape))
     array, element = place.take_in(data)
     if array.ndim == 0:
         raise UsageError("a column needs an axis of rows, and this is one number")

@@ -234,3 +234,13 @@ def test_a_copied_column_can_be_written_to():
     batch["copy"][0] = 0
     (batch["values"] + batch["copy"]).sum().backward()
     assert (batch["values"].tolist(), cells.grad.tolist()) == ([[1, 0], [1, 1]], [1, 2, 2])
+
+
+@on_all
+def test_a_chain_sees_what_was_written_to_an_earlier_result(tensor):
+    cells = tensor([1.0, 2.0, 3.0], requires_grad=True)
+    rows = Chain.parse("set copy=values")(Ragged(cells, [1, 2]))["copy"]
+    rows.values[0] = 7
+    result = Chain.parse("reverse")(rows).values
+    result.sum().backward()
+    assert (result.tolist(), cells.grad.tolist()) == ([7, 3, 2], [0, 1, 1])
