@@ -16,6 +16,7 @@ from seqtool.api.ragged import Ragged, column_of, for_caller, place_of, ragged_o
 from seqtool.api.repeat import Repeat
 from seqtool.api.streams import torch_handle_if_current
 from seqtool.api.tables import MemoryInput, TableOutput, has_bfloat16, refuse_bfloat16
+from seqtool.compute.join import copied
 from seqtool.compute.rows import first_set, row_at
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import AnyColumn, ArrowColumn, Column
@@ -23,6 +24,7 @@ from seqtool.data.from_arrow import arrow_column, as_column
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import Schema
 from seqtool.devices.base import Device
+from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 from seqtool.engine.alignment import AlignmentWatch, alignment_warnings
 from seqtool.engine.context import ShardContext
@@ -88,7 +90,7 @@ class Caller:
             else:
                 results = self._on_chunk(chunk, place, options, salt)
             _refuse_new_text(chunk, results)
-            results, tracked = _unshared(results), _unshared_tensors(tracked)
+            results, tracked = _unshared(results, place.device), _unshared_tensors(tracked)
             given = {name: for_caller(column, place, tracked.get(name)) for name, column in results.items()}
             if isinstance(data, Ragged) and place.is_torch and place.gpu is not None and options is _NO_OPTIONS:
                 self._prepare_repeat(data, chunk, place.gpu)
@@ -141,7 +143,7 @@ class Caller:
         if plan.is_partial or any(stage.changes_rows for stage in plan.stages):
             chunk, shared_salt = chunk._replace(start=0), own_salt
         results = self._on_chunk(chunk, place, _NO_OPTIONS, shared_salt)
-        return _unshared({name: finished(name, column, place.device) for name, column in results.items()})
+        return _unshared({name: finished(name, column, place.device) for name, column in results.items()}, place.device)
 
     def _on_chunk(self, chunk: Chunk, place: Place, options: RunOptions, salt: str) -> dict[str, AnyColumn]:
         device, columns = place.device, chunk.columns
@@ -238,15 +240,18 @@ def _results(plan: Plan, context: ChunkContext) -> dict[str, AnyColumn]:
     }
 
 
-def _unshared(columns: dict[str, AnyColumn]) -> dict[str, AnyColumn]:
-    """Copy host columns that share memory with an earlier one, as after `set labels=ids`: callers write to them."""
-    own, seen = dict(columns), list[np.ndarray]()
+def _unshared(columns: dict[str, AnyColumn], device: Device) -> dict[str, AnyColumn]:
+    """Copy columns that share memory with an earlier one, as after `set labels=ids`: callers write to them."""
+    own, spans = dict(columns), list[tuple[int, int]]()
     for name, column in columns.items():
-        if isinstance(column, Column) and isinstance(values := column.values, np.ndarray):
-            if any(np.may_share_memory(values, other) for other in seen):
-                own[name] = column._replace(values=values.copy())
+        if isinstance(column, Column) and column.values.size:
+            side = HOST if isinstance(column.values, np.ndarray) else device
+            start = side.address(column.values)
+            stop = start + column.values.nbytes
+            if any(start < other_stop and other_start < stop for other_start, other_stop in spans):
+                own[name] = column._replace(values=copied(side, column.values))
             else:
-                seen.append(values)
+                spans.append((start, stop))
     return own
 
 

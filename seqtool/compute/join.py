@@ -56,6 +56,10 @@ def stack_cells(device: Device, columns: Sequence[Column]) -> Column:
     return _join_buffers(device, columns, lambda buffers: _stack(device, buffers))
 
 
+def copied(device: Device, buffer: Array) -> Array:
+    return _stack(device, [buffer, buffer[:0]])
+
+
 def copy_into(gpu: Device, buffer: Array, address: int) -> None:
     # By the element: with a wider unit, which kernel is compiled would depend on the data.
     gpu.for_each(f"CopyUnits<{buffer.dtype.itemsize}>", buffer.size, buffer, address)

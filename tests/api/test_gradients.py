@@ -244,3 +244,10 @@ def test_a_chain_sees_what_was_written_to_an_earlier_result(tensor):
     result = Chain.parse("reverse")(rows).values
     result.sum().backward()
     assert (result.tolist(), cells.grad.tolist()) == ([7, 3, 2], [0, 1, 1])
+
+
+@on_all
+def test_a_copy_without_gradients_has_its_own_memory(tensor):
+    batch = Chain.parse("reverse then set copy=values")(tensor([[1, 2], [3, 4]]))
+    batch["copy"][0] = 0
+    assert (batch["values"].tolist(), batch["copy"].tolist()) == ([[2, 1], [4, 3]], [[0, 0], [4, 3]])
