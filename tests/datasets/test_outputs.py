@@ -36,8 +36,8 @@ TWO = {"x": [[1], [2]], "y": [3, 4]}
         ({"x": [["a"]]}, "out.npy", {}, r"cannot hold the type string\[\*\]"),
         ({"../x": [1]}, "out.npz", {}, "unsafe"),
         ({"x": [{}]}, "out.parquet", {}, "Parquet cannot hold"),
-        (TABLE, "out", {"format": "llmc"}, "cast -c x --to uint16"),
-        ({"x": [[True]]}, "out", {"format": "megatron"}, "cast -c x --to"),
+        (TABLE, "out", {"format": "llmc"}, "cast --to uint16"),
+        ({"x": [[True]]}, "out", {"format": "megatron"}, "cast --to"),
         ({"y": [1]}, "out", {"format": "megatron"}, "a sequence"),
         (TABLE, "-", {"format": "megatron"}, "two files"),
         (TABLE, "-", {"format": "hf"}, "is a folder"),
@@ -53,7 +53,7 @@ def test_refused_by_the_plan(data, path, options, cause):
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        ([[1]], "has 1 cells and those before it 2.*pad -c x --to"),
+        ([[1]], "has 1 cells and those before it 2.*pad --to"),
         ([None], "row is null.*--null-rows"),
         ([[1, None], [1]], "position 1 is null.*--null-fill"),
     ],
