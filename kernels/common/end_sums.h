@@ -1,7 +1,7 @@
 // Sums of the cells at the start and at the end of all rows, for each element of the cell.
 #pragma once
 
-#include "common/numbers.h"
+#include "common/exact_sums.h"
 
 namespace seq {
 
@@ -13,8 +13,8 @@ template <class T> struct EndSumArguments {
   const u8* nulls;  // values to skip; may be null
   i64 elements;     // in a cell
   i64 before, after;
-  Total<T>* sums;    // the starts' elements, and then the ends'
-  Fault* too_short;  // the lowest row
+  ExactSum<T>* sums;  // zeroed: the starts' elements, and then the ends'
+  Fault* too_short;   // the lowest row
 
   // Whether a row of this length has cells to add.
   SEQ_FN bool accepts(i64 row, i64 length) const {

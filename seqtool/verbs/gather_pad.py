@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.compute.end_sums import numbers_of, sum_ends
+from seqtool.compute.end_sums import sum_ends
+from seqtool.compute.exact_sums import add_sums, numbers_of, sum_words
 from seqtool.compute.rows import length_at
 from seqtool.data.chunk import Chunk
 from seqtool.data.column import Column, HostArray
@@ -24,9 +25,8 @@ from seqtool.verbs.unpad import too_short
 class GatherPad(ColumnVerb):
     """Sum the end cells of all rows, which is the gradient of pad's fills.
 
-    The result is one row, with COL_before and COL_after, each one cell of the column's type. An integer sum is exact
-    or an error, and floats are added in float64, in an order that may differ between devices and chunk sizes. Nulls
-    count as 0.
+    The result is one row, with COL_before and COL_after, each one cell of the column's type. Sums are exact: that of
+    floats is rounded once, and that of integers is an error if it does not fit. Nulls count as 0.
     """
 
     name = "gather-pad"
@@ -60,6 +60,11 @@ class Summed(NamedTuple):
     type: ColumnType
     sums: str  # the hidden column that holds a chunk's
 
+    @property
+    def words(self) -> int:
+        """The size of the sums of both ends."""
+        return 2 * self.type.cell_elements * sum_words(self.type.dtype)
+
 
 class SumEnds(ChunkStage):
     """Adds up each chunk's end cells on the device, as one row. `Total` then adds up those sums."""
@@ -78,7 +83,7 @@ class SumEnds(ChunkStage):
         return f"sum the first {self.before} and the last {self.after} cells of {', '.join(map(repr, self.reads))}"
 
     def most_cells(self, name: str, rows: int, cells: Mapping[str, int]) -> int:
-        return next(4 * column.type.cell_elements for column in self.summed if column.sums == name)
+        return next(column.words for column in self.summed if column.sums == name)
 
     def run(self, context: ChunkContext) -> None:
         device, sums, statuses = context.device, {}, {}
@@ -120,36 +125,25 @@ class Total(AtOnceStage):
         yield total
 
     def _total(self, contexts: Iterable[ChunkContext]) -> Chunk:
-        totals = [
-            np.zeros((2, column.type.cell_elements), float if _is_float(column) else object) for column in self.summed
-        ]
+        totals = [np.zeros(column.words, np.uint64) for column in self.summed]
         for context in contexts:
             for column, total in zip(self.summed, totals, strict=True):
-                with np.errstate(invalid="ignore", over="ignore"):
-                    total += numbers_of(context.on_host(column.sums).values, _is_float(column))
+                add_sums(total, context.on_host(column.sums).values, column.type.dtype)
         columns = {}
-        for column, total in zip(self.summed, totals, strict=True):
-            with np.errstate(invalid="ignore", over="ignore"):
-                results = total if len(self.suffixes) == 2 else [total[0] + total[1]]
-            for suffix, numbers in zip(self.suffixes, results, strict=True):
-                columns[column.name + suffix] = self._column(
-                    column.name + suffix, numbers.reshape(1, *column.type.cell_shape)
-                )
+        for (name, kind, _), total in zip(self.summed, totals, strict=True):
+            ends = total.reshape(2, len(total) // 2)
+            if len(self.suffixes) == 1:
+                add_sums(ends[0], ends[1], kind.dtype)
+            for suffix, sums in zip(self.suffixes, ends, strict=False):
+                numbers = numbers_of(sums, kind.dtype).reshape(1, *kind.cell_shape)
+                columns[name + suffix] = self._column(name + suffix, numbers)
         return Chunk(columns, 1)
 
     def _column(self, name: str, total: HostArray) -> Column:
         dtype = self.writes[name].dtype
-        if dtype.kind == "f":
-            # The devices give a computed NaN different bits.
-            total = np.where(np.isnan(total), np.nan, total)
-        else:
+        if dtype.kind != "f":
             for number in total.flat:
                 if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
                     cause, hint = f"the sum {number} does not fit {dtype}", "Cast the column to a wider type first."
                     raise DataError(cause, hint=hint, column=name, step=str(self.step))
-        with np.errstate(over="ignore"):
-            return Column.of_array(total.astype(dtype))
-
-
-def _is_float(summed: Summed) -> bool:
-    return summed.type.dtype.kind == "f"
+        return Column.of_array(total.astype(dtype))

@@ -1,4 +1,5 @@
 import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -121,9 +122,19 @@ def unpad(table, it):
     return each_row(table, [*it.columns, *[it.mask] * bool(it.mask and not it.as_)], it.as_, trimmed)
 
 
+def float_sum(numbers, element):
+    """The float that is nearest to the exact sum, and of two the even one."""
+    if not all(map(math.isfinite, numbers)):
+        return sum(number for number in numbers if not math.isfinite(number))
+    exact, limits = sum(map(Fraction, numbers)), np.finfo(element)
+    exponent = exact.numerator.bit_length() - exact.denominator.bit_length()
+    step = Fraction(2) ** (max(exponent, limits.minexp) - limits.nmant)
+    nearest = round(exact / step) * step
+    return float(nearest) if abs(nearest) <= float(limits.max) else math.inf if nearest > 0 else -math.inf
+
+
 def random_gather_pad(random, table):
-    # Float sums may round differently, so the examples in test_verbs.py cover them.
-    names = [name for name in some_columns(random, table) if table[name].element not in ("bool", "string", *FLOATS)]
+    names = [name for name in some_columns(random, table) if table[name].element not in ("bool", "string")]
     ends = {"before": random.randrange(3), "after": random.randrange(2), "combine": random.random() < 0.5}
     return {"columns": names, **ends} if names else None
 
@@ -133,6 +144,8 @@ def gather_pad(table, it):
     def total(cells, shape, element):
         if shape:
             return [total([cell and cell[at] for cell in cells], shape[1:], element) for at in range(shape[0])]
+        if element in FLOATS:
+            return float_sum([cell or 0 for cell in cells], element)
         if not np.iinfo(element).min <= (number := sum(cell or 0 for cell in cells)) <= np.iinfo(element).max:
             raise Refused
         return number

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from seqtool import Chain, DataError, Ragged
+from tests.reference.padding import float_sum
 from tests.verbs.files import ragged, refusal, result
 
 
@@ -49,6 +50,43 @@ def test_cells_with_no_elements(cli):
     x = pa.array([[[], []], [[]]], pa.list_(pa.list_(pa.int32(), 0)))
     assert result(cli, "gather-pad --before 1 --combine", {"x": x}).to_pydict() == {"x": [[]]}
     assert "row 1" in refusal(cli, "gather-pad --before 2", {"x": x}, 3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "elements"), [("float16", 9), ("float32", 1), ("float32", 40), ("float64", 1), ("float64", 9)]
+)
+def test_float_sums_are_exact_whatever_the_chunks(cli, dtype, elements):
+    """The starts span the type's range and cancel but for their smallest. The ends are of one size."""
+    random, kind = np.random.default_rng(elements), np.finfo(dtype)
+    exponents = np.sort(random.integers(kind.minexp - kind.nmant, kind.maxexp, (400, elements)), axis=0)
+    wide = np.ldexp(random.uniform(-1, 1, exponents.shape), exponents).astype(dtype)
+    starts = random.permutation(np.concatenate([wide, -wide[100:]]))
+    ends = random.normal(size=starts.shape).astype(dtype)
+    cells = pa.FixedSizeListArray.from_arrays(np.stack([starts, ends], axis=1).ravel(), elements)
+    for options in ("", "--chunk-rows 97"):
+        table = result(cli, f"gather-pad --before 1 --after 1 {options}", {"x": ragged([2] * len(starts), cells)})
+        for name, values in (("x_before", starts), ("x_after", ends)):
+            assert table[name].to_pylist() == [[float_sum(column.tolist(), dtype) for column in values.T]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_float_sum_is_rounded_once(dtype):
+    kind, chain = np.finfo(dtype), Chain.parse("gather-pad --before 1 --combine")
+    most, least, half_step = kind.max, kind.smallest_subnormal, kind.eps / 2
+    sums = [
+        ([1, half_step], 1),
+        ([1, half_step, least], 1 + kind.eps),
+        ([1 + kind.eps, half_step], 1 + 2 * kind.eps),
+        ([1 + kind.eps, half_step, -least], 1 + kind.eps),
+        ([most, most, least, -most, -most], least),
+        ([most, most, -most], most),
+        ([most, most], math.inf),
+        ([-most, -most, math.inf], math.inf),
+    ]
+    for values, expected in sums:
+        for sign in (1, -1):
+            x = Ragged(sign * np.array(values, dtype), np.ones(len(values), int))
+            assert chain({"x": x})["x"].tolist() == [sign * expected], values
 
 
 def test_a_sum_that_is_no_number(cli):
