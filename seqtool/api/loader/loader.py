@@ -109,6 +109,8 @@ class Loader:
 
     def _pass(self, reading: Reading, first: int, turn: Turn, loads: int) -> Generator[dict[str, Any], None, None]:
         position, steps = self._position, range(first + turn.first, len(self), turn.step)
+        # An error in __iter__ would end a persistent worker.
+        position.require_certain()
         with contextlib.closing(reading.batches(steps)) as batches:
             for step, batch in zip(steps, batches, strict=True):
                 if position.loads != loads:

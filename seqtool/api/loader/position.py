@@ -12,10 +12,15 @@ from seqtool.api.workers import Turn
 from seqtool.errors import UsageError
 
 # The notice board is a file without a name, since persistent workers have only a copy of the loader as it once was. It
-# has the epoch, the place to resume at, the step at which workers began or -1, and a flag for each worker that is done.
-_PLACE, _BEGUN = struct.Struct("<3q"), struct.Struct("<q")
+# has the epoch, the place to resume at, what has happened since that was loaded, the step at which workers began or -1,
+# and a flag for each worker that is done.
+_PLACE, _BEGUN = struct.Struct("<4q"), struct.Struct("<q")
 _FLAGS_AT, _FLAGS = _PLACE.size + _BEGUN.size, 4096
 _FROM_THE_START = (-1, 0)
+# Since a state was loaded: nothing; an epoch was set; workers read to the epoch's end, in a loop or after a mere look.
+_LOADED, _EPOCH_SET, _IN_DOUBT = range(3)
+# The batches that each worker reads ahead by default.
+PREFETCH_FACTOR = 2
 
 
 def worker_info() -> Any:
@@ -32,15 +37,16 @@ class Position:
         self.loads = 0  # lets a pass see that a state has overtaken it
         self.first_step = 0  # of this process's latest pass
         self._resume = _FROM_THE_START
-        self._awaits_loop = False  # no epoch has been set since a state was loaded
+        self._since_load = _EPOCH_SET
         self._owner: int | None = None
         self._announce()
 
     def set_epoch(self, epoch: int, steps: int) -> None:
         # Workers read ahead, so a look at one batch can take them to the epoch's end. The loop begins only now.
-        if not self._awaits_loop:
-            self._note_workers()
-        self._awaits_loop = False
+        if self._since_load == _LOADED:
+            self._since_load = _EPOCH_SET
+        elif self._owner == os.getpid():
+            self._note_workers(steps)
         # A loop over all epochs passes through those before a state that was just loaded.
         if epoch > self._resume[0]:
             self._resume = _FROM_THE_START
@@ -50,7 +56,7 @@ class Position:
     def load(self, epoch: int, step: int, steps: int) -> None:
         self.epoch, self._resume = epoch, (epoch, step)
         self.loads += 1
-        self._awaits_loop = True
+        self._since_load = _LOADED
         self._restart(steps)
 
     def saved(self, epoch: int, step: int) -> tuple[int, int]:
@@ -63,13 +69,25 @@ class Position:
             if self._owner != getattr(multiprocessing.parent_process(), "pid", None):
                 hint = "Call loader.set_epoch in the process that has the DataLoader, before its loop."
                 raise UsageError("the loader was made in another process than the DataLoader", hint=hint)
-            self.epoch, *resume = _PLACE.unpack(self._read(0, _PLACE.size))
-            self._resume = _FROM_THE_START if self._workers_are_done() else (resume[0], resume[1])
+            self.epoch, epoch, step, self._since_load = _PLACE.unpack(self._read(0, _PLACE.size))
+            self._resume = epoch, step
+            self._note_workers(steps)
             self.first_step = self._first(steps)
             self._write(_PLACE.size, _BEGUN.pack(self.first_step))
         else:
-            self._note_workers()
+            if self._owner == os.getpid():
+                self._note_workers(steps)
             self._restart(steps)
+
+    def require_certain(self) -> None:
+        """Refuse a pass that could be meant to begin either at the loaded place or at the epoch's start."""
+        if self._since_load == _IN_DOUBT and self.epoch <= self._resume[0]:
+            cause = (
+                f"a DataLoader's workers have read to the end of the resumed epoch {self._resume[0]}. They read ahead, "
+                "so the loader cannot know whether that pass was only a look"
+            )
+            hint = "After a look, call load_state_dict again. After a whole pass, call set_epoch with the next epoch."
+            raise UsageError(cause, hint=hint)
 
     def end(self, epoch: int, turn: Turn) -> None:
         """Note that a pass has reached its epoch's end."""
@@ -78,7 +96,7 @@ class Position:
         if self._owner == os.getpid():
             self._resume = _FROM_THE_START
             self._announce()
-        elif _PLACE.unpack(self._read(0, _PLACE.size)) == (epoch, *self._resume):
+        elif _PLACE.unpack(self._read(0, _PLACE.size))[:3] == (epoch, *self._resume):
             self._write(_FLAGS_AT + turn.first, bytes([1]))
             if turn.first == 0:
                 self._write(_FLAGS_AT + turn.step, bytes([2]))
@@ -97,13 +115,19 @@ class Position:
         self.next = self.epoch, self.first_step
         self._announce()
 
-    def _note_workers(self) -> None:
-        if self._owner == os.getpid() and self._workers_are_done():
+    def _note_workers(self, steps: int) -> None:
+        """Take in that all workers have reached the end of the resumed epoch, if they have."""
+        # The first worker puts a 2 after the last one's flag.
+        rest = self._read(_FLAGS_AT, _FLAGS).lstrip(bytes([1]))
+        if not rest.startswith(bytes([2])):
+            return
+        workers, step = _FLAGS - len(rest), self._resume[1]
+        # Only a loop that sets no epochs is expected to pass over this one again.
+        is_plain_loop = self._since_load == _LOADED and steps - step > PREFETCH_FACTOR * workers + 1
+        if is_plain_loop or step in (0, steps):
             self._resume = _FROM_THE_START
-
-    def _workers_are_done(self) -> bool:
-        """The first worker puts a 2 after the last one's flag."""
-        return self._read(_FLAGS_AT, _FLAGS).lstrip(bytes([1])).startswith(bytes([2]))
+        else:
+            self._since_load = _IN_DOUBT
 
     def _announce(self) -> None:
         if self._owner != os.getpid():
@@ -111,7 +135,7 @@ class Position:
                 descriptor = os.dup(file.fileno())
             weakref.finalize(self, os.close, descriptor).atexit = False
             self._owner, self._board = os.getpid(), f"/proc/{os.getpid()}/fd/{descriptor}"
-        self._write(0, _PLACE.pack(self.epoch, *self._resume) + _BEGUN.pack(-1) + bytes(_FLAGS))
+        self._write(0, _PLACE.pack(self.epoch, *self._resume, self._since_load) + _BEGUN.pack(-1) + bytes(_FLAGS))
 
     def _read(self, start: int, size: int) -> bytes:
         with open(self._board, "rb", buffering=0) as board:

@@ -66,6 +66,30 @@ def test_a_look_that_takes_the_workers_to_the_end_does_not_lose_the_loaded_place
     assert sizes == [0, 2, len(loader)]
 
 
+@pytest.mark.parametrize("persistent_workers", [False, True])
+@pytest.mark.parametrize(("left", "sets_before", "sets_after"), [(3, False, False), (3, True, False), (9, True, True)])
+def test_a_pass_is_refused_if_the_one_before_may_have_been_a_look(persistent_workers, left, sets_before, sets_after):
+    loader, whole = made(), numbers(made())
+    state = loader.state_dict(taken=len(loader) - left)
+    batches = wrapped(loader, 2, persistent_workers=persistent_workers, prefetch_factor=left // 2 + 1)
+
+    def look_and_be_refused():
+        loader.load_state_dict(state)
+        if sets_before:
+            loader.set_epoch(0)
+        # To the workers this is the same as a look at one batch, after which they may or may not get to the end.
+        assert numbers(batches) == whole[-left:]
+        if sets_after:
+            loader.set_epoch(0)
+        with pytest.raises(UsageError, match=r"(?s)only a look.*load_state_dict.*set_epoch"):
+            list(batches)
+
+    look_and_be_refused()
+    look_and_be_refused()
+    loader.set_epoch(1)
+    assert len(list(batches)) == len(loader)
+
+
 def test_a_copy_has_a_place_of_its_own():
     loader = made()
     twin = copy.deepcopy(loader)
