@@ -11,7 +11,9 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
 
+from seqtool.text.metering import Metering
 from seqtool.text.sizes import REPEATS, added_size, formatted_size, text_size
 
 # For one chat. Some published templates loop over all messages for each message.
@@ -21,6 +23,9 @@ CALL_STEPS = 20
 # Of a value that a template makes or keeps, in characters or items, and of a number.
 MAX_SIZE = 1 << 26
 MAX_BITS = 1 << 12
+# Of all values that it makes for one chat, in characters. A list's item takes about as much memory as ITEM_CHARACTERS.
+MAX_TOTAL = 1 << 30
+ITEM_CHARACTERS = 64
 _GROWING = {*REPEATS, "format", "format_map"}
 
 
@@ -34,6 +39,12 @@ class _Generation(Extension):
         return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
 
 
+class _Namespace(Namespace):
+    def __repr__(self) -> str:
+        """Jinja's own would spell out all that it holds, which nothing bounds."""
+        return "<Namespace>"
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**", "%"])
 
@@ -42,15 +53,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self._verdicts: dict[tuple[type, str], bool] = {}
         self._thread = threading.local()
         self.filters |= {"counted": self._counted, "bounded": _bounded}
+        self.filters |= {"made": self._made, "added": self._added, "spelled": self._spelled}
+        self.globals["namespace"] = _Namespace
         del self.globals["lipsum"]
 
     def load(self, source: str) -> Template:
-        tree = self.parse(source)
+        tree = Metering().visit(self.parse(source))
         self.filters |= {name: _guarded(name, own) for name, own in self.filters.items() if name in _GROWING}
-        for loop in list(tree.find_all(nodes.For)):
-            loop.iter = _filtered(loop.iter, "counted")
-        for assignment in list(tree.find_all(nodes.Assign)):
-            assignment.node = _filtered(assignment.node, "bounded")
         tree.set_environment(self)
         template = self.from_string(tree)
         # Each call copies them, and a plain dict is copied many times faster than Jinja's chain of two.
@@ -58,7 +67,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return template
 
     def render(self, template: Template, **variables: Any) -> str:
-        self._thread.steps = 0
+        self._thread.steps = self._thread.total = 0
         return template.render(variables)
 
     def concat(self, parts: Iterable[str]) -> str:
@@ -69,6 +78,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             size += len(part)
             if size > MAX_SIZE:
                 raise SecurityError(f"it writes more than {MAX_SIZE:,} characters")
+        self._add_to_total(size)
         return "".join(kept)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
@@ -90,7 +100,15 @@ class Sandbox(ImmutableSandboxedEnvironment):
                 _check_growth(name, arguments[0], [subject], own)
             else:
                 _check_growth(name, subject, arguments, own)
-        return _bounded(super().call(context, function, *arguments, **keywords))
+        result = _bounded(super().call(context, function, *arguments, **keywords))
+        if isinstance(subject, str | bytes) and isinstance(result, list | tuple):
+            # The pieces of a text are new too.
+            self._add_to_total(len(subject))
+        return self._made(result)
+
+    def call_filter(self, *arguments: Any, **keywords: Any) -> Any:
+        """Apply a filter for `map`."""
+        return self._made(super().call_filter(*arguments, **keywords))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator == "%":
@@ -110,14 +128,33 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self._spend(len(items))  # type: ignore[arg-type]
         return items
 
+    def _made(self, value: Any) -> Any:
+        """Count a new value towards the total. What a list holds has been counted, or is the chat's own."""
+        if isinstance(value, (str, bytes)):
+            self._add_to_total(len(value))
+        elif isinstance(value, (list, tuple, dict)):
+            self._add_to_total(ITEM_CHARACTERS * len(value))
+        return value
+
+    def _added(self, result: Any, *others: Any) -> Any:
+        for other in others:
+            result = _bounded(result + other)
+        return self._made(result)
+
+    def _spelled(self, value: Any) -> Any:
+        """Count a value that is about to become part of a text."""
+        self._add_to_total(ITEM_CHARACTERS + (len(value) if isinstance(value, str) else text_size(value, MAX_TOTAL)))
+        return value
+
+    def _add_to_total(self, size: int) -> None:
+        self._thread.total += size
+        if self._thread.total > MAX_TOTAL:
+            raise SecurityError(f"its values for one chat have more than {MAX_TOTAL:,} characters in all")
+
     def _spend(self, steps: int) -> None:
         self._thread.steps += steps
         if self._thread.steps > MAX_STEPS:
             raise SecurityError(f"it takes more than {MAX_STEPS:,} steps for one chat")
-
-
-def _filtered(value: nodes.Node, name: str) -> nodes.Filter:
-    return nodes.Filter(value, name, [], [], None, None, lineno=value.lineno)
 
 
 def _bounded(value: Any) -> Any:

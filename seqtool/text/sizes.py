@@ -1,7 +1,7 @@
 """About how many characters a chat template's operation would make, as known before it runs."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Mapping, Sequence, ValuesView
 from typing import Any
 
 # For an item's separator, and for one that is no text.
@@ -15,7 +15,7 @@ def text_size(value: Any, most: int) -> int:
         part = waiting.pop()
         if isinstance(part, str | bytes):
             size += len(part)
-        elif isinstance(part, list | tuple | dict):
+        elif isinstance(part, list | tuple | dict | ItemsView | ValuesView):
             size += _ITEM_SIZE * len(part)
             waiting += [*part, *part.values()] if isinstance(part, dict) else part
     return size
