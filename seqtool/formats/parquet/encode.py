@@ -15,7 +15,7 @@ from seqtool.devices.cpu import HOST, Cpu
 from seqtool.errors import DataError
 from seqtool.formats.parquet import tables
 from seqtool.formats.parquet.compress import compress_groups, compress_on_cpu, uses_nvcomp, varint_sizes
-from seqtool.formats.parquet.dictionary import Preferences, ValueStatistics, value_statistics
+from seqtool.formats.parquet.encodings import Preferences, ValueStatistics, value_statistics
 from seqtool.formats.parquet.metadata import ColumnChunk, statistics
 from seqtool.formats.parquet.nesting import StoredNumbers
 
