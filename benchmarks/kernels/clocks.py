@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from seqtool.devices.choose import open_gpu
+from seqtool.devices.nvrtc import import_cupy
 
 RUNS = 5
 
@@ -62,7 +63,7 @@ class GpuClock:
     def release_memory(self):
         """Three allocators each keep what they have had."""
         self._torch.cuda.empty_cache()
-        open_gpu().cupy.get_default_memory_pool().free_all_blocks()
+        import_cupy().get_default_memory_pool().free_all_blocks()
         open_gpu().release_idle_memory()
         # Without a pause, the next case runs about a tenth slower than it does in any other place.
         time.sleep(0.3)

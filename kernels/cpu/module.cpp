@@ -69,9 +69,18 @@ void call(const std::string& name, nb::tuple arguments) {
   found->second.run(words.data());
 }
 
+// Calls cuLaunchKernel, given its address, for a kernel whose one parameter is `fields`. Returns its status.
+int launch(seq::u64 launch_kernel, seq::u64 function, unsigned blocks, seq::u64 stream, nb::bytes fields) {
+  using Launch = int (*)(seq::u64, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, seq::u64, const void**, void**);
+  const void* parameter = fields.data();
+  nb::gil_scoped_release released;
+  return reinterpret_cast<Launch>(launch_kernel)(function, blocks, 1, 1, seq::THREADS, 1, 1, 0, stream, &parameter, nullptr);
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
+  module.def("launch", &launch);
   module.def("call", &call);
   module.def("address", [](nb::handle array) { return read_argument(array).word; });
   for (const auto& [name, number] : seq::constants()) module.attr(name.c_str()) = number;

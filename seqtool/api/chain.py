@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from seqtool.devices import choose
 from seqtool.engine.report import Report
 from seqtool.engine.runner import Destination, Observer
 from seqtool.engine.warning import warn
@@ -65,9 +66,13 @@ class Chain:
         in a slash is a folder of shards; give it as text, since a `Path` drops the slash. The report's warnings
         are also raised, as `SeqtoolWarning`.
         """
-        report = run_job(
-            self.verbs, path_list(inputs), output, run_options(options), observer or Observer(), self._recipes
-        )
+        settings = run_options(options)
+        try:
+            report = run_job(self.verbs, path_list(inputs), output, settings, observer or Observer(), self._recipes)
+        finally:
+            # The caller may go on to train on the GPU.
+            if settings.device != "cpu":
+                choose.release_idle_memory()
         warn(report.warnings)
         return report
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqtool.api.streams import cupy_stream, torch_stream, working_on
+from seqtool.api.streams import cupy, cupy_stream, torch_stream, working_on
 from seqtool.data.column import Array
 from seqtool.data.types import BFLOAT16, DTYPES
 from seqtool.devices import choose
@@ -73,9 +73,8 @@ class Place(NamedTuple):
         if own is not None:
             if own != self.gpu:
                 raise UsageError(f"the arrays are on different devices: {self} and cuda:{own}")
-            cupy = choose.open_gpu(own).cupy
-            array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
-            array = array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
+            array = array if isinstance(array, cupy().ndarray) else cupy().from_dlpack(array)
+            array = array if array.flags.c_contiguous else cupy().ascontiguousarray(array)
         else:
             array = _as_numpy(array)
         element = BFLOAT16 if is_bfloat16 else _ELEMENTS.get(array.dtype)
@@ -115,9 +114,14 @@ def _as_numpy(given: Any) -> Array:
         array = np.from_dlpack(given) if is_foreign else np.asarray(given)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise UsageError(f"this {type(given).__name__} is no array of one shape: {error}", hint=hint) from error
-    if isinstance(given, list | tuple) and array.dtype == np.float64 and (array >= 2.0**63).any():
+    if isinstance(given, list | tuple) and may_be_rounded(array):
         array = exact_integers(np.array(given, object), array)
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def may_be_rounded(array: Array) -> bool:
+    """Return whether NumPy may have made these floats of Python's integers, some of which are beyond int64."""
+    return bool(array.dtype == np.float64 and (array >= 2.0**63).any())
 
 
 def exact_integers(numbers: Array, floats: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqtool.api import row_lists
+from seqtool.api.frameworks import may_be_rounded
 from seqtool.api.ragged import Ragged
 from seqtool.errors import SeqtoolError
 
@@ -51,8 +52,7 @@ def _of_list(rows: Any, is_batch: bool) -> Any:
     if not is_batch and all(isinstance(row, list | tuple | np.ndarray) for row in rows):
         with contextlib.suppress(ValueError, RuntimeError):
             array = np.asarray(rows)
-            # Floats may be large integers that NumPy has rounded.
-            return rows if array.dtype == np.float64 and (array >= 2.0**63).any() else array
+            return rows if may_be_rounded(array) else array
     return Ragged.from_rows(rows)
 
 

@@ -15,7 +15,7 @@ from seqtool.cli.terminal import say, size_text
 from seqtool.compute.layout import Rows
 from seqtool.compute.move import move
 from seqtool.compute.steps import Move
-from seqtool.devices import cache, choose, cuda, nvcomp, nvrtc, probe
+from seqtool.devices import cache, choose, driver, nvcomp, nvrtc, probe
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import HOST
 from seqtool.errors import RunError, UsageError
@@ -39,10 +39,11 @@ def examine() -> dict[str, Any]:
     cores = f"{machine.usable_cores()} usable cores, {size_text(machine.usable_memory())} of memory"
     devices = [_finding("cpu", lambda: (HOST, cores))]
     try:
-        count = cuda.gpu_count()
+        cupy = nvrtc.import_cupy()
+        count = driver.gpu_count()
         if count == 0:
             raise RunError("CUDA sees no GPU", hint="Check CUDA_VISIBLE_DEVICES, and nvidia-smi.")
-        versions |= {"CuPy": nvrtc.import_cupy().__version__, "NVRTC": ".".join(map(str, nvrtc.version()))}
+        versions |= {"CuPy": cupy.__version__, "NVRTC": ".".join(map(str, nvrtc.loaded_version()))}
         versions["nvCOMP"] = "missing, so the CPU takes zstd" if nvcomp.library() is None else "6"
         devices += [_finding(f"cuda:{index}", partial(_gpu, index)) for index in range(count)]
     except RunError as error:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from seqtool.data.types import ColumnType
 
-# A C-contiguous NumPy or CuPy array. Between readers, stages and writers, only `values` and `nulls` are ever on a
-# GPU. NumPy arrays may be read-only.
+# A C-contiguous NumPy array, a GpuArray or a caller's CuPy array. Between readers, stages and writers, only `values`
+# and `nulls` are ever on a GPU. NumPy arrays may be read-only.
 Array: TypeAlias = Any
 HostArray: TypeAlias = NDArray[Any]
 _HOST = (np.ndarray, type(None))

@@ -47,7 +47,7 @@ class Device(ABC):
         """Wait until the work that this thread began is done."""
 
     def limit_memory(self, size: int | None) -> None:  # noqa: B027
-        """Allow a GPU that many bytes beyond those in use, which may be a caller's earlier results."""
+        """Allow a GPU that many bytes beyond those in use, which may be another run's."""
 
     def working(self) -> contextlib.AbstractContextManager[object]:
         """Surround one thread's use of the device. All that it began is done when this ends."""
@@ -60,11 +60,8 @@ class Device(ABC):
         """
         copy = self._constants.get(id(array))
         if copy is None:
-            copy = self._put_constant(array)
+            copy = self.put(array)
             self.wait()
             copy = self._constants.setdefault(id(array), copy)
             weakref.finalize(array, self._constants.pop, id(array), None).atexit = False
         return copy
-
-    def _put_constant(self, array: HostArray) -> Array:
-        return self.put(array)

@@ -1,7 +1,7 @@
 """Which device a run gets, and starting it while the input is being read."""
 
 import atexit
-import ctypes
+import contextlib
 import importlib.util
 import os
 import threading
@@ -25,7 +25,7 @@ _starters: list[threading.Thread] = []
 
 
 def has_driver() -> bool:
-    """Look for the driver's device, since importing CuPy costs most of a second. /dev/dxg is that of WSL."""
+    """Look for the driver's device, since starting the driver is slow. /dev/dxg is that of WSL."""
     return any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))
 
 
@@ -40,26 +40,30 @@ def open_gpu(index: int = 0) -> "Cuda":
     return _gpus[index]
 
 
-def _driver() -> ctypes.CDLL | None:
-    """Load and initialise the CUDA driver. Return None where either fails."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-    return driver if driver.cuInit(0) == 0 else None
+def release_idle_memory() -> None:
+    """Give the blocks that no array uses back to the driver, where other libraries can get them."""
+    for gpu in list(_gpus.values()):
+        # A GPU that has failed, or is a parent process's, has nothing to give back.
+        with contextlib.suppress(RunError):
+            gpu.release_idle_memory()
 
 
 def count_gpus() -> int:
-    """Ask the driver for the number of GPUs, which needs neither CuPy nor a context."""
-    driver, count = _driver() if has_driver() else None, ctypes.c_int()
-    return count.value if driver is not None and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 else 0
+    """Ask the driver for the number of GPUs, which needs no context."""
+    from seqtool.devices import driver
+
+    try:
+        return driver.gpu_count() if has_driver() else 0
+    except RunError:
+        return 0
 
 
 def _start_driver(index: int) -> None:
-    """Make the context that CuPy will use, while CuPy is being imported. CuPy reports whatever fails here."""
-    driver, device, context = _driver(), ctypes.c_int(), ctypes.c_void_p()
-    if driver is not None and driver.cuDeviceGet(ctypes.byref(device), index) == 0:
-        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+    """Make the context while `open_gpu` does its imports and reading. That reports whatever fails here."""
+    from seqtool.devices import driver
+
+    with contextlib.suppress(RunError, MemoryError):
+        driver.primary_context(index)
 
 
 def start_gpu(name: str, memory: int | None, fallback: Device | None = None) -> Future[Device]:
@@ -77,7 +81,7 @@ def start_gpu(name: str, memory: int | None, fallback: Device | None = None) -> 
     if index not in _gpus and has_driver() and importlib.util.find_spec("cupy"):
         from seqtool.devices import cache
 
-        # The environment must not change while the driver reads it.
+        # The environment must not change later, while the driver may be reading it.
         cache.give_cupy_a_folder()
         _in_background(lambda: _start_driver(index))
     _in_background(start)

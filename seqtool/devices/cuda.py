@@ -1,171 +1,149 @@
-"""An NVIDIA GPU, through CuPy. Each thread at work has a stream of its own, so copies and kernels overlap."""
+"""An NVIDIA GPU. Each thread at work has a stream of its own, so copies and kernels overlap."""
 
 import contextlib
 import ctypes
 import math
+import operator
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from seqtool import _native
 from seqtool.data.column import Array, HostArray
-from seqtool.devices import nvcomp, nvrtc, pinned
+from seqtool.devices import driver, nvcomp, nvrtc, pinned
 from seqtool.devices.base import ArrayShape
-from seqtool.devices.gpu import THREADS, Codecs, Gpu, Launcher
+from seqtool.devices.gpu import Codecs, Gpu, Launcher
+from seqtool.devices.gpu_array import GpuArray
+from seqtool.devices.gpu_memory import MemoryPool
 from seqtool.errors import RunError
 from seqtool.runtime.buffers import SMALLEST_POOLED, BufferPool
 
 # Pinning takes about half a second a GiB, which a buffer repays only by being used again.
 LARGEST_PINNED = 256 << 20
 IDLE_PINNED_BYTES = 1 << 30
-# Blocks from this size on serve all streams. A thread waits for its stream once it holds back so many freed bytes.
-SMALLEST_SHARED = 1 << 20
-MOST_FREED_BYTES = 128 << 20
+# So an array goes up in pieces, and after a few their copies are waited for, and their buffers used again.
+STAGED_BYTES, MOST_IN_TRANSIT = 4 << 20, 16 << 20
+# Constants of cuda.h.
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+STREAM_NON_BLOCKING = 1
+EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING = 1, 2
+
+Allocate = Callable[[ArrayShape, DTypeLike], Array]
 
 
-def gpu_count() -> int:
-    runtime = nvrtc.import_cupy().cuda.runtime
-    try:
-        return int(runtime.getDeviceCount())
-    except runtime.CUDARuntimeError as error:
-        if runtime.driverGetVersion() == 0:
-            raise RunError("there is no NVIDIA driver on this machine") from error
-        if "NoDevice" in str(error):
-            return 0
-        hint = "An older driver needs seqtool[cuda12]." if "InsufficientDriver" in str(error) else None
-        raise RunError(f"CUDA does not start: {error}", hint=hint) from error
+class Stream(NamedTuple):
+    """One of our streams, with an event to wait on, or a caller's, with the function that makes its arrays."""
 
-
-def _size_class(size: int) -> int:
-    """Round a size up by at most a sixteenth, so that batches of nearly equal size fit each other's blocks."""
-    step = 1 << (size.bit_length() - 5)
-    return -(-size // step) * step
+    handle: int
+    event: int | None = None
+    empty: Allocate | None = None
 
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
-        self.has_context = False
-        self.own_stream: Any = None
-        self.sleeper: Any = None  # an event that is waited for without spinning
+        self.stream: Stream | None = None
         self.in_transit: list[HostArray] = []  # host memory that a copy may still be reading
-        self.freed: list[Any] = []  # blocks of the GPU's memory that a kernel may still be using
-
-
-class _SharedBlock:
-    """Owns a block that any stream may get next, and so holds it back until this thread's work is done."""
-
-    __slots__ = ("_pointer", "_thread")
-
-    def __init__(self, pointer: Any, thread: _ThreadState) -> None:
-        self._pointer, self._thread = pointer, thread
-
-    def __del__(self) -> None:
-        if self._thread.own_stream is not None:
-            self._thread.freed.append(self._pointer)
+        self.bytes_in_transit = 0
 
 
 class Cuda(Gpu):
     def __init__(self, index: int = 0, may_fork: bool = True) -> None:
         super().__init__()
-        self._may_fork = may_fork
-        count = gpu_count()
-        if index >= count:
-            raise RunError(f"there is no GPU {index}: CUDA sees {count}")
-        self.cupy = cupy = nvrtc.import_cupy()
-        self.index = index
+        compiler, _ = nvrtc.version()
+        # Read now, while the driver starts: among a run's busy threads it takes half a second.
+        nvrtc.headers_digest()
+        self._context = context = driver.primary_context(index)
+        if (supported := driver.ask("cuDriverGetVersion") // 1000) < compiler:
+            cause = f"the driver is for CUDA {supported}, and CuPy for CUDA {compiler}"
+            other_build = ", or uninstall cupy-cuda13x and install seqtool[cuda12]" if supported == 12 else ""
+            raise RunError(cause, hint=f"Update the driver{other_build}.")
         self.name = f"cuda:{index}"
-        self._runtime = cupy.cuda.runtime
-        self._current_stream = cupy.cuda.get_current_stream
-        self._errors = (self._runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
         self._thread = _ThreadState()
-        self._idle_streams: list[Any] = []
-        # The pool keeps freed memory by stream, so large blocks are all asked for under one, which does no work.
-        self._pool = cupy.cuda.MemoryPool()
-        # A small array that lasts would keep the whole of a large block that it was cut from.
-        self._pool_of_constants = cupy.cuda.MemoryPool()
-        self._limit: int | None = None
+        self._idle_streams: list[Stream] = []
         self._codecs: Codecs | None = None
         self._opening_codecs = threading.Lock()
-        self.pinned = BufferPool(IDLE_PINNED_BYTES, self._pin)
-        nvrtc.version()
-        with self.working():
-            properties = self._runtime.getDeviceProperties(index)
-            self._stream_of_blocks = cupy.cuda.Stream(non_blocking=True)
-        self.capability = properties["major"] * 10 + properties["minor"]
-        self.memory: int = properties["totalGlobalMem"]
-        self.description = f"{properties['name'].decode()} ({self.name})"
+        self.pinned = BufferPool(IDLE_PINNED_BYTES, lambda size: pinned.allocate(context, size, may_fork))
+        device, model = driver.ask("cuDeviceGet", index), ctypes.create_string_buffer(256)
+        driver.call("cuDeviceGetName", model, len(model), device)
+        major, minor = (driver.ask("cuDeviceGetAttribute", it, device) for it in (CAPABILITY_MAJOR, CAPABILITY_MINOR))
+        self.capability = major * 10 + minor
+        self.memory = driver.ask("cuDeviceTotalMem_v2", device)
+        self._pool = MemoryPool(self.memory, self.wait)
+        self.description = f"{model.value.decode()} ({self.name})"
 
     def limit_memory(self, size: int | None) -> None:
-        """Set a limit of our own, since CuPy's would also count idle bytes that it cannot give back."""
-        self._limit = None if size is None else size + self._pool.used_bytes()
+        self._pool.limit = None if size is None else size + self._pool.used_bytes
 
     def free_memory(self) -> int:
-        return int(self._runtime.memGetInfo()[0] + self._pool.free_bytes())
+        return driver.ask("cuMemGetInfo_v2", ctypes.byref(ctypes.c_size_t())) + self._pool.idle.nbytes
 
     def spare_memory(self) -> float:
-        used = self._pool.used_bytes() - self._freed_bytes()
-        return float(min(used + self.free_memory(), self._limit or math.inf) / 2 - used)
+        used = self._pool.used_bytes
+        return min(used + self.free_memory(), self._pool.limit or math.inf) / 2 - used
 
     def release_idle_memory(self) -> None:
-        with self.cupy.cuda.Device(self.index):
-            self._pool.free_all_blocks()
+        with driver.current(self._context):
+            self._pool.release_idle()
 
     @contextlib.contextmanager
-    def working(self, stream: Any = None) -> Iterator[None]:
-        """Select this GPU and a stream. Work on the caller's `stream` is not waited for without need."""
-        try:
-            with self.cupy.cuda.Device(self.index), self._own_stream() if stream is None else stream:
-                if not self._thread.has_context:
-                    # A launch goes straight to the driver, which needs this on a thread that is new to it.
-                    self._runtime.setDevice(self.index)
-                    self._thread.has_context = True
-                try:
-                    yield
-                finally:
-                    if stream is None or self._thread.in_transit:
-                        self.wait()
-        except self._errors as error:
-            if "MemoryAllocation" in str(error) or "OUT_OF_MEMORY" in str(error):
-                raise MemoryError(str(error)) from error
-            raise RunError(f"{self.name} failed: {error}", hint="--device cpu does without it.") from error
-
-    @contextlib.contextmanager
-    def _own_stream(self) -> Iterator[None]:
-        thread, outer = self._thread, self._thread.own_stream
-        if outer is None:
+    def working(self) -> Iterator[None]:
+        outer = self._thread.stream
+        with driver.current(self._context):
+            own = outer if outer is not None and outer.event is not None else self._take_stream()
             try:
-                thread.own_stream = self._idle_streams.pop()
-            except IndexError:
-                thread.own_stream = self.cupy.cuda.Stream(non_blocking=True)
+                with self._working_on(own):
+                    yield
+            finally:
+                if own is not outer:
+                    self._idle_streams.append(own)
+
+    def working_for_caller(self, handle: int, empty: Allocate) -> contextlib.AbstractContextManager[None]:
+        """Queue work on a caller's stream, whose context is current. It is not waited for without need."""
+        return self._working_on(Stream(handle, empty=empty))
+
+    @contextlib.contextmanager
+    def _working_on(self, stream: Stream) -> Iterator[None]:
+        thread, memory, is_own = self._thread, self._pool.thread, stream.event is not None
+        outer = thread.stream, memory.is_working
+        thread.stream, memory.is_working = stream, is_own or memory.is_working
         try:
-            with thread.own_stream:
-                yield
+            yield
         finally:
-            if outer is None:
-                self._idle_streams.append(thread.own_stream)
-                thread.own_stream = None
+            try:
+                if is_own or thread.in_transit:
+                    self.wait()
+            finally:
+                thread.stream, memory.is_working = outer
+
+    def _take_stream(self) -> Stream:
+        try:
+            return self._idle_streams.pop()
+        except IndexError:
+            # A run has many threads that wait, and they should leave the cores to those that read and write.
+            event = driver.ask("cuEventCreate", EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING)
+            return Stream(driver.ask("cuStreamCreate", STREAM_NON_BLOCKING), event)
+
+    @property
+    def _stream(self) -> Stream:
+        stream = self._thread.stream
+        assert stream is not None, "a GPU is used only while `working`"
+        return stream
 
     def wait(self) -> None:
-        thread, stream = self._thread, self._current_stream()
-        if thread.own_stream is None:
-            stream.synchronize()
+        handle, event, _ = self._stream
+        if event is None:
+            driver.call("cuStreamSynchronize", handle)
         else:
-            # A run has many threads that wait, and they should leave the cores to those that read and write.
-            thread.sleeper = thread.sleeper or self.cupy.cuda.Event(block=True, disable_timing=True)
-            thread.sleeper.record(stream)
-            thread.sleeper.synchronize()
-        thread.in_transit.clear()
-        thread.freed.clear()
-
-    def is_known_to_thread(self) -> bool:
-        """Return whether this thread has worked here before, and so has a context."""
-        return self._thread.has_context
+            driver.call("cuEventRecord", event, handle)
+            driver.call("cuEventSynchronize", event)
+            self._pool.share_freed()
+        self._thread.in_transit, self._thread.bytes_in_transit = [], 0
 
     def stream(self) -> int:
-        handle: int = self._current_stream().ptr
-        return handle
+        return self._stream.handle
 
     @property
     def codecs(self) -> Codecs | None:
@@ -175,105 +153,72 @@ class Cuda(Gpu):
         return self._codecs
 
     def empty(self, shape: ArrayShape, dtype: DTypeLike) -> Array:
-        size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
-        if self._thread.freed and (self._is_over_limit(size) or self._freed_bytes() >= MOST_FREED_BYTES):
-            self.wait()
-        if self._is_over_limit(size):
-            raise MemoryError(f"{size:,} more bytes would exceed --device-memory")
-        is_shared = size >= SMALLEST_SHARED and self._thread.own_stream is self._current_stream()
-        array = self.cupy.ndarray(shape, dtype, self._shared_block(size) if is_shared else self._pool.malloc(size))
-        if self._limit is not None and self._pool.total_bytes() > self._limit:
-            self.release_idle_memory()
+        if (callers_own := self._stream.empty) is not None:
+            return callers_own(shape, dtype)
+        sizes = tuple(map(operator.index, shape)) if isinstance(shape, tuple) else (operator.index(shape),)
+        array = GpuArray(None, 0, sizes, np.dtype(dtype))
+        if array.nbytes:
+            array.owner = block = self._pool.allocate(array.nbytes)
+            array.address = block.address
         return array
-
-    def _is_over_limit(self, size: int) -> bool:
-        return self._limit is not None and self._pool.used_bytes() + size > self._limit
-
-    def _freed_bytes(self) -> int:
-        return sum(pointer.mem.size for pointer in self._thread.freed)
-
-    def _shared_block(self, size: int) -> Any:
-        cuda = self.cupy.cuda
-        with self._stream_of_blocks:
-            pointer = self._pool.malloc(_size_class(size))
-        return cuda.MemoryPointer(
-            cuda.UnownedMemory(pointer.ptr, size, _SharedBlock(pointer, self._thread), self.index), 0
-        )
-
-    def _put_constant(self, array: HostArray) -> Array:
-        if array.nbytes >= SMALLEST_POOLED or not array.flags.c_contiguous:
-            return self.put(array)
-        copy = self.cupy.ndarray(array.shape, array.dtype, self._pool_of_constants.malloc(array.nbytes))
-        self._copy(copy.data.ptr, array.ctypes.data, array.nbytes)
-        return copy
 
     def zeros(self, shape: ArrayShape, dtype: DTypeLike) -> Array:
         array = self.empty(shape, dtype)
         if array.size:
-            self._runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self._current_stream().ptr)
+            driver.call("cuMemsetD8Async", self.address(array), 0, array.nbytes, self.stream())
         return array
 
     def put(self, array: Array) -> Array:
         if not isinstance(array, np.ndarray):
             return array
-        if SMALLEST_POOLED <= array.nbytes <= LARGEST_PINNED and not self._is_pinned(array):
-            staged = self.pinned.empty(array.shape, array.dtype)
-            np.copyto(staged, array)
-            array = staged
-        elif not array.flags.c_contiguous:
-            array = array.copy()
         copy = self.empty(array.shape, array.dtype)
-        self._copy(copy.data.ptr, array.ctypes.data, array.nbytes)
-        self._thread.in_transit.append(array)
+        source = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        if len(source) < SMALLEST_POOLED or pinned.is_pinned(source):
+            self._send(source, self.address(copy))
+            return copy
+        for start in range(0, len(source), STAGED_BYTES):
+            piece = source[start : start + STAGED_BYTES]
+            staged = self.pinned.empty(len(piece), np.uint8)
+            np.copyto(staged, piece)
+            self._send(staged, self.address(copy) + start)
         return copy
+
+    def _send(self, source: HostArray, target: int) -> None:
+        if len(source):
+            driver.call("cuMemcpyHtoDAsync_v2", target, source.ctypes.data, len(source), self.stream())
+            self._thread.in_transit.append(source)
+            self._thread.bytes_in_transit += len(source)
+        if self._thread.bytes_in_transit >= MOST_IN_TRANSIT:
+            self.wait()
 
     def get(self, array: Array) -> HostArray:
         if isinstance(array, np.ndarray):
             return array
         copy = (self.pinned.empty if array.nbytes <= LARGEST_PINNED else np.empty)(array.shape, array.dtype)
-        # A copy to memory that is not pinned returns only when it is done, and spins until then.
-        is_pinned = self._is_pinned(copy)
+        # A copy to memory that is not pinned mostly returns only when it is done, and spins until then.
+        is_pinned = pinned.is_pinned(copy)
         if not is_pinned:
             self.wait()
-        self._copy(copy.ctypes.data, array.data.ptr, array.nbytes)
+        if copy.size:
+            driver.call("cuMemcpyDtoHAsync_v2", copy.ctypes.data, self.address(array), array.nbytes, self.stream())
         if is_pinned:
             self.wait()
+        else:
+            driver.call("cuStreamSynchronize", self.stream())
         return copy
 
     def address(self, array: Array) -> int:
-        pointer: int = array.data.ptr
+        pointer: int = array.address if type(array) is GpuArray else array.data.ptr
         return pointer
 
     def load(self, source: str) -> Launcher:
-        module = self.cupy.cuda.function.Module()
-        module.load(nvrtc.compiled(source, self.capability))
-        function = module.get_function("entry")
-        start, current_stream = self.cupy.cuda.driver.launchKernel, self._current_stream
+        binary = nvrtc.compiled(source, self.capability)
+        with driver.current(self._context):
+            function = driver.ask("cuModuleGetFunction", driver.ask("cuModuleLoadData", binary), b"entry")
+        start, launch_kernel = _native.launch, driver.address_of("cuLaunchKernel")
 
         def launch(blocks: int, fields: bytes, stream: int | None = None) -> None:
-            # The driver takes a pointer to a pointer to each parameter. CuPy's own way there takes twice as long.
-            parameter = ctypes.c_char_p(fields)
-            handle = current_stream().ptr if stream is None else stream
-            start(function.ptr, blocks, 1, 1, THREADS, 1, 1, 0, handle, ctypes.addressof(parameter), 0)
+            if status := start(launch_kernel, function, blocks, self.stream() if stream is None else stream, fields):
+                raise driver.failure("cuLaunchKernel", status)
 
         return launch
-
-    def _copy(self, target: int, source: int, size: int) -> None:
-        if size:
-            self._runtime.memcpyAsync(target, source, size, self._runtime.memcpyDefault, self._current_stream().ptr)
-
-    def _pin(self, size: int) -> Any:
-        if not self._may_fork:
-            # Not every system has huge pages, or lets memory be registered.
-            with contextlib.suppress(OSError, *self._errors):
-                return pinned.registered(self.cupy.cuda, self.index, size)
-        with self.cupy.cuda.Device(self.index):
-            return self.cupy.cuda.PinnedMemoryPointer(self.cupy.cuda.PinnedMemory(size), 0)
-
-    def _is_pinned(self, array: HostArray) -> bool:
-        owner: Any = array
-        while isinstance(owner, np.ndarray | memoryview):
-            owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-        return array.flags.c_contiguous and isinstance(
-            owner, (self.cupy.cuda.PinnedMemoryPointer, pinned.RegisteredMemory)
-        )

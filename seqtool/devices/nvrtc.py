@@ -1,6 +1,7 @@
 """Compiling CUDA sources with NVRTC, which needs no GPU.
 
-CuPy's own compile path flushes subnormals to zero, which the CPU does not do, so NVRTC is called directly.
+CuPy finds and loads it, and is imported only for a kernel that the cache lacks. CuPy's own compile path flushes
+subnormals to zero, which the CPU does not do, so NVRTC is called directly.
 """
 
 import functools
@@ -14,11 +15,12 @@ from seqtool.devices.gpu import kernel_folder
 from seqtool.errors import RunError
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "-lineinfo")
+# These steer the search for NVRTC, so a cron job may not find the one that a shell does.
+SEARCHED = ("LD_LIBRARY_PATH", "CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME")
 
 
 def import_cupy() -> ModuleType:
-    if importlib.util.find_spec("cupy") is None:
-        raise RunError("CuPy is not installed", hint="Install seqtool[cuda13], or seqtool[cuda12] for an older driver.")
+    _cupy_file()
     cache.give_cupy_a_folder()
     try:
         import cupy
@@ -28,7 +30,26 @@ def import_cupy() -> ModuleType:
     return module
 
 
+def _cupy_file() -> str:
+    spec = importlib.util.find_spec("cupy")
+    if spec is None or spec.origin is None:
+        raise RunError("CuPy is not installed", hint="Install seqtool[cuda13], or seqtool[cuda12] for an older driver.")
+    return spec.origin
+
+
+@functools.cache
 def version() -> tuple[int, int]:
+    """Return NVRTC's version, which the cache keeps for one state of the packages beside CuPy and of `SEARCHED`."""
+    packages = os.path.dirname(os.path.dirname(_cupy_file()))
+    key = _key(packages, os.stat(packages).st_mtime_ns, os.uname().nodename, *map(os.environ.get, SEARCHED))
+    known = cache.load(key)
+    if known is None:
+        known = bytes(loaded_version())
+        cache.store(key, known)
+    return known[0], known[1]
+
+
+def loaded_version() -> tuple[int, int]:
     try:
         major, minor = import_cupy().cuda.nvrtc.getVersion()
     except (ImportError, OSError, RuntimeError) as error:
@@ -37,9 +58,13 @@ def version() -> tuple[int, int]:
     return major, minor
 
 
+def _key(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
 def compiled(source: str, capability: int) -> bytes:
     """Compile the source for one compute capability, such as 90, or take the binary from the cache."""
-    key = hashlib.sha256(repr((source, capability, version(), OPTIONS, _headers_digest())).encode()).hexdigest()
+    key = _key(source, capability, version(), OPTIONS, headers_digest())
     binary = cache.load(key)
     if binary is None:
         binary = compile_source(source, capability)
@@ -48,10 +73,11 @@ def compiled(source: str, capability: int) -> bytes:
 
 
 def compile_source(source: str, capability: int) -> bytes:
+    major, _ = loaded_version()
     nvrtc = import_cupy().cuda.nvrtc
     supported = nvrtc.getSupportedArchs()
     if capability < min(supported):
-        raise RunError(f"NVRTC {version()[0]} no longer supports this GPU", hint="Install seqtool[cuda12] instead.")
+        raise RunError(f"NVRTC {major} no longer supports this GPU", hint="Install seqtool[cuda12] instead.")
     # For a card newer than NVRTC, the driver finishes the job from PTX.
     is_native = capability in supported
     target = f"sm_{capability}" if is_native else f"compute_{max(arch for arch in supported if arch < capability)}"
@@ -67,7 +93,8 @@ def compile_source(source: str, capability: int) -> bytes:
 
 
 @functools.cache
-def _headers_digest() -> bytes:
+def headers_digest() -> bytes:
+    """Return a hash of all the kernels' sources."""
     digest = hashlib.sha256()
     for part in ("common", "cuda"):
         for folder, _, names in sorted(os.walk(os.path.join(kernel_folder(), part))):

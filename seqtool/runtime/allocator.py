@@ -8,14 +8,14 @@ TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8
 BUDGET_PER_ARENA = 1 << 30
 # For Arrow's own pool, once `fit_budget` has replaced it.
 _release_unused: Callable[[], None] | None = None
-# Set by `keep_freed_memory`. No program of a user's is around the run, which might fork.
+# No program of a user's is around the run, which might fork.
 is_own_process = False
 
 
-def keep_freed_memory() -> None:
-    """Make glibc keep freed blocks, which it would return after each compressed page and fault in for the next.
+def own_the_process() -> None:
+    """Declare the process seqtool's own, and make glibc keep freed blocks.
 
-    These are the highest values that it reaches by itself.
+    It would return them after each compressed page. These are the highest values that it reaches by itself.
     """
     global is_own_process
     is_own_process = True

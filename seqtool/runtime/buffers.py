@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 # The allocator's own free lists serve anything smaller.
 SMALLEST_POOLED = 64 << 10
+# A block is at most a quarter larger than what it was made for.
+SIZE_BITS = 3
 _NBYTES = operator.attrgetter("nbytes")
 
 
@@ -30,7 +32,7 @@ class BufferPool:
         size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
         if size < SMALLEST_POOLED:
             return np.empty(shape, dtype)
-        block = self._reuse(size) or memoryview(self._allocate(_with_headroom(size)))
+        block = self._reuse(size) or memoryview(self._allocate(rounded_up(size, SIZE_BITS)))
         owner = np.frombuffer(block, np.uint8, size)
         weakref.finalize(owner, self._take_back, block).atexit = False
         return owner.view(dtype).reshape(shape)
@@ -57,7 +59,7 @@ class BufferPool:
                 excess -= self._idle.popleft().nbytes
 
 
-def _with_headroom(size: int) -> int:
-    """Round a size up by at most a quarter, so that chunks of nearly equal size share blocks."""
-    step = 1 << (size.bit_length() - 3)
+def rounded_up(size: int, bits: int) -> int:
+    """Round a size up to so many significant bits, so that chunks of nearly equal size share blocks."""
+    step = 1 << (size.bit_length() - bits)
     return -(-size // step) * step

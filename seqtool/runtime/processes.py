@@ -38,6 +38,23 @@ class Processes:
         """Skip the wait for threads to crowd."""
         self._crowded_seconds = PATIENCE_SECONDS
 
+    def start(self, most: int, work: Callable[..., Any], *arguments: Any) -> None:
+        """Start so many processes ahead of the calls. Each first does this work, whose result is dropped."""
+        while True:
+            with self._lock:
+                if self._started >= most:
+                    return
+                self._started += 1
+            try:
+                process = _Process()
+                process.begin(work, arguments)
+            except OSError:
+                with self._lock:
+                    self._started -= 1
+                return
+            with self._lock:
+                self._idle.append(process)
+
     def call(self, useful_threads: int, most: int, work: Callable[..., Result], *arguments: Any) -> Result:
         """Return `work(*arguments)`, with at most so many processes. All of these must be picklable.
 
@@ -60,14 +77,17 @@ class Processes:
 
     def _call_away(self, most: int, work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         with self._lock:
+            while self._idle and self._idle[-1].has_ended:
+                self._idle.pop().end()
+                self._started -= 1
             process = self._idle.pop() if self._idle else None
             if process is None and self._started >= most:
                 raise _NotDone
             self._started += process is None
         try:
             process = process or _Process()
-            _send(process.socket, (work, arguments))
-            result = _receive(process.socket)
+            process.begin(work, arguments)
+            result = process.result()
         except (OSError, EOFError):
             # It was idle for too long, or the work failed, which it will do again here with its own error.
             if process is not None:
@@ -90,6 +110,7 @@ class _Process:
 
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair()
+        self._is_busy = False
         # This process finds the same modules, and the child needs no threads for matrices.
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         with theirs:
@@ -100,6 +121,20 @@ class _Process:
                 stderr=subprocess.DEVNULL,
                 env=environment | {"OPENBLAS_NUM_THREADS": "1"},
             )
+
+    @property
+    def has_ended(self) -> bool:
+        return self._child.poll() is not None
+
+    def begin(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        if self._is_busy:
+            self.result()
+        _send(self.socket, (work, arguments))
+        self._is_busy = True
+
+    def result(self) -> Any:
+        self._is_busy = False
+        return _receive(self.socket)
 
     def end(self) -> None:
         self.socket.close()
@@ -141,7 +176,7 @@ def _end_with_parent() -> None:
 
 def _serve() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    allocator.keep_freed_memory()
+    allocator.own_the_process()
     # What the first call loads is kept, so looking through it for garbage would only delay the start.
     gc.disable()
     channel = socket.socket(fileno=0)

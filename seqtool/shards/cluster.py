@@ -142,7 +142,7 @@ def on_this_worker(options: RunOptions) -> tuple[RunOptions, int]:
     # Unless told otherwise, a worker keeps to the cores and memory that its cluster gave it.
     memory = options.memory or (worker.memory_manager.memory_limit or 0) // 2 or None
     if options.workers is not None and memory is not None:
-        allocator.keep_freed_memory()
+        allocator.own_the_process()
         allocator.fit_budget(memory)
     lanes = worker.state.nthreads
     return dataclasses.replace(options, threads=options.threads or lanes, memory=memory), lanes

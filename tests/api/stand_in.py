@@ -42,7 +42,9 @@ def put_tensors_on_the_emulator(monkeypatch):
         with monkeypatch.context() as on_host:
             on_host.setattr(gpu, "put", lambda array: array)
             values, element = take_in(place, array)
-        return DeviceArray(None, values, values.ctypes.data) if isinstance(values, np.ndarray) else values, element
+        if isinstance(values, np.ndarray):
+            values = DeviceArray(values, values.ctypes.data, values.shape, values.dtype)
+        return values, element
 
     monkeypatch.setattr(Place, "device", property(lambda _: gpu))
     monkeypatch.setattr(Place, "working", lambda *_, **__: contextlib.nullcontext())

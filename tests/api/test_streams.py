@@ -70,3 +70,10 @@ def test_batches_follow_a_change_of_stream(tmp_path):
     for first in range(0, 40, 4):
         with cupy.cuda.Stream(non_blocking=True):
             assert next(batches)["values"].tolist() == [[first + 1, first], [first + 3, first + 2]]
+
+
+def test_results_do_not_come_from_the_caller_s_managed_memory(torch):
+    import cupy
+
+    with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
+        assert Chain.parse("reverse")(torch.tensor([[1, 2]], device="cuda")).tolist() == [[2, 1]]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from seqtool import Chain, RunError
-from seqtool.devices import choose, forecast, nvrtc
+from seqtool.devices import cache, choose, forecast, nvrtc
 from seqtool.devices.cpu import HOST
 from seqtool.devices.gpu import Gpu
 
@@ -75,6 +75,21 @@ def test_a_card_that_is_full_or_busy(run, monkeypatch, error):
     assert run() == "cpu"
     with pytest.raises(RunError, match=r"(?s)no GPU can be used.*--device cpu"):
         run(device="cuda")
+
+
+@pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "CUDA_HOME"])
+def test_a_compiler_that_only_a_shell_finds_is_not_counted_on(tmp_path, monkeypatch, variable):
+    (tmp_path / "packages").mkdir()
+    monkeypatch.setattr(cache, "cache_folder", lambda: str(tmp_path))
+    monkeypatch.setattr(nvrtc, "_cupy_file", lambda: str(tmp_path / "packages/cupy/__init__.py"))
+    in_a_new_process = nvrtc.version.__wrapped__
+    monkeypatch.setenv(variable, "/opt/cuda")
+    for loaded_version in (lambda: (13, 1), failing(RunError("NVRTC does not load"))):
+        monkeypatch.setattr(nvrtc, "loaded_version", loaded_version)
+        assert in_a_new_process() == (13, 1)
+    monkeypatch.delenv(variable)
+    with pytest.raises(RunError, match="does not load"):
+        in_a_new_process()
 
 
 @pytest.mark.gpu

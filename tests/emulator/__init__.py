@@ -35,7 +35,7 @@ class EmulatedGpu(Gpu):
     def empty(self, shape, dtype):
         shape = tuple(map(operator.index, shape if isinstance(shape, tuple) else (shape,)))
         allocation = Allocation(shape, np.dtype(dtype))
-        return DeviceArray(allocation, allocation.data, allocation.address)
+        return DeviceArray(allocation, allocation.address, shape, np.dtype(dtype))
 
     def zeros(self, shape, dtype):
         array = self.empty(shape, dtype)
@@ -55,7 +55,7 @@ class EmulatedGpu(Gpu):
     def address(self, array):
         if not isinstance(array, DeviceArray):
             raise TypeError(f"a kernel takes device arrays and Python ints, not {type(array).__name__}")
-        return array._address
+        return array.address
 
     def launch(self, kernel, blocks, *arguments, source=OPERATORS, rest=b""):
         """Check each argument against its field's type first, which a real launch has no time for."""

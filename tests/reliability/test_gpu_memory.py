@@ -38,7 +38,7 @@ def short_of_memory(request, device, monkeypatch):
                 if array.nbytes + sum(it.data.nbytes for it in held) > self.limit:
                     del array
                     raise MemoryError
-                held.add(array._allocation)
+                held.add(array.owner)
                 return array
 
     def start_gpu(name, memory, fallback=None):

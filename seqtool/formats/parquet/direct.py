@@ -98,16 +98,11 @@ def _decode(resources: Resources, columns: Sequence[_Decoding]) -> list[Fragment
     if offload is not None and offload.is_worth(nbytes):
         from seqtool.formats.parquet.gpu_decode import decode_on_gpu
 
-        # The first reads overlap the GPU's start. Later ones go straight to pinned memory.
-        early: list[Iterable[PageRun]] = []
-        if not offload.started.done():
-            early = [list(column.runs(buffers.empty)) for column in columns]
         gpu = offload.gpu()
         if gpu is not None:
             # The CPU has the last word on what the GPU refuses, and more memory.
             with contextlib.suppress(DataError, MemoryError), resources.metered(gpu, nbytes, "decoding"), gpu.working():
-                runs = early or [column.runs(gpu.pinned.empty) for column in columns]
-                undecoded = [Undecoded(it.numbers, own, it.most_rows) for it, own in zip(columns, runs, strict=True)]
+                undecoded = [Undecoded(it.numbers, it.runs(gpu.pinned.empty), it.most_rows) for it in columns]
                 return decode_on_gpu(gpu, undecoded, offload.trusts_input)
     with resources.metered(HOST, nbytes):
         return [

@@ -19,8 +19,6 @@ from seqtool.formats.parquet.pages import PageRun
 
 # A GPU decompresses any one page more slowly than a core, so a batch would wait for a larger one.
 LARGEST_PAGE = 4 << 20
-# Pinned memory is dear, so after so many bytes their copies are waited for, and their buffers used again.
-MOST_IN_TRANSIT = 16 << 20
 
 
 def decode_on_gpu(gpu: Gpu, columns: Sequence[Undecoded], trusts: bool) -> list[Fragment]:
@@ -30,17 +28,12 @@ def decode_on_gpu(gpu: Gpu, columns: Sequence[Undecoded], trusts: bool) -> list[
     """
     # The buffers that the pages' addresses point into.
     held: list[Array] = []
-    uploaded, edges, in_transit = [], [0], 0
+    uploaded, edges = [], [0]
     for column in columns:
-        count = 0
-        for run in column.runs:
-            uploaded.append(_uploaded(gpu, run, trusts, held))
-            count, in_transit = count + len(run.pages), in_transit + held[-1].nbytes
-            if in_transit >= MOST_IN_TRANSIT:
-                gpu.wait()
-                in_transit = 0
-        require(count, Verdict.WRONG_ROWS)
-        edges.append(edges[-1] + count)
+        own = [_uploaded(gpu, run, trusts, held) for run in column.runs]
+        require(own, Verdict.WRONG_ROWS)
+        uploaded += own
+        edges.append(edges[-1] + sum(map(len, own)))
     # Every kernel is safe on what an earlier one has refused, so a fault is looked for only at the end.
     pages, fault = tables.joined(uploaded), gpu.zeros(1, np.uint64)
     _decompress(gpu, pages, fault, held)

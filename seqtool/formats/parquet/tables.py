@@ -48,7 +48,8 @@ BLOCK = _record("values count bits indices least slots slot_bits first_byte size
 
 def table(record: np.dtype[Any], count: int, /, **fields: Any) -> HostArray:
     """Return `count` records with these fields. The others are 0."""
-    rows = np.zeros(count, record)
+    # np.zeros would let go of the GIL.
+    rows = np.frombuffer(bytearray(count * record.itemsize), record)
     for name, values in fields.items():
         rows[name] = values
     return rows

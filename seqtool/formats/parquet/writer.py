@@ -124,16 +124,13 @@ class ParquetWriter(Writer[Encoded]):
 
     def jobs(self, chunk: Chunk | None) -> Iterator[EncodeJob[Encoded]]:
         if chunk is not None:
-            taker = self._offload if self._dealer.goes_to_gpu(chunk) else None
+            offload = self._offload
+            taker = offload if self._dealer.goes_to_gpu(chunk) else None
             if taker is None and self._batch:
                 yield self._take_batch()
             self._taker = taker
-        if (
-            chunk is not None
-            and self._offload is not None
-            and not self._resources.may_wait_on_device(self._group_bytes())
-        ):
-            chunk = chunk.fetched(self._offload.get)
+            if offload is not None and not self._resources.may_wait_on_device(self._group_bytes()):
+                chunk = chunk.fetched(offload.get)
         for group in self._grouper.close() if chunk is None else self._grouper.add(chunk):
             self._batch.append(group)
             if self._is_batch_full():
@@ -212,8 +209,7 @@ class ParquetWriter(Writer[Encoded]):
                 error.column = name
                 raise
 
-        gpu = None if offload is None else offload.gpu()
-        if offload is not None and gpu is not None:
+        if offload is not None and (gpu := offload.gpu()) is not None:
             if uses_gpu and offload.is_worth(nbytes):
                 with contextlib.suppress(MemoryError), gpu.working():
                     return encode_on(gpu)
