@@ -191,6 +191,32 @@ struct JsonBrackets {
 };
 SEQ_KERNEL(JsonBrackets)
 
+// Copies the objects that follow one that has ended, and ends each in a line feed. It stops where anything else than
+// white space and so many commas stands before one.
+struct JsonObjects {
+  const char* text;
+  const i64* bounds;  // where the one before has ended, and then where each begins and has ended
+  i64 count, commas;
+  char* out;
+  i64* offsets;   // of the objects in `out`, and one more. The first is given.
+  i64* numbers;   // of each object's first line
+  i64* progress;  // the objects that are done, and the line on which the last has ended
+
+  void run() const {
+    for (i64& done = progress[0]; done < count; ++done) {
+      const char *gap = text + bounds[2 * done], *start = text + bounds[2 * done + 1], *stop = text + bounds[2 * done + 2];
+      const char* mark = after_spaces(gap, start);
+      if (commas && (mark == start || *mark != ',')) return;
+      if (after_spaces(mark + commas, start) != start) return;
+      numbers[done] = progress[1] + std::count(gap, start, '\n');
+      progress[1] = numbers[done] + std::count(find(start, stop, '\n'), stop, '\n');
+      *std::copy(start, stop, out + offsets[done]) = '\n';
+      offsets[done + 1] = offsets[done] + (stop - start) + 1;
+    }
+  }
+};
+SEQ_KERNEL(JsonObjects)
+
 // Writes the distinct outlines of rows. An outline has its row's keys and types, and hardly anything else: each string
 // is empty, each number is the plainest of its type, and a run of equal values in an array is one.
 struct JsonOutlines {

@@ -56,31 +56,50 @@ class Source:
 
 
 class _CheckedFile:
-    """An open file, whose reads fail once it is not as it was."""
+    """An open file, whose reads fail once it is not as it was.
+
+    It keeps its own position, since each call of pyarrow's lets go of the GIL, which busy threads then queue for.
+    """
 
     def __init__(self, name: str, file: pa.NativeFile, status: os.stat_result) -> None:
         self._name = name
-        self._file = file
+        self._file, self._descriptor = file, file.fileno()
         self._status = status
-        self.seek, self.tell, self.close = file.seek, file.tell, file.close
+        self._position = 0
+        self.close = file.close
         self._check()
 
     @property
     def closed(self) -> bool:
         return bool(self._file.closed)
 
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._status.st_size)[whence]
+        if not 0 <= position < 1 << 62:
+            raise OSError("it names a place outside the file")
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position
+
     def read(self, size: int) -> bytes:
-        found: bytes = self._file.read(size)
-        self._check()
+        (found,) = self.read_each([self._position], size)
+        self._position += len(found)
         return found
 
     def read_buffer(self, size: int) -> pa.Buffer:
+        self._file.seek(self._position)
         found = self._file.read_buffer(size)
+        self._position += len(found)
         self._check()
         return found
 
     def readinto(self, target: Any) -> int:
-        count: int = self._file.readinto(target)
+        view, count = memoryview(target).cast("B"), 0
+        while count < len(view) and (more := os.preadv(self._descriptor, [view[count:]], self._position + count)):
+            count += more
+        self._position += count
         self._check()
         return count
 
@@ -90,7 +109,7 @@ class _CheckedFile:
         return found
 
     def _check(self) -> None:
-        if not is_same_version(self._status, os.fstat(self._file.fileno())):
+        if not is_same_version(self._status, os.fstat(self._descriptor)):
             raise changed(self._name)
 
 
@@ -99,7 +118,7 @@ class _ArrowFile(pa.PythonFile):  # type: ignore[misc]
 
     def __init__(self, file: _CheckedFile, mode: str) -> None:
         # PythonFile's own would read into a new buffer, and copy that.
-        self.readinto = file.readinto
+        self.readinto, self.seek = file.readinto, file.seek
 
 
 def is_same_version(before: os.stat_result, now: os.stat_result) -> bool:

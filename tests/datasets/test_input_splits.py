@@ -18,6 +18,7 @@ from seqtool.datasets.open_input import open_input
 from seqtool.errors import DataError, RunError
 from seqtool.formats.arrays import row_cuts
 from seqtool.formats.jsonl import scan
+from seqtool.formats.parquet import footer
 from seqtool.runtime.resources import Resources
 
 COUNT = 600
@@ -120,24 +121,27 @@ def test_a_split_does_not_read_the_rows_before_it(name, host_cli, resources, mon
     with open_input([name], options, resources=resources) as source:
         last = source.only(source.input_splits(source.size // 8)[-1:])
         positions = []
-        opened = pa.OSFile
+        opened, preadv = pa.OSFile, os.preadv
 
         class Watched(opened):
             def note(self, start, size):
                 positions.extend(range(start, start + size))
 
-            def read(self, size):
-                self.note(self.tell(), size)
-                return super().read(size)
+            def read_at(self, size, offset):
+                self.note(offset, size)
+                return super().read_at(size, offset)
 
             def read_buffer(self, size):
                 self.note(self.tell(), size)
                 return super().read_buffer(size)
 
-            def readinto(self, target):
-                self.note(self.tell(), len(target))
-                return super().readinto(target)
+        def watched_preadv(descriptor, targets, offset):
+            positions.extend(range(offset, offset + sum(map(len, targets))))
+            return preadv(descriptor, targets, offset)
 
+        # The usual look for a footer would take in the whole of so small a file.
+        monkeypatch.setattr(footer, "TAIL_BYTES", 64)
+        monkeypatch.setattr(os, "preadv", watched_preadv)
         monkeypatch.setattr(pa, "OSFile", Watched)
         assert read(last, resources)[-1][1:] == (COUNT - 1, RAGGED[-1])
         assert positions and source.size // 4 not in positions

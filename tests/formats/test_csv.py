@@ -434,6 +434,32 @@ def test_skipping_does_not_depend_on_the_block_size(scraps):
     assert tables[0] == tables[1]
 
 
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("late", ["b", "b\n7,c\n" * 400, "b" * 70_000], ids=["clean", "lines in quotes", "a long line"])
+def test_a_file_that_begins_clean_is_read_whole(mark, line_end, late):
+    texts = ["a"] * 2000 + [late] + ["c"] * 2000
+    lines = ["n,x", *(f'{row},"{text}"' for row, text in enumerate(texts))]
+    for ending in ("", line_end):
+        table = read(mark + line_end.join(lines) + ending, memory="1M", threads=4)
+        assert table.to_pydict() == {"n": list(range(len(texts))), "x": texts}
+    with pytest.raises(DataError, match=f"line {4003 + late.count(chr(10))} has 1 field"):
+        read(mark + line_end.join([*lines, "1"]), memory="1M", threads=4)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_numbers_of_every_length_at_every_place(line_end):
+    integers = [sign * int("918273645546372819"[:length]) for length in range(1, 19) for sign in (1, -1)] * 9
+    rows = [(number, "x-.1"[: row % 5] + "y", number % 10**12 / 4) for row, number in enumerate(integers)]
+    content = line_end.join(["n,x,f", *(",".join(map(str, row)) for row in rows), ""])
+    assert list(zip(*read(content).to_pydict().values(), strict=True)) == rows
+
+
+def test_a_misfit_is_named_among_blocks_that_load_together():
+    with pytest.raises(DataError, match="row 30000, column 'x': on line 30002, '300' does not fit int8"):
+        read("n,x\n" + "100000,1\n" * 30_000 + "1,300\n" + "1,2\n" * 100, memory="4M", dtype=["x=int8"])
+
+
 def folder_of(**files):
     Path("in").mkdir()
     for name, content in files.items():

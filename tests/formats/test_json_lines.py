@@ -10,8 +10,10 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from seqtool import Chain
 from seqtool.errors import DataError, UsageError
 from seqtool.formats.jsonl import reader
+from seqtool.runtime.resources import Resources
 from tests.formats.tables import comparable, read, rows, write
 
 TEXT = '{"x": [1, 2], "s": "é\u2028"}\n{"x": [], "s": "2024-01-01"}\n'
@@ -65,6 +67,24 @@ def test_the_type_holds_every_value(saved, values, kind):
     table = read(saved("".join(json.dumps({"x": value}) + "\n" for value in values)))
     assert table["x"].type == kind
     assert comparable(table["x"].to_pylist()) == comparable(values)
+
+
+@pytest.mark.parametrize("long", [1, 90_000, 400_000])
+@pytest.mark.parametrize("chunk_bytes", [800_000, 2_000_000])
+def test_rows_and_lines_keep_their_numbers_where_threads_read_their_own(tmp_path, monkeypatch, long, chunk_bytes):
+    monkeypatch.setattr(Resources, "chunk_bytes", chunk_bytes)
+    monkeypatch.setattr(reader, "BLOCK_BYTES", 100_000)
+    records = [{"n": row, "s": "a" * (long if row % 1000 == 999 else 200)} for row in range(3000)]
+    lines, path = [json.dumps(record) + "\n\n" for record in records], tmp_path / "in.jsonl"
+    path.write_text("".join(lines), "utf-8-sig")
+    assert read(path).to_pylist() == records
+    for row in (900, 2900):
+        path.write_text("".join([*lines[:row], "{bad}\n", *lines[row:]]), "utf-8-sig")
+        with pytest.raises(DataError, match=f"row {row}: line {2 * row + 1} is not JSON"):
+            read(path)
+        assert read(path, limit=row).to_pylist() == records[:row]
+        report = Chain.parse("convert").run(path, tmp_path / "out.parquet", bad_rows="skip", device="cpu")
+        assert (report.rows_out, report.first_bad_row) == (3000, f"{path}, line {2 * row + 1}")
 
 
 def test_a_missing_key_is_null_in_one_file_or_across_several(saved):

@@ -55,25 +55,25 @@ def read_numbers(texts: pa.Array, reading: NumberReading, kind: pa.DataType) -> 
     """Convert texts that match the reading's pattern. Also return a mask of those that do not fit the type."""
     texts = reading.bare(texts)
     if pa.types.is_floating(kind):
-        numbers, misfits = narrowed(texts.cast(pa.float64()), kind)
-        if (is_infinite := np.isinf(flat_values(numbers, DTYPES[kind]))).any():
+        wide = texts.cast(pa.float64())
+        values, misfits = narrowed(flat_values(wide, np.float64), kind)
+        if (is_infinite := np.isinf(values)).any():
             misfits |= is_infinite & matching(texts, r"\d")
-        return numbers, misfits
+        nulls = null_mask(wide)
+        return flat_array(kind, values, nulls), misfits if nulls is None else misfits & ~nulls
     try:
         return texts.cast(kind), np.zeros(len(texts), np.bool_)
     except pa.ArrowInvalid:
         return _integers_one_by_one(texts, kind)
 
 
-def narrowed(numbers: pa.Array, kind: pa.DataType) -> tuple[pa.Array, HostArray]:
+def narrowed(numbers: HostArray, kind: pa.DataType) -> tuple[HostArray, HostArray]:
     """Convert int64 to an integer type or float64 to a float type. Also return a mask of those outside its range."""
-    if numbers.type == kind:
+    if numbers.dtype == DTYPES[kind]:
         return numbers, np.zeros(len(numbers), np.bool_)
-    values, nulls = flat_values(numbers, DTYPES[numbers.type]), null_mask(numbers)
     with np.errstate(over="ignore"):
-        result = values.astype(DTYPES[kind])
-    misfits = np.isinf(result) & np.isfinite(values) if pa.types.is_floating(kind) else result != values
-    return flat_array(kind, result, nulls), misfits if nulls is None else misfits & ~nulls
+        result = numbers.astype(DTYPES[kind])
+    return result, np.isinf(result) & np.isfinite(numbers) if pa.types.is_floating(kind) else result != numbers
 
 
 def _integers_one_by_one(texts: pa.Array, kind: pa.DataType) -> tuple[pa.Array, HostArray]:

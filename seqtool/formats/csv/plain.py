@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool import _native
-from seqtool.data.arrow_buffers import flat_array
+from seqtool.data.column import HostArray
+from seqtool.data.types import DTYPES
 from seqtool.devices.cpu import HOST
 from seqtool.formats.csv.numbers import ANY_MARK, REAL, WHOLE
 
@@ -21,9 +22,9 @@ READINGS = {
 NUMBER_BYTES = b"0123456789.-"
 
 
-def survey(text: bytes, separator: bytes, columns: int) -> tuple[int, bytes] | None:
+def survey(text: bytes | memoryview, separator: bytes, columns: int) -> tuple[int, bytes] | None:
     """Return the count of rows and each column's facts, or None if a line is empty, or too short or long."""
-    if not text.endswith(b"\n") or separator in NUMBER_BYTES:
+    if text[-1:] != b"\n" or separator in NUMBER_BYTES:
         return None
     facts, rows = np.zeros(columns, np.int64), np.zeros(1, np.int64)
     HOST.call("CsvSurvey", np.frombuffer(text, np.uint8), len(text), ord(separator), columns, facts, rows)
@@ -39,14 +40,14 @@ def plain_type(facts: int, kind: pa.DataType) -> pa.DataType | None:
 
 def read_plain(
     text: bytes, separator: bytes, columns: int, rows: int, types: Mapping[int, pa.DataType]
-) -> dict[int, pa.Array]:
+) -> dict[int, HostArray]:
     """Convert these columns of a surveyed text, each to its `plain_type`."""
     if not types:
         return {}
-    values = {column: np.empty(rows, np.int64) for column in types}
+    values = {column: np.empty(rows, DTYPES[kind]) for column, kind in types.items()}
     outputs, are_floats = np.zeros(columns, np.int64), np.zeros(columns, np.int64)
     for column, kind in types.items():
         outputs[column], are_floats[column] = HOST.address(values[column]), kind == pa.float64()
     data = np.frombuffer(text, np.uint8)
     HOST.call("CsvNumbers", data, len(text), ord(separator), columns, rows, outputs, are_floats)
-    return {column: flat_array(kind, values[column]) for column, kind in types.items()}
+    return values

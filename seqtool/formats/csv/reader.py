@@ -7,19 +7,21 @@ import itertools
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import partial
 
 import pyarrow as pa
 
+from seqtool.data import column as data
 from seqtool.data.column import HostArray
+from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
 from seqtool.formats.csv import columns, plain
 from seqtool.formats.csv.columns import Column
 from seqtool.formats.csv.layout import SAMPLED_ROWS, Layout, find_layout
 from seqtool.formats.csv.numbers import REAL, WHOLE, NumberReading, narrowed
-from seqtool.formats.csv.records import BOM, MAX_RECORD_BYTES, blocks_of_records, line_count
-from seqtool.formats.csv.scan import Scan, Scanner, Span, texts_of
+from seqtool.formats.csv.records import MAX_RECORD_BYTES, Block, blocks_of_records, line_count
+from seqtool.formats.csv.scan import BadBlock, Found, Scan, Scanner, Span, joined_spans, texts_of
 from seqtool.formats.dtypes import parse_dtypes
 from seqtool.formats.lookalikes import is_lookalike
 from seqtool.formats.reader import Batch, Census, Opening, Piece, Reader, Request, Sniffed
@@ -30,6 +32,7 @@ from seqtool.runtime.resources import Resources
 BLOCK_BYTES = 2 << 20
 # The memory for a byte of text, at worst: "1," becomes two offsets and an int64.
 BYTES_PER_CHARACTER = 8
+NUMBER_BYTES = 8
 SAMPLE_BYTES, MAX_SAMPLE_BYTES = 64 << 10, 16 << 20
 # Those who write decimal commas separate their fields with these.
 SEPARATORS_BESIDE_COMMAS = (b";", b"; ", b"\t")
@@ -146,8 +149,16 @@ class CsvReader(Reader):
         wanted = {name: self._widened(name, kind.arrow) for name, kind in request.types.items()}
         first = bisect.bisect_left(self.scan.spans, request.start, key=lambda span: span.row)
         spans = [span for span in self.scan.spans[first:] if request.limit is None or span.row < request.limit]
+        most_bytes = request.resources.chunk_bytes
+        spans = list(joined_spans(spans, lambda span: self._weight(span, wanted) <= most_bytes))
         for span, text in zip(spans, self._streamed(spans), strict=False):
-            yield Piece(span.rows, BYTES_PER_CHARACTER * span.size, partial(self._load, span, text, wanted))
+            yield Piece(span.rows, self._weight(span, wanted), partial(self._load, span, text, wanted))
+
+    def _weight(self, span: Span, wanted: Mapping[str, Column]) -> int:
+        """Return the memory for loading a span, which is known where all that is wanted are plain numbers."""
+        if all(_plain_type(span, self._columns[name][0], column) for name, column in wanted.items()):
+            return span.size + NUMBER_BYTES * span.rows * len(wanted)
+        return BYTES_PER_CHARACTER * span.size
 
     def _widened(self, name: str, kind: pa.DataType) -> Column:
         """Return how to read a column, where other files may have shown a wider type."""
@@ -169,7 +180,7 @@ class CsvReader(Reader):
 
     def _read(self, span: Span, text: bytes | None) -> bytes:
         if text is None:
-            text = self._text.source.read_at(span.offset + len(BOM) * (self._text.encoding == "utf-8-sig"), span.size)
+            text = self._text.read_at(span.offset, span.size)
         return text.ljust(span.size, b"\n")
 
     def _line_of(self, row: int) -> int:
@@ -183,12 +194,13 @@ class CsvReader(Reader):
         types = {places[name]: kind for name in wanted if (kind := _plain_type(span, places[name], wanted[name]))}
         numbers = plain.read_plain(text, dialect.byte, count, span.rows, types)
         texts = dialect.texts(text, count, [place for place in places.values() if place not in numbers])
-        arrays = {}
+        arrays: dict[str, pa.Array | data.Column] = {}
         for name, column in wanted.items():
             place = places[name]
             misfits: HostArray | None
             if place in numbers:
-                arrays[name], misfits = narrowed(numbers[place], column.kind)
+                values, misfits = narrowed(numbers[place], column.kind)
+                arrays[name] = data.Column(ColumnType(column.kind), values)
             else:
                 arrays[name], misfits = columns.convert(texts[place], column)
             if misfits is not None and misfits.any():
@@ -229,13 +241,47 @@ def _scan(text: Text, layout: Layout, opening: Opening) -> Scan:
     scanner = Scanner(layout, types, options.decimal_mark, options.skips_bad_rows)
     if not layout.names:
         return Scan(text.source.version, scanner, [])
-    parts = _after(text.blocks(_block_bytes(resources)), layout.start)
-    blocks = blocks_of_records(parts, layout.dialect, resources.memory if resources else MAX_RECORD_BYTES)
+    with contextlib.closing(_scanned_blocks(text, scanner, resources)) as blocks:
+        return Scan(text.source.version, scanner, blocks)
+
+
+def _scanned_blocks(
+    text: Text, scanner: Scanner, resources: Resources | None
+) -> Generator[Found | BadBlock, None, None]:
+    """Scan the blocks. Threads read their own, up to the first that is not clean; the rest is cut in order."""
+    offset, size = scanner.layout.start, _block_bytes(resources)
+    if text.is_seekable and resources is not None:
+        starts = range(offset, text.size, size)
+        scan = partial(_scan_lines, text, scanner, size)
+        with contextlib.closing(resources.map(scan, starts, lambda _: BYTES_PER_CHARACTER * size)) as results:
+            for found in results:
+                if found is None:
+                    break
+                offset += found.span.size
+                yield found
+            else:
+                return
+    parts = text.blocks(size, offset) if text.is_seekable else _after(text.blocks(size), offset)
+    blocks = blocks_of_records(parts, scanner.layout.dialect, resources.memory if resources else MAX_RECORD_BYTES)
     if resources is None:
-        return Scan(text.source.version, scanner, map(scanner.scan, blocks))
-    scanned = resources.map(scanner.scan, blocks, lambda block: BYTES_PER_CHARACTER * len(block.text))
-    with contextlib.closing(scanned):
-        return Scan(text.source.version, scanner, scanned)
+        yield from map(scanner.scan, blocks)
+    else:
+        yield from resources.map(scanner.scan, blocks, lambda block: BYTES_PER_CHARACTER * len(block.text))
+
+
+def _scan_lines(text: Text, scanner: Scanner, size: int, start: int) -> Found | None:
+    """Scan the lines about so many bytes from `start`, if they are clean records.
+
+    They begin with a record only if the lines before them were whole records too.
+    """
+    lines = text.lines_at(start, size, is_line_start=start == scanner.layout.start)
+    if lines is None:
+        return None
+    if found := scanner.scan_numbers(lines):
+        return found
+    block = lines.tobytes()
+    end, is_sound = scanner.layout.dialect.whole_records(block)
+    return scanner.scan_clean(Block(block, is_sound)) if end == len(block) else None
 
 
 def _after(parts: Iterator[bytes], offset: int) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ from seqtool.formats.csv.records import BOM, QUOTE_HINT, Block, Endless, Record,
 from seqtool.formats.dtypes import TimeType
 
 SKIP_HINT = "To pass over such lines, add --bad-rows skip."
+# A look at so many bytes spares most blocks with text a survey in vain.
+PROBED_BYTES = 4096
 
 
 class Span(NamedTuple):
@@ -60,15 +62,36 @@ class Scanner(NamedTuple):
 
     def scan(self, block: Block) -> Found | BadBlock:
         """Scan a block, on any thread."""
+        try:
+            return self.scan_clean(block) or self.scan_by_record(block, 0)
+        except DataError:
+            return BadBlock(block)
+
+    def scan_numbers(self, text: memoryview) -> Found | None:
+        """Scan lines of nothing but plain numbers, or return None.
+
+        Those have no quote, header or encoding to look for, which holds the GIL for half as long as the survey takes.
+        """
+        dialect, header, count = self.layout.dialect, self.layout.header, len(self.declared)
+        if dialect.byte != dialect.separator or (header and not header.strip(plain.NUMBER_BYTES + dialect.byte)):
+            return None
+        first_lines = text[: text[:PROBED_BYTES].tobytes().rfind(b"\n") + 1]
+        for part in (first_lines or text, text):
+            surveyed = plain.survey(part, dialect.byte, count)
+            if surveyed is None or any(own & plain.NO_NUMBER for own in surveyed[1]):
+                return None
+            rows, facts = surveyed
+        evidence = [own for at in range(count) if (own := self._plain_evidence(at, facts[at], rows))]
+        return Found(Span(0, 0, 0, len(text), rows, facts, None), rows, evidence) if len(evidence) == count else None
+
+    def scan_clean(self, block: Block) -> Found | None:
+        """Scan a block at once, or return None if it may have records to leave out."""
         if self._may_be_clean(block):
             with contextlib.suppress(pa.ArrowInvalid):
                 found, misfits = self._survey(block.text)
                 if not misfits:
                     return found
-        try:
-            return self.scan_by_record(block, 0)
-        except DataError:
-            return BadBlock(block)
+        return None
 
     def scan_by_record(self, block: Block, line: int) -> Found:
         """Scan a block that begins on that line, and may have records to leave out."""
@@ -222,6 +245,22 @@ def _runs(records: Sequence[Record]) -> HostArray:
         else:
             runs.append([record.start, record.stop])
     return np.array(runs, np.int64).reshape(-1, 2)
+
+
+def joined_spans(spans: Iterable[Span], fits: Callable[[Span], bool]) -> Iterator[Span]:
+    """Join neighbours that have the same facts and leave no record out, for as long as the result fits."""
+    run: Span | None = None
+    for span in spans:
+        if run is not None:
+            both = run._replace(size=run.size + span.size, rows=run.rows + span.rows)
+            are_alike = run.facts == span.facts and run.kept is None and span.kept is None
+            if are_alike and run.offset + run.size == span.offset and fits(both):
+                run = both
+                continue
+            yield run
+        run = span
+    if run is not None:
+        yield run
 
 
 def texts_of(parts: Iterator[bytes], position: int, spans: Iterable[Span]) -> Iterator[bytes]:

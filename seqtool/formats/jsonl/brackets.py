@@ -12,11 +12,11 @@ class Brackets:
     def __init__(self, depth: int = 0) -> None:
         self._state = np.array([depth, False, False], np.int64)
 
-    def bounds(self, block: bytes) -> list[int]:
+    def bounds(self, block: bytes) -> HostArray:
         """Return the places where an object or an array at depth 0 begins, or has ended."""
         places = np.empty(len(block), np.int64)
         count, _ = self._follow(block, places)
-        return list(places[:count].tolist())
+        return places[:count]
 
     def deepest(self, block: HostArray) -> int:
         return self._follow(block, None)[1]

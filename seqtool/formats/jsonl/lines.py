@@ -77,17 +77,22 @@ class Lines(NamedTuple):
 
 def line_blocks(text: Text, block_bytes: int, memory: int, place: Place) -> Iterator[Lines]:
     """Yield the lines from `place` on that are not blank."""
-    counts = np.zeros(2, np.int64)
     for block in _whole_lines(text.blocks(block_bytes, place.offset), memory):
-        _native.call("JsonLines", (block, len(block), None, None, None, counts))
-        rows, lines = counts.tolist()
-        if rows:
-            joined = np.empty(len(block) + 1, np.uint8)
-            offsets, numbers = np.empty(rows + 1, np.int64), np.empty(rows, np.int64)
-            _native.call("JsonLines", (block, len(block), joined, offsets, numbers, counts))
-            start = place if text.is_seekable else None
-            yield Lines(joined[: offsets[-1]], offsets, numbers + place.line, place.row, start)
-        place = Place(place.row + rows, place.line + lines, place.offset + len(block))
+        lines, place = split_lines(block, place)
+        if lines.rows:
+            yield lines if text.is_seekable else lines._replace(place=None)
+
+
+def split_lines(block: HostArray | bytes | memoryview, place: Place) -> tuple[Lines, Place]:
+    """Return the lines that are not blank, of a block that begins at this place, and the place after it."""
+    counts = np.zeros(2, np.int64)
+    _native.call("JsonLines", (block, len(block), None, None, None, counts))
+    rows, lines = counts.tolist()
+    joined = np.empty(len(block) + 1, np.uint8)
+    offsets, numbers = np.empty(rows + 1, np.int64), np.empty(rows, np.int64)
+    _native.call("JsonLines", (block, len(block), joined, offsets, numbers, counts))
+    after = Place(place.row + rows, place.line + lines, place.offset + len(block))
+    return Lines(joined[: offsets[-1]], offsets, numbers + place.line, place.row, place), after
 
 
 def without_lines(blocks: Iterator[Lines], unwanted: Sequence[int]) -> Iterator[Lines]:

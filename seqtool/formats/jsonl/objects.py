@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from seqtool import _native
+from seqtool.data.column import HostArray
 from seqtool.errors import DataError
 from seqtool.formats.jsonl.brackets import Brackets
 from seqtool.formats.jsonl.lines import Lines, check_row_size
@@ -17,23 +21,20 @@ def object_blocks(text: Text, in_array: bool, block_bytes: int, memory: int) -> 
     line = first_line = 1
     row = 0
     for block in text.blocks(block_bytes):
-        texts, numbers = [], []
-        start = 0
-        for stop in scanner.bounds(block):
-            part = block[start:stop]
+        bounds, start = scanner.bounds(block), 0
+        while len(bounds):
+            part = block[start : bounds[0]]
             if parts is None:
                 between.extend(part, line, row)
                 line = first_line = line + part.count(b"\n")
                 between.end_at_object(line, row)
                 parts = []
             else:
-                texts.append(b"".join([*parts, part]))
-                numbers.append(first_line)
-                line += part.count(b"\n")
-                parts, row = None, row + 1
-            start = stop
-        if texts:
-            yield Lines.of(texts, numbers, row - len(texts))
+                first = Lines.of([b"".join([*parts, part])], [first_line], row)
+                objects, line = _with_following(first, line + part.count(b"\n"), block, bounds, in_array)
+                yield objects
+                parts, row, bounds = None, row + objects.rows, bounds[2 * (objects.rows - 1) :]
+            start, bounds = int(bounds[0]), bounds[1:]
         rest = block[start:]
         if parts is None:
             between.extend(rest, line, row)
@@ -46,6 +47,21 @@ def object_blocks(text: Text, in_array: bool, block_bytes: int, memory: int) -> 
         yield Lines.of([b"".join(parts)], [first_line], row)
     elif not between.is_closed:
         raise cut_short("the JSON array does not end")
+
+
+def _with_following(first: Lines, line: int, block: bytes, bounds: HostArray, in_array: bool) -> tuple[Lines, int]:
+    """Add to an object that has ended on this line, at the first bound, those that follow it without a fault.
+
+    Also return the line on which the last has ended.
+    """
+    most, size = (len(bounds) - 1) // 2, len(first.text)
+    text = np.empty(size + len(block) + most, np.uint8)
+    offsets, numbers = np.empty(2 + most, np.int64), np.empty(1 + most, np.int64)
+    text[:size], offsets[:2], numbers[:1] = first.text, first.offsets, first.numbers
+    progress = np.array([0, line], np.int64)
+    _native.call("JsonObjects", (block, bounds, most, int(in_array), text, offsets[1:], numbers[1:], progress))
+    rows, line = 1 + int(progress[0]), int(progress[1])
+    return Lines(text[: offsets[rows]], offsets[: rows + 1], numbers[:rows], first.first_row), line
 
 
 class _Punctuation:

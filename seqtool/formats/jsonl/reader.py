@@ -1,9 +1,11 @@
 """Reads JSON in two passes, since a key or a float may first show in the last row."""
 
 import bisect
+import contextlib
+import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import pyarrow as pa
@@ -12,10 +14,10 @@ from seqtool.data import verbatim
 from seqtool.errors import DataError, shell_word
 from seqtool.formats.dtypes import parse_dtypes
 from seqtool.formats.jsonl.inference import FREE_FORM, NULL, Shape, arrow_type, key_count, shape_of_type, widened
-from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Place, line_blocks, without_lines
+from seqtool.formats.jsonl.lines import MAX_LINE_BYTES, Lines, Place, line_blocks, split_lines, without_lines
 from seqtool.formats.jsonl.objects import object_blocks
-from seqtool.formats.jsonl.parsing import parse, parse_line
-from seqtool.formats.jsonl.scan import FEW_KEYS, Scan, infer_block
+from seqtool.formats.jsonl.parsing import DOCUMENT_BYTES, parse, parse_line
+from seqtool.formats.jsonl.scan import FEW_KEYS, Found, Scan, infer_block
 from seqtool.formats.reader import Batch, Opening, Piece, Reader, Request, Sniffed
 from seqtool.formats.text import Text
 from seqtool.runtime.resources import Resources
@@ -23,6 +25,10 @@ from seqtool.runtime.resources import Resources
 BLOCK_BYTES = 2 << 20
 # The parser's memory for a byte of text, at worst: "1," becomes an offset, an index and an int64.
 BYTES_PER_CHARACTER = 8
+# The same where only long texts are wanted.
+DOCUMENT_COPIES = 4
+# Blocks end with their lines, so those that fill a chunk may be a little more.
+ROUNDING = 1.05
 PRETTY_OBJECT = re.compile(rb"\{[ \t]*[\r\n]")
 # Blank lines may fill all the first bytes, even at four for a character.
 JSON_START = re.compile(r"\s*(\{|\[\s*(\{|\]|\Z))|\s{255,}\Z", re.ASCII)
@@ -105,6 +111,12 @@ class JsonReader(Reader):
         keys = key_count(shape_of_type(pa.struct(types)))
         step = max(1, max(block_bytes, BLOCK_BYTES // 4) // max(1, keys))
         place = self.scan.places[bisect.bisect_left(self.scan.places, request.start, key=lambda place: place.row)]
+        if self._has_lines and self._text.is_seekable and not self.bad_rows:
+            for end, nbytes in self._stretches(place, request, keys, set(types.values()) <= {pa.string()}):
+                yield Piece(end.row - place.row, nbytes, partial(self._load_between, place, end, schema))
+                place = end
+            if place.offset == self._text.size:
+                return
         blocks = self._blocks(block_bytes, memory, place)
         for lines in without_lines(blocks, self.scan.bad_lines) if self.bad_rows else blocks:
             if request.limit is not None:
@@ -115,6 +127,28 @@ class JsonReader(Reader):
                 yield Piece(part.rows, nbytes, partial(self._load, part, schema))
             if not lines.rows:
                 return
+
+    def _stretches(self, start: Place, request: Request, keys: int, are_texts: bool) -> Iterator[tuple[Place, int]]:
+        """Yield the ends and weights of stretches that a thread can read alone, up to the first that has to be cut."""
+        chunk_bytes, last = request.resources.chunk_bytes, Place(self.scan.rows, offset=self._text.size)
+
+        def weigh(end: Place) -> int:
+            rows, size = end.row - start.row, end.offset - start.offset
+            copies = DOCUMENT_COPIES if are_texts and size >= DOCUMENT_BYTES * rows else BYTES_PER_CHARACTER
+            return max(copies * size, BYTES_PER_CHARACTER * keys * rows)
+
+        limit = self.scan.rows if request.limit is None else request.limit
+        ends = [end for end in (*self.scan.places, last) if start.row < end.row <= limit]
+        for end, following in itertools.zip_longest(ends, ends[1:]):
+            if following is None or weigh(following) > chunk_bytes * ROUNDING:
+                if weigh(end) > 2 * chunk_bytes:
+                    return
+                yield end, weigh(end)
+                start = end
+
+    def _load_between(self, start: Place, end: Place, schema: pa.Schema) -> list[Batch]:
+        lines, _ = split_lines(self._text.read_at(start.offset, end.offset - start.offset), start)
+        return self._load(lines, schema)
 
     def _load(self, lines: Lines, schema: pa.Schema) -> list[Batch]:
         hidden = [name for name in schema.names if name.startswith(verbatim.PREFIX)]
@@ -139,7 +173,33 @@ class JsonReader(Reader):
         infer = partial(infer_block, skips_bad_rows=opening.text.skips_bad_rows and self._has_lines)
         if resources is None:
             return Scan(version, map(infer, self._blocks(BLOCK_BYTES, MAX_LINE_BYTES, Place())))
-        return Scan(version, resources.map(infer, self._blocks(*_sizes(resources), Place()), _weight))
+        return Scan(version, self._inferred(infer, resources))
+
+    def _inferred(self, infer: Callable[[Lines], Found], resources: Resources) -> Iterator[Found]:
+        """Yield what each block holds. Threads read their own lines, up to a very long one, and then one cuts."""
+        (size, memory), place = _sizes(resources), Place()
+
+        def infer_at(start: int) -> tuple[Found, Place] | None:
+            block = self._text.lines_at(start, size, is_line_start=not start)
+            if block is None:
+                return None
+            # All that is known here of the rows before is whether there are any.
+            lines, end = split_lines(block, Place(row=min(start, 1)))
+            return (infer(lines), end) if lines.rows else None
+
+        if self._has_lines and self._text.is_seekable:
+            results = resources.map(infer_at, range(0, self._text.size, size), lambda _: BYTES_PER_CHARACTER * size)
+            with contextlib.closing(results):
+                for result in results:
+                    if result is None:
+                        break
+                    found, end = result
+                    yield found._replace(place=place, bad_lines=[place.line + line for line in found.bad_lines])
+                    rows = found.rows + len(found.bad_lines)
+                    place = Place(place.row + rows, place.line + end.line, place.offset + end.offset)
+            if place.offset == self._text.size:
+                return
+        yield from resources.map(infer, self._blocks(size, memory, place), _weight)
 
     def _free_form(self, name: str) -> DataError:
         cause = f"its objects have free-form keys, over {FEW_KEYS:,} in all, and each would be a field of every row"
