@@ -46,6 +46,8 @@ class FileInput(Input):
         self.files = files = options.files or data_files(paths, listing)
         if options.extra_columns:
             check_order(files)
+        if options.on_listed is not None:
+            options.on_listed(files)
         # `_unopened` says why the readers end before the files do.
         times = _declared_times(options.dtypes)
         opening = Opening(None, rereadable or bool(times), resources, options.dtypes, options.scans, options.text)

@@ -1,7 +1,7 @@
 """What every input provides: one table, whatever its rows come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -31,6 +31,7 @@ class InputOptions(NamedTuple):
     files: Sequence[DataFile] = ()  # the `Input.files` of an earlier opening, in place of the paths
     source_as: str | None = None
     source: str = ""  # for a run on one file of a larger input: the value of that column
+    on_listed: Callable[[Sequence[DataFile]], None] | None = None  # hears of the files before any is opened
 
     @property
     def cuts_from(self) -> str | None:

@@ -2,7 +2,7 @@
 
 With --device auto the CPU begins alone. A GPU is started beside it once a forecast finds enough work left, and joins
 when it is ready. Until then a job sees no GPU, and never waits for one. From then on the GPU takes the next rows,
-unless it is behind and the CPU has cores to spare.
+unless it is behind, the CPU has cores to spare, and the job has no step over the whole dataset.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from seqtool.runtime.resources import Resources
 if TYPE_CHECKING:
     from seqtool.devices.offload import Offload
 
-# Importing CuPy lets go of the GIL thousands of times. It took 0.22 s alone, 0.29 beside 6 threads and 0.7 beside 14.
+# A GPU's start lets go of the GIL hundreds of times, and whatever the CPU begins meanwhile holds up its first rows.
 THREADS_WHILE_STARTING = 6
 # A start that takes longer waits for the driver or the disk, and the threads may as well go on.
 STARTING_SECONDS = 0.5
@@ -85,7 +85,7 @@ class RunDevices:
         # Several jobs have twice as many batches in flight as one.
         most = PILED_UP * min(2, self.resources.jobs)
         piles = (work for work, count in self._on_gpu.copy().items() if count >= most)
-        return self.shares_work and any(self._done_on_gpu[work] >= WARMING_BATCHES for work in piles)
+        return any(self._done_on_gpu[work] >= WARMING_BATCHES for work in piles)
 
     def most_in_flight(self, usual: int) -> int:
         """Return how many items a map on the CPU may have. While a GPU may come, few wait that it could take."""
@@ -170,8 +170,9 @@ class RunDevices:
 class JobDevices:
     """One job's view of the run's devices. Once it has a GPU, it keeps it."""
 
-    def __init__(self, run: RunDevices, may_use_gpu: bool) -> None:
+    def __init__(self, run: RunDevices, may_use_gpu: bool, may_share: bool = True) -> None:
         self.run = run
+        self.shares_work = may_share and run.shares_work
         self.may_use_gpu = may_use_gpu and (run.requires_gpu or run.may_be_joined)
         self._offload: Offload | None = None
         self._size: int | None = 0  # of its input, while it takes turns
@@ -249,7 +250,7 @@ class Dealer:
         resources = self._resources
         if resources.devices is None or resources.offload is None:
             return False
-        if chunk.is_on_device or not resources.devices.run.shares_work:
+        if chunk.is_on_device or not resources.devices.shares_work:
             self._host_bytes = 0
             return True
         self._host_bytes += chunk.nbytes

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import time
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any, Protocol
 
 from seqtool.data.chunk import Chunk
 from seqtool.data.types import Schema
-from seqtool.datasets.files import ListingOptions
+from seqtool.datasets.files import DataFile, ListingOptions
 from seqtool.datasets.inputs import BadRows, Input, InputOptions
 from seqtool.datasets.open_input import open_input
 from seqtool.datasets.outputs import Output, OutputOptions, plan_output
@@ -95,8 +96,16 @@ class Runner:
             source_as=self.options.source_as,
             source=context.source,
             may_stop_early=any(verb.stops_early for verb in verbs),
+            on_listed=partial(self._warm_up, verbs),
         )
         return open_input(paths, reading, any(verb.reads_twice for verb in verbs), self.resources)
+
+    def _warm_up(self, verbs: Sequence[Verb], files: Sequence[DataFile]) -> None:
+        slow = [verb for verb in verbs if verb.warms_up]
+        if slow and not self.options.uses_cluster:
+            size = sum(os.path.getsize(file.path) for file in files if os.path.isfile(file.path))
+            for verb in slow:
+                verb.warm_up(size, self.resources)
 
     def open_bare(self, paths: Sequence[str], context: ShardContext) -> contextlib.AbstractContextManager[Input]:
         """Open the files with their own columns only."""
@@ -218,7 +227,7 @@ class Runner:
         aggregate = prepass.aggregate
         assert aggregate is not None
         source.make_rereadable(self.resources)
-        run = self.new_run(source.rows, context.salt, is_idle=not prepass.stages)
+        run = self.new_run(source.rows, context.salt, is_idle=not prepass.stages, may_share=prepass.may_share_devices)
         execution = self._execution(prepass, source, run, (), context, None)
         states = execution.states(self._read(source, prepass, execution.run.resources))
         with taking_turns(run, source.size or 0), contextlib.closing(states):
@@ -242,17 +251,23 @@ class Runner:
         side_outputs: SideOutputs | None = None,
     ) -> tuple[Execution, Generator[Chunk, None, None]]:
         """Return an execution of the pipeline, and its chunks. Nothing is read until the first is asked for."""
-        run = self.new_run(source.rows, context.salt, side_outputs, is_idle=not (pipeline.stages or is_written))
+        is_idle = not (pipeline.stages or is_written)
+        run = self.new_run(source.rows, context.salt, side_outputs, is_idle, pipeline.may_share_devices)
         run = run._replace(input_bytes=source.size)
         execution = self._execution(pipeline, source, run, resident, context, alignment)
         chunks = self._read(source, pipeline, execution.run.resources)
         return execution, execution.stream(chunks if alignment is None else alignment.watch_input(chunks))
 
     def new_run(
-        self, rows: int | None = None, salt: str = "", side_outputs: SideOutputs | None = None, is_idle: bool = False
+        self,
+        rows: int | None = None,
+        salt: str = "",
+        side_outputs: SideOutputs | None = None,
+        is_idle: bool = False,
+        may_share: bool = True,
     ) -> Run:
         """Return what the stages of one pass share. An idle pass has nothing to compute or encode, so needs no GPU."""
-        devices = JobDevices(self.devices, may_use_gpu=not is_idle)
+        devices = JobDevices(self.devices, may_use_gpu=not is_idle, may_share=may_share)
         run = Run(
             devices.device, self.resources.on(devices), {}, salt, rows=rows, spill_dir=self.options.local_spill_dir
         )

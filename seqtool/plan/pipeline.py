@@ -26,10 +26,18 @@ class Pipeline(NamedTuple):
     @property
     def later_passes(self) -> float:
         """The work that follows the reading, in multiples of it: the stages' own passes, and a pre-pass's main pass."""
-        own = sum(
-            stage.later_passes for stage in self.stages if isinstance(stage, StreamStage) and stage.waits_for_rows
-        )
-        return own + (self.aggregate is not None)
+        return sum(stage.later_passes for stage in self._dataset_stages) + (self.aggregate is not None)
+
+    @property
+    def may_share_devices(self) -> bool:
+        """Whether the CPU may go on beside a GPU that has joined."""
+        # With 16 cores helping an H200, dataset steps took 1.2 to 1.3 times as long as on the GPU alone.
+        return not self._dataset_stages
+
+    @property
+    def _dataset_stages(self) -> list[StreamStage]:
+        """The stages of steps over the whole dataset."""
+        return [stage for stage in self.stages if isinstance(stage, StreamStage) and stage.waits_for_rows]
 
     def numbered_levels(self) -> list[int]:
         """Return the levels at which a stage uses the rows' numbers. A stage that changes the rows begins a level."""

@@ -16,11 +16,14 @@ from seqtool.runtime.parallel import Item, Limits, Result, Throttle, ordered_map
 
 if TYPE_CHECKING:
     from seqtool.devices.base import Device
+    from seqtool.devices.gpu import Gpu
     from seqtool.devices.offload import Offload
     from seqtool.devices.sharing import JobDevices
 
 # Large enough that Python's work for a chunk is small beside its copy.
 CHUNK_BYTES = 16 << 20
+# With more threads than this, that work sets the pace through the GIL. Twice the size took a fifth less time on 16.
+MANY_THREADS = 10
 # Below this, Python's work sets the pace, so chunks do not shrink for the sake of more than two threads.
 SMALL_CHUNK_BYTES = 2 << 20
 # Of --memory, what can be reserved. The rest is for idle buffers, and for what codecs need on the way.
@@ -51,7 +54,9 @@ class Resources:
         self.jobs = 1  # that run at once
         self._max_in_flight = self.threads + 2
         self._depth = 1
-        self.buffers = BufferPool(min(max(self.window_bytes, FEW_IDLE_BYTES), 4 * self._max_in_flight * CHUNK_BYTES))
+        self._usual_chunk_bytes = CHUNK_BYTES * (2 if self.threads > MANY_THREADS else 1)
+        most_idle = 4 * self._max_in_flight * self._usual_chunk_bytes
+        self.buffers = BufferPool(min(max(self.window_bytes, FEW_IDLE_BYTES), most_idle))
         self._executor = ThreadPoolExecutor(self.threads, "seqtool")
         self._thread = threading.local()
         self.devices: JobDevices | None = None
@@ -71,7 +76,7 @@ class Resources:
     @property
     def chunk_bytes(self) -> int:
         """A chunk's size."""
-        return min(CHUNK_BYTES, self.max_chunk_bytes)
+        return min(self._usual_chunk_bytes, self.max_chunk_bytes)
 
     @property
     def max_chunk_bytes(self) -> int:
@@ -102,6 +107,11 @@ class Resources:
         """The job's GPU. With --device auto it is None until one has joined, so ask again for each piece of work."""
         return None if self.devices is None else self.devices.offload
 
+    def gpu(self) -> "Gpu | None":
+        """Return the job's GPU, if it has one by now. One that --device names is waited for."""
+        offload = self.offload
+        return None if offload is None else offload.gpu()
+
     @property
     def may_use_gpu(self) -> bool:
         """Whether the job has a GPU, or may yet get one."""
@@ -110,7 +120,7 @@ class Resources:
     @property
     def gpu_is_behind(self) -> bool:
         """Whether the next rows should be decoded and encoded by the CPU, although the job has a GPU."""
-        return self.devices is not None and self.devices.run.gpu_is_behind
+        return self.devices is not None and self.devices.shares_work and self.devices.run.gpu_is_behind
 
     @property
     def cpu_share_bytes(self) -> int:

@@ -1,5 +1,6 @@
 """Tokenizes arrays of texts or chats. The settings are plain values, so another process can do the same work."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from seqtool.data import verbatim
 from seqtool.data.arrow_buffers import null_mask
-from seqtool.errors import DataError, RunError
+from seqtool.errors import DataError, RunError, SeqtoolError
 from seqtool.text.encoding import encode, surrounded
 from seqtool.text.engines import Ids
 from seqtool.text.labels import Labeller
@@ -93,6 +94,12 @@ def set_up(work: Tokenizing) -> Texts | Chats:
     if isinstance(work.settings, TextSettings):
         return Texts(tokenizer, work.settings)
     return Chats(tokenizer, work.settings)
+
+
+def build_engine(tokenizer: str, parse_special: bool) -> None:
+    """Build the engine ahead of its use, which reports any fault."""
+    with contextlib.suppress(SeqtoolError):
+        load(tokenizer).encoder(parse_special)
 
 
 def _objects(arrays: Mapping[str, pa.Array], name: str) -> list[Any]:

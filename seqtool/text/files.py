@@ -48,6 +48,11 @@ def locate(name: str) -> dict[str, str]:
     return {file: path for file, path in paths.items() if os.path.isfile(path)}
 
 
+def is_at_hand(name: str) -> bool:
+    """Return whether a tokenizer is on this machine already."""
+    return os.path.exists(name) or _cached_folder(name) is not None
+
+
 def _hub_folder(name: str) -> str:
     """Return a model's folder in the Hub's cache. The network is used only for one that is not there."""
     cached = _cached_folder(name)

@@ -9,6 +9,7 @@ from seqtool.errors import UsageError, shell_word
 from seqtool.options.kinds import COLUMNS, FLAG, NAME, Options, flag_of, option
 from seqtool.plan import values
 from seqtool.plan.planner import Planner
+from seqtool.runtime.resources import Resources
 
 
 class Example(NamedTuple):
@@ -26,10 +27,15 @@ class Verb(Options):
     examples: ClassVar[tuple[Example, ...]] = ()
     # Whether it may end the reading early. Like `reads_twice`, it is asked before the input is opened.
     stops_early: ClassVar[bool] = False
+    # Whether it has a `warm_up`, for which the input's size is looked up.
+    warms_up: ClassVar[bool] = False
 
     def plan(self, planner: Planner) -> None:
         """Check the step against the columns, and add its stages."""
         raise NotImplementedError
+
+    def warm_up(self, input_bytes: int, resources: Resources) -> None:
+        """Begin slow work that needs no column, since opening a text input takes a pass over it."""
 
     @property
     def reads_twice(self) -> bool:

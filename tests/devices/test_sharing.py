@@ -217,6 +217,17 @@ def test_the_devices_may_take_turns_at_any_piece(joining, monkeypatch, steps):
 
 
 @on_gpus
+@pytest.mark.parametrize(("steps", "helps"), [("reverse -c ids", True), ("shuffle", False), ("dedup -c ids", False)])
+def test_the_cpu_leaves_a_dataset_step_to_a_gpu_that_is_behind(joining, monkeypatch, steps, helps):
+    monkeypatch.setattr(forecast, "FEEDING_CORES", 0)
+    monkeypatch.setattr(sharing.RunDevices, "gpu_is_behind", True)
+    monkeypatch.setattr(Resources, "chunk_bytes", 8 << 10)
+    done = both(joining, steps, "out.parquet", keep=["ids"]).device_bytes
+    assert pq.read_table("auto/out.parquet") == pq.read_table("cpu/out.parquet")
+    assert (done["cpu"] > done.get(joining.gpu.name, 0)) == helps
+
+
+@on_gpus
 @pytest.mark.parametrize(("name", "threads", "helps"), [("auto", 8, True), ("auto", 2, False), ("cuda", 8, False)])
 def test_spare_cores_help_a_gpu_on_which_work_piles_up(joining, name, threads, helps):
     with Runner(RunOptions(device=name, threads=threads)) as runner, contextlib.ExitStack() as batches:

@@ -141,4 +141,4 @@ def test_the_items_that_maps_always_admit_fit_in_the_budget(depth, jobs):
 
 def test_ample_memory_keeps_whole_chunks_in_a_long_chain():
     with Resources(threads=16, memory=8192 * MIB) as resources:
-        assert resources.for_depth(66).chunk_bytes == CHUNK_BYTES
+        assert resources.for_depth(66).chunk_bytes == 2 * CHUNK_BYTES

@@ -37,6 +37,11 @@ def test_arrays_and_errors_are_those_of_a_plain_call(impatient):
         impatient.call(1, 2, int, "word")
 
 
+def test_a_process_that_starts_ahead_has_done_its_first_work(impatient, tmp_path):
+    impatient.start(1, os.chdir, tmp_path)
+    assert impatient.call(0, 1, os.getcwd) == str(tmp_path)
+
+
 def test_a_process_that_dies_loses_nothing(impatient):
     child = impatient.call(1, 2, os.getpid)
     assert child != os.getpid()

@@ -16,7 +16,7 @@ from seqtool.runtime import processes
 from seqtool.text import sandbox
 from seqtool.text.columns import Chats
 from seqtool.text.template import Template
-from seqtool.verbs.tokenize import stage
+from seqtool.verbs.tokenize import stage, verb
 from tests.text.models import (
     END,
     SAMPLE,
@@ -183,6 +183,45 @@ def test_a_template_is_stopped_before_one_large_allocation(monkeypatch, expressi
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "".join(f"{{% set v{number} = s ~ {number} %}}" for number in range(90)),
+        "{{ (" + " ~ ".join("s" * 90) + ") | length }}",
+        "{{ (" + " + ".join("s" * 90) + ") | length }}",
+        "{{ [" + ", ".join("s" * 90) + "] | string | length }}",
+        "{{ range(90) | map('center', 500000) | list | length }}",
+        "{% macro f(t, n) %}{{ f(t[1:], n - 1) if n }}{% endmacro %}{{ f(s, 90) }}",
+        "{% macro f(n) %}{{ f(n - 1, varargs, varargs) if n else varargs | string }}{% endmacro %}{{ f(7, s) }}",
+        "{% set t %}{% for a in range(90) %}{{ [s] }}{% endfor %}{% endset %}",
+        *(
+            "{% for a in range(90) %}{% set n.held = namespace(new=" + made + ", old=n.held) %}{% endfor %}"
+            for made in ["s + 'b'", "s | upper", "s.upper()", "s.split('b')[0]", "'a' * 500000", "'%s.' % s"]
+        ),
+    ],
+    ids=lambda body: body[:70],
+)
+def test_a_templates_values_together_are_limited(monkeypatch, body):
+    monkeypatch.setattr(sandbox, "MAX_SIZE", 1 << 20)
+    monkeypatch.setattr(sandbox, "MAX_TOTAL", 4 << 20)
+    template = Template("{% set s = 'a' * 500000 ~ 'b' %}{% set n = namespace(held=0) %}" + body, "template", {})
+    tracemalloc.start()
+    try:
+        with pytest.raises(DataError, match=r"4,194,304 characters in all|too large"):
+            template.render([])
+        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_total_is_for_each_chat_and_counts_no_message_that_is_only_looked_at(monkeypatch):
+    monkeypatch.setattr(sandbox, "MAX_TOTAL", 2 << 20)
+    source = "{% for m in messages %}{% for later in messages[loop.index:] %}{% set c = later.content %}{% endfor %}"
+    template = Template(source + "{{ m.content + '.' }}{% endfor %}", "template", {})
+    for _ in range(3):
+        assert len(template.render([{"content": "a" * 9999}] * 60)) == 600_000
+
+
 def test_a_template_may_format_and_replace():
     parts = "'%d%%' % 1700000000, '{}:{:>3}'.format('a', 7), '-'.join('ab'), 'ab' | map('upper') | join('+'), 7 % 4"
     source = "{% for m in messages %}{{ [" + parts + ", m.replace('a', 'bb', 1), [m] | tojson(indent=1)] | join(' ') }}"
@@ -298,6 +337,21 @@ def test_a_large_input_goes_to_other_processes_at_once(tmp_path, monkeypatch):
     monkeypatch.delattr(Chats, "tokenize")
     chain.run(tmp_path / "in.parquet", tmp_path / "out.parquet", threads=2, memory="2G")
     assert pq.read_table(tmp_path / "out.parquet")["input_ids"].to_pylist() == expected
+
+
+@pytest.mark.parametrize("large_bytes", [1, 1 << 30], ids=["in processes", "in a thread"])
+def test_an_engine_that_is_built_while_the_input_opens_gives_the_same(tmp_path, monkeypatch, large_bytes):
+    rows = [{"messages": chat("a", "<|im_end|>")}] * 3
+    (tmp_path / "in.json").write_text(json.dumps(rows))
+    chain = Chain(Tokenize(tokenizer=SAMPLE, labels_as="labels"))
+    expected = chain(pa.Table.from_pylist(rows)).to_pylist()
+    monkeypatch.setattr(stage, "_processes", functools.cache(stage._processes.__wrapped__))
+    monkeypatch.setattr(stage, "LARGE_CHAT_BYTES", large_bytes)
+    monkeypatch.setattr(verb, "WARM_UP_BYTES", 1)
+    chain.run(tmp_path / "in.json", tmp_path / "out.parquet", threads=2, memory="2G")
+    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == expected
+    with pytest.raises(UsageError, match=r"step 1 \(tokenize\).*has no tokenizer.json"):
+        Chain(Tokenize(tokenizer=str(tmp_path))).run(tmp_path / "in.json", tmp_path / "out.parquet")
 
 
 @pytest.mark.parametrize("output", ["out/all.parquet", "out/"])

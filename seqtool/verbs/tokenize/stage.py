@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
@@ -12,10 +13,11 @@ from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.errors import DataError
 from seqtool.runtime.processes import Processes
+from seqtool.runtime.resources import Resources
 from seqtool.stages.base import ChunkStage, Run
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
-from seqtool.text.columns import TextSettings, Tokenizing, set_up
+from seqtool.text.columns import TextSettings, Tokenizing, build_engine, set_up
 from seqtool.text.layout import ChatSettings
 from seqtool.text.tokenizer import Tokenizer
 
@@ -52,7 +54,6 @@ class TokenizeStage(ChunkStage):
         self._work = Tokenizing(tokenizer.name, tokenizer.digest, settings)
         self.chunk_bytes = tokenizer.engine_class.chunk_bytes // (CHAT_SLOWDOWN if self._is_chat else 1)
         self._useful_threads = CHAT_THREADS if self._is_chat else TEXT_THREADS
-        self._process_bytes = PROCESS_BYTES + TABLE_GROWTH * tokenizer.size
         # A wrong template is a usage error.
         set_up(self._work)
 
@@ -67,15 +68,14 @@ class TokenizeStage(ChunkStage):
         _processes(os.getpid())
 
     def prepare(self, run: Run) -> None:
-        is_large = (run.input_bytes or 0) >= (LARGE_CHAT_BYTES if self._is_chat else LARGE_TEXT_BYTES)
-        if is_large and run.resources.processes(self._process_bytes) > self._useful_threads:
+        if _first_processes(self._tokenizer, self._is_chat, run.input_bytes or 0, run.resources):
             _processes(os.getpid()).expect_much_work()
         else:
             set_up(self._work).open()
 
     def run(self, context: ChunkContext) -> None:
         arrays = {name: as_arrow(context.columns[name]) for name in self.reads}
-        most = context.processes(self._process_bytes)
+        most = context.processes(_process_bytes(self._tokenizer))
         if most > self._useful_threads:
             # A slice would be sent with all the rows that it was cut from.
             arrays = {name: pa.concat_arrays([array, array[:0]]) for name, array in arrays.items()}
@@ -86,6 +86,25 @@ class TokenizeStage(ChunkStage):
         for name, (values, offsets) in zip(self.writes, results, strict=True):
             context[name] = Column(IDS, values, offsets, null_mask(arrays[self.reads[0]]))
             context.count(self.step, name, len(values), len(values))
+
+
+def warm_up(tokenizer: Tokenizer, is_chat: bool, parse_special: bool, input_bytes: int, resources: Resources) -> None:
+    """Begin to build the engine where it will be used. That takes half a second, mostly without the GIL."""
+    work = functools.partial(build_engine, tokenizer.name, parse_special and not is_chat)
+    if count := _first_processes(tokenizer, is_chat, input_bytes, resources):
+        work = functools.partial(_processes(os.getpid()).start, count, work)
+    threading.Thread(target=work, name="seqtool-warm-up").start()
+
+
+def _first_processes(tokenizer: Tokenizer, is_chat: bool, input_bytes: int, resources: Resources) -> int:
+    """Return how many processes take an input from its start."""
+    large, useful_threads = (LARGE_CHAT_BYTES, CHAT_THREADS) if is_chat else (LARGE_TEXT_BYTES, TEXT_THREADS)
+    most = resources.processes(_process_bytes(tokenizer))
+    return most if input_bytes >= large and most > useful_threads else 0
+
+
+def _process_bytes(tokenizer: Tokenizer) -> int:
+    return PROCESS_BYTES + TABLE_GROWTH * tokenizer.size
 
 
 @functools.cache

@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import json
 
@@ -5,19 +6,23 @@ import pyarrow as pa
 
 from seqtool.data import verbatim
 from seqtool.data.types import ColumnType
-from seqtool.errors import UsageError, shell_word
+from seqtool.errors import SeqtoolError, UsageError, shell_word
 from seqtool.options.kinds import COLUMN, FILE, FLAG, NAME, option
 from seqtool.plan.planner import Planner
+from seqtool.runtime.resources import Resources
 from seqtool.text import files
 from seqtool.text.columns import TextSettings
 from seqtool.text.layout import ChatSettings
 from seqtool.text.tokenizer import Tokenizer, load
 from seqtool.verbs.base import Example, Verb
-from seqtool.verbs.tokenize.stage import TokenizeStage
+from seqtool.verbs.tokenize.stage import TokenizeStage, warm_up
 
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.null())
+CHAT_NAMES = ("messages", "conversations")
 # Where several columns could be meant.
-USUAL_NAMES = ("text", "messages", "conversations")
+USUAL_NAMES = ("text", *CHAT_NAMES)
+# A smaller input is opened at once.
+WARM_UP_BYTES = 1 << 20
 
 
 class Tokenize(Verb):
@@ -29,6 +34,7 @@ class Tokenize(Verb):
     """
 
     name = "tokenize"
+    warms_up = True
     examples = (
         Example(
             "tokenize --tokenizer samples/model --append-eos",
@@ -65,6 +71,13 @@ class Tokenize(Verb):
     def results_version(self) -> str:
         tokenizer = load(str(self.tokenizer))
         return json.dumps(tokenizer.provenance(tokenizer.engine_class))
+
+    def warm_up(self, input_bytes: int, resources: Resources) -> None:
+        # Planning reports any fault, and downloads what is missing.
+        with contextlib.suppress(SeqtoolError):
+            if input_bytes >= WARM_UP_BYTES and files.is_at_hand(str(self.tokenizer)):
+                is_chat = bool(self.given("labels_as", "template", "tools")) or self.column in CHAT_NAMES
+                warm_up(load(str(self.tokenizer)), is_chat, self.parse_special, input_bytes, resources)
 
     def plan(self, planner: Planner) -> None:
         column = self.column or self._default_column(planner)
