@@ -38,7 +38,7 @@ template <class Out> struct Sample {
 
   SEQ_FN void operator()(i64 row) const {
     const i64 start = excluded ? offsets[row] : 0, end = excluded ? offsets[row + 1] : 0;
-    const u64 size = SAMPLE_SLOTS * (end - start + count);
+    const u64 size = SAMPLE_SLOTS * lesser(u64(end - start + count), span);
     u64* slots = scratch + (shares_scratch ? 0 : SAMPLE_SLOTS * (start + row * count));
     for (u64 at = 0; at < size; ++at) slots[at] = 0;
 

@@ -7,9 +7,9 @@
 namespace seq {
 namespace {
 
-struct CountBuckets {
+template <class Bucket> struct CountBuckets {
   i64 rows;
-  const u16* buckets;
+  const Bucket* buckets;
   i64* counts;
 
   void run() const {
@@ -43,7 +43,30 @@ struct ScatterCells {
   }
 };
 
-SEQ_KERNEL(CountBuckets)
+// Copies one range of cells from each source, one after another. A source that is absent gives zeros.
+struct JoinRanges {
+  i64 count;
+  const i64 *sources, *starts, *stops;
+  u8* out;
+  i64 cell_bytes;
+
+  void run() const {
+    u8* to = out;
+    for (i64 index = 0; index < count; ++index) {
+      const i64 size = (stops[index] - starts[index]) * cell_bytes;
+      if (const auto source = reinterpret_cast<const u8*>(sources[index])) {
+        std::memcpy(to, source + starts[index] * cell_bytes, size);
+      } else {
+        std::memset(to, 0, size);
+      }
+      to += size;
+    }
+  }
+};
+
+SEQ_KERNEL(CountBuckets<u16>)
+SEQ_KERNEL(CountBuckets<u32>)
+SEQ_KERNEL(JoinRanges)
 SEQ_KERNEL(ScatterCells)
 
 }  // namespace

@@ -212,7 +212,7 @@ template <class Fold> struct FoldRows : ReduceArguments<Fold> {
 SEQ_FOR_EACH_NUMBER(SEQ_FOLDS)
 #define SEQ_SUM(T, Result) SEQ_KERNEL(FoldRows<OrderedSum<T, Result>>)
 SEQ_SUM(f16, f16) SEQ_SUM(f16, f64) SEQ_SUM(f32, f32) SEQ_SUM(f32, f64) SEQ_SUM(f64, f64)
-SEQ_EXPORT(NARROW_SEGMENT) SEQ_EXPORT(WIDE_SEGMENT) SEQ_EXPORT(FAN)
+SEQ_EXPORT(NARROW_SEGMENT) SEQ_EXPORT(WIDE_SEGMENT)
 
 }  // namespace
 }  // namespace seq

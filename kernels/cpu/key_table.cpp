@@ -92,10 +92,11 @@ struct EnterKeys {
   Table table;
   i64 count;
   const u8* nulls;
-  i64 most;  // leaves more than AHEAD slots free
+  i64 most;     // leaves more than AHEAD slots free
+  i64 earlier;  // the distinct keys that the table had before these
   i32* codes;
-  i32* firsts;    // of each distinct key
-  i64* progress;  // the keys that are done, and the distinct ones among them
+  i32* firsts;    // of each new key
+  i64* progress;  // the keys that are done, and the distinct ones in the table
 
   void run() const {
     const EnterKeys it = *this;
@@ -108,7 +109,7 @@ struct EnterKeys {
         if (it.nulls && it.nulls[key]) continue;
         Slot& slot = it.table.probe(it.table.known, key, hashes[key - start]);
         if (!slot.code) {
-          it.firsts[distinct] = key;
+          it.firsts[distinct - it.earlier] = key;
           slot = {hashes[key - start], u32(++distinct), u32(key)};
         }
         it.codes[key] = slot.code;

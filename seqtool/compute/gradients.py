@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtool.compute.layout import blocks_for, integer_kind, type_name
-from seqtool.compute.rows import even_offsets, lengths_of
-from seqtool.compute.sort import MOST_CELLS, cell_order
+from seqtool.compute.radix import NumberKey, radix_order
+from seqtool.compute.rows import lengths_of
+from seqtool.compute.sort import MOST_CELLS
 from seqtool.data.column import Array
 from seqtool.data.types import MAX_ROW_CELLS
 from seqtool.devices.base import Argument, Device
@@ -30,9 +31,9 @@ class Moved(NamedTuple):
         if isinstance(device, Cpu):
             shared = (self.grain, moved, self.sources, gradient, out.size // self.grain)
             device.call(f"ScatterAdd<{kind}>", *shared, np.zeros(out.size, np.float64), out)
-        else:
+        elif isinstance(device, Gpu):
             # Atomic additions would come in any order.
-            order = cell_order(device, even_offsets(device, 1, moved), self.sources, None, False)
+            order = radix_order(device, [NumberKey(self.sources)])
             _for_each(device, f"SumBySource<{kind}>", out.size, self.grain, moved, self.sources, order, gradient, out)
 
 

@@ -48,6 +48,12 @@ class Keys(NamedTuple):
         masks = [np.zeros(len(part.values), np.bool_) if part.nulls is None else part.nulls for part in parts]
         return cls(values, np.concatenate(masks))
 
+    @property
+    def are_words(self) -> bool:
+        """Whether each has the same few bytes, so that a table tells them apart by their hashes alone."""
+        kind = self.values.type
+        return kind not in buffers.TEXTS and kind != pa.null() and kind.bit_width <= 64
+
     def take(self, places: HostArray) -> pa.Array:
         kind = ColumnType(self.values.type)
         if kind.is_dictionary:
@@ -65,19 +71,25 @@ class KeyTable:
     """Gives each distinct key a code, from 1 in the order in which they first come. A null has the code 0."""
 
     def __init__(self, keys: Keys) -> None:
-        count = len(keys.values)
-        self._known = _layout(keys.values)
         self._slots = np.zeros((_FEWEST_SLOTS, 2), np.uint64)
-        self.codes = np.empty(count, np.int32)
-        firsts, progress = np.empty(count, np.int32), np.zeros(2, np.int64)
+        self.distinct = 0
+        # `firsts` has where each distinct key first comes.
+        self.codes, self.firsts = self.enter(keys)
+
+    def enter(self, keys: Keys) -> tuple[HostArray, HostArray]:
+        """Return the keys' codes, and where each new one first comes. Only keys that `are_words` may follow others."""
+        count, known = len(keys.values), self.distinct
+        self._known = _layout(keys.values)
+        codes, firsts, progress = np.empty(count, np.int32), np.empty(count, np.int32), np.array([0, known], np.int64)
         while True:
             most = len(self._slots) * 3 // 4
-            HOST.call("EnterKeys", *self._table, count, _mask(keys), most, self.codes, firsts, progress)
+            HOST.call("EnterKeys", *self._table, count, _mask(keys), most, known, codes, firsts, progress)
             if progress[0] == count:
                 break
             old, self._slots = self._slots, np.zeros((2 * len(self._slots), 2), np.uint64)
             HOST.call("MoveSlots", len(old), old, self._slots, len(self._slots) - 1)
-        self.firsts = firsts[: progress[1]]  # where each distinct key first comes
+        self.distinct = int(progress[1])
+        return codes, firsts[: self.distinct - known]
 
     def find(self, keys: Keys) -> HostArray:
         """Return the code of each of these keys of the same type, and 0 for an unknown one."""

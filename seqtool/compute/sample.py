@@ -11,7 +11,7 @@ from seqtool.data.from_arrow import row_offsets
 from seqtool.devices.base import Device
 from seqtool.devices.cpu import Cpu
 
-# For each number that a row draws or excludes, on a GPU.
+# For each distinct number that a row draws or excludes. On the CPU all rows use the same.
 SCRATCH_BYTES = 8 * SAMPLE_SLOTS
 
 
@@ -31,6 +31,7 @@ def sample(device: Device, draw: Draw, key: int, rows: range, excluded: Column |
     shares_scratch = isinstance(device, Cpu)
     if shares_scratch:
         most = draw.size + (0 if excluded is None else int(np.diff(row_offsets(excluded)).max(initial=0)))
+        most = min(most, draw.high - draw.low)
     else:
         most = cells + len(out)
     scratch = device.empty(SAMPLE_SLOTS * most, np.uint64)

@@ -1,15 +1,19 @@
 """Sorts rows to their outputs by the column `split`."""
 
 import unicodedata
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
+from seqtool.compute.columns import take_rows
 from seqtool.data import arrow_buffers as buffers
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import ArrowColumn
+from seqtool.data.column import AnyColumn, ArrowColumn, Column, HostArray
 from seqtool.data.to_arrow import as_arrow
 from seqtool.datasets.output_layout import file_name
+from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError
 from seqtool.formats.huggingface import SIDE_FILES
 from seqtool.options.run import SPLIT
@@ -37,13 +41,19 @@ def by_split(chunk: Chunk) -> list[tuple[str, Chunk]]:
     indices = buffers.flat_values(encoded.indices, np.int32)
     order = np.argsort(indices, kind="stable")
     groups = np.split(order, np.bincount(indices).cumsum()[: len(names)])
-    arrays = {name: buffers.safe_to_take(as_arrow(column)) for name, column in rest.columns.items()}
-    found = []
-    for split, rows in zip(names, groups, strict=False):
-        picked = buffers.flat_array(pa.int64(), rows)
-        columns = {name: ArrowColumn(rest.columns[name].type, array.take(picked)) for name, array in arrays.items()}
-        found.append((split, Chunk(columns, len(rows), chunk.origin.take(rows))))
-    return found
+    takers = {name: _taker(column) for name, column in rest.columns.items()}
+    return [
+        (split, Chunk({name: take(rows) for name, take in takers.items()}, len(rows), chunk.origin.take(rows)))
+        for split, rows in zip(names, groups, strict=False)
+    ]
+
+
+def _taker(column: AnyColumn) -> Callable[[HostArray], AnyColumn]:
+    """Return the function that picks a column's rows. Our copy takes a row at a time, and Arrow's a cell."""
+    if isinstance(column, Column) and column.type.is_sequence and not column.type.is_dictionary:
+        return partial(take_rows, HOST, column)
+    array = buffers.safe_to_take(as_arrow(column))
+    return lambda rows: ArrowColumn(column.type, array.take(buffers.flat_array(pa.int64(), rows)))
 
 
 class SplitNames:

@@ -256,9 +256,9 @@ class Planner:
         kind = source.type.with_length(fixed_length_after(source.type.length, stamped))
         return source._replace(type=kind, ops=source.ops + stamped)
 
-    def assign(self, name: str, program: Program, sources: Sequence[str] = (), hidden: bool = False) -> None:
+    def assign(self, name: str, program: Program, sources: Sequence[str] = ()) -> None:
         self._fused.assign(self.step, name, program)
-        self.declare(name, program.type, sources, hidden)
+        self.declare(name, program.type, sources)
 
     def move(self, targets: Mapping[str, str], ops: Mapping[str, Sequence[Op]]) -> None:
         """Plan a step that only runs operators on each source column."""

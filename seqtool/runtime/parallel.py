@@ -12,6 +12,7 @@ from seqtool.runtime.budget import Budget
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Error = TypeVar("Error", bound=Exception)
 # A map whose results wait for their consumer gains little from more items, so it leaves the budget to slower ones.
 LEFT_FREE_WHEN_AHEAD = 4
 
@@ -84,6 +85,14 @@ def in_groups(
             total += weight
     if group:
         yield group
+
+
+def until_error(items: Iterable[Item], kind: type[Error], errors: list[Error]) -> Generator[Item, None, None]:
+    """Yield the items, and end quietly at an error of this kind, which goes into the list."""
+    try:
+        yield from items
+    except kind as error:
+        errors.append(error)
 
 
 @contextlib.contextmanager

@@ -5,16 +5,17 @@ import itertools
 import os
 import threading
 import weakref
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtool import _native
 from seqtool.errors import RunError
 
 # Of the ranges that were freed last, so many are tried for new bytes.
 TRIED_RANGES = 16
-# The most buffers of one system call.
-IOV_MAX = 1024
 # A file system lets one thread at a time write to a file's cached pages, so a set has up to this many.
 MOST_FILES = 8
 # Past this size it takes a further one anyway, since freeing a file's pages is also one thread's work.
@@ -58,30 +59,19 @@ class SpillFile:
 
     def append(self, buffers: Sequence[Any]) -> int:
         """Write buffers of bytes one after another, at the end or in a discarded range, and return their offset."""
-        views = [memoryview(buffer) for buffer in buffers]
-        start = self.allocate(sum(view.nbytes for view in views))
-        self._transfer(os.pwritev, views, start)
-        return start
+        offset = self.allocate(sum(memoryview(buffer).nbytes for buffer in buffers))
+        self._transfer(buffers, offset, is_write=True)
+        return offset
 
     def read_into(self, buffers: Sequence[Any], offset: int) -> int:
         """Fill buffers of bytes from the file, and return the offset after the last."""
-        return self._transfer(os.preadv, [memoryview(buffer) for buffer in buffers], offset)
+        return self._transfer(buffers, offset, is_write=False)
 
-    def _transfer(self, call: Callable[[int, list[memoryview], int], int], views: list[memoryview], offset: int) -> int:
-        left = deque(view for view in views if view.nbytes)
-        try:
-            while left:
-                count = call(self.descriptor, list(itertools.islice(left, IOV_MAX)), offset)
-                if not count:
-                    raise self.failure("it was cut short")
-                offset += count
-                while left and count >= left[0].nbytes:
-                    count -= left.popleft().nbytes
-                if count:
-                    left[0] = left[0][count:]
-        except OSError as error:
-            raise self.failure(error.strerror) from None
-        return offset
+    def _transfer(self, buffers: Sequence[Any], offset: int, is_write: bool) -> int:
+        addresses = np.array([list(map(_native.address, buffers))], np.int64)
+        sizes = [memoryview(buffer).nbytes for buffer in buffers]
+        transfer_pieces([self], np.array([offset]), addresses, np.array(sizes, np.int64), is_write)
+        return offset + sum(sizes)
 
     def discard(self, offset: int, size: int) -> None:
         """Let later bytes take a range that is no longer needed."""
@@ -141,6 +131,17 @@ class SpillFiles:
     def drop(self) -> None:
         with self._lock:
             self.files, self._writers, self._is_dropped = [], [], True
+
+
+def transfer_pieces(
+    files: Sequence[SpillFile], offsets: NDArray[Any], addresses: NDArray[Any], sizes: NDArray[Any], is_write: bool
+) -> None:
+    """Write or read a stretch of each file, whose parts have a row of addresses and of sizes."""
+    descriptors, fault = np.array([file.descriptor for file in files]), np.zeros(1, np.int64)
+    parts = addresses.shape[1], np.ascontiguousarray(addresses), np.ascontiguousarray(sizes)
+    _native.call("TransferPieces", (int(is_write), len(files), descriptors, offsets, *parts, fault))
+    if fault[0]:
+        raise files[0].failure(os.strerror(fault[0]))
 
 
 def _close(file: IO[bytes]) -> None:

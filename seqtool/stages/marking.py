@@ -4,10 +4,11 @@ import itertools
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterator
+from typing import NamedTuple
 
-from seqtool.data.chunk import Chunk
+from seqtool.data.chunk import Chunk, Origin
 from seqtool.errors import DataError
-from seqtool.runtime.parallel import closing_source
+from seqtool.runtime.parallel import closing_source, until_error
 from seqtool.stages.base import Run, StreamStage
 from seqtool.stages.spill import OriginColumns, SpillStore, Stored, compact, copying_bytes, fetch
 
@@ -38,7 +39,7 @@ class MarkingStage(StreamStage):
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         errors: list[DataError] = []
         if not self.looks_ahead:
-            chunks = _until_error(chunks, errors)
+            chunks = until_error(chunks, DataError, errors)
         with SpillStore(run) as store:
             queue = _PayloadQueue(store, [name for name in self.needed_after if name not in self.writes])
             all_marks = self.marks(queue.keys_of(chunks, self.reads), run)
@@ -60,12 +61,13 @@ class MarkingStage(StreamStage):
             raise errors.pop()
 
 
-def _until_error(chunks: Iterator[Chunk], errors: list[DataError]) -> Generator[Chunk, None, None]:
-    """Yield the chunks, and end quietly at a bad row, whose error goes into the list."""
-    try:
-        yield from chunks
-    except DataError as error:
-        errors.append(error)
+class _StoredPayload(NamedTuple):
+    stored: Stored
+    origin: Origin | None  # of consecutive rows. That of others is among the stored columns.
+
+    @property
+    def nbytes(self) -> int:
+        return self.stored.nbytes
 
 
 class _PayloadQueue:
@@ -77,7 +79,7 @@ class _PayloadQueue:
     def __init__(self, store: SpillStore, names: list[str]) -> None:
         self._store, self._names = store, names
         self._origins = OriginColumns()
-        self._waiting: deque[Chunk | Stored] = deque()
+        self._waiting: deque[Chunk | _StoredPayload] = deque()
         self._has_all = False
 
     @property
@@ -88,21 +90,22 @@ class _PayloadQueue:
         """Yield each chunk's keys on the host, once its payload is in the queue."""
         run = self._store.run
 
-        def stored(pair: tuple[Chunk, Chunk]) -> tuple[Chunk, Stored]:
-            chunk, payload = pair
-            return fetch(chunk.only(keys), run), self._store.keep(compact(payload, run))
+        def stored(chunk: Chunk) -> tuple[Chunk, _StoredPayload]:
+            is_consecutive = chunk.origin.picked is None and not chunk.origin.moved
+            payload = chunk.only(self._names) if is_consecutive else self._origins.attach(chunk.only(self._names))
+            kept = self._store.keep(compact(payload, run))
+            return fetch(chunk.only(keys), run), _StoredPayload(kept, chunk.origin if is_consecutive else None)
 
-        def with_payloads(rest: Iterator[Chunk]) -> Generator[tuple[Chunk, Chunk], None, None]:
+        def closing(rest: Iterator[Chunk]) -> Generator[Chunk, None, None]:
             with closing_source(chunks):
-                for chunk in rest:
-                    yield chunk, self._origins.attach(chunk.only(self._names))
+                yield from rest
 
         filled = (chunk for chunk in chunks if chunk.rows)
         for chunk in filled:
             if self._waiting:
-                pairs = with_payloads(itertools.chain([chunk], filled))
+                rest = closing(itertools.chain([chunk], filled))
                 del chunk
-                for key_chunk, payload in run.resources.map(stored, pairs, lambda pair: copying_bytes(pair[0])):
+                for key_chunk, payload in run.resources.map(stored, rest, copying_bytes):
                     self._waiting.append(payload)
                     yield key_chunk
                 break
@@ -118,8 +121,9 @@ class _PayloadQueue:
         rest = (self._waiting.popleft() for _ in range(len(self._waiting)))
         yield from self._store.run.resources.map(self._load, rest, lambda payload: payload.nbytes)
 
-    def _load(self, payload: Chunk | Stored) -> Chunk:
+    def _load(self, payload: Chunk | _StoredPayload) -> Chunk:
         if isinstance(payload, Chunk):
             return payload
         pool = self._store.run.resources.input_buffers
-        return self._origins.detach(self._store.load(payload, last_use=True, pool=pool))
+        chunk = self._store.load(payload.stored, last_use=True, pool=pool)
+        return self._origins.detach(chunk) if payload.origin is None else chunk._replace(origin=payload.origin)

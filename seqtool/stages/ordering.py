@@ -26,6 +26,7 @@ from seqtool.stages.counters import Step
 from seqtool.stages.partition_file import PartitionRange
 from seqtool.stages.partitioning import (
     Bucketed,
+    Buckets,
     Payload,
     batch_bytes,
     cost_of,
@@ -37,7 +38,7 @@ from seqtool.stages.partitioning import (
     short_of_memory,
 )
 from seqtool.stages.retry import MemoryRetry
-from seqtool.stages.scattering import Locator, finished, in_memory, partitions_for, scatter
+from seqtool.stages.scattering import Locator, finished, from_row, in_memory, partitions_for, scatter
 from seqtool.stages.spill import (
     OriginColumns,
     Partition,
@@ -76,8 +77,8 @@ class SortRowsStage(ReorderingStage, AtOnceStage):
         origins, names = OriginColumns(), list(dict.fromkeys([*self.needed_after, *self.reads]))
 
         def prepare(chunk: Chunk) -> Chunk:
-            device = run.get_device() if chunk.only(self.reads).is_on_device else None
-            return origins.attach(chunk.only(names), device if isinstance(device, Gpu) else None)
+            gpu = run.resources.gpu() if chunk.only(self.reads).is_on_device else None
+            return origins.attach(chunk.only(names), gpu)
 
         with SpillStore(run) as store:
             ordered = sort_rows(store, chunks, self.keys, run.rows, self.needed_after, prepare)
@@ -117,13 +118,14 @@ def sort_rows(
     chunks: Iterator[Chunk],
     keys: Sequence[SortKey],
     rows: int | None = None,
-    resident: Collection[str] = (),
+    needed: Collection[str] | None = None,
     prepare: Callable[[Chunk], Chunk] = lambda chunk: chunk,
 ) -> Iterator[Chunk]:
     """Take all chunks, and return an iterator of their rows in the stable order of the keys.
 
     An input that does not fit in memory is written twice; or once, if its `rows` are known and its start is like the
-    rest. The `resident` columns may come out on a GPU. Each chunk first passes `prepare`, on any thread.
+    rest. Given the `needed` columns, those may come out on a GPU, and other keys may be left out. Each chunk first
+    passes `prepare`, on any thread.
     """
     run, resources = store.run, store.run.resources
     most_in_memory, start = 2 * batch_bytes(resources), Partition(store)
@@ -138,14 +140,11 @@ def sort_rows(
         start.append(stored)
     following = list(itertools.islice(chunks, 1))
     if not following and cost_of(start) <= most_in_memory:
-        return in_memory(run, start, lambda chunks, _: _sorted(run, chunks, keys, resident))
+        return in_memory(run, start, lambda chunks, _: _sorted(run, chunks, keys, needed))
     total = max(rows or 0, start.rows)
     all_rows = run.in_pass("dividing", itertools.chain(start.drain(), following, chunks), total)
-
-    def prepare_rest(chunk: Chunk) -> Chunk:
-        return chunk if chunk.start < start.rows else prepare(chunk)
-
-    return _by_range(store, start, all_rows, cost_of(start) * total // start.rows, keys, resident, prepare_rest)
+    cost = cost_of(start) * total // start.rows
+    return _by_range(store, start, all_rows, cost, keys, needed, from_row(start.rows, prepare))
 
 
 def _until(chunks: Iterator[Chunk], cost: int | None) -> Iterator[Chunk]:
@@ -164,7 +163,7 @@ def _by_range(
     chunks: Iterable[Chunk],
     cost: int,
     keys: Sequence[SortKey],
-    resident: Collection[str],
+    needed: Collection[str] | None,
     prepare: Callable[[Chunk], Chunk] = lambda chunk: chunk,
 ) -> Iterator[Chunk]:
     """Scatter the rows now, by a sample of their start, and return an iterator that orders one range after another."""
@@ -179,10 +178,10 @@ def _by_range(
     partitions = scatter(store, numbered(chunks), Locator(ranges, locate))
 
     def divide(partition: PartitionRange) -> Iterator[Chunk]:
-        return _by_range(store, partition, partition.drain(), cost_of(partition), keys, resident)
+        return _by_range(store, partition, partition.drain(), cost_of(partition), keys, needed)
 
-    sequences = [name for name in resident if start.types[name].is_sequence and name not in names]
-    return finished(run, partitions, lambda chunks, _: _sorted(run, chunks, keys, resident), divide, sequences)
+    sequences = [name for name in needed or () if start.types[name].is_sequence and name not in names]
+    return finished(run, partitions, lambda chunks, _: _sorted(run, chunks, keys, needed), divide, sequences)
 
 
 def _splitters(
@@ -209,48 +208,57 @@ def _splitters(
     return Splitters.of_sample(joined_chunks(list(samples)), rows, keys, ranges)
 
 
-def _sorted(run: Run, chunks: list[Chunk], keys: Sequence[SortKey], resident: Collection[str]) -> Iterator[Chunk]:
+def _sorted(run: Run, chunks: list[Chunk], keys: Sequence[SortKey], needed: Collection[str] | None) -> Iterator[Chunk]:
     """Consume the chunks, whose keys are numbers or on the host, and return an iterator of their rows in order."""
-    offload, payload = run.resources.offload, None
-    gpu = None if offload is None else offload.gpu()
+    gpu, payload = run.resources.gpu(), None
+    spent = set() if needed is None else {key.column for key in keys}.difference(needed)
     has_numbers = all(chunks[0].columns[key.column].type.is_scalar for key in keys)
     if gpu is not None and has_numbers and sum(chunk.rows for chunk in chunks) <= radix.MOST_ROWS:
         payload = Payload(chunks, run)
         with contextlib.suppress(MemoryError):
-            return payload.stream(_on_gpu(run, gpu, chunks, keys, resident))
+            return payload.stream(_on_gpu(run, gpu, chunks, keys, needed or (), spent), spent)
     sequences = [name for name, column in chunks[0].columns.items() if column.type.is_sequence]
     chunks[:] = [fetch(chunk, run, sequences) for chunk in chunks]
-    return _on_host(run, chunks, keys, payload)
+    return _on_host(run, chunks, keys, spent, payload)
 
 
-def _on_host(run: Run, chunks: list[Chunk], keys: Sequence[SortKey], payload: Payload | None) -> Iterator[Chunk]:
+def _on_host(
+    run: Run, chunks: list[Chunk], keys: Sequence[SortKey], spent: Collection[str], payload: Payload | None
+) -> Iterator[Chunk]:
     """Divide the rows among buckets that suit the cache, and order those on all threads.
 
-    The chunks are narrow if their `payload` has been taken already.
+    The `spent` keys are left out. The chunks are narrow if their `payload` has been taken already.
     """
     resources, names = run.resources, [key.column for key in keys]
     host, first_rows = Cpu(resources.buffers), offsets_of(np.array([chunk.rows for chunk in chunks])).tolist()
     nbytes = sum(map(held_bytes, chunks))
-    if len(chunks) == 1 and nbytes <= UNDIVIDED_BYTES:
-        payload = payload or Payload(chunks, run)
-        buckets = [chunks.pop()]
-    else:
-        ranges = min(MOST_BUCKETS, -(-(nbytes + ORDER_BYTES * first_rows[-1]) // piece_bytes(resources)))
-        locate = _splitters(run, keys, ranges, first_rows, nbytes, chunks.__getitem__).locator()
-        located = resources.map(lambda it: Bucketed.of(locate(it), ranges), numbered(chunks), lambda it: it.nbytes)
-        bucketed, payload = list(located), payload or Payload(chunks, run)
-        whole, bounds = into_buckets(chunks, bucketed, resources)
-        buckets = [whole.slice(start, stop) for start, stop in itertools.pairwise(bounds.tolist()) if start < stop]
+    keyed = list(numbered(chunk.only(names) for chunk in chunks))
+    payload = payload or Payload(chunks, run)
 
     def order(bucket: Chunk) -> Chunk:
         with resources.metered(host, bucket.nbytes):
-            return in_order(host, bucket, RowKeys(payload.joined(bucket, names, host), keys).order(host))
+            places = RowKeys(payload.joined(bucket, names, host), keys).order(host)
+            return in_order(host, _without(bucket, spent), places)
 
-    return payload.stream(resources.map(order, buckets, lambda _: piece_bytes(resources)))
+    if len(chunks) == 1 and nbytes <= UNDIVIDED_BYTES:
+        return payload.stream(resources.map(order, [chunks.pop()], lambda _: piece_bytes(resources)), spent)
+    ranges = min(MOST_BUCKETS, -(-(nbytes + ORDER_BYTES * first_rows[-1]) // piece_bytes(resources)))
+    locate = _splitters(run, keys, ranges, first_rows, nbytes, keyed.__getitem__).locator()
+
+    def divide(index: int) -> tuple[Chunk, HostArray]:
+        own, bucketed = [chunks[index]], [Bucketed.of(locate(keyed[index]), ranges)]
+        chunks[index] = keyed[index] = Chunk({}, 0)
+        with resources.on_this_thread():
+            return into_buckets(own, bucketed, resources)
+
+    buckets = Buckets(resources.map(divide, range(len(chunks)), lambda index: chunks[index].nbytes))
+    filled = [bucket for bucket, rows in enumerate(buckets.rows) if rows]
+    ordered = resources.map(lambda bucket: order(buckets.chunk(bucket, host)), filled, lambda _: piece_bytes(resources))
+    return payload.stream(ordered, spent)
 
 
 def _on_gpu(
-    run: Run, gpu: Gpu, narrow: list[Chunk], keys: Sequence[SortKey], resident: Collection[str]
+    run: Run, gpu: Gpu, narrow: list[Chunk], keys: Sequence[SortKey], resident: Collection[str], spent: Collection[str]
 ) -> Iterator[Chunk]:
     """Join the chunks on the GPU and order them now, and return an iterator that moves the rows block by block.
 
@@ -262,6 +270,7 @@ def _on_gpu(
     with resources.metered(gpu, whole.nbytes), gpu.working():
         order = radix.radix_order(gpu, [radix.NumberKey(it.values, it.null_rows, falls) for it, falls in columns])
     narrow.clear()
+    whole = _without(whole, spent)
     size = gpu_piece_bytes(resources) if resident else piece_bytes(resources)
     step = max(1, size * whole.rows // whole.nbytes)
 
@@ -272,3 +281,7 @@ def _on_gpu(
         return list(retry.in_parts(gpu, part, start, min(start + step, whole.rows), short_of_memory))
 
     return (chunk for parts in resources.map(block, range(0, whole.rows, step), lambda _: size) for chunk in parts)
+
+
+def _without(chunk: Chunk, names: Collection[str]) -> Chunk:
+    return chunk.only([name for name in chunk.columns if name not in names])

@@ -5,7 +5,6 @@ a partition's pieces into whole buffers, so that Python's work does not grow wit
 """
 
 import itertools
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -14,16 +13,16 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import AnyColumn, ArrowColumn, Column, HostArray, offsets_of
+from seqtool.data.column import AnyColumn, ArrowColumn, HostArray, offsets_of
 from seqtool.data.from_arrow import as_column
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
 from seqtool.devices.cpu import HOST, Cpu
 from seqtool.runtime.buffers import BufferPool
 from seqtool.runtime.parallel import in_groups
-from seqtool.runtime.spill import SpillFile
+from seqtool.runtime.spill import transfer_pieces
 from seqtool.stages.partitioning import piece_bytes
-from seqtool.stages.spill import SpillStore
+from seqtool.stages.spill import SpillStore, column_of, from_message, to_message
 
 # What a buffer has an entry for: each row, or each cell of its column. The cells of text and structs are the bytes of
 # an Arrow message for each piece.
@@ -53,7 +52,7 @@ def write_batch(store: SpillStore, chunk: Chunk, bounds: HostArray) -> WrittenBa
     with store.disk.writing() as number:
         file = store.disk.files[number]
         offset = file.allocate(int(places[-1].sum()))
-        _transfer([file], np.array([offset]), addresses.reshape(1, -1), np.diff(places, axis=0), is_write=True)
+        transfer_pieces([file], np.array([offset]), addresses.reshape(1, -1), np.diff(places, axis=0), is_write=True)
     counts = np.diff(edges, axis=0)
     return WrittenBatch(types, number, offset, counts.astype(np.min_scalar_type(counts.max())), entry_bytes)
 
@@ -145,21 +144,10 @@ class PartitionRange:
             buffer.fill(0)
         addresses = (ends - spans + list(map(HOST.address, buffers))).reshape(len(batches), -1)
         files = [index.store.disk.files[number] for number in index.files[batches].tolist()]
-        _transfer(files, index.offsets[batches, self._start], addresses, sizes, is_write=False)
+        transfer_pieces(files, index.offsets[batches, self._start], addresses, sizes, is_write=False)
         rows = int(index.counts[batches, self._start : self._stop, 0].sum(dtype=np.int64))
         parts = zip(buffers, ends.T, strict=True)
-        return Chunk({name: _column(kind, parts) for name, kind in self.types.items()}, rows)
-
-
-def _transfer(
-    files: Sequence[SpillFile], offsets: HostArray, addresses: HostArray, sizes: HostArray, is_write: bool
-) -> None:
-    """Write or read a stretch of each file, whose parts have a row of addresses and of sizes."""
-    descriptors, fault = np.array([file.descriptor for file in files]), np.zeros(1, np.int64)
-    parts = addresses.shape[1], np.ascontiguousarray(addresses), np.ascontiguousarray(sizes)
-    HOST.call("TransferPieces", int(is_write), len(files), descriptors, offsets, *parts, fault)
-    if fault[0]:
-        raise files[0].failure(os.strerror(fault[0]))
+        return Chunk({name: _column(kind, rows, parts) for name, kind in self.types.items()}, rows)
 
 
 def _entries(kind: ColumnType) -> tuple[int, ...]:
@@ -180,9 +168,8 @@ def _counted_by(types: Mapping[str, ColumnType]) -> list[int]:
 def _buffers(column: AnyColumn, bounds: HostArray) -> tuple[list[HostArray | None], HostArray | None]:
     """Return a column's buffers, and where each partition's cells begin."""
     if column.type.is_dictionary:
-        batch = pa.RecordBatch.from_arrays([as_arrow(column)], [""])
-        pieces = itertools.pairwise(bounds.tolist())
-        messages = [batch[start:stop].serialize() if start < stop else b"" for start, stop in pieces]
+        array, pieces = as_arrow(column), itertools.pairwise(bounds.tolist())
+        messages = [to_message(array[start:stop]) if start < stop else b"" for start, stop in pieces]
         return [np.frombuffer(b"".join(messages), np.uint8)], offsets_of(np.array(list(map(len, messages))))
     _, values, offsets, null_rows, nulls, _ = as_column(column)
     if offsets is None:
@@ -192,21 +179,16 @@ def _buffers(column: AnyColumn, bounds: HostArray) -> tuple[list[HostArray | Non
     return [None if buffer is None else np.ascontiguousarray(buffer) for buffer in buffers], cell_bounds
 
 
-def _column(kind: ColumnType, parts: Iterator[tuple[HostArray, HostArray]]) -> AnyColumn:
+def _column(kind: ColumnType, rows: int, parts: Iterator[tuple[HostArray, HostArray]]) -> AnyColumn:
     """Return the column of the next buffers, each of which comes with the ends of its pieces."""
     if kind.is_dictionary:
         buffer, ends = next(parts)
-        messages, schema = pa.py_buffer(buffer), pa.schema([("", kind.arrow)])
-        pieces = [messages[start:stop] for start, stop in itertools.pairwise([0, *ends.tolist()]) if start < stop]
-        arrays = [pa.ipc.read_record_batch(piece, schema).column(0) for piece in pieces]
+        pieces = itertools.pairwise([0, *ends.tolist()])
+        arrays = [from_message(kind, buffer[start:stop]) for start, stop in pieces if start < stop]
         return ArrowColumn(kind, pa.concat_arrays(arrays))
     flags, *buffers = (buffer for buffer, _ in itertools.islice(parts, len(_entries(kind))))
-    null_rows = flags.view(np.bool_) if len(flags) else None
+    null_rows = flags if len(flags) else None
     if not kind.is_sequence:
-        return Column(kind, buffers[0].view(kind.dtype), None, null_rows)
+        return column_of(kind, rows, [buffers[0], None, null_rows, None])
     lengths, values, nulls = buffers
-    offsets = offsets_of(lengths.view(np.int32))
-    shape = int(offsets[-1]), *kind.cell_shape
-    return Column(
-        kind, values.view(kind.dtype).reshape(shape), offsets, null_rows, nulls.reshape(shape) if len(nulls) else None
-    )
+    return column_of(kind, rows, [values, offsets_of(lengths.view(np.int32)), null_rows, nulls if len(nulls) else None])

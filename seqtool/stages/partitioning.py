@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from seqtool.compute.join import copy_into
 from seqtool.compute.sort import permuted
@@ -113,8 +114,9 @@ class Payload:
             yield narrow.slice(start, stop), size
             start = stop
 
-    def stream(self, narrow_chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        """Yield the whole rows, in chunks of the usual size."""
+    def stream(self, narrow_chunks: Iterable[Chunk], left_out: Collection[str] = ()) -> Iterator[Chunk]:
+        """Yield the rows with all their other columns, in chunks of the usual size."""
+        names = [name for name in self._names if name not in left_out]
         resources, taker, retry = self._resources, self._taker, MemoryRetry()
         has_cells_on_gpu = taker is not None and isinstance(taker.device, Gpu)
 
@@ -124,11 +126,11 @@ class Payload:
 
         pieces = (piece for narrow in narrow_chunks for piece in cut(narrow))
         if taker is None:
-            return (self.joined(narrow) for narrow, _ in pieces)
+            return (self.joined(narrow, names) for narrow, _ in pieces)
 
         def join(narrow: Chunk, nbytes: int) -> list[Chunk]:
             def part(device: Device, start: int, stop: int) -> Chunk:
-                chunk = self.joined(narrow.slice(start, stop), host=Cpu(resources.buffers))
+                chunk = self.joined(narrow.slice(start, stop), names, Cpu(resources.buffers))
                 return chunk.fetched(device.get) if retry.is_short else chunk
 
             with resources.metered(taker.device, nbytes):
@@ -146,7 +148,7 @@ class Bucketed(NamedTuple):
     @classmethod
     def of(cls, buckets: HostArray, count: int) -> "Bucketed":
         bucketed = cls(buckets.astype(np.uint16, copy=False), np.zeros(count, np.int64))
-        HOST.call("CountBuckets", len(buckets), *bucketed)
+        HOST.call("CountBuckets<u16>", len(buckets), *bucketed)
         return bucketed
 
 
@@ -166,6 +168,42 @@ def into_buckets(narrow: list[Chunk], bucketed: Sequence[Bucketed], resources: R
     for _ in resources.map(scatter_chunk, range(len(narrow)), lambda _: 0):
         pass
     return whole, bounds
+
+
+class Buckets:
+    """Narrow chunks, each in the order of its own rows' buckets.
+
+    Each takes the place of the chunk that it was made of. One array for all rows would need as many fresh pages again.
+    """
+
+    def __init__(self, parts: Iterable[tuple[Chunk, HostArray]]) -> None:
+        """Take what `into_buckets` gives for each chunk."""
+        self._chunks, bounds = zip(*parts, strict=True)
+        self._bounds = np.stack(bounds, axis=1)
+        self.rows: list[int] = np.diff(self._bounds.sum(axis=1)).tolist()  # of each bucket
+        self._addresses = {
+            name: np.array([_addresses(as_column(chunk.columns[name])) for chunk in self._chunks], np.int64).T.copy()
+            for name in self._chunks[0].columns
+        }
+
+    def chunk(self, bucket: int, host: Cpu) -> Chunk:
+        """Return a bucket's rows, in the order in which they came."""
+        rows, columns = self.rows[bucket], {}
+
+        def joined(sources: HostArray, dtype: DTypeLike) -> HostArray:
+            out: HostArray = host.empty(rows, dtype)
+            host.call("JoinRanges", len(sources), sources, *self._bounds[bucket : bucket + 2], out, out.itemsize)
+            return out
+
+        for name, (values, null_rows) in self._addresses.items():
+            kind = self._chunks[0].columns[name].type
+            flags = joined(null_rows, np.bool_) if null_rows.any() else None
+            columns[name] = Column(kind, joined(values, kind.dtype), None, flags)
+        return Chunk(columns, rows)
+
+
+def _addresses(column: Column) -> tuple[int, int]:
+    return HOST.address(column.values), 0 if column.null_rows is None else HOST.address(column.null_rows)
 
 
 def joined_on_gpu(gpu: Gpu, narrow: Sequence[Chunk], resources: Resources) -> Chunk:

@@ -17,7 +17,7 @@ from seqtool.runtime.resources import Resources
 from seqtool.stages.base import Run
 from seqtool.stages.partition_file import PartitionRange
 from seqtool.stages.partitioning import INDEX_BYTES, Payload, batch_bytes, cost_of, piece_bytes
-from seqtool.stages.scattering import Locator, finished, in_memory, partitions_for, scatter
+from seqtool.stages.scattering import Locator, finished, from_row, in_memory, partitions_for, scatter
 from seqtool.stages.spill import Partition, SpillStore, Stored, compact, copying_bytes, fetch
 
 _POSITION = "\0position"
@@ -65,11 +65,12 @@ def reorder(
         first = next(chunks, None)
         if first is None:
             return iter(())
-        estimate = cost_of(prepare(first)) * rows // first.rows
-        chunks = itertools.chain([first], chunks)
+        first, prepare = prepare(first), from_row(first.rows, prepare)
+        estimate = cost_of(first) * rows // first.rows
+        chunks = numbered(itertools.chain([first], chunks))
         del first
         if estimate > most_in_memory:
-            order, all_rows = order_for(rows), numbered(run.in_pass("dividing", chunks, rows))
+            order, all_rows = order_for(rows), run.in_pass("dividing", chunks, rows)
             return _by_partition(
                 store, all_rows, range(rows), estimate, resident, lambda it: _placed(prepare(it), order)
             )
@@ -83,7 +84,7 @@ def reorder(
         whole.append(stored)
     order, cost = order_for(whole.rows), cost_of(whole)
     if cost > most_in_memory:
-        all_rows = numbered(run.in_pass("dividing", whole.drain(), whole.rows))
+        all_rows = run.in_pass("dividing", whole.drain(), whole.rows)
         return _by_partition(store, all_rows, range(whole.rows), cost, resident, lambda chunk: _placed(chunk, order))
     return in_memory(run, whole, lambda chunks, _: _taken(run, chunks, order.rows_at))
 

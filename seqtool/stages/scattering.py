@@ -46,6 +46,11 @@ class Locator(NamedTuple):
     locate: Callable[[Chunk], tuple[Chunk, HostArray]]
 
 
+def from_row(first: int, prepare: Callable[[Chunk], Chunk]) -> Callable[[Chunk], Chunk]:
+    """Return `prepare` for the chunks whose `start` is this row or later. Those before have passed it already."""
+    return lambda chunk: chunk if chunk.start < first else prepare(chunk)
+
+
 def partitions_for(cost: int, resources: Resources) -> int:
     task = _cpu_task_bytes(resources)
     return min(max(FAN_OUT, min(WIDE_FAN_OUT, task // SMALLEST_PIECE)), int(cost / (task * FILL)) + 2)
@@ -123,10 +128,10 @@ def in_memory(run: Run, rows: Spilled, order: Order, rows_before: int = 0) -> It
 
 def _by_partition(run: Run, chunks: list[Chunk], bucketed: list[Bucketed]) -> tuple[Chunk, HostArray]:
     """Consume the chunks. Return on the host their rows in the order of their partitions, and where each begins."""
-    gpu = run.get_device() if any(chunk.is_on_device for chunk in chunks) else None
-    if isinstance(gpu, Gpu):
-        with contextlib.suppress(MemoryError):
-            return _by_partition_on(gpu, run, list(chunks), bucketed)
+    if any(chunk.is_on_device for chunk in chunks):
+        if gpu := run.resources.gpu():
+            with contextlib.suppress(MemoryError):
+                return _by_partition_on(gpu, run, list(chunks), bucketed)
         chunks[:] = [fetch(chunk, run) for chunk in chunks]
     payload = Payload(chunks, run)
     narrow, bounds = into_buckets(chunks, bucketed, run.resources)

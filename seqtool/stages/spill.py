@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtool.data.chunk import Chunk
-from seqtool.data.column import AnyColumn, Array, ArrowColumn, Column
+from seqtool.data.column import AnyColumn, Array, ArrowColumn, Column, HostArray
 from seqtool.data.from_arrow import as_column
 from seqtool.data.origin import Origin, RowIds
 from seqtool.data.rows import joined_chunks
@@ -39,7 +39,7 @@ def held_bytes(chunk: Chunk) -> int:
 
 
 def compact(chunk: Chunk, run: Run) -> Chunk:
-    """Copy a chunk, since a slice would hold on to all the memory around it. Numbers on a GPU stay as they are."""
+    """Copy a chunk's slices, which would hold on to all the memory around them. Numbers on a GPU stay as they are."""
     columns: dict[str, AnyColumn] = {}
     for name, column in fetch(chunk, run, resident=chunk.columns).columns.items():
         if column.type.is_dictionary:
@@ -48,8 +48,15 @@ def compact(chunk: Chunk, run: Run) -> Chunk:
         else:
             column = as_column(column)
             column = column._replace(null_rows=None if column.null_rows is None else column.null_rows.copy())
-            columns[name] = column if column.is_on_device else column.map_buffers(np.copy)
+            columns[name] = column if column.is_on_device else column.map_buffers(_alone)
     return chunk.with_columns(columns)
+
+
+def _alone(array: HostArray) -> HostArray:
+    """Return the array if it has an allocation of NumPy's to itself, and else a copy."""
+    owner = array if array.base is None else array.base
+    is_alone = isinstance(owner, np.ndarray) and owner.flags.owndata and owner.nbytes == array.nbytes
+    return array if is_alone else array.copy()
 
 
 def copying_bytes(chunk: Chunk) -> int:
@@ -68,7 +75,7 @@ def fetch(chunk: Chunk, run: Run, resident: Iterable[str] = ()) -> Chunk:
 
 def gpu_with_room(run: Run, nbytes: int) -> Gpu | None:
     """Return the run's GPU, if it has one by now and rows may hold so many more bytes there."""
-    gpu = None if run.resources.offload is None else run.resources.offload.gpu()
+    gpu = run.resources.gpu()
     if gpu is None:
         return None
     with gpu.working():
@@ -304,10 +311,19 @@ class OriginColumns:
         return Chunk(columns, chunk.rows, origins[self._ROWS]._replace(moved=moved or None))
 
 
+def to_message(array: pa.Array) -> pa.Buffer:
+    """Return an array as an Arrow message, which does not tell its type."""
+    return pa.RecordBatch.from_arrays([array], [""]).serialize()
+
+
+def from_message(kind: ColumnType, message: Any) -> pa.Array:
+    return pa.ipc.read_record_batch(pa.py_buffer(message), pa.schema([("", kind.arrow)])).column(0)
+
+
 def buffers_of(column: AnyColumn) -> list[Any]:
     """Return a host column's buffers as bytes. Text and structs become one Arrow message."""
     if column.type.is_dictionary:
-        return [pa.RecordBatch.from_arrays([as_arrow(column)], [""]).serialize(), None, None, None]
+        return [to_message(as_arrow(column)), None, None, None]
     column = as_column(column)
     buffers = (column.values, column.offsets, column.null_rows, column.nulls)
     return [None if buffer is None else np.ascontiguousarray(buffer).reshape(-1).view(np.uint8) for buffer in buffers]
@@ -317,8 +333,7 @@ def column_of(kind: ColumnType, rows: int, buffers: list[Any]) -> AnyColumn:
     """Return the column that `buffers_of` took apart."""
     values, offsets, null_rows, nulls = buffers
     if kind.is_dictionary:
-        batch = pa.ipc.read_record_batch(pa.py_buffer(values), pa.schema([("", kind.arrow)]))
-        return ArrowColumn(kind, batch.column(0))
+        return ArrowColumn(kind, from_message(kind, values))
     shape = (rows,) if offsets is None else (int(offsets.view(np.int64)[-1]), *kind.cell_shape)
     return Column(
         kind,

@@ -15,14 +15,15 @@ from seqtool.data.rows import joined_chunks, taken_rows
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import MAX_ROW_CELLS, ColumnType
 from seqtool.devices.cpu import HOST
-from seqtool.errors import RunError, UsageError
+from seqtool.errors import RunError, SeqtoolError, UsageError
 from seqtool.options.kinds import COLUMNS, option
 from seqtool.options.run import SPLIT
 from seqtool.plan.planner import Planner
+from seqtool.runtime.parallel import in_groups, until_error
 from seqtool.stages.base import Run, StreamStage
 from seqtool.stages.counters import Step, cells_of
 from seqtool.stages.ordering import SortRowsStage
-from seqtool.stages.spill import fetch
+from seqtool.stages.spill import OriginColumns, fetch, held_bytes
 from seqtool.verbs.base import Example, Verb
 from seqtool.verbs.row_keys import row_key
 from seqtool.verbs.spelled_times import without_spelled_times
@@ -67,7 +68,7 @@ class Group(Verb):
 
 
 class GroupStage(StreamStage):
-    """Joins neighbouring rows with equal keys. No cell is copied, but those of a group that spans chunks."""
+    """Joins neighbouring rows with equal keys. Only small chunks, and groups that span chunks, are copied."""
 
     changes_rows = True
     works_on_device = takes_device_scalars = True
@@ -85,6 +86,10 @@ class GroupStage(StreamStage):
         return f"join the rows with equal {', '.join(map(repr, self._by))}"
 
     def stream(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        resources = run.resources
+        return _coalesced(self._groups(chunks, run), 0 if resources.chunk_rows else resources.chunk_bytes // 4)
+
+    def _groups(self, chunks: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
         parts: list[Chunk] = []  # of the last group, which the next chunk may continue
         with run.resources.budget.reservation() as held:
             for first, *others in run.resources.map(partial(self._grouped, run), chunks, lambda chunk: chunk.nbytes):
@@ -145,6 +150,20 @@ class GroupStage(StreamStage):
                 f"Raise --memory, {way_out}.",
             )
         raise RunError(f"the group of {key} {cause}", hint=hint, step=str(self.step), **parts[0].origin.place(0))
+
+
+def _coalesced(chunks: Iterator[Chunk], most_bytes: int) -> Iterator[Chunk]:
+    """Join small neighbours on the host, since Python's work for each in the later steps costs more than the copy."""
+    origins = OriginColumns()
+    errors: list[SeqtoolError] = []
+
+    def weigh(chunk: Chunk) -> int:
+        return most_bytes + 1 if chunk.is_on_device else held_bytes(chunk)
+
+    for group in in_groups(until_error(chunks, SeqtoolError, errors), weigh, most_bytes):
+        yield origins.detach(joined_chunks(list(map(origins.attach, group)))) if group[1:] else group.pop()
+    if errors:
+        raise errors.pop()
 
 
 def _sequence_of(kind: ColumnType) -> ColumnType:

@@ -20,7 +20,7 @@ class Sample(Verb):
     """Draw distinct random integers for each row, such as a recommender's negatives.
 
     Every choice and every order is equally likely. The numbers have the type of --not-in where that holds the range,
-    and else int64. A row that leaves too few is an error.
+    and else int64. It is an error if a row leaves too few to draw from.
     """
 
     name = "sample"
@@ -36,7 +36,7 @@ class Sample(Verb):
     count: int = option(POSITIVE, "How many for each row.")
     not_in: str | None = option(COLUMN, "Draw none of the integers that the row has in this column.")
     as_: str = option(NAME, "The new column.")
-    seed: int = option(SEED, "Another gives other numbers.", default=0)
+    seed: int = option(SEED, "Chooses the numbers.", default=0)
     replace: bool = option(FLAG, "Let a new column replace one of its name.", default=False)
 
     def check(self) -> None:
@@ -82,7 +82,7 @@ class SampleStage(ChunkStage):
 
     def estimate_bytes(self, rows: int, cells: dict[str, int]) -> int:
         numbers = rows * self.draw.size + sum(cells.get(name, rows) for name in self.reads)
-        return SCRATCH_BYTES * numbers + super().estimate_bytes(rows, cells)
+        return SCRATCH_BYTES * min(numbers, self.draw.high - self.draw.low) + super().estimate_bytes(rows, cells)
 
     def run(self, context: ChunkContext) -> None:
         device, draw, status = context.device, self.draw, Status(context.device, 1)

@@ -26,12 +26,11 @@ from seqtool.verbs.spelled_times import without_spelled_times
 class Sort(ResultVerb):
     """Sort all rows, or the cells within each row.
 
-    A key is a column or an expression. One with a value for each row sorts the rows, and spills what does not fit in
-    --memory. One with a value for each cell sorts within rows: by default every sequence column that is needed later
-    moves alike, and the keys' own columns always do.
+    The key is a column or an expression. If it has a value for each row, the rows are sorted. If it has a value for
+    each cell, the cells are sorted within each row, and aligned columns move with them.
 
-    The sort is stable. NaN and then null go last, with --desc too. Text is compared by its bytes, and rows of ordered
-    categories by their order. To turn only one key of numbers around, negate it.
+    The sort is stable. NaN and then null go last, even with --desc. Text is compared by its bytes, and rows of ordered
+    categories by their order. To reverse just one numeric key, negate it.
     """
 
     name = "sort"
@@ -143,7 +142,14 @@ class SortStage(ChunkStage):
         return SCRATCH_BYTES * cells[self.keys[0]] + super().estimate_bytes(rows, cells)
 
     def run(self, context: ChunkContext) -> None:
-        context.require_aligned(self.step, self.reads)
+        with context.aligned(self.step, self.reads):
+            columns = self._sorted(context)
+        # With one array of offsets, nothing has to compare their lengths again.
+        offsets = context[self.keys[0]].offsets
+        for name, column in zip(self.writes, columns, strict=True):
+            context[name] = column._replace(offsets=offsets)
+
+    def _sorted(self, context: ChunkContext) -> list[Column]:
         device, keys = context.device, [context[name] for name in self.keys]
         columns = [context[self.sources[name]] for name in self.writes]
         # From the last key to the first, which is stable. The keys that are still to come move too.
@@ -157,8 +163,7 @@ class SortStage(ChunkStage):
                     each._replace(values=next(moved), nulls=None if each.nulls is None else next(moved))
                     for each in group
                 ]
-        for name, column in zip(self.writes, columns, strict=True):
-            context[name] = column
+        return columns
 
 
 def _ranks(device: Device, column: Column) -> Array:

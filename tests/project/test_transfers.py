@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import csv
@@ -82,6 +83,17 @@ def test_recipes(cli, crossed, section):
 def test_speech_job(cli, crossed):
     run_in_process(*shlex.split("set 'f=abs(frames) + 1' samples/audio.parquet --keep f -o clips.parquet"))
     assert_crosses_once(crossed, *run_counted(cli, crossed, job_words("speech", "clips.parquet")))
+
+
+def test_log_job(cli, crossed):
+    """The user, the time and the item's id go up. The user and the row's number come down, to find the groups."""
+    rows, random = 20_000, np.random.default_rng(0)
+    log = {"user": random.integers(20, size=rows), "item": random.integers(50, size=rows), "time": np.arange(rows)}
+    csv.write_csv(pa.table(log), "log.csv")
+    _, written = run_counted(cli, crossed, job_words("recommend", "log.csv"))
+    # The last byte of each row is for what steers the kernels. The row numbers go up too.
+    assert 20 * rows <= crossed["up"] <= (20 + 8 + 1) * rows
+    assert 0 < crossed["down"] <= (16 + 1) * rows + written
 
 
 @pytest.mark.parametrize("job", TEXT_INPUTS)

@@ -124,3 +124,8 @@ def test_which_columns_move(host_cli):
     assert "row 0, column 'other'" in refusal(host_cli, "sort --by key", table, 3)
     copied = result(host_cli, "sort --by key -c key --as sorted --keep key,sorted", table)
     assert copied.to_pydict() == {"key": [[2, 1]], "sorted": [[1, 2]]}
+
+
+def test_rows_that_differ_in_length_are_refused_though_the_totals_agree(cli):
+    columns = {"k": [[2, 1], [5, 4, 3], [6]], "x": [[1, 2], [3], [4, 5, 6]]}
+    assert "row 1, column 'x'" in refusal(cli, "sort -c x --by k", columns, 3)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from seqtool.compute.key_table import BYTES_PER_KEY, Keys, KeyTable
 from seqtool.compute.ranks import GroupCounter
@@ -20,6 +21,7 @@ from seqtool.data.column import ArrowColumn, Column, HostArray
 from seqtool.data.from_arrow import as_column
 from seqtool.data.rows import taken_rows
 from seqtool.data.types import ColumnType
+from seqtool.devices.cpu import HOST
 from seqtool.errors import DataError
 from seqtool.runtime.parallel import in_groups
 from seqtool.stages.base import Run, SideOutput
@@ -78,18 +80,13 @@ class CountValues(MarkingStage):
 
         def encode(chunks: list[Chunk]) -> tuple[_Batch, Chunk]:
             columns = [chunk.columns[self._source] for chunk in chunks]
-            parts = [Keys.of(column) for column in columns]
-            values = Keys.joined(parts)
-            table = KeyTable(values)
-            codes = np.split(table.codes, np.cumsum([len(part.values) for part in parts[:-1]]))
+            codes, values, counts = _numbered([Keys.of(column) for column in columns])
             stored = [
-                store.keep(Chunk({_CODES: like(column, own.copy())}, column.rows))
+                store.keep(Chunk({_CODES: like(column, own)}, column.rows))
                 for column, own in zip(columns, codes, strict=True)
             ]
-            count = len(table.firsts)
-            distinct = ArrowColumn(ColumnType(values.values.type), values.take(table.firsts))
-            counts = Column(INT64, np.bincount(table.codes, minlength=count + 1)[1:])
-            return _Batch(stored, count), Chunk({VALUE: distinct, COUNT: counts}, count)
+            distinct = ArrowColumn(ColumnType(values.type), values)
+            return _Batch(stored, len(counts)), Chunk({VALUE: distinct, COUNT: Column(INT64, counts)}, len(counts))
 
         first = 0
         limit = min(MOST_BATCH_BYTES, batch_bytes(resources) // 2)
@@ -169,6 +166,23 @@ class _Tally:
             of_entries = np.append(np.int32(last_id), ids)[np.cumsum(is_first)]
             last_id = int(of_entries[-1])
             yield chunk.only([_ENTRY]).with_columns({ID: Column(INT32, of_entries)})
+
+
+def _numbered(parts: list[Keys]) -> tuple[list[HostArray], pa.Array, HostArray]:
+    """Return each part's codes, the distinct values in the order of their codes, and how often each comes."""
+    if parts[0].are_words:
+        table = KeyTable(parts[0])
+        codes, firsts = zip((table.codes, table.firsts), *map(table.enter, parts[1:]), strict=True)
+        values = pa.concat_arrays(list(map(Keys.take, parts, firsts)))
+    else:
+        whole = Keys.joined(parts)
+        table = KeyTable(whole)
+        ends = np.cumsum([len(part.values) for part in parts[:-1]], dtype=np.int64)
+        codes, values = tuple(own.copy() for own in np.split(table.codes, ends)), whole.take(table.firsts)
+    counts = np.zeros(1 + table.distinct, np.int64)
+    for own in codes:
+        HOST.call("CountBuckets<u32>", len(own), own, counts)
+    return list(codes), values, counts[1:]
 
 
 def _sums(counts: HostArray, is_first: HostArray) -> tuple[int, HostArray]:
