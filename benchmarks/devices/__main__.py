@@ -60,6 +60,7 @@ def parse_options():
     add("--tokens", type=counts, default="1M,250M,1G,4G", metavar="N,N", help="the inputs' sizes (%(default)s)")
     add("--cores", type=counts, default=f"2,{cores()}", metavar="N,N", help="for each timed process (%(default)s)")
     add("--runs", type=count, default=2, metavar="N", help="runs on each device; the fastest counts (%(default)s)")
+    add("--repeated", type=count, default="1G", metavar="N", help="the largest size to run again (%(default)s)")
     add("--checked", type=count, default="250M", metavar="N", help="the largest size to compare (%(default)s)")
     add("--corpus-tokens", type=count, default="50M", metavar="N", help="the most to tokenize (%(default)s)")
     add("--tokenizer", type=Path, metavar="FILE", help="a tokenizer.json (GPT-2's, downloaded)")
@@ -79,6 +80,11 @@ def input_files(options, job, tokens):
     whole = max((whole for whole in larger if size * cores() % whole == 0), default=size)
     files, _ = inputs.prepare(work, job.input, whole, lambda: Corpus(work, options.tokenizer, options.corpus_tokens))
     return files[: len(files) * size // whole]
+
+
+def wake_gpu(timeout):
+    """A GPU that has idled for a second takes 0.1 s longer to start, which would count against the run after `cpu`."""
+    measure(["-c", "from seqtool.devices import driver; driver.primary_context(0)"], cores(), timeout)
 
 
 def run_once(job, files, device, cores, timeout, scratch, is_checked):
@@ -106,6 +112,8 @@ def compile_kernels(options, folder):
 
     with ThreadPoolExecutor(len(files)) as pool:
         list(pool.map(run, files))
+    # With `auto`, a GPU first runs the doctor's test kernel.
+    measure(["-m", "seqtool", "doctor"], cores(), options.timeout)
 
 
 def contest(options, job, tokens, cores, devices, scratch):
@@ -113,11 +121,15 @@ def contest(options, job, tokens, cores, devices, scratch):
     files, runs, found = input_files(options, job, tokens), {device: [] for device in devices}, []
     for path in files:
         warm(path)
-    for turn in range(options.runs):
+    is_awake = False
+    for turn in range(options.runs if tokens <= options.repeated else 1):
         for device in (device for device in devices if runs[device] is not None):
             limit = min((BEHIND * seconds(runs[other]) for other in ("cpu", "cuda") if runs.get(other)), default=None)
             may_stop = limit is not None and device != "auto" and not turn
             is_checked = not turn and tokens <= options.checked
+            if device != "cpu" and "cuda" in devices and not is_awake:
+                wake_gpu(options.timeout)
+            is_awake = False
             try:
                 cost, answer = run_once(
                     job, files, device, cores, limit if may_stop else options.timeout, scratch, is_checked
@@ -128,6 +140,7 @@ def contest(options, job, tokens, cores, devices, scratch):
                 runs[device] = None
                 continue
             runs[device].append(cost)
+            is_awake = cost["cpu_share"] < 1 and not is_checked
             found += [answer] * (not turn)
     if any(answer != found[0] for answer in found):
         raise Failed("gave different answers")

@@ -66,7 +66,7 @@ def text(x, y, words, style=""):
 def column(left, results):
     """Draw one machine's bars. Each job has its own scale."""
     machine = results["machine"]
-    card = " ".join(machine["gpu"].split()[:2]) if machine["gpu"] else "no GPU"
+    card = " ".join(machine["gpu"].partition(",")[0].split()[:2]) if machine["gpu"] else "no GPU"
     yield text(left, LINE, f"{machine['cores']} cores, {card}", ' font-weight="bold" font-size="16"')
     for place, contest in enumerate(results["contests"]):
         top, (own, peer, other) = LINE * (2.5 + 3.5 * place), rivals(contest)
