@@ -4,7 +4,7 @@ import inspect
 import re
 from pathlib import Path
 
-from seqtool.cli.help import example_text, option_row, summary_of
+from seqtool.cli.help import example_text, option_row
 from seqtool.cli.options import CommandOptions
 from seqtool.verbs import VERBS, verb_class
 from seqtool.verbs.base import ResultVerb
@@ -12,9 +12,20 @@ from seqtool.verbs.base import ResultVerb
 PAGE = Path(__file__).parent.parent / "docs" / "verbs.md"
 OPENING = """# Verbs and options
 
-This page is made from the code by `python -m scripts.verbs_page`, and says what `--help` says.
-[command.md](command.md) has the rules for columns and values, and [expressions.md](expressions.md) those for `EXPR`.
+`python -m scripts.verbs_page` makes this page from `seqtool VERB --help`, which has more examples.
+[The command line](command.md) explains columns and values. [Run options](#run-options) apply to the whole command.
 """
+# The index follows the order of --help. Each heading begins at the verb given here.
+GROUPS = {
+    "pad": "Move and pick cells",
+    "set": "Compute and combine",
+    "window": "Cut and join rows",
+    "shuffle": "Whole datasets",
+    "tokenize": "Text",
+    "head": "Other",
+}
+# Where the help sums up a page of the manual, link to that page instead.
+DETAILS = {"set": "[Expressions](expressions.md) describes the language."}
 
 
 def cell(text):
@@ -32,21 +43,30 @@ def verb_section(name):
         f"```text\n{part[2:]}\n```" if part.startswith("\b") else cell(part)
         for part in inspect.getdoc(verb).split("\n\n")
     ]
+    if name in DETAILS:
+        paragraphs[1:] = [DETAILS[name]]
     if own := [option for option in verb.options() if option not in shared]:
         paragraphs.append(option_table(own))
     if common := [f"`{option.flag}`" for option in verb.options() if option in shared]:
         paragraphs.append(f"It also takes {', '.join(common)}.")
-    examples = "\n\n".join(map(example_text, verb.examples))
-    return "\n\n".join([f"## {name}", *paragraphs, f"```text\n{examples}\n```"])
+    return "\n\n".join([f"## {name}", *paragraphs, f"```text\n{example_text(verb.examples[0])}\n```"])
+
+
+def index():
+    lines = []
+    for name in VERBS:
+        link = f"[{name}](#{name})"
+        if name in GROUPS:
+            lines.append(f"- **{GROUPS[name]}:** {link}")
+        else:
+            lines[-1] += f", {link}"
+    return "\n".join(lines)
 
 
 def page():
-    index = "\n".join(
-        ["| Verb | Does |", "|---|---|", *(f"| [{name}](#{name}) | {cell(summary_of(name))} |" for name in VERBS)]
-    )
     shared = ["## Options that verbs share", option_table(ResultVerb.options())]
     whole_run = ["## Run options", option_table(CommandOptions.options())]
-    return "\n\n".join([OPENING.strip(), index, *map(verb_section, VERBS), *shared, *whole_run]) + "\n"
+    return "\n\n".join([OPENING.strip(), index(), *map(verb_section, VERBS), *shared, *whole_run]) + "\n"
 
 
 if __name__ == "__main__":

@@ -18,10 +18,10 @@ class _OwnOptions(Options):
         default="-",
         short="-o",
     )
-    recipe: str | None = option(PATH, "Read the chain from a text file, a step a line.")
+    recipe: str | None = option(PATH, "Read the chain from a text file, with a step on each line.")
     explain: bool = option(FLAG, "Print the checked plan and the output's schema, and stop.", default=False)
     quiet: bool = option(FLAG, "Show no progress and no summary.", default=False, short="-q")
-    progress: bool = option(FLAG, "Show them off a terminal too.", default=False)
+    progress: bool = option(FLAG, "Show progress and the summary even off a terminal.", default=False)
 
 
 class CommandOptions(RunOptions, _OwnOptions):

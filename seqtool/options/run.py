@@ -100,7 +100,7 @@ class RunOptions(Options):
         default=False,
     )
     keep: Sequence[str] = option(
-        COLUMNS, "Write these columns, in this order. What nothing needs is not read.", default=()
+        COLUMNS, "Write these columns, in this order. Unused columns are not read.", default=()
     )
     drop: Sequence[str] = option(COLUMNS, "Leave these columns out.", default=())
     exclude: Sequence[str] = option(texts("GLOB"), "Leave these files of a folder out.", default=())
@@ -119,10 +119,10 @@ class RunOptions(Options):
         Kind("S", _separator), "A CSV file's separator, where it is in doubt: ';', '::', tab."
     )
     decimal: str | None = option(
-        choice("point", "comma"), "Its decimal mark, where a number such as 1,234 reads two ways."
+        choice("point", "comma"), "A CSV file's decimal mark, where a number such as 1,234 is ambiguous."
     )
-    encoding: str | None = option(Kind("NAME", _encoding), "Its encoding, such as latin-1, where that is no Unicode.")
-    no_quotes: bool = option(FLAG, "Its quotes are plain text.", default=False)
+    encoding: str | None = option(Kind("NAME", _encoding), "A CSV file's encoding, such as latin-1.")
+    no_quotes: bool = option(FLAG, "Read a CSV file's quotes as plain text.", default=False)
     bad_rows: str = option(
         choice("error", "skip"), "What to do with lines of JSON or CSV that cannot be read.", default="error"
     )
@@ -133,7 +133,7 @@ class RunOptions(Options):
     offsets_from: str | None = option(FILE_OR_KEY, "The same, by offsets.")
     lengths_out: str | None = option(PATH, "Write a ragged column to .npy as flat values, and its lengths here.")
     matrix_width: int | None = option(
-        whole_number(1, INT64_MAX), "For --format csr: how many columns the matrix has, where no sparsify tells."
+        whole_number(1, INT64_MAX), "For --format csr: the matrix's number of columns, if the chain has no sparsify."
     )
     with_: Sequence[str] | Mapping[str, PathLike] = option(
         NAMED_FILES, "Add a column with as many rows as the input.", default=()
@@ -148,9 +148,9 @@ class RunOptions(Options):
     )
     memory: Any = option(SIZE, "The budget for all buffers in flight. By default, half of what the process may use.")
     spill_dir: str | None = option(
-        PATH, "Where rows wait that do not fit in --memory, or that workers pass on. By default TMPDIR."
+        PATH, "The folder for rows that do not fit in --memory, or pass between workers. By default TMPDIR."
     )
-    device_memory: Any = option(SIZE, "The budget on the GPU.")
+    device_memory: Any = option(SIZE, "The memory budget on the GPU.")
     trust_input: bool = option(FLAG, "Let the GPU decompress zstd pages that have no checksum.", default=False)
     threads: int | None = option(whole_number(1, 4096), "CPU threads. By default, one for each usable core.")
     chunk_rows: int | None = option(whole_number(1, INT64_MAX), "A cap on a chunk's rows.")

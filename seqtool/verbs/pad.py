@@ -31,7 +31,7 @@ class Pad(ResultVerb):
 
     before: int = option(COUNT, "Add this many fills at the start.", default=0)
     after: int = option(COUNT, "Add this many at the end.", default=0)
-    fill: Any = option(VALUE, "The cell to fill with. By default 0, or null for what is no number.")
+    fill: Any = option(VALUE, "The cell to fill with. By default 0 for numbers, and otherwise null.")
     after_fill: Any = option(VALUE, "The cell for --after, if it is not --fill.")
     bos: Any = option(VALUE, "Add this cell just before the row's own.")
     eos: Any = option(VALUE, "Add this cell just after them.")

@@ -5,7 +5,7 @@ from seqtool.verbs.base import Example, ResultVerb
 
 
 class Slice(ResultVerb):
-    """Keep part of each row: at most so many cells from one end, or a Python slice."""
+    """Keep part of each row: the first or last N cells, or a Python slice."""
 
     name = "slice"
     examples = (
@@ -16,7 +16,7 @@ class Slice(ResultVerb):
     first: int | str | None = option(or_column(COUNT), "Keep at most this many cells from the start.")
     last: int | str | None = option(or_column(COUNT), "Keep at most this many from the end.")
     start: int | str | None = option(or_column(INTEGER), "Keep from this position. A negative one counts from the end.")
-    stop: int | str | None = option(or_column(INTEGER), "Keep up to this position, and not it.")
+    stop: int | str | None = option(or_column(INTEGER), "Stop before this position.")
 
     def check(self) -> None:
         self.require_one_of("first", "last", ("start", "stop"))

@@ -21,7 +21,7 @@ class Sparsify(ResultVerb):
         ),
     )
 
-    fill: Any = option(VALUE, "The cell to leave out. By default 0, or null for what is no number.")
+    fill: Any = option(VALUE, "The cell to leave out. By default 0 for numbers, and otherwise null.")
     indices_as: str = option(NAME, "The new column of positions, as int64.")
 
     def check(self) -> None:

@@ -26,9 +26,8 @@ from seqtool.verbs.keys import key_columns
 class Split(Verb):
     """Add the text column split, which puts each row in a part such as train or val.
 
-    A row's part follows from the seed and its --by values alone, in every release. So equal rows never lie on two
-    sides, new data moves no old row, and the weights are met on average. To write each part by itself, put {split} in
-    -o, or use --format hf.
+    The part depends only on the seed and the row's --by values, so equal rows stay together and new data never moves
+    an old row. The weights are met on average. To write the parts separately, put {split} in -o, or use --format hf.
     """
 
     name = "split"

@@ -21,10 +21,10 @@ from seqtool.verbs.base import Example, ResultVerb
 
 
 class Stack(ResultVerb):
-    """Make one column of aligned ones, whose cells have a new last axis.
+    """Stack aligned columns into one, along a new last axis.
 
-    The columns come in the order of -c. Numbers of several types take their common one, as in NumPy, but no
-    integer is rounded. Columns with one value a row give a vector for each row.
+    The columns come in the order of -c. Numbers take their common type, as in NumPy, but no integer is rounded.
+    Columns with one value in each row give a vector for each row.
     """
 
     name = "stack"

@@ -43,7 +43,7 @@ class Window(ColumnVerb):
     size: int = option(POSITIVE, "The cells in a window.")
     step: int | None = option(POSITIVE._replace(metavar="S"), "From one window's start to the next. By default --size.")
     remainder: str = option(
-        choice("keep", "drop"), "What becomes of a last window that is short. drop gives a fixed size.", default="keep"
+        choice("keep", "drop"), "What to do with a short last window. drop gives a fixed size.", default="keep"
     )
 
     def check(self) -> None:

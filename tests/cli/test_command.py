@@ -59,7 +59,8 @@ def test_then_gives_what_a_pipe_gives(source):
 def test_explain_shows_the_fusion_and_writes_nothing(host_cli, source):
     line = f"slice --last 2 then reverse then pad --to 4 then cast --to int8 {source} --keep x -o out.npy --explain"
     plan = host_cli(*line.split()).stdout
-    assert "stage 1 (slice + reverse + pad)" in plan
+    assert "stage 1 (slice + reverse + pad): one pass over each column" in plan
+    assert "'x' = 'x' > Last(2) > Reverse() > Require(0, 4) > FillRight(4, 1)" in plan
     assert "stage 2 (cast)" in plan
     assert plan.endswith("'x': int8[4]\n")
     assert "[b]t" not in plan

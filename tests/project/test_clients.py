@@ -16,7 +16,7 @@ from tests.verbs.files import ragged, result
 pytestmark = pytest.mark.slow
 
 EOS = 50256
-DOCS, CHAT = (pq.read_table(ROOT / "samples" / f"{name}.parquet").to_pylist() for name in ("docs", "chat"))
+DOCS = pq.read_table(ROOT / "samples" / "docs.parquet").to_pylist()
 DISTILGPT2 = "distilbert/distilgpt2"
 
 

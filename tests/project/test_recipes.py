@@ -255,7 +255,7 @@ def test_a_job_in_a_file(tmp_path):
     assert pq.read_table(tmp_path / "out" / "last.parquet").to_pylist() == expected
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     keys = {*report, *report["steps"][0], *report["steps"][0]["columns"]["item"]}
-    described = (ROOT / "docs" / "command.md").read_text("utf-8").partition("## Knowing what was lost")[2]
+    described = (ROOT / "docs" / "command.md").read_text("utf-8").partition("## Reports")[2]
     assert [key for key in keys if f"`{key}`" not in described] == []
 
 

@@ -25,8 +25,8 @@ TABLES = texts("PATH")._replace(path_pattern=FILE.path_pattern)
 class Decontaminate(Verb):
     """Drop the rows that share a run of N cells with a row of another table, such as a benchmark.
 
-    That table's column has the same name, or is its only sequence column. A row of it that is shorter than N, and not
-    empty, counts whole. Both sides must be tokenized alike.
+    That table's column must have the same name, or be its only sequence column. Its rows that are shorter than N, but
+    not empty, match any row that contains them. Both sides must be tokenized alike.
     """
 
     name = "decontaminate"

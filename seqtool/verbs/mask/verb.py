@@ -60,7 +60,7 @@ class Mask(ResultVerb):
         EXPRESSION, "Overwrite where this holds, as in 'random(x) < 0.15'. Null counts as false."
     )
     seed: int = option(SEED, "For random and randint.", default=0)
-    fill: Any = option(VALUE, "The cell to overwrite with. By default 0, or null for what is no number.")
+    fill: Any = option(VALUE, "The cell to overwrite with. By default 0 for numbers, and otherwise null.")
 
     def check(self) -> None:
         self.require_one_of(("mode", "axis", "flat"), "where")

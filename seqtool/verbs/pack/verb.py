@@ -9,13 +9,11 @@ from seqtool.verbs.pack.stage import PackByCutting, Packing
 
 
 class Pack(ColumnVerb):
-    """Join rows into rows of at most so many cells.
+    """Pack rows together into rows of at most N cells.
 
-    concat lays all rows end to end and cuts anywhere. best-fit keeps rows whole: it takes a buffer's rows longest
-    first, and adds each to the fullest row that has room. By default every sequence column that is needed later is
-    packed alike. Any other column must be left out, with --keep or --drop. Empty and null rows add no cells. Where
-    the output is written by `split`, each split is packed apart. Values that are no sequence, as in a flat .npy file,
-    are cut into rows.
+    The strategy concat lays all rows end to end and cuts anywhere. best-fit keeps rows whole: it takes the longest
+    first, and adds each to the fullest row that has room. Columns that are not sequences cannot be packed, so leave
+    them out with --keep or --drop. Empty and null rows add no cells. A flat .npy file is cut into rows.
     """
 
     name = "pack"
@@ -35,11 +33,11 @@ class Pack(ColumnVerb):
     to: int = option(POSITIVE, "The most cells in a row.")
     strategy: str = option(choice("concat", "best-fit"), "How rows are joined.", default="concat")
     remainder: str = option(
-        choice("keep", "drop"), "For concat: what becomes of a short last row. drop gives a fixed size.", default="keep"
+        choice("keep", "drop"), "For concat: what to do with a short last row. drop gives a fixed size.", default="keep"
     )
     buffer_rows: int = option(POSITIVE, "For best-fit: how many rows are packed together.", default=10_000)
     overflow: str = option(
-        choice("error", "split", "truncate", "drop"), "For best-fit: what becomes of a longer row.", default="error"
+        choice("error", "split", "truncate", "drop"), "For best-fit: what to do with a longer row.", default="error"
     )
     lengths_as: str | None = option(NAME, "Add a column that lists the lengths of each row's pieces.")
     positions_as: str | None = option(NAME, "Add a column that counts from 0 in each piece. A cut starts a new piece.")

@@ -15,11 +15,10 @@ from seqtool.verbs.base import Example, ResultVerb, axis_of
 
 
 class Roll(ResultVerb):
-    """Move cells along one or more axes, round the end or with a fill behind them.
+    """Shift cells along one or more axes, wrapping around or filling in behind them.
 
-    On axis 1 the size is each row's own length. Axis 0 rolls the rows of the whole input, and flat rolls all its values
-    and keeps the shape. Those two take any column, and spill what does not fit in --memory. Where the output is written
-    by `split`, each split is rolled apart.
+    On axis 1 each row wraps at its own length. Axis 0 rolls the rows of the whole input, and flat rolls all its values
+    and keeps the shape; both take any column.
     """
 
     name = "roll"
