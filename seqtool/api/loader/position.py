@@ -19,8 +19,6 @@ _FLAGS_AT, _FLAGS = _PLACE.size + _BEGUN.size, 4096
 _FROM_THE_START = (-1, 0)
 # Since a state was loaded: nothing; an epoch was set; workers read to the epoch's end, in a loop or after a mere look.
 _LOADED, _EPOCH_SET, _IN_DOUBT = range(3)
-# The batches that each worker reads ahead by default.
-PREFETCH_FACTOR = 2
 
 
 def worker_info() -> Any:
@@ -118,13 +116,10 @@ class Position:
     def _note_workers(self, steps: int) -> None:
         """Take in that all workers have reached the end of the resumed epoch, if they have."""
         # The first worker puts a 2 after the last one's flag.
-        rest = self._read(_FLAGS_AT, _FLAGS).lstrip(bytes([1]))
-        if not rest.startswith(bytes([2])):
+        if not self._read(_FLAGS_AT, _FLAGS).lstrip(bytes([1])).startswith(bytes([2])):
             return
-        workers, step = _FLAGS - len(rest), self._resume[1]
-        # Only a loop that sets no epochs is expected to pass over this one again.
-        is_plain_loop = self._since_load == _LOADED and steps - step > PREFETCH_FACTOR * workers + 1
-        if is_plain_loop or step in (0, steps):
+        # However many batches were left, `prefetch_factor` may have been as high.
+        if self._resume[1] in (0, steps):
             self._resume = _FROM_THE_START
         else:
             self._since_load = _IN_DOUBT

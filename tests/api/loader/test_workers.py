@@ -49,7 +49,11 @@ def test_epochs_and_states_reach_the_workers(options):
     loader.load_state_dict(loader.state_dict(taken=3))
     assert numbers(batches, "r") == want[3:]
     assert loader.state_dict(taken=2)["step"] == 5
-    assert numbers(batches, "r") == want
+    if not options["workers"]:
+        assert numbers(batches, "r") == want
+    loader.set_epoch(2)
+    plain.set_epoch(2)
+    assert numbers(batches, "r") == numbers(plain, "r")
 
 
 @pytest.mark.parametrize("persistent_workers", [False, True])
@@ -67,7 +71,9 @@ def test_a_look_that_takes_the_workers_to_the_end_does_not_lose_the_loaded_place
 
 
 @pytest.mark.parametrize("persistent_workers", [False, True])
-@pytest.mark.parametrize(("left", "sets_before", "sets_after"), [(3, False, False), (3, True, False), (9, True, True)])
+@pytest.mark.parametrize(
+    ("left", "sets_before", "sets_after"), [(3, False, False), (9, False, False), (3, True, False), (9, True, True)]
+)
 def test_a_pass_is_refused_if_the_one_before_may_have_been_a_look(persistent_workers, left, sets_before, sets_after):
     loader, whole = made(), numbers(made())
     state = loader.state_dict(taken=len(loader) - left)
