@@ -16,7 +16,7 @@ from seqtool.errors import UsageError
 from seqtool.expression import cells, constants, maths, times
 from seqtool.expression import typing as rules
 from seqtool.expression.functions import CELLS, DRAWS, FILE, FUNCTIONS, INTEGER, SEQUENCE, Parameter
-from seqtool.expression.row_tensors import as_sequences, require_one_meaning
+from seqtool.expression.row_tensors import MayHaveLength, as_sequences, fixing_step, require_one_meaning
 from seqtool.expression.tree import BOOL, Node, column_node, extent_of, position, row_tensor_node
 from seqtool.options.kinds import LOADED_FILE
 
@@ -32,7 +32,12 @@ _WORDS = {"true": True, "false": False, "null": None, "nan": math.nan, "inf": ma
 
 
 def parse(
-    text: str, find: Callable[[str], ColumnType], annotations: Annotations, target: str, replaces: bool = False
+    text: str,
+    find: Callable[[str], ColumnType],
+    may_have_length: MayHaveLength,
+    annotations: Annotations,
+    target: str,
+    replaces: bool = False,
 ) -> Node:
     """Return the typed tree, and count its random calls in `annotations`.
 
@@ -54,7 +59,7 @@ def parse(
     _require_plain_paths(body, text)
     discards_target = replaces and target not in map(_column_name, ast.walk(body))
     try:
-        return _Reader(text, find, annotations, target, discards_target).whole(body)
+        return _Reader(text, find, may_have_length, annotations, target, discards_target).whole(body)
     except RecursionError:
         raise _too_deep() from None
 
@@ -102,10 +107,17 @@ def _parameters(name: str, args: list[ast.expr]) -> tuple[Parameter, ...]:
 
 class _Reader:
     def __init__(
-        self, text: str, find: Callable[[str], ColumnType], annotations: Annotations, target: str, discards_target: bool
+        self,
+        text: str,
+        find: Callable[[str], ColumnType],
+        may_have_length: MayHaveLength,
+        annotations: Annotations,
+        target: str,
+        discards_target: bool,
     ) -> None:
         self._text = text
         self._find = find
+        self._may_have_length = may_have_length
         self._annotations = annotations
         self._target = target
         self._discards_target = discards_target
@@ -122,7 +134,7 @@ class _Reader:
         if (needs_cells and not guides) or self._annotations.row_tensors.intersection(guides) - self._along_cells:
             return as_sequences(tree)
         constants.require_cell_shape(tree)
-        require_one_meaning(tree, tree.extent.shape)
+        require_one_meaning(tree, tree.extent.shape, self._may_have_length)
         return tree
 
     def _require_no_scan_beside_cells(self, tree: Node) -> None:
@@ -203,7 +215,9 @@ class _Reader:
     def _column(self, name: str, kind: ColumnType, is_row_tensor: bool | None) -> Node:
         """Read a column as a row tensor or not: as the expression says, or else as the annotations do."""
         if is_row_tensor and not kind.row_shape:
-            raise UsageError(f"[None] needs rows of a fixed length, and this is {kind}", column=name)
+            hint = f"If they are all equally long, put {fixing_step(name, 'longest')} before this step."
+            cause = f"[None] needs rows of a fixed length, and this is {kind}"
+            raise UsageError(cause, hint=hint if kind.is_sequence else None, column=name)
         if is_row_tensor is False:
             self._along_cells.add(name)
             return column_node(name, kind)
@@ -211,8 +225,8 @@ class _Reader:
             self._as_tensors.add(name)
             return row_tensor_node(name, kind)
         node = column_node(name, kind)
-        if name not in self._annotations.sequences:
-            node.other_shape = kind.row_shape
+        if kind.is_sequence and name not in self._annotations.sequences:
+            node.open_type = kind
         return node
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, read: Callable[[ast.expr], Node]) -> Node:

@@ -59,8 +59,8 @@ class Node:
         self.number = number
         self.reads = reads
         self.is_reduction = is_reduction
-        # The row shape of a column that is read as a sequence, though nothing says that it is no row tensor.
-        self.other_shape: tuple[int, ...] = ()
+        # The type of a column that is read as a sequence, though nothing says that it is no row tensor.
+        self.open_type: ColumnType | None = None
         if extent is None:
             extent = Extent()
             for arg in args:

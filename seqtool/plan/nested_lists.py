@@ -30,7 +30,7 @@ def read_as_tensors(planner: Planner, name: str, may_be_ragged: bool) -> bool:
     if planner.facts[fact] is not None:
         planner.types[name] = tensor_type(kind, planner.facts[fact])
         planner.stages.append(Relist(planner.step, name, planner.types[name]))
-        planner.read_as_tensors[name] = kind
+        planner.read_as_tensors[name], planner.lacks_shapes = kind, True
     return True
 
 

@@ -71,6 +71,7 @@ class Planner:
         self.looked_at: list[str] = []  # by the step
         # The types of the nested lists that are tensor cells by now, and that no step has changed.
         self.read_as_tensors: dict[str, ColumnType] = {}
+        self.lacks_shapes = False  # whether any were, which shows that the input stores no fixed lengths
         self.found_ragged: set[str] = set()  # the nested lists that this step gets as they are, though it has asked
         self.writes_matrix = False  # whether the output is a sparse matrix
         # For such an output: the columns of positions that sparsify has made, with the length of its rows.
@@ -280,6 +281,18 @@ class Planner:
             # The programs start from the input of the fused stage, which is the last.
             self.stages.insert(-1, Longest(self.step, {name: programs[key] for key, name in names.items()}))
         return lengths | {key: self.facts.get(name) for key, name in names.items()}
+
+    def may_have_length(self, name: str, length: int) -> bool:
+        """Return whether a ragged column may be one of this fixed length, in an input that could not say so.
+
+        That is False until a pre-pass has looked at its rows.
+        """
+        fact = f"<rows of {length} in {name}, {self.step}>"
+        if self.lacks_shapes and fact not in self.facts:
+            from seqtool.stages.nested_lists import HasLength
+
+            self.stages.append(HasLength(self.step, fact, name, length))
+        return bool(self.facts.get(fact))
 
     @property
     def _fused(self) -> Fused:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
+import numpy as np
+
 from seqtool.data.chunk import Chunk
-from seqtool.data.from_arrow import arrow_column
+from seqtool.data.from_arrow import arrow_column, row_offsets
 from seqtool.data.nested_lists import first_misfit, inner_lengths
 from seqtool.data.to_arrow import as_arrow
 from seqtool.data.types import ColumnType
@@ -12,6 +14,7 @@ from seqtool.stages.base import Aggregate, ChunkStage
 from seqtool.stages.chunk_context import ChunkContext
 from seqtool.stages.counters import Step
 from seqtool.stages.fields import arrow_on_host
+from seqtool.stages.nulls import null_rows_of
 
 RAGGED_HINT = "Ragged lists can only be moved, and written to Parquet, Arrow or JSON. explode makes a row of each."
 
@@ -62,6 +65,36 @@ class InnerShape(Aggregate[Seen]):
             return {self.name: None}
         # Parquet has no fixed size of 0, so an axis without any list gets 1.
         return {self.name: tuple(1 if size is None else size for size in state["sizes"])}
+
+
+class HasLength(Aggregate[bool | None]):
+    """Finds whether all of a column's rows but the null ones have this length. The fact is None if there are none."""
+
+    ends_early = True
+
+    def __init__(self, step: Step, fact: str, column: str, length: int) -> None:
+        super().__init__(step, fact, [column])
+        self._length = length
+
+    def describe(self) -> str:
+        return f"find whether all rows of {self.columns[0]!r} have the length {self._length}"
+
+    def partial(self, chunk: Chunk) -> bool | None:
+        column = chunk.columns[self.columns[0]]
+        lengths, null_rows = np.diff(row_offsets(column)), null_rows_of(column)
+        lengths = lengths if null_rows is None else lengths[~null_rows]
+        return bool((lengths == self._length).all()) if len(lengths) else None
+
+    def merge(self, states: Iterable[bool | None]) -> bool | None:
+        found = None
+        for state in states:
+            if self.is_final(state):
+                return state
+            found = found or state
+        return found
+
+    def is_final(self, state: bool | None) -> bool:
+        return state is False
 
 
 class Relist(ChunkStage):

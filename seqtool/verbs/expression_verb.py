@@ -17,7 +17,8 @@ from seqtool.stages.formula import Overwrite
 
 
 def expression_of(planner: Planner, text: str, seed: int, target: str, replaces: bool = False) -> Expression:
-    return Expression(parse(text, planner.find, planner.annotations, target, replaces), planner.step, target, seed)
+    tree = parse(text, planner.find, planner.may_have_length, planner.annotations, target, replaces)
+    return Expression(tree, planner.step, target, seed)
 
 
 def condition_of(planner: Planner, text: str, seed: int, targets: Iterable[str]) -> Expression:

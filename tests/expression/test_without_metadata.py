@@ -63,6 +63,40 @@ def test_what_has_one_meaning_is_computed(arrays, steps, expected):
     np.testing.assert_array_equal(Chain.parse(steps)(arrays)["y"], expected)
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "set 'y=values-m'",
+        "set 'y=sum(values*m)'",
+        "set 'values=values*2' then set 'n=m*2' then set 'y=values-n'",
+        "mask -c values --where 'm > 4'",
+    ],
+)
+@pytest.mark.parametrize("output", ["out.arrow", "out/"])
+def test_json_lines_do_not_say_that_a_length_is_fixed(arrays, tmp_path, steps, output):
+    table = {name: [*array.tolist(), None] for name, array in arrays.items()}
+    Chain.parse("convert").run(write(table), tmp_path / "in.jsonl")
+    with pytest.raises(UsageError, match="which axes go together"):
+        Chain.parse(steps).run(tmp_path / "in.jsonl", f"{tmp_path}/{output}", chunk_rows=1)
+
+
+def test_each_meaning_has_a_spelling_after_json_lines(host_cli, arrays):
+    np.savez("in.npz", **arrays)
+    host_cli("convert", "in.npz", "-o", "in.jsonl")
+    with pytest.raises(UsageError) as caught:
+        Chain.parse("set 'y=values-m'").run("in.jsonl", "out.arrow")
+    assert "m[None], after `pad -c m --to 3`" in caught.value.hint
+    for before, spelling in (("pad -c m --to 3 then", "m[None]"), ("", "m[:, None]")):
+        host_cli(*shlex.split(f"{before} set 'y=values-{spelling}' in.jsonl -o out.arrow"))
+        assert read()["y"].to_pylist() == MEANINGS[spelling].tolist()
+
+
+def test_one_row_of_another_length_shows_a_sequence(host_cli):
+    table = {"x": [[[1, 2], [3, 4]]] * 5 + [[[1, 2]]], "w": [[10, 100]] * 5 + [[10]]}
+    found = result(host_cli, "set 'y=x*w' --chunk-rows 2", table)
+    assert found["y"].to_pylist() == [[[10, 20], [300, 400]]] * 5 + [[[10, 20]]]
+
+
 def test_a_padded_sequence_stays_one_down_a_pipe(host_cli):
     table = {"x": pa.array([[[1, 2]]], pa.list_(pa.list_(pa.int64(), 2))), "w": [[10]]}
     host_cli(*shlex.split("pad -c x,w --to 2 --fill 1"), write(table), "-o", "padded.arrows")

@@ -32,7 +32,7 @@ def plan_overwrites(
         shared = condition_of(planner, mask.where, mask.seed, targets.values())
         _refuse_row_draw(shared.tree, next(iter(targets)))
         for name in targets:
-            require_one_meaning(shared.tree, planner.types[name].cell_shape)
+            require_one_meaning(shared.tree, planner.types[name].cell_shape, planner.may_have_length)
         conditions = {name: over_cells(shared) if planner.is_row_tensor(name) else shared for name in targets}
     # Every condition sees the columns as they were before the step.
     kept = {target for target in targets.values() if any(target in where.tree.columns for where in conditions.values())}
