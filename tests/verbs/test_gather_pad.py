@@ -89,6 +89,23 @@ def test_a_float_sum_is_rounded_once(dtype):
             assert chain({"x": x})["x"].tolist() == [sign * expected], values
 
 
+@pytest.mark.parametrize("spread", range(22, 29))
+def test_the_last_bit_of_a_wide_cell_survives_larger_neighbours(spread):
+    """From a spread of 25 binary places, the sum of the first 32 cells is too long for a float64."""
+    small, large = 1 + 2.0**-23, (2 - 2.0**-23) * 2.0**spread
+    cells = np.repeat(np.float32([small] + [large] * 31 + [-large] * 31)[:, None], 9, axis=1)
+    x = Ragged(cells, np.ones(len(cells), int))
+    assert Chain.parse("gather-pad --before 1 --combine")({"x": x})["x"].tolist() == [[small] * 9]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_infinities_in_wide_cells_stay_in_their_elements(dtype):
+    cells = np.ones((70, 9), dtype)
+    cells[3, :3], cells[40, 2], cells[69, 3] = [np.inf, -np.inf, np.inf], -np.inf, np.nan
+    sums = Chain.parse("gather-pad --before 1 --combine")({"x": Ragged(cells, np.ones(70, int))})["x"]
+    np.testing.assert_array_equal(sums, [[np.inf, -np.inf, np.nan, np.nan] + [70] * 5])
+
+
 def test_a_sum_that_is_no_number(cli):
     table = result(cli, "gather-pad --before 1 --after 1 --combine", {"x": [[math.inf, 1.0], [2.0, -math.inf]]})
     assert table["x"].to_numpy().tobytes() == np.float64("nan").tobytes()
