@@ -6,16 +6,19 @@ import struct
 import sys
 import tempfile
 import weakref
+from collections import Counter
 from typing import Any
 
 from seqtool.api.workers import Turn
 from seqtool.errors import UsageError
 
 # The notice board is a file without a name, since persistent workers have only a copy of the loader as it once was. It
-# has the epoch, the place to resume at, what has happened since that was loaded, the step at which workers began or -1,
-# and a flag for each worker that is done.
-_PLACE, _BEGUN = struct.Struct("<4q"), struct.Struct("<q")
-_FLAGS_AT, _FLAGS = _PLACE.size + _BEGUN.size, 4096
+# has the epoch, the place to resume at, what has happened since that was loaded, the number of loads, and the step at
+# which workers began or -1.
+_PLACE, _BEGUN = struct.Struct("<5q"), struct.Struct("<q")
+# Then each worker that is done appends a line: `LOADS BASE_SEED WORKERS WORKER`. Those of an abandoned pass may still
+# be running, and the first two fields tell them apart.
+_DONE_AT = _PLACE.size + _BEGUN.size
 _FROM_THE_START = (-1, 0)
 # Since a state was loaded: nothing; an epoch was set; workers read to the epoch's end, in a loop or after a mere look.
 _LOADED, _EPOCH_SET, _IN_DOUBT = range(3)
@@ -67,7 +70,7 @@ class Position:
             if self._owner != getattr(multiprocessing.parent_process(), "pid", None):
                 hint = "Call loader.set_epoch in the process that has the DataLoader, before its loop."
                 raise UsageError("the loader was made in another process than the DataLoader", hint=hint)
-            self.epoch, epoch, step, self._since_load = _PLACE.unpack(self._read(0, _PLACE.size))
+            self.epoch, epoch, step, self._since_load, self.loads = _PLACE.unpack(self._read(0, _PLACE.size))
             self._resume = epoch, step
             self._note_workers(steps)
             self.first_step = self._first(steps)
@@ -94,10 +97,9 @@ class Position:
         if self._owner == os.getpid():
             self._resume = _FROM_THE_START
             self._announce()
-        elif _PLACE.unpack(self._read(0, _PLACE.size))[:3] == (epoch, *self._resume):
-            self._write(_FLAGS_AT + turn.first, bytes([1]))
-            if turn.first == 0:
-                self._write(_FLAGS_AT + turn.step, bytes([2]))
+        elif (worker := worker_info()) is not None:
+            with open(self._board, "ab", buffering=0) as board:
+                board.write(f"{self.loads} {worker.seed - worker.id} {turn.step} {turn.first}\n".encode())
 
     def workers_began_at(self) -> int | None:
         """Return the first step of the latest pass, if workers made it."""
@@ -114,9 +116,10 @@ class Position:
         self._announce()
 
     def _note_workers(self, steps: int) -> None:
-        """Take in that all workers have reached the end of the resumed epoch, if they have."""
-        # The first worker puts a 2 after the last one's flag.
-        if not self._read(_FLAGS_AT, _FLAGS).lstrip(bytes([1])).startswith(bytes([2])):
+        """Take in that all workers of a pass have reached the end of the resumed epoch, if they have."""
+        lines = set(self._read(_DONE_AT).split(b"\n")[:-1])
+        passes = Counter(tuple(map(int, line.split()[:3])) for line in lines)
+        if not any(loads == self.loads and done == workers for (loads, _, workers), done in passes.items()):
             return
         # However many batches were left, `prefetch_factor` may have been as high.
         if self._resume[1] in (0, steps):
@@ -130,11 +133,13 @@ class Position:
                 descriptor = os.dup(file.fileno())
             weakref.finalize(self, os.close, descriptor).atexit = False
             self._owner, self._board = os.getpid(), f"/proc/{os.getpid()}/fd/{descriptor}"
-        self._write(0, _PLACE.pack(self.epoch, *self._resume, self._since_load) + _BEGUN.pack(-1) + bytes(_FLAGS))
+        self._write(0, _PLACE.pack(self.epoch, *self._resume, self._since_load, self.loads) + _BEGUN.pack(-1))
+        os.truncate(self._board, _DONE_AT)
 
-    def _read(self, start: int, size: int) -> bytes:
+    def _read(self, start: int, size: int = -1) -> bytes:
         with open(self._board, "rb", buffering=0) as board:
-            return os.pread(board.fileno(), size, start)
+            board.seek(start)
+            return board.read(size)
 
     def _write(self, start: int, data: bytes) -> None:
         with open(self._board, "r+b", buffering=0) as board:

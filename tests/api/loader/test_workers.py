@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import multiprocessing
 import subprocess
 import sys
 
@@ -94,6 +95,43 @@ def test_a_pass_is_refused_if_the_one_before_may_have_been_a_look(persistent_wor
     look_and_be_refused()
     loader.set_epoch(1)
     assert len(list(batches)) == len(loader)
+
+
+def test_workers_from_before_a_load_do_not_end_its_epoch():
+    loader, whole = made(), numbers(made())
+    state = loader.state_dict(taken=len(loader) - 9)
+    loader.load_state_dict(state)
+    look = iter(wrapped(loader, 2, prefetch_factor=1))
+    next(look), next(look)
+    loader.load_state_dict(state)
+    list(look)
+    assert numbers(wrapped(loader, 2)) == whole[-9:]
+
+
+def test_a_late_worker_of_a_look_does_not_count_for_the_next_pass():
+    loader, whole = made(), numbers(made())
+    state = loader.state_dict(taken=len(loader) - 4)
+
+    def hold_second_worker():
+        """Begin a pass, and return it once the first worker has made both of its batches."""
+        made_one, gate = multiprocessing.Semaphore(0), multiprocessing.Event()
+
+        def collate(batch):
+            made_one.release()
+            return batch
+
+        batches = iter(wrapped(loader, 2, collate_fn=collate, worker_init_fn=lambda it: it == 0 or gate.wait(60)))
+        assert made_one.acquire(timeout=60) and made_one.acquire(timeout=60)
+        return batches, gate
+
+    loader.load_state_dict(state)
+    look, gate = hold_second_worker()
+    loader.load_state_dict(state)
+    gate.set()
+    list(look)
+    batches, gate = hold_second_worker()
+    gate.set()
+    assert numbers(batches) == whole[-4:]
 
 
 def test_a_copy_has_a_place_of_its_own():
