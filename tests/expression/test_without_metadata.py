@@ -75,7 +75,7 @@ def test_what_has_one_meaning_is_computed(arrays, steps, expected):
 @pytest.mark.parametrize("output", ["out.arrow", "out/"])
 def test_json_lines_do_not_say_that_a_length_is_fixed(arrays, tmp_path, steps, output):
     table = {name: [*array.tolist(), None] for name, array in arrays.items()}
-    Chain.parse("convert").run(write(table), tmp_path / "in.jsonl")
+    Chain.parse("convert").run(write(table, tmp_path / "in.arrow"), tmp_path / "in.jsonl")
     with pytest.raises(UsageError, match="which axes go together"):
         Chain.parse(steps).run(tmp_path / "in.jsonl", f"{tmp_path}/{output}", chunk_rows=1)
 
