@@ -38,15 +38,19 @@ class Turn(NamedTuple):
         return batch % self.step == self.first
 
 
+def worker_info() -> Any:
+    data = sys.modules.get("torch.utils.data")
+    return None if data is None else data.get_worker_info()
+
+
 def worker_turn(request: tuple[object, ...], salt: str, split: bool | None) -> Turn:
     """Return which batches this process yields. `request` has the verbs, the paths and whatever else decides them."""
-    data = sys.modules.get("torch.utils.data")
-    worker = None if data is None else data.get_worker_info()
-    if data is None or worker is None or worker.num_workers == 1:
+    worker = worker_info()
+    if worker is None or worker.num_workers == 1:
         return Turn()
     if split is None:
         # Any other dataset's workers are each asked for different items.
-        is_iterable = isinstance(worker.dataset, data.IterableDataset)
+        is_iterable = isinstance(worker.dataset, sys.modules["torch.utils.data"].IterableDataset)
         verbs, paths, *rest = request
         # The same files in another order are no worker's own files, and yet give other batches.
         asked, details = _digest((verbs, sorted(cast(Sequence[str], paths)), rest)), _digest((salt, paths))

@@ -12,12 +12,12 @@ from seqtool.api.chain import Chain, path_list, run_options
 from seqtool.api.frameworks import Place
 from seqtool.api.loader import state as states
 from seqtool.api.loader.by_length import ByLength
-from seqtool.api.loader.position import Position, worker_info
+from seqtool.api.loader.position import Position
 from seqtool.api.loader.reading import Reading
 from seqtool.api.loader.schedule import ByRows, Sampling, Schedule
 from seqtool.api.loader.unpacking import open_rows
 from seqtool.api.options import check_batch_options, check_call_options, refuse_side_outputs
-from seqtool.api.workers import Turn, worker_turn
+from seqtool.api.workers import Turn, worker_info, worker_turn
 from seqtool.devices import choose
 from seqtool.errors import UsageError
 from seqtool.options.kinds import FLAG, INT64_MAX, POSITIVE, SEED, Kind, whole_number

@@ -3,13 +3,12 @@
 import multiprocessing.context
 import os
 import struct
-import sys
 import tempfile
 import weakref
 from collections import Counter
 from typing import Any
 
-from seqtool.api.workers import Turn
+from seqtool.api.workers import Turn, worker_info
 from seqtool.errors import UsageError
 
 # The notice board is a file without a name, since persistent workers have only a copy of the loader as it once was. It
@@ -22,11 +21,6 @@ _DONE_AT = _PLACE.size + _BEGUN.size
 _FROM_THE_START = (-1, 0)
 # Since a state was loaded: nothing; an epoch was set; workers read to the epoch's end, in a loop or after a mere look.
 _LOADED, _EPOCH_SET, _IN_DOUBT = range(3)
-
-
-def worker_info() -> Any:
-    data = sys.modules.get("torch.utils.data")
-    return None if data is None else data.get_worker_info()
 
 
 class Position:
