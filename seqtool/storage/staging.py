@@ -174,7 +174,9 @@ def _is_abandoned(staging: str, name: str) -> bool:
         os.kill(int(process), 0)
     except ProcessLookupError:
         return True
-    return False
+    # A zombie takes signals too, and in a container nothing may ever reap it. Without /proc, the file is kept.
+    with open(f"/proc/{process}/status", "rb") as status:
+        return b"\nState:\tZ" in status.read()
 
 
 @functools.cache

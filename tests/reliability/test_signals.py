@@ -13,6 +13,7 @@ import pytest
 from tests.command_line import SEQTOOL
 from tests.formats.tables import files_in, rows
 from tests.reliability.processes import outcome, save_tokens, started, tokens, unfinished_stream, wait_until
+from tests.verbs.files import write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
 both_signals = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
@@ -54,6 +55,19 @@ def test_while_waiting_for_more_input(tmp_path, number, output):
         wait_until(lambda: len(os.listdir()) == 2)
         check_stops(process, number)
     assert list(files_in(tmp_path).values()) == [b"old"]
+
+
+def test_the_next_run_clears_up_after_a_killed_one_that_is_not_yet_reaped(host_cli):
+    source = write({"x": [[1, 2]]})
+    with started("reverse -o out.parquet", patched("del os.O_TMPFILE")) as process:
+        process.stdin.write(unfinished_stream(tokens(10)))
+        wait_until(lambda: list(Path().glob(".*/*")))
+        host_cli("reverse", source, "-o", "out.parquet")
+        assert list(Path().glob(".*/*")), "a live run's file was removed"
+        process.kill()
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        host_cli("reverse", source, "-o", "out.parquet")
+    assert sorted(os.listdir()) == [source, "out.parquet"]
 
 
 @both_signals
