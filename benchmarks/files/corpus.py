@@ -7,6 +7,7 @@ import random
 import re
 import sysconfig
 import zlib
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -64,14 +65,16 @@ def build(tokenizer_path, tokens):
     files = source_files()
     batches = [files[start : start + FILES_PER_BATCH] for start in range(0, len(files), FILES_PER_BATCH)]
     texts, lengths, values = [], [], []
-    with multiprocessing.get_context("spawn").Pool(cores()) as pool:
-        for more_texts, more_lengths, more_values in pool.imap(functools.partial(tokenize, tokenizer_path), batches):
+    # A multiprocessing.Pool can hang when it is ended while its workers send results, or when one of them dies.
+    with ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn")) as pool:
+        for more_texts, more_lengths, more_values in pool.map(functools.partial(tokenize, tokenizer_path), batches):
             texts += more_texts
             lengths += more_lengths
             values.append(more_values)
             tokens -= len(more_values)
             if tokens <= 0:
                 break
+        pool.shutdown(cancel_futures=True)
     return pa.table({"text": texts, "input_ids": lists(lengths, np.concatenate(values))})
 
 
