@@ -12,11 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from seqtool.data.column import HostArray
+from seqtool.runtime import machine
 from seqtool.storage.disks import is_local_disk
 
 # So much of a file goes through the cache, where the next program finds a small output.
 CACHED_BYTES = 64 << 20
 SMALLEST_WRITE = 1 << 20
+# With more cores the disk sets the pace, and the cache feeds it better: on 16, direct writes took a tenth longer.
+MOST_CORES = 4
 BLOCK_BYTES = 4 << 20
 BLOCKS = 4
 MADV_WIPEONFORK = 18
@@ -40,8 +43,9 @@ class DirectWriter:
 
     @classmethod
     def of(cls, descriptor: int) -> "DirectWriter | None":
-        """Return a writer for the file, or None unless it is on a local disk that takes such writes."""
-        if not hasattr(os, "O_DIRECT") or not is_local_disk(descriptor) or not _places.acquire(blocking=False):
+        """Return a writer for the file, if cores are few and it is on a local disk that takes such writes."""
+        is_worth = machine.usable_cores() <= MOST_CORES and is_local_disk(descriptor)
+        if not hasattr(os, "O_DIRECT") or not is_worth or not _places.acquire(blocking=False):
             return None
         opened: list[int] = []
         try:

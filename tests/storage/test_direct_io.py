@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from seqtool.errors import RunError
+from seqtool.runtime import machine
 from seqtool.storage import direct_io, filesystem
 from seqtool.storage.commit import Commit
 
@@ -28,6 +29,7 @@ def direct(tmp_path, monkeypatch):
     for name, value in {"CACHED_BYTES": PAGE, "SMALLEST_WRITE": 1, "BLOCK_BYTES": 4 * PAGE}.items():
         monkeypatch.setattr(direct_io, name, value)
     monkeypatch.setattr(direct_io, "is_local_disk", lambda _: True)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
     pwrite = os.pwrite
 
     class Sizes(list):
@@ -71,6 +73,12 @@ def test_pieces_in_any_order(tmp_path, direct, seed):
     assert write(tmp_path / "out", seed) == len(DATA)
     assert (tmp_path / "out").read_bytes() == DATA
     assert sum(direct) > len(DATA) // 2
+
+
+def test_many_cores_write_through_the_cache(tmp_path, direct, monkeypatch):
+    monkeypatch.setattr(machine, "usable_cores", lambda: 16)
+    write(tmp_path / "out")
+    assert not direct and (tmp_path / "out").read_bytes() == DATA
 
 
 @pytest.mark.parametrize(
