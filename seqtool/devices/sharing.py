@@ -29,8 +29,9 @@ THREADS_WHILE_STARTING = 6
 STARTING_SECONDS = 0.5
 # With so many batches being decoded at once, or encoded, it is the GPU that sets the pace.
 PILED_UP = 4
-# The first batches pile up on any GPU, while its kernels are loaded and buffers are pinned.
-WARMING_BATCHES = 10
+# The first batches pile up on any GPU, while its kernels are loaded and buffers are pinned. With 10, the CPU took up to
+# 30% of a job from an H200 that kept up with its disk.
+WARMING_BATCHES = 25
 
 
 class Usage(NamedTuple):
